@@ -1,0 +1,20 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: [
+      { find: /^image-placement$/, replacement: source('index.ts') },
+      { find: /^image-placement\/testing$/, replacement: source('testing/index.ts') },
+    ],
+  },
+  test: {
+    include: ['test/**/*.test.ts'],
+    exclude: ['test/real/**', 'test/compat/**', '**/node_modules/**'],
+    setupFiles: ['test/support/isolate.ts'],
+    testTimeout: 30_000,
+    coverage: { include: ['src/**'], reporter: ['text', 'html'], thresholds: { branches: 90 } },
+  },
+});
