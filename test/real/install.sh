@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Installs the programs that `npm run test:real` drives. Needs root on x86_64 Debian 12, and micromamba.
+# Safe to run again: each step is skipped when its result is there.
+set -euo pipefail
+
+lab="$(cd "$(dirname "$0")/../.." && pwd)/.lab"
+debian_packages=(
+  busybox-static containerd docker-registry docker.io iproute2 openssl qemu-user-static runc tinyproxy-bin util-linux
+)
+conda_packages=(crane etcd 'kubernetes-client=1.34' 'kubernetes-server=1.34' skopeo)
+conda_programs=(crane etcd kube-apiserver kube-scheduler kubectl skopeo)
+# dockerd and the libraries that it loads.
+foreign_packages=(
+  docker.io libblkid1 libc6 libcap2 libdevmapper1.02.1 libgcc-s1 libgcrypt20 libgpg-error0 liblz4-1 liblzma5
+  libpcre2-8-0 libselinux1 libsystemd0 libudev1 libzstd1
+)
+
+install_debian_packages() {
+  local package missing=()
+  for package in "${debian_packages[@]}"; do
+    [[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  apt-get update -qq
+  # --no-remove: stop rather than replace a Docker that was installed from other packages.
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends --no-remove "${missing[@]}"
+}
+
+# Uses package lists of its own, so that the machine's dpkg learns no new architecture.
+unpack_foreign_engine() {
+  local architecture=$1 work="$lab/$1.partial" deb
+  [[ -d "$lab/$architecture" ]] && return 0
+  rm -rf "$work"
+  mkdir -p "$work"/{lists/partial,cache,root}
+  local apt=(
+    apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" -o APT::Sandbox::User=root
+    -o "Dir::State::Lists=$work/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$work/cache"
+  )
+  "${apt[@]}" update
+  (cd "$work" && "${apt[@]}" download "${foreign_packages[@]}")
+  for deb in "$work"/*.deb; do dpkg-deb -x "$deb" "$work/root"; done
+  mv "$work/root" "$lab/$architecture"
+  rm -rf "$work"
+}
+
+install_conda_packages() {
+  local program
+  for program in "${conda_programs[@]}"; do
+    [[ -x "$lab/conda/bin/$program" ]] && continue
+    if ! command -v micromamba >/dev/null; then
+      echo "micromamba is missing. It installs ${conda_packages[*]} from conda-forge." >&2
+      exit 1
+    fi
+    rm -rf "$lab/conda"
+    micromamba create -q -y -p "$lab/conda" -c conda-forge "${conda_packages[@]}"
+    return 0
+  done
+}
+
+mkdir -p "$lab"
+install_debian_packages
+unpack_foreign_engine arm64
+unpack_foreign_engine armhf
+install_conda_packages
+echo 'The programs for npm run test:real are installed.'
