@@ -1,0 +1,151 @@
+/**
+ * Why a call failed. Later releases may add codes.
+ * @group Errors and warnings
+ */
+export type ErrorCode =
+  | 'UNREACHABLE'
+  | 'TIMEOUT'
+  | 'RATE_LIMITED'
+  | 'NOT_FOUND'
+  | 'DENIED'
+  | 'CREDENTIALS'
+  | 'TLS'
+  | 'INVALID_MANIFEST'
+  | 'TOO_LARGE'
+  | 'DIGEST_MISMATCH'
+  | 'NOT_AN_IMAGE'
+  | 'INVALID_REFERENCE'
+  | 'INVALID_ARCHIVE'
+  | 'INVALID_SPEC'
+  | 'INVALID_OPTION'
+  | 'NO_COMMON_PLATFORM';
+
+/**
+ * What a warning is about. Later releases may add codes.
+ * @group Errors and warnings
+ */
+export type WarningCode =
+  | 'USED_PREVIOUS'
+  | 'USED_FALLBACK'
+  | 'USED_SPEC'
+  | 'UNCONSTRAINED'
+  | 'SOURCE_OUTAGE'
+  | 'STALE_ANSWER'
+  | 'LOGIN_REFUSED'
+  | 'LOGIN_UNAVAILABLE'
+  | 'CACHE_UNAVAILABLE'
+  | 'LOCAL_IMAGE'
+  | 'NOT_PINNED'
+  | 'INEXACT_PLACEMENT'
+  | 'PLATFORMS_NARROWED'
+  | 'UNKNOWN_PLATFORM'
+  | 'MATCHES_NO_NODE'
+  | 'RECORD_UNREADABLE'
+  | 'PLACEMENT_IMMUTABLE'
+  | 'WINDOWS_BUILD_UNENFORCED'
+  | 'UNKNOWN_RUNTIME_CLASS'
+  | 'HYPERV_NOT_PULLABLE';
+
+/**
+ * Something that did not stop the call, but that the person deploying should see.
+ * @group Errors and warnings
+ */
+export interface Warning {
+  /** What the warning is about. */
+  code: WarningCode;
+  /** The cause and the next step, for people. */
+  message: string;
+  /** The image concerned, if there is one. */
+  image?: string;
+}
+
+/**
+ * Keys and indexes that lead from the top of a spec to one field.
+ * @group Errors and warnings
+ */
+export type FieldPath = readonly (string | number)[];
+
+/**
+ * What a {@link PlacementError} carries beside its code and message.
+ * @group Errors and warnings
+ */
+export interface PlacementErrorDetails {
+  /** The image concerned. */
+  image?: string | undefined;
+  /** The field at fault. */
+  path?: FieldPath | undefined;
+  /** The underlying error. */
+  cause?: unknown;
+}
+
+/**
+ * Every failure of this package, except an abort, which rejects with the signal's reason.
+ * @group Errors and warnings
+ */
+export class PlacementError extends Error {
+  /** Always `'PlacementError'`. */
+  override readonly name = 'PlacementError';
+  /** Why the call failed. Branch on this, never on the message. */
+  readonly code: ErrorCode;
+  /** The image concerned, if there is one. */
+  declare readonly image?: string;
+  /** Where in the spec the field at fault is, if one field is. */
+  declare readonly path?: FieldPath;
+
+  /** Creates an error, as a source of your own does to say why it has no answer. */
+  constructor(code: ErrorCode, message: string, details: PlacementErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    if (details.image !== undefined) this.image = details.image;
+    if (details.path !== undefined) this.path = details.path;
+  }
+}
+
+const OUTAGES: readonly ErrorCode[] = ['RATE_LIMITED', 'UNREACHABLE', 'TIMEOUT'];
+
+// Most telling first: an outage says nothing about the image, so it must not hide behind a later "not here".
+const RECOVERABLE: readonly ErrorCode[] = [
+  ...OUTAGES,
+  'TLS',
+  'CREDENTIALS',
+  'DENIED',
+  'INVALID_MANIFEST',
+  'TOO_LARGE',
+  'NOT_FOUND',
+];
+
+export function isOutage(error: PlacementError): boolean {
+  return OUTAGES.includes(error.code);
+}
+
+/** Whether the next source, and after it the fallback, may stand in. */
+export function isRecoverable(error: PlacementError): boolean {
+  return RECOVERABLE.includes(error.code);
+}
+
+/** The error to report of two; the first wins a tie. */
+export function moreTelling(first: PlacementError | undefined, second: PlacementError): PlacementError {
+  return first && RECOVERABLE.indexOf(first.code) <= RECOVERABLE.indexOf(second.code) ? first : second;
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is PlacementError {
+  return error instanceof PlacementError && error.code === code;
+}
+
+/** The `code` of a Node.js system error, such as `ENOENT`. */
+export function systemCode(error: unknown): string | undefined {
+  const code = typeof error === 'object' && error !== null && 'code' in error ? error.code : undefined;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function invalidOption(message: string): PlacementError {
+  return new PlacementError('INVALID_OPTION', message);
+}
+
+export function invalidSpec(path: FieldPath, problem: string): PlacementError {
+  return new PlacementError('INVALID_SPEC', `${formatPath(path) || 'The spec'} ${problem}.`, { path });
+}
+
+export function formatPath(path: FieldPath): string {
+  return path.map((key, at) => (typeof key === 'number' ? `[${key}]` : at === 0 ? key : `.${key}`)).join('');
+}

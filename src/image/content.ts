@@ -1,0 +1,80 @@
+import { isFields, isList } from '../data.js';
+import { PlacementError } from '../errors.js';
+import { algorithmOf, type DigestAlgorithm, digestOf } from '../reference/digest.js';
+import { parseJson } from '../text.js';
+import type { AbortOptions } from './source.js';
+
+/** The limit for one manifest or config. */
+export const MAX_CONTENT_BYTES = 4 * 1024 * 1024;
+
+/**
+ * A manifest or a config, whose bytes have been checked against its digest.
+ * @group Resolving images
+ */
+export interface Content {
+  /** The digest of the bytes. */
+  digest: string;
+  /** The media type, without parameters. */
+  mediaType: string;
+  /** The document, exactly as it is stored. */
+  bytes: Uint8Array;
+}
+
+/**
+ * How one document points to another.
+ * @group Resolving images
+ */
+export interface Descriptor {
+  /** The digest of the document. */
+  digest: string;
+  /** Its media type. */
+  mediaType?: string | undefined;
+  /** Its length in bytes. */
+  size?: number | undefined;
+}
+
+/**
+ * Hands out the manifests and configs of any image, as {@link RegistryClient} does.
+ * @group Resolving images
+ */
+export interface ContentSource {
+  /** Gets the manifest or index that a name points to. */
+  getManifest(image: string, options?: AbortOptions): Promise<Content>;
+  /** Gets a config from the image's repository. */
+  getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content>;
+}
+
+/** The same two methods, bound to one repository or archive. Both verify, and reject with `NOT_FOUND` for a gap. */
+export interface ContentReader {
+  getManifest(descriptor: Descriptor): Promise<Content>;
+  getConfig(descriptor: Descriptor): Promise<Content>;
+}
+
+export function manifestDigest(bytes: Uint8Array, algorithm?: DigestAlgorithm): string {
+  return digestOf(manifestPayload(bytes), algorithm);
+}
+
+export function verifyContent(what: 'manifest' | 'config', bytes: Uint8Array, digest: string, image: string): void {
+  const actual = digestOf(what === 'manifest' ? manifestPayload(bytes) : bytes, algorithmOf(digest));
+  if (actual === digest) return;
+  throw new PlacementError(
+    'DIGEST_MISMATCH',
+    `The ${what} of ${image} should have the digest ${digest}, but its bytes have ${actual}. ` +
+      'It was damaged or altered; check the storage and any proxy in between.',
+    { image },
+  );
+}
+
+/** The bytes that a manifest's digest covers: all of them, except the signatures of a schema 1 manifest. */
+export function manifestPayload(bytes: Uint8Array): Uint8Array {
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  const document = buffer.includes('"signatures"') ? parseJson(bytes) : undefined;
+  if (!isFields(document) || document.schemaVersion !== 1 || !isList(document.signatures)) return bytes;
+  const [signature] = document.signatures;
+  if (!isFields(signature) || typeof signature.protected !== 'string') return bytes;
+  const header = parseJson(Buffer.from(signature.protected, 'base64url'));
+  if (!isFields(header) || typeof header.formatLength !== 'number' || typeof header.formatTail !== 'string') {
+    return bytes;
+  }
+  return Buffer.concat([buffer.subarray(0, header.formatLength), Buffer.from(header.formatTail, 'base64url')]);
+}

@@ -1,0 +1,157 @@
+import * as v from 'valibot';
+import { isFields } from '../data.js';
+import { PlacementError } from '../errors.js';
+import { normalizePlatform, type Platform } from '../platform/platform.js';
+import { isDigest } from '../reference/digest.js';
+import { decodeText, parseJson, printable } from '../text.js';
+import { type Content, type Descriptor, manifestPayload } from './content.js';
+import { isImageConfigType, kindOf, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
+
+// Go writes an empty field as null.
+const optional = <T extends v.GenericSchema>(schema: T): v.NullishSchema<T, () => undefined> =>
+  v.nullish(schema, () => undefined);
+
+// These end up in constraints and labels, so they must be plain words.
+const word = optional(v.pipe(v.string(), v.regex(/^[\w.-]{0,63}$/)));
+
+const platformSchema = v.object({
+  os: word,
+  architecture: word,
+  variant: word,
+  'os.version': optional(v.pipe(v.string(), v.maxLength(256))),
+  'os.features': optional(v.array(v.pipe(v.string(), v.maxLength(256)))),
+});
+
+const descriptorSchema = v.object({
+  digest: v.custom<string>(isDigest),
+  mediaType: optional(v.string()),
+  size: optional(v.number()),
+  artifactType: optional(v.string()),
+  annotations: optional(v.record(v.string(), v.unknown())),
+  platform: optional(platformSchema),
+});
+
+const indexSchema = v.object({
+  artifactType: optional(v.string()),
+  manifests: optional(v.array(descriptorSchema)),
+});
+
+const imageSchema = v.object({
+  artifactType: optional(v.string()),
+  config: descriptorSchema,
+  layers: optional(v.array(v.object({ mediaType: optional(v.string()) }))),
+});
+
+const schema1Schema = v.object({
+  architecture: word,
+  history: optional(v.array(v.object({ v1Compatibility: v.string() }))),
+});
+
+export type IndexEntry = v.InferOutput<typeof descriptorSchema>;
+
+export type Manifest = { mediaType: string } & (
+  | { kind: 'index'; entries: IndexEntry[] }
+  | { kind: 'image'; config: Descriptor }
+  | { kind: 'schema1'; platform: Platform }
+  | { kind: 'artifact'; artifactType: string }
+);
+
+// Signatures and attestations may carry an ordinary image config; their layers give them away.
+const ATTACHMENT_LAYER = /^application\/vnd\.(?:dev\.cosign|dev\.sigstore|dsse|in-toto|cncf\.notary)/;
+
+/** The result's `mediaType` is the document's real one, whatever generic type it was served with. */
+export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, image: string): Manifest {
+  const payload = manifestPayload(content.bytes);
+  const document = parseJson(payload);
+  if (!isFields(document)) throw notJson('manifest', payload, image);
+
+  const declared = typeof document.mediaType === 'string' ? document.mediaType : undefined;
+  const isIndex = 'manifests' in document;
+  // A document that reads as both lets two clients see different images under one digest (CVE-2021-41190).
+  if (isIndex && (document.config ?? document.layers)) {
+    throw invalidContent('manifest', 'is both an index and an image', image);
+  }
+  for (const type of [declared, content.mediaType]) {
+    if (kindOf(type) === (isIndex ? 'manifest' : 'index')) {
+      throw invalidContent('manifest', `does not have the shape of its type, ${type ?? ''}`, image);
+    }
+  }
+  const known = [declared, content.mediaType].find(kindOf);
+
+  if (isIndex) {
+    const { manifests = [] } = check(indexSchema, document, 'manifest', image);
+    return { kind: 'index', mediaType: known ?? OCI_INDEX, entries: manifests };
+  }
+  if (document.schemaVersion === 1) {
+    const mediaType = payload === content.bytes ? SCHEMA_1 : SCHEMA_1_SIGNED;
+    return { kind: 'schema1', mediaType, platform: schema1Platform(document, image) };
+  }
+  if (!document.config && typeof document.artifactType === 'string') {
+    return { kind: 'artifact', mediaType: declared ?? content.mediaType, artifactType: document.artifactType };
+  }
+  const { config, layers = [], artifactType } = check(imageSchema, document, 'manifest', image);
+  const mediaType = known ?? OCI_MANIFEST;
+  const foreignType =
+    [artifactType, config.mediaType].find((type) => type && !isImageConfigType(type)) ??
+    (layers.every((layer) => ATTACHMENT_LAYER.test(layer.mediaType ?? '')) ? layers[0]?.mediaType : undefined);
+  return foreignType
+    ? { kind: 'artifact', mediaType, artifactType: foreignType }
+    : { kind: 'image', mediaType, config };
+}
+
+function schema1Platform(document: unknown, image: string): Platform {
+  const { architecture, history } = check(schema1Schema, document, 'manifest', image);
+  const top = check(platformSchema, parseJson(history?.[0]?.v1Compatibility ?? '') ?? {}, 'manifest', image);
+  // The format is older than Windows containers, and the first images name no OS.
+  const platform = readPlatform({ ...top, os: top.os ?? 'linux', architecture: top.architecture ?? architecture });
+  if (!platform) throw invalidContent('manifest', 'names no architecture', image);
+  return platform;
+}
+
+/** The platform in an image's config; `undefined` if it is not a runnable one. */
+export function configPlatform(bytes: Uint8Array, image: string): Platform | undefined {
+  const document = parseJson(bytes);
+  if (!isFields(document)) throw notJson('config', bytes, image);
+  const fields = check(platformSchema, document, 'config', image);
+  if (!fields.os !== !fields.architecture) {
+    throw invalidContent('config', `names no ${fields.os ? 'architecture' : 'OS'}`, image);
+  }
+  return isPlaceholder(fields) ? undefined : readPlatform(fields);
+}
+
+type PlatformFields = v.InferOutput<typeof platformSchema>;
+
+/** BuildKit gives attestations the platform unknown/unknown, so that no runtime picks them. */
+export function isPlaceholder(fields: PlatformFields | undefined): boolean {
+  return fields?.os?.toLowerCase() === 'unknown' || fields?.architecture?.toLowerCase() === 'unknown';
+}
+
+export function readPlatform(fields: PlatformFields | undefined): Platform | undefined {
+  if (!fields?.os || !fields.architecture) return undefined;
+  return normalizePlatform({
+    os: fields.os,
+    architecture: fields.architecture,
+    variant: fields.variant,
+    osVersion: fields['os.version'],
+    osFeatures: fields['os.features'],
+  });
+}
+
+function check<T extends v.GenericSchema>(schema: T, document: unknown, what: string, image: string): v.InferOutput<T> {
+  const result = v.safeParse(schema, document, { abortEarly: true });
+  if (result.success) return result.output;
+  throw invalidContent(what, `has no valid "${printable(v.getDotPath(result.issues[0]) ?? 'content')}"`, image);
+}
+
+function notJson(what: string, bytes: Uint8Array, image: string): PlacementError {
+  const isPage = /^\s*</.test(decodeText(bytes.subarray(0, 64)).text);
+  return invalidContent(what, isPage ? 'is a web page, perhaps from a proxy' : 'is not a JSON object', image);
+}
+
+export function invalidContent(what: string, problem: string, image: string): PlacementError {
+  return new PlacementError(
+    'INVALID_MANIFEST',
+    `The ${what} of ${image} ${problem}. Check where it comes from, or give its platforms in \`overrides\`.`,
+    { image },
+  );
+}

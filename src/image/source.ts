@@ -1,0 +1,69 @@
+import { uniqueBy } from '../data.js';
+import type { Warning } from '../errors.js';
+import { formatPlatform, type Platform } from '../platform/platform.js';
+
+/**
+ * The option that every asynchronous call takes.
+ * @group Resolving images
+ */
+export interface AbortOptions {
+  /**
+   * Ends the call, which then rejects with the signal's reason.
+   * @defaultValue none
+   */
+  signal?: AbortSignal | undefined;
+}
+
+/**
+ * Anything that can say which platforms an image has. Write your own to ask an inventory or a build system.
+ * @group Resolving images
+ */
+export interface ImageSource {
+  /** Shown in results and messages. */
+  readonly name: string;
+  /** Looks one image up. Rejects with a {@link PlacementError}, whose code decides whether the next source is tried. */
+  resolve(image: string, options?: AbortOptions): Promise<ResolvedImage>;
+}
+
+/**
+ * One runnable manifest of an image.
+ * @group Resolving images
+ */
+export interface ImageManifest {
+  /** What it runs on. */
+  platform: Platform;
+  /** Its digest, if the source knows it. */
+  digest?: string;
+  /** Whether an archive holds its manifest and config. Absent for other sources. */
+  present?: boolean;
+}
+
+/**
+ * What a source knows about an image. It is plain data, so it can be stored as JSON.
+ * @group Resolving images
+ */
+export interface ResolvedImage {
+  /** The name that was looked up, fully qualified. */
+  reference: string;
+  /** The registry's top-level digest. Absent when the source cannot know it. */
+  digest?: string;
+  /** Whether the name leads to a list of manifests or straight to one. */
+  kind: 'index' | 'manifest';
+  /** The runnable platforms: normalised, without duplicates, in index order. */
+  platforms: Platform[];
+  /** The runnable manifests, in index order. */
+  manifests: ImageManifest[];
+  /** `live` from a registry, `recorded` from an offline source, `stale` from a cache during an outage. */
+  freshness: 'live' | 'recorded' | 'stale';
+  /** The source's name, for people. Do not branch on it. */
+  source: string;
+  /** What the person deploying should know about this answer. */
+  warnings: Warning[];
+}
+
+export function platformsOf(manifests: readonly ImageManifest[]): Platform[] {
+  return uniqueBy(
+    manifests.map(({ platform }) => platform),
+    formatPlatform,
+  );
+}

@@ -1,0 +1,123 @@
+import { uniqueBy } from '../data.js';
+import { hasCode, PlacementError } from '../errors.js';
+import { formatPlatform, type Platform } from '../platform/platform.js';
+import { printable } from '../text.js';
+import type { Content, ContentReader } from './content.js';
+import {
+  configPlatform,
+  type IndexEntry,
+  invalidContent,
+  isPlaceholder,
+  type Manifest,
+  parseManifest,
+  readPlatform,
+} from './manifest.js';
+import { DOCKER_PLUGIN_CONFIG, isImageConfigType, kindOf } from './media-types.js';
+import type { ImageManifest, ResolvedImage } from './source.js';
+
+const MAX_INDEX_DEPTH = 4;
+const MAX_CHILD_FETCHES = 256;
+const CHILDREN_AT_ONCE = 8;
+
+export interface WalkOptions {
+  /** The name for messages. */
+  image: string;
+  /**
+   * Read the manifest and config of every runnable entry, and report in `present` whether both are there. Otherwise
+   * only what is needed to learn the platforms is read, and a gap is an error.
+   */
+  checkPresence?: boolean;
+}
+
+export type ImageShape = Pick<ResolvedImage, 'kind' | 'manifests'>;
+
+interface Walk extends WalkOptions {
+  reader: ContentReader;
+  fetches: number;
+  gap?: PlacementError;
+}
+
+/** Follows a top-level manifest down to its runnable platforms. Every source uses this one walker. */
+export async function walkImage(reader: ContentReader, root: Content, options: WalkOptions): Promise<ImageShape> {
+  const { image } = options;
+  const walk: Walk = { ...options, reader, fetches: 0 };
+  const manifest = parseManifest(root, image);
+  const manifests = await visit(walk, manifest, root.digest, 1);
+  if (manifests.length === 0) throw walk.gap ?? notAnImage(manifest, image);
+  return {
+    kind: manifest.kind === 'index' ? 'index' : 'manifest',
+    manifests: uniqueBy(manifests, ({ platform, digest = '' }) => digest + formatPlatform(platform)),
+  };
+}
+
+async function visit(walk: Walk, manifest: Manifest, digest: string, depth: number): Promise<ImageManifest[]> {
+  if (manifest.kind === 'index') return visitIndex(walk, manifest.entries, depth);
+  const platform = await ownPlatform(walk, manifest);
+  return platform ? [{ platform, digest, ...(walk.checkPresence && { present: true }) }] : [];
+}
+
+async function ownPlatform({ reader, image }: Walk, manifest: Manifest): Promise<Platform | undefined> {
+  if (manifest.kind === 'schema1') return manifest.platform;
+  if (manifest.kind !== 'image') return undefined;
+  const platform = configPlatform((await reader.getConfig(manifest.config)).bytes, image);
+  // A plugin does run, so a fallback may stand in for the platform that its config leaves out.
+  if (!platform && manifest.config.mediaType === DOCKER_PLUGIN_CONFIG) {
+    throw invalidContent('config', 'belongs to a plugin and names no platform', image);
+  }
+  return platform;
+}
+
+async function visitIndex(walk: Walk, all: readonly IndexEntry[], depth: number): Promise<ImageManifest[]> {
+  if (depth > MAX_INDEX_DEPTH) throw tooLarge(walk, `nests indexes more than ${MAX_INDEX_DEPTH} deep`);
+  const entries = all.filter(mayBeRunnable);
+  walk.fetches += entries.filter((entry) => walk.checkPresence === true || !declaredPlatform(entry)).length;
+  if (walk.fetches > MAX_CHILD_FETCHES) throw tooLarge(walk, `needs more than ${MAX_CHILD_FETCHES} child manifests`);
+
+  const found: ImageManifest[][] = [];
+  for (let start = 0; start < entries.length; start += CHILDREN_AT_ONCE) {
+    const batch = entries.slice(start, start + CHILDREN_AT_ONCE);
+    found.push(...(await Promise.all(batch.map((entry) => visitEntry(walk, entry, depth)))));
+  }
+  return found.flat();
+}
+
+async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise<ImageManifest[]> {
+  const { digest } = entry;
+  const platform = declaredPlatform(entry);
+  if (platform && !walk.checkPresence) return [{ platform, digest }];
+  try {
+    const child = parseManifest(await walk.reader.getManifest(entry), walk.image);
+    if (!platform) return await visit(walk, child, digest, depth + 1);
+    // Runtimes choose by the index, so its platform stands even where the config differs.
+    if (child.kind === 'image') await walk.reader.getConfig(child.config);
+    return [{ platform, digest, present: true }];
+  } catch (error) {
+    if (!walk.checkPresence || !hasCode(error, 'NOT_FOUND')) throw error;
+    walk.gap ??= error;
+    return platform ? [{ platform, digest, present: false }] : [];
+  }
+}
+
+function declaredPlatform(entry: IndexEntry): Platform | undefined {
+  return kindOf(entry.mediaType) === 'index' ? undefined : readPlatform(entry.platform);
+}
+
+export function mayBeRunnable({ mediaType, artifactType, annotations, platform }: IndexEntry): boolean {
+  if (mediaType && !kindOf(mediaType)) return false;
+  if (artifactType && !isImageConfigType(artifactType)) return false;
+  return annotations?.['vnd.docker.reference.type'] !== 'attestation-manifest' && !isPlaceholder(platform);
+}
+
+function tooLarge({ image }: Walk, problem: string): PlacementError {
+  return new PlacementError('TOO_LARGE', `${image} ${problem}. Give its platforms in \`overrides\`.`, { image });
+}
+
+function notAnImage(manifest: Manifest, image: string): PlacementError {
+  const found =
+    manifest.kind === 'artifact'
+      ? `it is an artifact of type ${printable(manifest.artifactType)}`
+      : `its ${manifest.kind === 'index' ? 'index lists' : 'config names'} no runnable platform`;
+  return new PlacementError('NOT_AN_IMAGE', `${image} is not a container image: ${found}. Check the name and tag.`, {
+    image,
+  });
+}

@@ -1,0 +1,125 @@
+import { PlacementError } from '../errors.js';
+import { quote } from '../text.js';
+import { isDigest } from './digest.js';
+
+/**
+ * The parts of an image name.
+ * @group Names and platforms
+ */
+export interface ImageReference {
+  /** `host[:port]`; `docker.io` for Docker Hub. */
+  registry: string;
+  /** The path on that registry, with `library/` added for Docker Hub's official images. */
+  repository: string;
+  /** The tag, if one was written. */
+  tag?: string;
+  /** The digest, if one was written. */
+  digest?: string;
+}
+
+export const DOCKER_HUB = 'docker.io';
+
+// The grammar of github.com/distribution/reference.
+const HOST_LABEL = '[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?';
+const REGISTRY = new RegExp(`^(?:${HOST_LABEL}(?:\\.${HOST_LABEL})*|\\[[0-9a-fA-F:]+\\])(?::[0-9]+)?$`);
+const PATH_COMPONENT = /^[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*$/;
+const TAG = /^\w[\w.-]{0,127}$/;
+const IMAGE_ID = /^(?:sha256:)?[0-9a-f]{64}$/;
+const MAX_REPOSITORY_LENGTH = 255;
+const MAX_LENGTH = 1024;
+
+/**
+ * Splits an image name by Docker's rules: `nginx` is `library/nginx` on `docker.io`.
+ * @throws {@link PlacementError} `INVALID_REFERENCE`, naming the part at fault.
+ * @group Names and platforms
+ */
+export function parseReference(text: string): ImageReference {
+  if (typeof text !== 'string') {
+    throw new PlacementError('INVALID_REFERENCE', `An image reference must be a string, not ${typeof text}.`);
+  }
+  const parsed = readReference(text);
+  if (typeof parsed !== 'string') return parsed;
+  const image = withoutLogin(text);
+  throw new PlacementError('INVALID_REFERENCE', `Invalid image reference ${quote(image)}: ${parsed}.`, { image });
+}
+
+export function tryParseReference(text: string): ImageReference | undefined {
+  const parsed = readReference(text);
+  return typeof parsed === 'string' ? undefined : parsed;
+}
+
+/** Gives the parts, or what is wrong. */
+function readReference(text: string): ImageReference | string {
+  if (text === '') return 'it is empty';
+  if (text.length > MAX_LENGTH) return `it is longer than ${MAX_LENGTH} characters`;
+  if (/\s/.test(text)) return 'it contains white space';
+  if (text.includes('://')) return 'leave out the URL scheme';
+  if (withoutLogin(text) !== text) return 'a login does not belong in an image name';
+  if (isImageId(text)) return 'it is an image id, which names no repository';
+
+  const { name, tag, digest } = splitReference(text);
+  if (digest !== undefined && !isDigest(digest)) {
+    return 'the digest must be sha256: and 64 lower-case hex digits, or sha512: and 128';
+  }
+  if (tag !== undefined && !TAG.test(tag)) {
+    return 'the tag must be 1 to 128 letters, digits, "_", "." or "-", and must not start with "." or "-"';
+  }
+  const first = name.slice(0, Math.max(name.indexOf('/'), 0));
+  const hasRegistry = /[.:A-Z]/.test(first) || first === 'localhost';
+  if (hasRegistry && !isRegistryHost(first)) return `the registry ${quote(first)} is not a valid host[:port]`;
+  const path = hasRegistry ? name.slice(first.length + 1) : name;
+  if (/[A-Z]/.test(path)) return 'the repository must be lower case';
+  if (!path.split('/').every((component) => PATH_COMPONENT.test(component))) {
+    return 'each part of the repository must be letters and digits, joined by ".", "_" or "-"';
+  }
+  const registry = hasRegistry ? normalizeRegistry(first) : DOCKER_HUB;
+  const repository = registry === DOCKER_HUB && !path.includes('/') ? `library/${path}` : path;
+  if (repository.length > MAX_REPOSITORY_LENGTH) {
+    return `the repository is longer than ${MAX_REPOSITORY_LENGTH} characters`;
+  }
+  return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
+}
+
+function withoutLogin(text: string): string {
+  const at = text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0));
+  return at > 0 ? `***${text.slice(at)}` : text;
+}
+
+/** Splits off the tag and the digest, and leaves the name as it was spelled. Checks nothing. */
+export function splitReference(text: string): { name: string; tag: string | undefined; digest: string | undefined } {
+  const at = text.indexOf('@');
+  const tagged = at < 0 ? text : text.slice(0, at);
+  const colon = tagged.lastIndexOf(':');
+  const hasTag = colon > tagged.lastIndexOf('/');
+  return {
+    name: hasTag ? tagged.slice(0, colon) : tagged,
+    tag: hasTag ? tagged.slice(colon + 1) : undefined,
+    digest: at < 0 ? undefined : text.slice(at + 1),
+  };
+}
+
+export function isRegistryHost(text: string): boolean {
+  return REGISTRY.test(text) && URL.canParse(`https://${text}`);
+}
+
+/** Host names ignore case, and Docker Hub has an older name. */
+export function normalizeRegistry(host: string): string {
+  const lower = host.toLowerCase();
+  return lower === 'index.docker.io' ? DOCKER_HUB : lower;
+}
+
+/** The digest of an image's config, by which an engine knows it. Only an engine or an archive can look one up. */
+export function isImageId(text: string): boolean {
+  return IMAGE_ID.test(text);
+}
+
+/** `registry/repository`. */
+export function qualifiedName({ registry, repository }: ImageReference): string {
+  return `${registry}/${repository}`;
+}
+
+/** The fully qualified form, with `:latest` if there is neither tag nor digest. */
+export function formatReference(reference: ImageReference): string {
+  const { digest, tag = digest ? undefined : 'latest' } = reference;
+  return `${qualifiedName(reference)}${tag ? `:${tag}` : ''}${digest ? `@${digest}` : ''}`;
+}

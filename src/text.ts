@@ -1,0 +1,61 @@
+export type TextEncoding = 'utf-8' | 'utf-16le' | 'utf-16be' | 'latin1';
+
+export interface DecodedText {
+  /** Without the byte order mark. */
+  text: string;
+  encoding: TextEncoding;
+  bom: boolean;
+}
+
+const BOM = '\uFEFF';
+
+/** Reads a text file however it was saved: Notepad adds a BOM, and PowerShell's `>` writes UTF-16. */
+export function decodeText(bytes: Uint8Array): DecodedText {
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  let encoding = sniffEncoding(buffer);
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(buffer);
+  } catch {
+    // Latin-1 maps every byte to itself, so the file can be written back as it was.
+    encoding = 'latin1';
+    text = buffer.toString('latin1');
+  }
+  const bom = text.startsWith(BOM);
+  return { text: bom ? text.slice(1) : text, encoding, bom };
+}
+
+export function encodeText({ text, encoding, bom }: DecodedText): Uint8Array {
+  const whole = bom ? BOM + text : text;
+  return encoding === 'utf-16be' ? Buffer.from(whole, 'utf-16le').swap16() : Buffer.from(whole, encoding);
+}
+
+function sniffEncoding([first, second]: Buffer): TextEncoding {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** Parses JSON, or gives `undefined`. The parser's own message is dropped: it quotes the input, which may be a secret. */
+export function parseJson(input: Uint8Array | string): unknown {
+  try {
+    return JSON.parse(typeof input === 'string' ? input : decodeText(input).text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Makes text from outside fit for a message: one short line, with nothing that a terminal would act on. */
+export function printable(text: string, maxLength = 200): string {
+  const line = text
+    .slice(0, maxLength * 4)
+    .replace(/[\p{Cc}\p{Cf}\s]+/gu, ' ')
+    .trim();
+  return line.length > maxLength ? `${line.slice(0, maxLength)}…` : line;
+}
+
+/** Shows a caller's value in a message, with stray spaces and control characters made visible. */
+export function quote(text: string): string {
+  const shown = text.length > 200 ? `${text.slice(0, 200)}…` : text;
+  return JSON.stringify(shown).replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16) ?? ''}}`);
+}
