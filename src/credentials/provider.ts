@@ -1,0 +1,61 @@
+/**
+ * A user name and a password or access token.
+ * @group Registries and logins
+ */
+export interface PasswordCredential {
+  /** The user name. */
+  username: string;
+  /** The password or personal access token. */
+  password: string;
+}
+
+/**
+ * An OAuth refresh token, as `az acr login` stores one.
+ * @group Registries and logins
+ */
+export interface IdentityTokenCredential {
+  /** Exchanged for an access token at the registry's token service. */
+  identityToken: string;
+}
+
+/**
+ * A ready-made bearer token.
+ * @group Registries and logins
+ */
+export interface RegistryTokenCredential {
+  /** Sent to the registry as it is. */
+  registryToken: string;
+}
+
+/**
+ * One login for a registry.
+ * @group Registries and logins
+ */
+export type Credential = PasswordCredential | IdentityTokenCredential | RegistryTokenCredential;
+
+/**
+ * What a {@link CredentialProvider} is asked.
+ * @group Registries and logins
+ */
+export interface CredentialRequest {
+  /** The `host[:port]` about to be contacted; `docker.io` for Docker Hub. */
+  registry: string;
+  /** The repository on that registry, such as `library/nginx`. */
+  repository: string;
+  /**
+   * Aborts when the answer is no longer needed.
+   * @defaultValue none
+   */
+  signal?: AbortSignal | undefined;
+  /**
+   * How old a remembered answer may be. It is small after a registry has refused a login, which may have been rotated.
+   * @defaultValue the provider's own choice
+   */
+  maxAgeMs?: number | undefined;
+}
+
+/**
+ * Gives the logins to try for a repository, best first, or `[]` if it has none.
+ * @group Registries and logins
+ */
+export type CredentialProvider = (request: CredentialRequest) => Credential[] | Promise<Credential[]>;

@@ -1,0 +1,64 @@
+import { randomUUID } from 'node:crypto';
+import { isFields } from '../data.js';
+import { invalidOption } from '../errors.js';
+import { errorReply, jsonReply, type Reply, type Route, TOKEN_PATH } from './routes.js';
+
+/**
+ * The one login that a test registry accepts.
+ * @group Testing
+ */
+export interface TestRegistryAuth {
+  /** The user name. */
+  username: string;
+  /** The password. */
+  password: string;
+  /**
+   * `bearer` exchanges the login for a token, as most registries do; `basic` wants it on every request.
+   * @defaultValue `'bearer'`
+   */
+  scheme?: 'basic' | 'bearer' | undefined;
+}
+
+/** Answers a request itself, with a challenge or a token, or lets it through by giving `undefined`. */
+export type Gate = (route: Route, url: URL, authorization: string | undefined) => Reply | undefined;
+
+export function createGate(auth: TestRegistryAuth | undefined): Gate {
+  if (auth === undefined) return () => undefined;
+  checkAuth(auth);
+  const login = `Basic ${Buffer.from(`${auth.username}:${auth.password}`).toString('base64')}`;
+  if (auth.scheme === 'basic') {
+    return (_route, _url, authorization) => (authorization === login ? undefined : challenge('Basic realm="test"'));
+  }
+
+  const scopesByToken = new Map<string, string[]>();
+  return (route, url, authorization) => {
+    if (route.kind === 'token') {
+      if (authorization !== undefined && authorization !== login) {
+        return errorReply(401, 'UNAUTHORIZED', 'incorrect username or password');
+      }
+      // As on Docker Hub, an anonymous caller gets a token too, but one that opens nothing.
+      const token = randomUUID();
+      const scopes = url.searchParams.getAll('scope').flatMap((scope) => scope.split(' '));
+      if (authorization) scopesByToken.set(`Bearer ${token}`, scopes);
+      return jsonReply(200, { token, access_token: token, expires_in: 300 });
+    }
+    const granted = scopesByToken.get(authorization ?? '');
+    const realm = `Bearer realm="${url.origin}${TOKEN_PATH}",service="test"`;
+    if (route.repository === undefined) return granted ? undefined : challenge(realm);
+    const scope = `repository:${route.repository}:pull`;
+    return granted?.some((each) => each.startsWith(scope)) ? undefined : challenge(`${realm},scope="${scope}"`);
+  };
+}
+
+function checkAuth(auth: unknown): void {
+  if (!isFields(auth) || typeof auth.username !== 'string' || typeof auth.password !== 'string') {
+    throw invalidOption('`auth` needs a `username` and a `password`, both strings.');
+  }
+  if (auth.scheme !== undefined && auth.scheme !== 'basic' && auth.scheme !== 'bearer') {
+    throw invalidOption('`auth.scheme` must be "basic" or "bearer".');
+  }
+}
+
+function challenge(header: string): Reply {
+  return errorReply(401, 'UNAUTHORIZED', 'authentication required', { 'www-authenticate': header });
+}

@@ -1,0 +1,7 @@
+/**
+ * A registry that runs inside a test.
+ * @module image-placement/testing
+ */
+export type { TestRegistryAuth } from './auth.js';
+export { startTestRegistry } from './registry.js';
+export type { TestRegistry, TestRegistryOptions, TestRegistryRequest } from './registry.js';

@@ -1,0 +1,87 @@
+import { createServer } from 'node:http';
+import { isFields } from '../data.js';
+import { invalidOption } from '../errors.js';
+import { createGate, type TestRegistryAuth } from './auth.js';
+import { pushImage, SAMPLE_IMAGES } from './images.js';
+import { listenOnLoopback } from './listen.js';
+import { errorReply, routeOf, serveContent } from './routes.js';
+import { Store } from './store.js';
+
+/**
+ * Options of {@link startTestRegistry}.
+ * @group Testing
+ */
+export interface TestRegistryOptions {
+  /**
+   * Platforms by `repository:tag`. A list makes an index, with BuildKit's attestations; a string makes a single manifest.
+   * @defaultValue `sample/web:1`, `sample/tool:1`, `sample/windows:1` and `sample/mixed:1`
+   */
+  images?: Readonly<Record<string, string | readonly string[]>> | undefined;
+  /**
+   * Makes every image private.
+   * @defaultValue none: anyone may read
+   */
+  auth?: TestRegistryAuth | undefined;
+}
+
+/**
+ * One request that a test registry answered.
+ * @group Testing
+ */
+export interface TestRegistryRequest {
+  /** Such as `GET` or `HEAD`. */
+  method: string;
+  /** Without the query, such as `/v2/sample/web/manifests/1`. */
+  path: string;
+  /** The status of the answer. */
+  status: number;
+}
+
+/**
+ * A running test registry.
+ * @group Testing
+ */
+export interface TestRegistry {
+  /** `127.0.0.1:port`: put it in front of a name to get an image reference. */
+  readonly host: string;
+  /** `http://127.0.0.1:port`. */
+  readonly url: string;
+  /** Every request so far, oldest first. */
+  readonly requests: readonly TestRegistryRequest[];
+  /** Adds an image, or moves its tag, and gives its digest. The same name and platforms always give the same digest. */
+  push(name: string, platforms: string | readonly string[]): string;
+  /** Stops the registry and ends its open connections, as an outage would. May be called twice. */
+  close(): Promise<void>;
+}
+
+/**
+ * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP.
+ * @throws {@link PlacementError} `INVALID_REFERENCE` or `INVALID_OPTION`, for a bad name, platform or login.
+ * @group Testing
+ */
+export async function startTestRegistry(options: TestRegistryOptions = {}): Promise<TestRegistry> {
+  const { images = SAMPLE_IMAGES, auth } = options;
+  if (!isFields(images))
+    throw invalidOption('`images` must map names to platforms: { "team/app:1": ["linux/amd64"] }.');
+  const gate = createGate(auth);
+  const store = new Store();
+  for (const [name, platforms] of Object.entries(images)) pushImage(store, name, platforms);
+
+  const requests: TestRegistryRequest[] = [];
+  const server = createServer(({ method = 'GET', url: target = '/', headers }, response) => {
+    const url = new URL(`http://${host}/${target.replace(/^\//, '')}`);
+    const route = routeOf(url.pathname);
+    const reply = ['GET', 'HEAD'].includes(method)
+      ? (gate(route, url, headers.authorization) ?? serveContent(store, route))
+      : errorReply(405, 'UNSUPPORTED', 'this registry is read-only');
+    requests.push({ method, path: url.pathname, status: reply.status });
+    response.writeHead(reply.status, {
+      'docker-distribution-api-version': 'registry/2.0',
+      'content-length': reply.body.length,
+      ...reply.headers,
+    });
+    response.end(reply.body);
+  });
+  const { host, close } = await listenOnLoopback(server);
+  return { host, url: `http://${host}`, requests, push: (name, platforms) => pushImage(store, name, platforms), close };
+}

@@ -1,0 +1,69 @@
+import type { TestRegistryOptions } from 'image-placement/testing';
+import { createGate } from '../../src/testing/auth.js';
+import { type ImageFormat, pushImage, SAMPLE_IMAGES } from '../../src/testing/images.js';
+import { serveContent } from '../../src/testing/routes.js';
+import { Store } from '../../src/testing/store.js';
+import type { Fault } from './faults.js';
+import { type Reply, type Request, type ServerOptions, startServer } from './server.js';
+
+export * from '../../src/image/media-types.js';
+export { platformFields, putAttestation, putImage } from '../../src/testing/images.js';
+
+export interface When {
+  /** Which requests; all by default. */
+  on?: Request['kind'] | ((request: Request) => boolean);
+  method?: string;
+  /** How many times; for ever by default. */
+  times?: number;
+}
+
+export interface RegistryOptions extends TestRegistryOptions, ServerOptions {
+  /** Stands in front of the content in place of `auth`, as a vendor's profile does. */
+  front?: (request: Request, content: () => Reply) => Reply;
+}
+
+export type Registry = Awaited<ReturnType<typeof startRegistry>>;
+
+/** `startTestRegistry` with raw content, faults, TLS and HTTP/2. Started inside a test, it closes when that test ends. */
+export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...options }: RegistryOptions = {}) {
+  const store = new Store();
+  for (const [name, platforms] of Object.entries(images)) pushImage(store, name, platforms);
+  let gate = createGate(auth);
+  const faults = new Set<When & { fault: Fault; times: number }>();
+
+  function normal(request: Request) {
+    const content = () => serveContent(store, request);
+    return front ? front(request, content) : (gate(request, request.url, request.headers.authorization) ?? content());
+  }
+
+  const server = await startServer((request, response) => {
+    const active = [...faults].find(
+      ({ on = request.kind, method = request.method, times }) =>
+        times > 0 && method === request.method && (typeof on === 'function' ? on(request) : on === request.kind),
+    );
+    if (!active) return normal(request);
+    active.times -= 1;
+    return active.fault(normal(request), request, response);
+  }, options);
+
+  return {
+    ...server,
+    store,
+    push: (name: string, platforms: string | readonly string[], format?: ImageFormat) =>
+      pushImage(store, name, platforms, format),
+    /** For raw content: `putBlob`, `putManifest`, and the `manifests` and `blobs` maps. */
+    repository: (name: string) => store.open(name),
+    /** Changes the login, and forgets every token issued so far. */
+    setAuth(next: RegistryOptions['auth']) {
+      gate = createGate(next);
+    },
+    /** The first matching fault answers. Returns the function that removes it. */
+    inject(fault: Fault, when: When = {}) {
+      const entry = { times: Infinity, ...when, fault };
+      faults.add(entry);
+      return () => void faults.delete(entry);
+    },
+    count: (kind: Request['kind'], method?: string) =>
+      server.requests.filter((request) => request.kind === kind && (!method || request.method === method)).length,
+  };
+}
