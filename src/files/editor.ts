@@ -1,0 +1,166 @@
+import type { Draft, Renderer } from './render.js';
+import { columnOf, indentBefore, type Style } from './style.js';
+import type { Collection, Entry } from './tree.js';
+
+export interface Edit {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** What becomes of a collection's entries. */
+export interface Rearrangement {
+  removed: ReadonlySet<Entry>;
+  /** New entries, by the index of the old entry that they go before. */
+  added: ReadonlyMap<number, readonly Draft[]>;
+}
+
+export function applyEdits(text: string, edits: readonly Edit[]): string {
+  const parts: string[] = [];
+  let done = 0;
+  // The sort is stable: of two insertions at one place, the inner one was made first and stays first.
+  for (const edit of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+    parts.push(text.slice(done, edit.start), edit.text);
+    done = Math.max(done, edit.end);
+  }
+  return parts.join('') + text.slice(done);
+}
+
+/** Turns changes to entries into edits of the text that touch as few lines as they can. */
+export class Editor {
+  readonly edits: Edit[] = [];
+
+  constructor(
+    private readonly text: string,
+    private readonly style: Style,
+    private readonly renderer: Renderer,
+  ) {}
+
+  /** Writes an entry's value anew. Its key, anchor and comment stay. */
+  replace(parent: Collection, { start, lead, key, node }: Entry, value: unknown): void {
+    const draft = { value, origin: node, ...(parent.kind === 'map' && { key }) };
+    if (parent.flow) {
+      const gap = node.start === node.end ? ' ' : '';
+      this.#edit(node.start, node.end, gap + this.renderer.flowValue(draft, indentBefore(this.text, start)));
+      return;
+    }
+    const compact = parent.kind === 'list' && lead === start + 1;
+    const written = this.renderer.blockValue(draft, ' '.repeat(columnOf(this.text, start)), compact);
+    const [onSameLine = ''] = written.split('\n', 1);
+    const lineEnd = this.#lineEnd(lead);
+    if (node.end > lineEnd) {
+      // What the old value had on the first line goes; a comment there stays.
+      this.#edit(lead, node.start < lineEnd ? lineEnd : lead, onSameLine);
+      this.#edit(lineEnd, this.#lineEnd(node.end), written.slice(onSameLine.length));
+      return;
+    }
+    const gap = onSameLine && node.start > lead ? this.text.slice(lead, node.start) : onSameLine.slice(0, 1);
+    this.#edit(lead, node.end, (compact && written.includes('\n') ? ' ' : gap) + onSameLine.slice(1));
+    this.#edit(lineEnd, lineEnd, written.slice(onSameLine.length));
+  }
+
+  /** Between brackets, at least one old entry must stay. */
+  rearrange(collection: Collection, changes: Rearrangement): void {
+    if (changes.removed.size === 0 && changes.added.size === 0) return;
+    if (collection.flow) this.#rearrangeFlow(collection.entries, changes);
+    else this.#rearrangeBlock(collection, changes);
+  }
+
+  #rearrangeBlock({ start, entries }: Collection, { removed, added }: Rearrangement): void {
+    const indent = ' '.repeat(columnOf(this.text, start));
+    for (const [index, drafts] of added) {
+      const lines = drafts.map((draft) => this.renderer.blockEntry(draft, indent)).join(`\n${indent}`);
+      const previous = entries[index - 1];
+      const at = previous ? this.#afterComments(previous.node.end, indent.length) : start;
+      this.#edit(at, at, previous ? `\n${indent}${lines}` : `${lines}\n${indent}`);
+    }
+    for (const entry of removed) {
+      const lineStart = entry.start - indent.length;
+      const ownLine = lineStart > 0 && indentBefore(this.text, entry.start) !== undefined;
+      this.#edit(ownLine ? this.#lineEnd(lineStart - 1) : entry.start, this.#lineEnd(entry.node.end), '');
+    }
+  }
+
+  #rearrangeFlow(entries: readonly Entry[], { removed, added }: Rearrangement): void {
+    const lastKept = entries.findLastIndex((entry) => !removed.has(entry));
+    entries.forEach((entry, index) => {
+      const drafts = added.get(index);
+      if (drafts && index <= lastKept) {
+        const { lines, separator } = this.#flowEntries(drafts, entry);
+        this.#edit(entry.start, entry.start, `${lines},${separator}`);
+      }
+      if (index === lastKept) {
+        const trailing = [...added].flatMap(([before, more]) => (before > lastKept ? more : []));
+        this.#endWith(entry, trailing, index < entries.length - 1);
+      } else if (removed.has(entry)) {
+        this.#removeFromFlow(entry, index > lastKept ? entries[index - 1] : undefined);
+      }
+    });
+  }
+
+  #endWith(last: Entry, drafts: readonly Draft[], hadFollowers: boolean): void {
+    const { end } = last.node;
+    const comma = this.#commaAfter(last);
+    if (hadFollowers && comma !== undefined) this.#edit(comma, comma + 1, '');
+    if (drafts.length === 0) return;
+    const { lines, separator } = this.#flowEntries(drafts, last);
+    const restOfLine = separator.startsWith('\n')
+      ? this.#match(/[ \t]*,?[ \t]*(?:#[^\r\n]*)?(?=\r?\n)/y, end)
+      : undefined;
+    if (restOfLine === undefined || hadFollowers || (comma !== undefined && comma >= restOfLine)) {
+      this.#edit(end, end, `,${separator}${lines}`);
+      return;
+    }
+    // The old last line keeps its comment, and a file that ends its lists with a comma still does.
+    if (comma === undefined) this.#edit(end, end, ',');
+    this.#edit(restOfLine, restOfLine, separator + lines + (comma === undefined ? '' : ','));
+  }
+
+  /** An entry takes the gap after it along or, when nothing that stays follows it, the gap after `previous`. */
+  #removeFromFlow(entry: Entry, previous: Entry | undefined): void {
+    const comma = this.#commaAfter(entry);
+    const end = comma === undefined ? entry.node.end : comma + 1;
+    if (!previous) {
+      const next = this.#match(/\s*/y, end) ?? end;
+      this.#edit(entry.start, this.text[next] === '#' ? end : next, this.text[next] === '#' ? ' ' : '');
+      return;
+    }
+    const gapStart = (this.#commaAfter(previous) ?? entry.start) + 1;
+    this.#edit(this.#match(/\s*/y, gapStart) === entry.start ? gapStart : entry.start, end, '');
+  }
+
+  #flowEntries(drafts: readonly Draft[], beside: Entry): { lines: string; separator: string } {
+    const indent = indentBefore(this.text, beside.start);
+    const separator = indent === undefined ? this.style.space : `\n${indent}`;
+    return { lines: drafts.map((draft) => this.renderer.flowEntry(draft, indent)).join(`,${separator}`), separator };
+  }
+
+  #commaAfter({ node }: Entry): number | undefined {
+    let at = this.#match(/\s*/y, node.end) ?? node.end;
+    while (this.text[at] === '#') at = this.#match(/[^\n]*\s*/y, at) ?? this.text.length;
+    return this.text[at] === ',' ? at : undefined;
+  }
+
+  /** The end of the line, or of the comments below it that are indented as part of the same entry. */
+  #afterComments(offset: number, column: number): number {
+    const comment = new RegExp(`\\r?\\n {${column + 1},}#[^\\r\\n]*`, 'y');
+    let end = this.#lineEnd(offset);
+    for (let next = this.#match(comment, end); next !== undefined; next = this.#match(comment, end)) end = next;
+    return end;
+  }
+
+  #lineEnd(offset: number): number {
+    const end = this.text.indexOf('\n', offset);
+    return end < 0 ? this.text.length : this.text[end - 1] === '\r' ? end - 1 : end;
+  }
+
+  /** Where a sticky pattern's match ends. */
+  #match(pattern: RegExp, offset: number): number | undefined {
+    pattern.lastIndex = offset;
+    return pattern.test(this.text) ? pattern.lastIndex : undefined;
+  }
+
+  #edit(start: number, end: number, text: string): void {
+    if (start < end || text) this.edits.push({ start, end, text: text.replaceAll('\n', this.style.lineEnd) });
+  }
+}

@@ -1,0 +1,59 @@
+import { invalidSpec, type FieldPath } from '../errors.js';
+import { printable } from '../text.js';
+import { fieldOf } from './tree.js';
+
+export type Variables = Readonly<Record<string, string | undefined>>;
+
+const MAX_NESTING = 32;
+
+/** Keeps Docker from taking a `$` in our text for the start of a variable. */
+export function escapeDollars(text: string): string {
+  return text.split('$').join('$$');
+}
+
+export function unescapeDollars(text: string): string {
+  return text.split('$$').join('$');
+}
+
+/** Expands variables as Compose does, except that an unset one is an error where Compose would put nothing. */
+export function interpolate(text: string, variables: Variables, path: FieldPath): string {
+  const tokens = /\$\$|\$(?<bare>[a-z_]\w*)|\$\{(?<name>[a-z_]\w*)(?<operator>\}|:?[-?+])|[$}]|[^$}]+/giy;
+  const lookUp = (name: string): string | undefined => fieldOf(variables, name) as string | undefined;
+  const missing = (name: string, state: string, note: string): never => {
+    throw invalidSpec(path, `uses the variable ${name}, which is ${state}. ${note}`);
+  };
+  const malformed = (): never => {
+    throw invalidSpec(path, 'has a $ that starts no variable. Write ${NAME} or ${NAME:-default}, or $$ for a $ itself');
+  };
+
+  // A default that is not used is still read, to find its end, but its variables need not be set.
+  function expand(depth: number, used: boolean): string {
+    if (depth > MAX_NESTING) malformed();
+    let result = '';
+    for (let token = tokens.exec(text); token; token = tokens.exec(text)) {
+      const { bare, name = bare, operator = '}' } = token.groups ?? {};
+      if (token[0] === '}' && depth > 0) return result;
+      if (token[0] === '$') malformed();
+      if (name === undefined) result += token[0] === '$$' ? '$' : token[0];
+      else result += substitute(name, operator, depth, used);
+    }
+    return depth > 0 ? malformed() : result;
+  }
+
+  function substitute(name: string, operator: string, depth: number, used: boolean): string {
+    const value = lookUp(name);
+    const advice = `Set it, or give it a default: \${${name}:-value}`;
+    if (operator === '}') return value ?? (used ? missing(name, 'not set', advice) : '');
+    const isSet = value !== undefined && (value !== '' || !operator.startsWith(':'));
+    if (operator.endsWith('+')) {
+      const alternative = expand(depth + 1, used && isSet);
+      return isSet ? alternative : '';
+    }
+    const word = expand(depth + 1, used && !isSet);
+    if (isSet) return value;
+    if (operator.endsWith('-') || !used) return word;
+    return missing(name, value === undefined ? 'not set' : 'empty', printable(word) || 'Set it');
+  }
+
+  return expand(0, true);
+}

@@ -1,0 +1,60 @@
+import type { SourceText } from './source-text.js';
+import type { Collection, Document, Node } from './tree.js';
+
+/** How a document is laid out, so that what we add looks like the rest. */
+export interface Style {
+  json: boolean;
+  lineEnd: string;
+  /** One level of indentation. */
+  indent: string;
+  /** How far a dash stands in from its list's key. Kubernetes' own tools put it right below. */
+  listIndent: string;
+  /** What follows a colon or a comma between brackets. */
+  space: string;
+}
+
+/** The white space before an offset, if nothing else precedes it on its line. */
+export function indentBefore(text: string, offset: number): string | undefined {
+  let start = offset;
+  while (text[start - 1] === ' ' || text[start - 1] === '\t') start -= 1;
+  return start === 0 || text[start - 1] === '\n' ? text.slice(start, offset) : undefined;
+}
+
+export function columnOf(text: string, offset: number): number {
+  return offset === 0 ? 0 : offset - text.lastIndexOf('\n', offset - 1) - 1;
+}
+
+export function firstLineEnd(text: string): string | undefined {
+  return /\r\n?|\n/.exec(text)?.[0];
+}
+
+export function styleOf({ text, original }: SourceText, { root }: Document, fileLineEnd: string): Style {
+  const lineEnd = firstLineEnd(original.slice(root.start, root.end)) ?? fileLineEnd;
+  const top = findMap(root, () => true);
+  const first = top?.entries[0];
+  if (top?.flow && first && text[first.start] === '"') {
+    const inner = indentBefore(text, first.start) ?? '';
+    const indent = inner.slice(indentBefore(text, top.start)?.length ?? 0) || '  ';
+    return { json: true, lineEnd, indent, listIndent: indent, space: first.node.start > first.lead ? ' ' : '' };
+  }
+  const indent = nestedIndent(text, root, 'map') ?? '  ';
+  return { json: false, lineEnd, indent, listIndent: nestedIndent(text, root, 'list') ?? indent, space: ' ' };
+}
+
+function nestedIndent(text: string, root: Node, kind: Collection['kind']): string | undefined {
+  const nestedIn = (map: Collection): Node | undefined =>
+    map.entries.find(({ node }) => node.kind === kind && !node.flow)?.node;
+  const parent = findMap(root, (map) => nestedIn(map) !== undefined);
+  const child = parent && nestedIn(parent);
+  return child && ' '.repeat(Math.max(0, columnOf(text, child.start) - columnOf(text, parent.start)));
+}
+
+function findMap(node: Node, test: (map: Collection) => boolean): Collection | undefined {
+  if (node.kind !== 'map' && node.kind !== 'list') return undefined;
+  if (node.kind === 'map' && test(node)) return node;
+  for (const entry of node.entries) {
+    const found = findMap(entry.node, test);
+    if (found) return found;
+  }
+  return undefined;
+}

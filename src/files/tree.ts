@@ -1,0 +1,126 @@
+import { isFields, isList, type Fields } from '../data.js';
+import type { FieldPath } from '../errors.js';
+
+interface Located {
+  /** After any anchor or tag. */
+  start: number;
+  /** Before any trailing comment or line end. */
+  end: number;
+  /** What it means, with aliases and merge keys resolved. */
+  value: unknown;
+  anchor?: string;
+  tag?: string;
+}
+
+export interface ScalarNode extends Located {
+  kind: 'scalar';
+}
+
+export interface AliasNode extends Located {
+  kind: 'alias';
+  target: Node;
+}
+
+export interface Collection extends Located {
+  kind: 'map' | 'list';
+  /** Between brackets, as JSON is, rather than laid out by indentation. */
+  flow: boolean;
+  entries: Entry[];
+}
+
+export type Node = ScalarNode | AliasNode | Collection;
+
+/** A key and its value, or an item of a list. */
+export interface Entry {
+  /** At the key or the dash. */
+  start: number;
+  /** After the colon or the dash, and after the value's anchor and tag. */
+  lead: number;
+  /** Empty in a list. */
+  key: string;
+  node: Node;
+  /** Whether the key is YAML's `<<`. */
+  merge?: boolean;
+}
+
+export interface Document {
+  root: Node;
+  hasAliases: boolean;
+  /** Anchor names that are defined more than once, so that what `*name` means depends on where it stands. */
+  reusedAnchors: ReadonlySet<string>;
+  /** The first entry that repeats a key of its mapping. The last one counts. */
+  repeatedKey: Entry | undefined;
+}
+
+export function resolved(node: Node): ScalarNode | Collection {
+  return node.kind === 'alias' ? resolved(node.target) : node;
+}
+
+export function mergeSources({ node }: Entry): Node[] {
+  return node.kind === 'list' ? node.entries.map((item) => item.node) : [node];
+}
+
+const keyIndexes = new WeakMap<Collection, ReadonlyMap<string, Entry>>();
+
+/** The entry that gives each key of a mapping its value, be it the mapping's own or a merged one. */
+export function entriesByKey(map: Collection): ReadonlyMap<string, Entry> {
+  const known = keyIndexes.get(map);
+  if (known) return known;
+  const index = new Map<string, Entry>();
+  for (const source of map.entries.flatMap((entry) => (entry.merge ? mergeSources(entry).reverse() : []))) {
+    const merged = resolved(source);
+    if (merged.kind === 'map') for (const [key, entry] of entriesByKey(merged)) index.set(key, entry);
+  }
+  for (const entry of map.entries) if (!entry.merge) index.set(entry.key, entry);
+  keyIndexes.set(map, index);
+  return index;
+}
+
+/** The offset of a field, or of its nearest ancestor that is written out. */
+export function offsetOf(root: Node, path: FieldPath): number {
+  let at: Pick<Entry, 'start' | 'node'> = { start: root.start, node: root };
+  for (const key of path) {
+    const node = resolved(at.node);
+    if (node.kind === 'scalar') break;
+    const entry = node.kind === 'map' ? entriesByKey(node).get(String(key)) : node.entries[Number(key)];
+    if (!entry) break;
+    at = entry;
+  }
+  return at.start;
+}
+
+/** The keys that JSON would keep. */
+export function keysOf(fields: Fields): string[] {
+  return Object.keys(fields).filter((key) => fields[key] !== undefined);
+}
+
+/** A file may have a key named `constructor` or `__proto__`, so inherited properties must not answer. */
+export function fieldOf(value: unknown, key: string | number): unknown {
+  return typeof value === 'object' && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
+}
+
+export function valueAt(value: unknown, path: FieldPath): unknown {
+  return path.reduce(fieldOf, value);
+}
+
+/** A copy with each path set to its value, sharing all that lies off those paths. `undefined` removes a field. */
+export function withValues(value: unknown, changes: readonly (readonly [FieldPath, unknown])[]): unknown {
+  const below = new Map<string | number, [FieldPath, unknown][]>();
+  for (const [[key, ...rest], replacement] of changes) {
+    if (key === undefined) return replacement;
+    if (!below.get(key)?.push([rest, replacement])) below.set(key, [[rest, replacement]]);
+  }
+  if (below.size === 0) return value;
+  if (isList(value)) return value.map((item, index) => withValues(item, below.get(index) ?? []));
+  const changed = [...below].map(([key, inner]) => [key, withValues(fieldOf(value, key), inner)] as const);
+  return { ...(isFields(value) ? value : {}), ...Object.fromEntries(changed) };
+}
+
+/** Deep equality, whatever the order of keys. */
+export function sameValue(a: unknown, b: unknown): boolean {
+  if (Object.is(a, b)) return true;
+  if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => sameValue(item, b[index]));
+  if (!isFields(a) || !isFields(b)) return false;
+  const keys = keysOf(a);
+  return keys.length === keysOf(b).length && keys.every((key) => sameValue(a[key], fieldOf(b, key)));
+}
