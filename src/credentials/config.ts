@@ -17,7 +17,8 @@ export interface LoginConfig {
 export function parseConfig(bytes: Uint8Array, origin: string, legacy = false): LoginConfig {
   const { text } = decodeText(bytes);
   const parsed = text.trim() === '' ? {} : parseJson(text);
-  if (!isFields(parsed)) throw brokenConfig(origin, 'it is not a JSON object');
+  if (!isFields(parsed))
+    throw brokenConfig(origin, 'it is not a JSON object (comments and trailing commas are not JSON)');
   const document = legacy && !isFields(parsed.auths) ? { auths: parsed } : parsed;
 
   const entries = (name: string): [string, unknown][] => {
