@@ -1,0 +1,36 @@
+import { PlacementError, systemCode } from '../errors.js';
+import { printable } from '../text.js';
+
+export const TRUNCATED = 'it is cut short. Copy or save it again';
+
+/** What is wrong with an archive, from code that knows neither its path nor the image that was asked for. */
+export class ArchiveFault extends Error {
+  readonly code: 'INVALID_ARCHIVE' | 'TOO_LARGE';
+
+  constructor(problem: string, code: ArchiveFault['code'] = 'INVALID_ARCHIVE') {
+    super(problem);
+    this.code = code;
+  }
+}
+
+export function overLimit(what: string, maxBytes: number, nextStep = ''): ArchiveFault {
+  return new ArchiveFault(`${what} is over the limit of ${maxBytes / 2 ** 20} MiB${nextStep}`, 'TOO_LARGE');
+}
+
+const SYSTEM_PROBLEMS = new Map([
+  ['ENOENT', 'there is no such file or folder. Check the path'],
+  ['EACCES', 'permission is denied. Check its owner and mode'],
+  ['Z_BUF_ERROR', TRUNCATED],
+  ['Z_DATA_ERROR', 'its gzip data is damaged. Copy or save it again'],
+]);
+
+/** `action` is what failed, such as `read the archive /srv/images.tar`. */
+export function archiveError(error: unknown, action: string, image?: string): PlacementError {
+  if (error instanceof PlacementError) return error;
+  if (error instanceof ArchiveFault) {
+    return new PlacementError(error.code, `Cannot ${action}: ${error.message}.`, { image });
+  }
+  const problem =
+    SYSTEM_PROBLEMS.get(systemCode(error) ?? '') ?? printable(error instanceof Error ? error.message : String(error));
+  return new PlacementError('INVALID_ARCHIVE', `Cannot ${action}: ${problem}.`, { image, cause: error });
+}

@@ -1,0 +1,172 @@
+import { isFields, isList } from '../data.js';
+import { hasCode, PlacementError } from '../errors.js';
+import {
+  type Content,
+  type ContentReader,
+  type Descriptor,
+  MAX_CONTENT_BYTES,
+  verifyContent,
+} from '../image/content.js';
+import { type IndexEntry, parseManifest } from '../image/manifest.js';
+import { type ImageManifest, platformsOf } from '../image/source.js';
+import { type ImageShape, walkImage } from '../image/walk.js';
+import { digestOf } from '../reference/digest.js';
+import { formatPlatform } from '../platform/platform.js';
+import { parseJson, printable, quote } from '../text.js';
+import { indexOf, walkConfig } from './assemble.js';
+import type { Catalog, Listing } from './catalog.js';
+import { blobPath, type ReadMember } from './members.js';
+import type { Answer, Query } from './sources.js';
+
+const NAMES_SHOWN = 5;
+
+export interface Archive {
+  path: string;
+  read: ReadMember;
+  catalog: Catalog;
+  declared: boolean;
+}
+
+interface Search extends Archive, Query {
+  signal: AbortSignal | undefined;
+}
+
+type Found = ImageShape & { digest?: string };
+
+/** Answers from an archive that has been listed, with the platforms that it offers. */
+export async function findImage(archive: Archive, query: Query, signal: AbortSignal | undefined): Promise<Answer> {
+  const search = { ...archive, ...query, signal };
+  const { catalog } = archive;
+  const found = await (catalog.format === 'classic' ? findClassic(search, catalog) : findInLayout(search, catalog));
+  const offersAll = archive.declared || catalog.format === 'bundle';
+  const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
+  if (platforms.length === 0) {
+    throw notFound(search, 'its index is there, but none of its platforms. Save it again, or pass `declared: true`');
+  }
+  return { ...found, platforms, warnings: [] };
+}
+
+async function findClassic(search: Search, listing: Listing<string>): Promise<Found> {
+  const { image, reference } = search;
+  if (reference?.digest) throw notFound(search, 'this kind of archive keeps no digests. Ask by tag, or use a bundle');
+  const paths = reference ? tagged(search, listing) : listing.images;
+  if (reference && paths.length > 1) throw ambiguous(search, paths);
+
+  for (const path of paths) {
+    // Each tool spells the path in its own way, but nearly all put the digest in it.
+    const [, hex] = /(?:^|[/:])([0-9a-f]{64})(?:\.json)?$/.exec(path) ?? [];
+    if (!reference && hex && image !== `sha256:${hex}`) continue;
+    const bytes = await search.read(path, MAX_CONTENT_BYTES);
+    if (!bytes) throw notFound(search, `its config ${quote(path)} is missing. Save it again`);
+    if (hex) verifyContent('config', bytes, `sha256:${hex}`, image);
+    if (!reference && image !== digestOf(bytes)) continue;
+    const manifests = await walkConfig(bytes, image);
+    return { kind: 'manifest', manifests: manifests.map((manifest) => ({ ...manifest, present: true })) };
+  }
+  throw notFound(search, 'no image has that id');
+}
+
+async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
+  const { reference } = search;
+  const reader = blobReader(search);
+  if (!reference) return findById(search, listing);
+  // A digest is the same image under any name, and may be that of one platform.
+  if (reference.digest) {
+    return {
+      digest: reference.digest,
+      ...(await walk(search, await reader.getManifest({ digest: reference.digest }))),
+    };
+  }
+
+  const entries = tagged(search, listing);
+  const [entry] = entries;
+  if (entries.length > 1) return findSplit(search, entries);
+  const root = await reader.getManifest(entry);
+  const shape = await walk(search, root);
+  if (search.catalog.format !== 'export' || shape.kind === 'index') return { digest: root.digest, ...shape };
+  if (hasUncompressedLayer(root)) return { ...shape, manifests: shape.manifests.map(withoutDigest) };
+  // `docker save --platform` lists the entry of one platform, so the digest of the index is lost.
+  return entry.platform ? shape : { digest: root.digest, ...shape };
+}
+
+/** Several entries of one name are one image only if each is for another platform. */
+async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> {
+  if (entries.every(({ platform }) => platform)) {
+    const shape = await walk(search, indexOf(entries));
+    const platforms = new Set(shape.manifests.map(({ platform }) => formatPlatform(platform)));
+    if (platforms.size === shape.manifests.length) return shape;
+  }
+  throw ambiguous(
+    search,
+    entries.map(({ digest }) => digest),
+  );
+}
+
+/** An id is the digest of a config or, in Docker's containerd store, of the top-level manifest. */
+async function findById(search: Search, { images }: Listing<IndexEntry>): Promise<Found> {
+  const reader = blobReader(search);
+  const top = images.find(({ digest }) => digest === search.image);
+  if (top) return walk(search, await reader.getManifest(top));
+
+  const pending = new Map(images.map((entry) => [entry.digest, entry]));
+  const hasConfig = await search.read(blobPath(search.image), MAX_CONTENT_BYTES);
+  for (const entry of hasConfig ? pending.values() : []) {
+    try {
+      const content = await reader.getManifest(entry);
+      const manifest = parseManifest(content, search.image);
+      if (manifest.kind === 'index') for (const child of manifest.entries) pending.set(child.digest, child);
+      if (manifest.kind === 'image' && manifest.config.digest === search.image) return await walk(search, content);
+    } catch (error) {
+      if (!hasCode(error, 'NOT_FOUND')) throw error;
+    }
+  }
+  throw notFound(search, 'no image has that id');
+}
+
+function walk(search: Search, root: Content): Promise<ImageShape> {
+  return walkImage(blobReader(search), root, { image: search.image, checkPresence: true });
+}
+
+function blobReader(search: Search): ContentReader {
+  async function get(what: 'manifest' | 'config', { digest, mediaType = '' }: Descriptor): Promise<Content> {
+    search.signal?.throwIfAborted();
+    const bytes = await search.read(blobPath(digest), MAX_CONTENT_BYTES);
+    if (!bytes) throw notFound(search, `the ${what} ${digest} is missing. Save the image again`);
+    verifyContent(what, bytes, digest, search.image);
+    return { digest, mediaType, bytes };
+  }
+  return { getManifest: (entry) => get('manifest', entry), getConfig: (entry) => get('config', entry) };
+}
+
+/** Registries hold compressed layers. A manifest that lists others was made up by an earlier `docker save`. */
+function hasUncompressedLayer({ bytes }: Content): boolean {
+  const manifest = parseJson(bytes);
+  const layers = isFields(manifest) && isList(manifest.layers) ? manifest.layers : [];
+  return layers.some((layer) => isFields(layer) && /\.tar$/.test(String(layer.mediaType)));
+}
+
+function withoutDigest({ platform }: ImageManifest): ImageManifest {
+  return { platform, present: true };
+}
+
+function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
+  const [first, ...others] = listing.tagged.get(search.image) ?? [];
+  if (first !== undefined) return [first, ...others];
+  const names: string[] = [];
+  for (const name of listing.tagged.keys()) if (names.push(name) > NAMES_SHOWN) break;
+  const holds = names.length > 0 ? `it holds ${some(names, listing.tagged.size)}` : 'it names no image';
+  throw notFound(search, listing.hasUnnamed ? `${holds}. For an image with no name, pass \`name\`` : holds);
+}
+
+function some(items: readonly string[], total: number): string {
+  const shown = items.slice(0, NAMES_SHOWN).map((item) => printable(item));
+  return shown.join(', ') + (total > NAMES_SHOWN ? ` and ${total - NAMES_SHOWN} more` : '');
+}
+
+function ambiguous(search: Search, ids: readonly string[]): PlacementError {
+  return notFound(search, `that name fits several images (${some(ids, ids.length)}). Ask by digest or image id`);
+}
+
+function notFound({ image, path }: Search, reason: string): PlacementError {
+  return new PlacementError('NOT_FOUND', `Cannot find ${image} in the archive ${path}: ${reason}.`, { image });
+}

@@ -1,0 +1,66 @@
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { SharedWork } from '../abort.js';
+import type { ImageReference } from '../reference/reference.js';
+import { archiveError, ArchiveFault } from './archive-error.js';
+import { type Archive, findImage } from './archive-image.js';
+import { readCatalog } from './catalog.js';
+import { LISTINGS, openFolder, type ReadMember, undefinedIfMissing } from './members.js';
+import type { LookUp } from './sources.js';
+import { openTar } from './tar-members.js';
+
+const FILES_AT_ONCE = 16;
+const MAX_ATTEMPTS = 3;
+
+interface Version {
+  isFolder: boolean;
+  /** Changes whenever the list of images may have. */
+  stamp: string;
+}
+
+/** Keeps one archive listed for all callers, for as long as it stays the same on disk. */
+export function archiveLookUp(path: string, name: ImageReference | undefined, declared: boolean): LookUp {
+  const opening = new SharedWork<Archive>();
+  const limit = pLimit(FILES_AT_ONCE);
+  let cached: { stamp: string; archive: Archive } | undefined;
+
+  async function open({ isFolder, stamp }: Version, signal: AbortSignal): Promise<Archive> {
+    const readNow = await (isFolder ? openFolder(path) : openTar(path, signal));
+    const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
+    const archive = { path, read, declared, catalog: await readCatalog(read, name) };
+    cached = { stamp, archive };
+    return archive;
+  }
+
+  return async (query, signal) => {
+    for (let attempt = 1; ; attempt += 1) {
+      let stamp: string | undefined;
+      try {
+        const version = await versionOf(path);
+        stamp = version.stamp;
+        const archive =
+          cached?.stamp === stamp ? cached.archive : await opening.run(stamp, signal, (own) => open(version, own));
+        return await findImage(archive, query, signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        // A file that was replaced in the middle of the call only looks damaged.
+        const now = await versionOf(path).catch(() => undefined);
+        if (attempt === MAX_ATTEMPTS || now?.stamp === stamp) {
+          throw archiveError(error, `read the archive ${path}`, query.image);
+        }
+      }
+    }
+  };
+}
+
+async function versionOf(path: string): Promise<Version> {
+  const own = await stat(path, { bigint: true });
+  const isFolder = own.isDirectory();
+  if (!isFolder && !own.isFile()) throw new ArchiveFault('it is not a regular file or a folder. Save it to a file');
+  const listings = (isFolder ? LISTINGS : []).map((name) =>
+    stat(join(path, name), { bigint: true }).catch(undefinedIfMissing),
+  );
+  const all = [own, ...(await Promise.all(listings))];
+  return { isFolder, stamp: all.map((s) => s && [s.dev, s.ino, s.size, s.mtimeNs, s.ctimeNs].join()).join(';') };
+}

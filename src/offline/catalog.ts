@@ -1,0 +1,142 @@
+import * as v from 'valibot';
+import { isFields, uniqueBy } from '../data.js';
+import { type IndexEntry, parseManifest } from '../image/manifest.js';
+import { kindOf, OCI_INDEX } from '../image/media-types.js';
+import { mayBeRunnable } from '../image/walk.js';
+import { formatReference, type ImageReference, tryParseReference } from '../reference/reference.js';
+import { parseJson, quote } from '../text.js';
+import { ArchiveFault } from './archive-error.js';
+import { DOCKER_LISTING, MAX_LISTING_BYTES, OCI_LISTING, type ReadMember } from './members.js';
+
+export const BUNDLE_VERSION = '1';
+export const BUNDLE_VERSION_KEY = 'image-placement.bundle.version';
+export const FULL_NAME_KEY = 'io.containerd.image.name';
+export const REF_NAME_KEY = 'org.opencontainers.image.ref.name';
+
+/** The images of one kind in an archive, and the names that lead to them. */
+export interface Listing<T> {
+  images: T[];
+  /** By `registry/repository:tag`. */
+  tagged: Map<string, T[]>;
+  /** Whether some image has no repository in its name. */
+  hasUnnamed: boolean;
+}
+
+export type Catalog =
+  /** A classic `docker save`, whose images are the paths of their configs. Any manifest in it is made up. */
+  | ({ format: 'classic' } & Listing<string>)
+  /** `export` is a layout that `docker save` or containerd wrote. */
+  | ({ format: 'bundle' | 'layout' | 'export' } & Listing<IndexEntry>);
+
+interface Named<T> {
+  image: T;
+  id: string;
+  names: ImageReference[];
+  bareTag?: string | undefined;
+}
+
+const dockerListingSchema = v.array(
+  v.object({
+    Config: v.pipe(v.string(), v.nonEmpty()),
+    RepoTags: v.nullish(v.array(v.string())),
+    LayerSources: v.nullish(v.unknown()),
+  }),
+);
+
+/** Works out which tool wrote the archive, and lists its images. `name` is for those that have none. */
+export async function readCatalog(read: ReadMember, name: ImageReference | undefined): Promise<Catalog> {
+  const index = await read(OCI_LISTING, MAX_LISTING_BYTES);
+  const docker = await read(DOCKER_LISTING, MAX_LISTING_BYTES);
+  const saved = docker && v.safeParse(dockerListingSchema, parseJson(docker), { abortEarly: true });
+  if (saved && !saved.success) {
+    throw new ArchiveFault(`its ${DOCKER_LISTING} is damaged, or not the list that \`docker save\` writes`);
+  }
+
+  // Docker 25 added an OCI layout to the classic format, and kept these two marks, which containerd never writes.
+  if (
+    saved &&
+    (!index || saved.output.some((image) => image.LayerSources) || (await read('repositories', MAX_LISTING_BYTES)))
+  ) {
+    const images = saved.output.map(({ Config, RepoTags }) => ({
+      image: Config,
+      id: Config,
+      names: (RepoTags ?? []).flatMap((tag) => tryParseReference(tag) ?? []),
+    }));
+    return { format: 'classic', ...list(images, name) };
+  }
+  if (!index) {
+    throw new ArchiveFault(
+      `it has neither ${OCI_LISTING} nor ${DOCKER_LISTING}. ` +
+        'Give a bundle, an OCI layout or the output of `docker save` (not `docker export`)',
+    );
+  }
+  const format = isBundle(index) ? 'bundle' : saved ? 'export' : 'layout';
+  return { format, ...list(indexEntries(index).flatMap(nameEntry), name) };
+}
+
+function isBundle(index: Uint8Array): boolean {
+  const document = parseJson(index);
+  const version = isFields(document) && isFields(document.annotations) && document.annotations[BUNDLE_VERSION_KEY];
+  if (!version || version === BUNDLE_VERSION) return Boolean(version);
+  throw new ArchiveFault(
+    `it is a bundle of format ${typeof version === 'string' ? quote(version) : 'unknown'}, ` +
+      `and this release reads format ${BUNDLE_VERSION}. Upgrade image-placement`,
+  );
+}
+
+function indexEntries(bytes: Uint8Array): IndexEntry[] {
+  try {
+    const index = parseManifest({ mediaType: OCI_INDEX, bytes }, OCI_LISTING);
+    if (index.kind === 'index') return index.entries;
+  } catch {
+    // That error would send people to `overrides`, when the fault is the archive's.
+  }
+  throw new ArchiveFault(`its ${OCI_LISTING} is damaged, or not an OCI image index. Copy or save it again`);
+}
+
+function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
+  const { annotations = {} } = entry;
+  if ('io.containerd.manifest.subject' in annotations) return [];
+  const [fullName, refName] = [annotations[FULL_NAME_KEY], annotations[REF_NAME_KEY]].map((value) =>
+    typeof value === 'string' ? value : undefined,
+  );
+  // One word is a tag. Taking it for a name would answer for `alpine` with `nginx:alpine`.
+  const bareTag = refName && !/[/:@]/.test(refName) ? refName : undefined;
+  const names = [fullName, bareTag ? undefined : refName].flatMap((text) => tryParseReference(text ?? '') ?? []);
+  // A named artifact stays, so that asking for it says what it is. A named attestation would shadow its image.
+  const isArtifact = names.length > 0 && !entry.platform && kindOf(entry.mediaType) !== undefined;
+  return mayBeRunnable(entry) || isArtifact ? [{ image: entry, id: entry.digest, names, bareTag }] : [];
+}
+
+function list<T>(all: Named<T>[], given: ImageReference | undefined): Listing<T> {
+  const unnamed = all.filter(({ names }) => names.length === 0);
+  if (given) applyName(unnamed, given);
+
+  const [byTag, byPin] = [new Map<string, Named<T>[]>(), new Map<string, Named<T>[]>()];
+  for (const named of all) {
+    for (const { digest, ...name } of named.names) {
+      if (digest && !name.tag) continue;
+      const [groups, key] = [digest ? byPin : byTag, formatReference(name)];
+      const group = groups.get(key) ?? [];
+      group.push(named);
+      groups.set(key, group);
+    }
+  }
+  const distinct = (group: Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
+  return {
+    images: distinct(all),
+    // `app:1@digest` answers for `app:1`, unless `app:1` itself is there.
+    tagged: new Map([...byPin, ...byTag].map(([key, group]) => [key, distinct(group)])),
+    hasUnnamed: !given && unnamed.length > 0,
+  };
+}
+
+function applyName<T>(unnamed: Named<T>[], given: ImageReference): void {
+  const { registry, repository, tag = 'latest' } = given;
+  const isTaken = unnamed.some(({ bareTag }) => bareTag === tag);
+  const isAlone = new Set(unnamed.map(({ id }) => id)).size === 1;
+  for (const { names, bareTag } of unnamed) {
+    if (bareTag) names.push({ registry, repository, tag: bareTag });
+    if (!isTaken && (!bareTag || isAlone)) names.push({ registry, repository, tag });
+  }
+}

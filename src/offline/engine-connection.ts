@@ -1,0 +1,102 @@
+import { readFile } from 'node:fs/promises';
+import { type IncomingMessage, request as plainRequest } from 'node:http';
+import { type RequestOptions, request as tlsRequest } from 'node:https';
+import { join } from 'node:path';
+import { type ErrorCode, invalidOption, PlacementError, systemCode } from '../errors.js';
+import { MAX_CONTENT_BYTES } from '../image/content.js';
+import { decodeText, printable } from '../text.js';
+import { dockerFolder, environment } from './docker-folder.js';
+import { undefinedIfMissing } from './members.js';
+
+export interface Engine {
+  /** For messages. */
+  host: string;
+  address: Pick<RequestOptions, 'socketPath' | 'hostname' | 'port'>;
+  /** The folder of `ca.pem`, `cert.pem` and `key.pem`, if the engine speaks TLS. */
+  certificates?: string | undefined;
+}
+
+const DEFAULT_HOST = process.platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
+
+export function findEngine(host = environment('DOCKER_HOST')?.trim() ?? DEFAULT_HOST): Engine {
+  const [, scheme = 'tcp', rest = host] = /^(\w+):\/\/(.*)$/.exec(host) ?? [];
+  if (scheme === 'unix' && rest) return { host, address: { socketPath: rest } };
+  if (scheme === 'npipe' && rest) return { host, address: { socketPath: rest.replaceAll('/', '\\') } };
+  // Parsed as tcp://, which has no default port that the parser would drop.
+  if (!['tcp', 'http', 'https'].includes(scheme) || !/^[^/]/.test(rest) || !URL.canParse(`tcp://${rest}`)) {
+    throw invalidOption(
+      "The Docker Engine's address (`host` or DOCKER_HOST) must be unix://PATH, npipe://PATH or tcp://HOST:PORT. " +
+        'For ssh://, forward the socket with `ssh -L`.',
+    );
+  }
+  const url = new URL(`tcp://${rest}`);
+  const secure = scheme === 'https' || environment('DOCKER_TLS_VERIFY') !== undefined;
+  return {
+    host: `${scheme}://${url.host}`,
+    address: { hostname: url.hostname.replace(/^\[|\]$/g, ''), port: url.port || (secure ? 2376 : 2375) },
+    certificates: secure ? (environment('DOCKER_CERT_PATH') ?? dockerFolder()) : undefined,
+  };
+}
+
+export async function getFromEngine(
+  engine: Engine,
+  path: string,
+  image: string,
+  signal: AbortSignal,
+): Promise<{ status: number | undefined; body: Buffer }> {
+  signal.throwIfAborted();
+  const { address, certificates } = engine;
+  try {
+    const options = { ...address, ...(certificates && (await readCertificates(certificates))), path, signal };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      (certificates ? tlsRequest : plainRequest)({ ...options, agent: false }, resolve)
+        .on('error', reject)
+        .end();
+    });
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size > MAX_CONTENT_BYTES) {
+        const problem = `sent more than ${MAX_CONTENT_BYTES / 2 ** 20} MiB about ${image}. Check its address`;
+        throw engineError(engine, 'TOO_LARGE', problem, image);
+      }
+      chunks.push(chunk);
+    }
+    return { status: response.statusCode, body: Buffer.concat(chunks) };
+  } catch (error) {
+    throw error instanceof PlacementError ? error : connectionError(engine, error, image);
+  }
+}
+
+async function readCertificates(folder: string): Promise<RequestOptions> {
+  const [ca, cert, key] = await Promise.all(
+    ['ca.pem', 'cert.pem', 'key.pem'].map(async (name) => {
+      const bytes = await readFile(join(folder, name)).catch(undefinedIfMissing);
+      return bytes && decodeText(bytes).text;
+    }),
+  );
+  return { ca, cert, key };
+}
+
+function connectionError(engine: Engine, cause: unknown, image: string): PlacementError {
+  const reason = printable(systemCode(cause) ?? String(cause));
+  const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image, cause);
+  if (reason === 'EACCES' || reason === 'EPERM') {
+    return fail('DENIED', `is closed to this user (${reason}). Check the permissions of its socket or certificates`);
+  }
+  if (engine.certificates && /CERT|SSL|TLS|SIGNATURE|^EPROTO$/.test(reason)) {
+    return fail('TLS', `failed TLS (${reason}). Check ca.pem, cert.pem and key.pem in ${engine.certificates}`);
+  }
+  return fail('UNREACHABLE', `cannot be reached (${reason}). Start it, or set DOCKER_HOST`);
+}
+
+export function engineError(
+  { host }: Engine,
+  code: ErrorCode,
+  problem: string,
+  image: string,
+  cause?: unknown,
+): PlacementError {
+  return new PlacementError(code, `The Docker Engine at ${host} ${problem}.`, { image, cause });
+}

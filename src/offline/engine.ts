@@ -1,0 +1,64 @@
+import pLimit from 'p-limit';
+import { withDeadline } from '../abort.js';
+import { type Fields, isFields, isList, unique } from '../data.js';
+import { type ErrorCode, PlacementError } from '../errors.js';
+import { platformsOf } from '../image/source.js';
+import { formatPlatform } from '../platform/platform.js';
+import { type ImageReference, qualifiedName, tryParseReference } from '../reference/reference.js';
+import { parseJson, printable } from '../text.js';
+import { walkConfig } from './assemble.js';
+import { type Engine, engineError, findEngine, getFromEngine } from './engine-connection.js';
+import type { LookUp, Query } from './sources.js';
+
+const REQUESTS_AT_ONCE = 16;
+
+export function engineLookUp(host: string | undefined, timeoutMs: number): LookUp {
+  const engine = findEngine(host);
+  const limit = pLimit(REQUESTS_AT_ONCE);
+
+  return async (query, signal) => {
+    const { image, reference } = query;
+    const timedOut = (): Error =>
+      engineError(engine, 'TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``, image);
+    const details = await withDeadline(timeoutMs, timedOut, signal, (own) => limit(inspect, engine, query, own));
+
+    const { Os: os, Architecture: architecture, Variant: variant, OsVersion: version } = details;
+    const config = JSON.stringify({ os, architecture, variant, 'os.version': version });
+    const manifests = await walkConfig(Buffer.from(config), image);
+    const platforms = platformsOf(manifests);
+    const digest = reference && (reference.digest ?? repositoryDigest(details, reference));
+    const message =
+      `${image} was found in the Docker Engine at ${engine.host}, which sees only the platform that it holds ` +
+      `(${platforms.map(formatPlatform).join()}). Other nodes may lack the image: push it, or load it on each.`;
+    const warnings = [{ code: 'LOCAL_IMAGE' as const, message, image }];
+    return { ...(digest && { digest }), kind: 'manifest', platforms, manifests, warnings };
+  };
+}
+
+async function inspect(engine: Engine, { image, reference }: Query, signal: AbortSignal): Promise<Fields> {
+  // The full name, since an engine takes a short one such as `cafe` for the start of an image id.
+  const name = reference?.digest ? `${qualifiedName(reference)}@${reference.digest}` : image;
+  const { status, body } = await getFromEngine(engine, `/images/${encodeURI(name)}/json`, image, signal);
+  const document = parseJson(body);
+  const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image);
+
+  if (status === 404) throw fail('NOT_FOUND', `does not hold ${image}. Build, pull or load it`);
+  if (status !== 200) {
+    const said = isFields(document) && typeof document.message === 'string' ? document.message : body.toString();
+    const code = status === 401 || status === 403 ? 'DENIED' : 'UNREACHABLE';
+    throw fail(code, `answered ${status} for ${image} (${printable(said)}). Check its address and its log`);
+  }
+  if (!isFields(document) || !document.Os || !document.Architecture) {
+    throw fail('INVALID_MANIFEST', `names no platform for ${image}. Use an archive of it, or \`overrides\``);
+  }
+  return document;
+}
+
+/** An image that came by several digests does not say which of them its tag has. */
+function repositoryDigest({ RepoDigests }: Fields, reference: ImageReference): string | undefined {
+  const digests = (isList(RepoDigests) ? RepoDigests : []).flatMap((text) => {
+    const other = typeof text === 'string' ? tryParseReference(text) : undefined;
+    return other?.digest && qualifiedName(other) === qualifiedName(reference) ? other.digest : [];
+  });
+  return unique(digests).length === 1 ? digests[0] : undefined;
+}

@@ -1,0 +1,75 @@
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import * as v from 'valibot';
+import { compareText } from '../data.js';
+import { PlacementError } from '../errors.js';
+import { MAX_CONTENT_BYTES, verifyContent } from '../image/content.js';
+import { platformsOf } from '../image/source.js';
+import { walkImage } from '../image/walk.js';
+import { isDigest } from '../reference/digest.js';
+import { parseJson, quote } from '../text.js';
+import { archiveError, ArchiveFault } from './archive-error.js';
+import { indexOf } from './assemble.js';
+import { dockerFolder } from './docker-folder.js';
+import { openFolder, undefinedIfMissing } from './members.js';
+import type { Answer, LookUp } from './sources.js';
+
+const LISTS_AT_ONCE = 16;
+const FILE_MANAGER_LITTER = /^(?:\.|thumbs\.db$|desktop\.ini$)/i;
+
+const digest = v.custom<string>(isDigest);
+
+const memberSchema = v.union([
+  v.object({
+    Descriptor: v.object({ digest, platform: v.optional(v.unknown()) }),
+    Raw: v.nullish(v.string()),
+  }),
+  // Before Docker 18.06.
+  v.pipe(
+    v.object({ Digest: digest, Platform: v.optional(v.unknown()) }),
+    v.transform(({ Digest, Platform }) => ({ Descriptor: { digest: Digest, platform: Platform }, Raw: undefined })),
+  ),
+]);
+
+export function manifestStoreLookUp(configDirectory = dockerFolder()): LookUp {
+  const store = join(configDirectory, 'manifests');
+  const limit = pLimit(LISTS_AT_ONCE);
+
+  return async ({ image, reference }) => {
+    const folder = join(store, image.replaceAll(':', '-').replaceAll('/', '_'));
+    const byTag = reference !== undefined && reference.digest === undefined;
+    try {
+      const answer = byTag ? await limit(readList, folder, image) : undefined;
+      if (answer) return answer;
+    } catch (error) {
+      throw archiveError(error, `read the manifest list ${folder}`, image);
+    }
+    const reason = byTag ? 'Make the list with `docker manifest create`' : 'It knows lists by name and tag only';
+    throw new PlacementError('NOT_FOUND', `Cannot find ${image} in the manifest store ${store}. ${reason}.`, { image });
+  };
+}
+
+async function readList(folder: string, image: string): Promise<Answer | undefined> {
+  const files = (await readdir(folder).catch(undefinedIfMissing)) ?? [];
+  const names = files.filter((name) => !FILE_MANAGER_LITTER.test(name)).sort(compareText);
+  if (names.length === 0) return undefined;
+
+  const read = await openFolder(folder);
+  const entries: unknown[] = [];
+  for (const name of names) {
+    const member = v.safeParse(memberSchema, parseJson((await read(name, MAX_CONTENT_BYTES)) ?? ''));
+    if (!member.success) {
+      throw new ArchiveFault(`${quote(name)} is damaged. Run \`docker manifest rm\`, and create the list again`);
+    }
+    const { Descriptor, Raw } = member.output;
+    if (Raw) verifyContent('manifest', Buffer.from(Raw, 'base64'), Descriptor.digest, image);
+    entries.push(Descriptor);
+  }
+
+  // The walker asks for more only where an entry has no platform, and the store keeps no configs.
+  const refuse = (entry: { digest: string }): Promise<never> =>
+    Promise.reject(new ArchiveFault(`${entry.digest} has no platform. Set one with \`docker manifest annotate\``));
+  const shape = await walkImage({ getManifest: refuse, getConfig: refuse }, indexOf(entries), { image });
+  return { ...shape, platforms: platformsOf(shape.manifests), warnings: [] };
+}

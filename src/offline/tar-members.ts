@@ -1,0 +1,167 @@
+import { type FileHandle, open } from 'node:fs/promises';
+import { posix } from 'node:path';
+import { MAX_CONTENT_BYTES } from '../image/content.js';
+import { quote } from '../text.js';
+import { ArchiveFault, overLimit } from './archive-error.js';
+import { leadsOutside, LISTINGS, MAX_LISTING_BYTES, type ReadMember } from './members.js';
+import { type ByteSource, readExactly, type TarEntry, tarEntries } from './tar.js';
+
+/** The most that one archive may keep in memory: its table of members and, if it is gzipped, its JSON. */
+const MAX_KEPT_BYTES = 64 * 1024 * 1024;
+const BYTES_AN_ENTRY = 128;
+const READ_AHEAD_BYTES = 4096;
+const GZIP_CHUNK_BYTES = 256 * 1024;
+const SNIFF_BYTES = 256;
+const MAX_LINKS = 16;
+
+interface Member extends TarEntry {
+  content?: Buffer | undefined;
+}
+
+type Table = ReadonlyMap<string, Member>;
+
+/** Lists a tar, gzipped or not, in one pass. No handle stays open: a later read opens the file again. */
+export async function openTar(path: string, signal: AbortSignal): Promise<ReadMember> {
+  const { table, gzipped } = await withFile(path, async (file) => {
+    const bytes = fileBytes(file);
+    const gzipped = (await bytes.read(0, 2)).toString('hex') === '1f8b';
+    return { gzipped, table: await (gzipped ? scanGzipped(file, signal) : scan(bytes, signal)) };
+  });
+  const root = findRoot(table);
+
+  return async (name, maxBytes) => {
+    const member = follow(table, posix.join(root, name));
+    if (!member) return undefined;
+    if (member.size > maxBytes) throw overLimit(quote(name), maxBytes);
+    if (!gzipped) return withFile(path, (file) => readExactly(fileBytes(file, 0), member.position, member.size));
+    if (!member.content) throw new ArchiveFault(`${quote(name)} is not JSON. Copy or save the archive again`);
+    return member.content;
+  };
+}
+
+async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
+  const file = await open(path);
+  try {
+    return await use(file);
+  } finally {
+    await file.close();
+  }
+}
+
+async function scan(
+  bytes: ByteSource,
+  signal: AbortSignal,
+  keep?: (entry: TarEntry) => Promise<Buffer | undefined>,
+): Promise<Table> {
+  const table = new Map<string, Member>();
+  let keptBytes = 0;
+  for await (const entry of tarEntries(bytes)) {
+    signal.throwIfAborted();
+    const content = isFile(entry) ? await keep?.(entry) : undefined;
+    keptBytes += BYTES_AN_ENTRY + entry.path.length + entry.linkPath.length + (content?.length ?? 0);
+    if (keptBytes > MAX_KEPT_BYTES) throw overLimit('its metadata', MAX_KEPT_BYTES, '. Unpack it, and give the folder');
+    // As when a tar is unpacked, the last member of a name wins.
+    if (entry.type !== 'Directory') table.set(memberName(entry.path), { ...entry, content });
+  }
+  return table;
+}
+
+function memberName(path: string): string {
+  return posix.normalize(path).replace(/^\//, '');
+}
+
+function isFile({ type }: TarEntry): boolean {
+  return type === 'File' || type === 'OldFile' || type === 'ContiguousFile';
+}
+
+/** `tar cf images.tar layout` puts everything in one folder. */
+function findRoot(table: Table): string {
+  if (LISTINGS.some((name) => table.has(name))) return '.';
+  const listings = [...table.keys()].filter((name) => LISTINGS.includes(name.slice(name.indexOf('/') + 1)));
+  const [root = '.', ...others] = new Set(listings.map((name) => posix.dirname(name)));
+  return others.length === 0 && root !== '..' ? root : '.';
+}
+
+function follow(table: Table, start: string): Member | undefined {
+  let name = start;
+  for (let links = 0; links <= MAX_LINKS; links += 1) {
+    if (name.startsWith('../')) throw leadsOutside(start);
+    const member = table.get(name);
+    if (!member || isFile(member)) return member;
+    if (member.type === 'Link') name = memberName(member.linkPath);
+    else if (member.type !== 'SymbolicLink') throw new ArchiveFault(`${quote(start)} is not a regular file`);
+    else if (posix.isAbsolute(member.linkPath)) throw leadsOutside(start);
+    else name = posix.join(posix.dirname(name), member.linkPath);
+  }
+  throw new ArchiveFault(`${quote(start)} is a loop of links`);
+}
+
+function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
+  let start = 0;
+  let held = Buffer.alloc(0);
+  return {
+    async read(position, length) {
+      if (position + length > start + held.length) {
+        const buffer = Buffer.allocUnsafe(Math.max(length, readAhead));
+        let filled = 0;
+        for (let more = true; more && filled < length;) {
+          const { bytesRead } = await file.read(buffer, filled, buffer.length - filled, position + filled);
+          filled += bytesRead;
+          more = bytesRead > 0;
+        }
+        start = position;
+        held = buffer.subarray(0, filled);
+      }
+      return held.subarray(position - start, position - start + length);
+    },
+  };
+}
+
+/** Gzip cannot seek, and the listing often comes last, so whatever might be a manifest or a config is kept. */
+async function scanGzipped(file: FileHandle, signal: AbortSignal): Promise<Table> {
+  const { createGunzip } = await import('node:zlib');
+  const input = file.createReadStream({ start: 0, autoClose: false, highWaterMark: GZIP_CHUNK_BYTES });
+  const output = createGunzip({ chunkSize: GZIP_CHUNK_BYTES });
+  input.on('error', (error) => output.destroy(error)).pipe(output);
+  try {
+    const bytes = streamBytes(output[Symbol.asyncIterator]() as AsyncIterator<Buffer>, signal);
+    const table = await scan(bytes, signal, (entry) => readIfJson(bytes, entry));
+    // The checksum comes last, and nothing else protects the listing.
+    await bytes.read(Infinity, 1);
+    return table;
+  } finally {
+    input.destroy();
+    output.destroy();
+  }
+}
+
+async function readIfJson(bytes: ByteSource, { path, position, size }: TarEntry): Promise<Buffer | undefined> {
+  if (size > (LISTINGS.includes(posix.basename(path)) ? MAX_LISTING_BYTES : MAX_CONTENT_BYTES)) return undefined;
+  const start = (await bytes.read(position, Math.min(size, SNIFF_BYTES))).toString('latin1');
+  const isJson = /^[\s\0\xef\xbb\xbf\xfe\xff]*[{[]/.test(start);
+  // Attestations are JSON too, and a bill of materials runs to megabytes.
+  if (!isJson || /"_type":\s*"https:\/\/in-toto\.io\//.test(start)) return undefined;
+  // A copy, since a slice would keep its whole chunk alive.
+  return Buffer.from(await readExactly(bytes, position, size));
+}
+
+function streamBytes(chunks: AsyncIterator<Buffer>, signal: AbortSignal): ByteSource {
+  let end = 0;
+  let held: Buffer = Buffer.alloc(0);
+  return {
+    async read(position, length) {
+      const from = (chunk: Buffer): Buffer => chunk.subarray(Math.max(chunk.length - (end - position), 0));
+      held = from(held);
+      const parts = [held];
+      while (end < position + length) {
+        signal.throwIfAborted();
+        const next = await chunks.next();
+        if (next.done) break;
+        end += next.value.length;
+        if (end > position) parts.push(from(next.value));
+      }
+      if (parts.length > 1) held = Buffer.concat(parts);
+      return held.subarray(0, length);
+    },
+  };
+}

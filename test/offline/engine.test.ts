@@ -1,0 +1,126 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener } from 'node:http';
+import { basename, join } from 'node:path';
+import { engineSource } from 'image-placement';
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { jsonReply, startServer } from '../support/server.js';
+import { certificates, createAuthority } from '../support/tls.js';
+import { failure, platforms, scratch, sha256, writeFolder } from './archives.js';
+
+const ARM = { Id: sha256('config'), Os: 'linux', Architecture: 'arm', Variant: 'v6', RepoDigests: null };
+const [ONE, TWO] = [sha256('1'), sha256('2')];
+
+afterEach(() => void vi.unstubAllEnvs());
+
+async function startEngine(listener: RequestListener) {
+  const isWindows = process.platform === 'win32';
+  const socket = isWindows ? `//./pipe/${basename(scratch())}` : join(scratch(), 'engine.sock');
+  const server = createServer(listener).listen(socket);
+  await once(server, 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return `${isWindows ? 'npipe' : 'unix'}://${socket}`;
+}
+
+async function answering(body: unknown, status = 200) {
+  const paths: unknown[] = [];
+  const host = await startEngine((request, response) => {
+    paths.push(request.url);
+    response.writeHead(status).end(typeof body === 'string' ? body : JSON.stringify(body));
+  });
+  return { host, paths, source: engineSource({ host }) };
+}
+
+test('gives the one platform that the engine at DOCKER_HOST holds, with a warning', async () => {
+  const { host } = await answering(ARM);
+  vi.stubEnv('DOCKER_HOST', host);
+  const platform = { os: 'linux', architecture: 'arm', variant: 'v6' };
+  const image = 'docker.io/library/app:latest';
+  expect(await engineSource().resolve('app')).toStrictEqual({
+    reference: image,
+    kind: 'manifest',
+    platforms: [platform],
+    manifests: [{ platform }],
+    freshness: 'recorded',
+    source: 'Docker Engine',
+    warnings: [{ code: 'LOCAL_IMAGE', image, message: expect.stringMatching(/only the platform.*nodes may lack/) }],
+  });
+});
+
+test('asks by full name, by digest and by id', async () => {
+  const { source, paths } = await answering({ Os: 'windows', Architecture: 'amd64', OsVersion: '10.0.20348.1' });
+  expect(platforms(await source.resolve('cafe'))).toEqual(['windows(10.0.20348.1)/amd64']);
+  expect((await source.resolve(`example.test:5000/app:1@${ONE}`)).digest).toBe(ONE);
+  expect((await source.resolve(ONE.slice(7))).reference).toBe(ONE);
+  expect(paths).toEqual([
+    '/images/docker.io/library/cafe:latest/json',
+    `/images/example.test:5000/app@${ONE}/json`,
+    `/images/${ONE}/json`,
+  ]);
+});
+
+test.each([
+  [[`other@${TWO}`, `app@${ONE}`, 7], ONE],
+  [[`example.test/app@${ONE}`], undefined],
+  [[`app@${ONE}`, `app@${TWO}`], undefined],
+])('takes a digest only from the one entry of its repository: %j', async (RepoDigests, digest) => {
+  const { source } = await answering({ ...ARM, RepoDigests });
+  expect((await source.resolve('app:1')).digest).toBe(digest);
+});
+
+test.each([
+  ['a missing image', 404, { message: 'No such image' }, 'NOT_FOUND', 'does not hold'],
+  ['a refusal', 403, { message: 'denied by plugin' }, 'DENIED', 'denied by plugin'],
+  ['a fault', 500, 'disk\nfull', 'UNREACHABLE', 'disk full'],
+  ['a web page', 200, '<html>', 'INVALID_MANIFEST', 'names no platform'],
+  ['an empty platform', 200, { Os: '', Architecture: '' }, 'INVALID_MANIFEST', 'names no platform'],
+  ['a flood', 200, ' '.repeat(5 << 20), 'TOO_LARGE', '4 MiB'],
+])('reports %s', async (_what, status, body, code, cause) => {
+  const error = await failure((await answering(body, status)).source.resolve('app'));
+  expect([error.code, error.message]).toEqual([code, expect.stringContaining(cause)]);
+});
+
+test('a stopped engine and a broken answer are outages', async () => {
+  const stopped = engineSource({ host: `unix://${join(scratch(), 'none.sock')}` });
+  expect((await failure(stopped.resolve('app'))).code).toBe('UNREACHABLE');
+  const host = await startEngine((_request, response) => response.write('{', () => response.destroy()));
+  expect((await failure(engineSource({ host }).resolve('app'))).code).toBe('UNREACHABLE');
+});
+
+test('an answer that never ends meets the deadline, or the abort', async () => {
+  const host = await startEngine((_request, response) => response.write('{'));
+  const source = engineSource({ host, timeoutMs: 100 });
+  const errors = await Promise.all(Array.from({ length: 40 }, () => failure(source.resolve('app'))));
+  expect(new Set(errors.map(({ code }) => code))).toEqual(new Set(['TIMEOUT']));
+  const signal = AbortSignal.timeout(20);
+  expect(
+    await engineSource({ host })
+      .resolve('app', { signal })
+      .catch((error) => error),
+  ).toBe(signal.reason);
+});
+
+test('speaks plain TCP', async () => {
+  const { host } = await startServer(() => jsonReply(200, ARM));
+  expect(platforms(await engineSource({ host: `tcp://${host}` }).resolve('app'))).toEqual(['linux/arm/v6']);
+});
+
+test('with DOCKER_TLS_VERIFY it shows its certificate and checks that of the engine', async () => {
+  const { ca, client } = await certificates();
+  const { host } = await startServer(() => jsonReply(200, ARM), { tls: { ca, requestCert: true } });
+  const resolveTrusting = (authority: string) => {
+    const files = Object.entries({ 'ca.pem': authority, 'cert.pem': client.cert, 'key.pem': client.key });
+    vi.stubEnv('DOCKER_CERT_PATH', writeFolder(new Map(files.map(([name, pem]) => [name, Buffer.from(pem)]))));
+    vi.stubEnv('DOCKER_TLS_VERIFY', '1');
+    return engineSource({ host: `tcp://${host}` }).resolve('app');
+  };
+  expect(platforms(await resolveTrusting(ca))).toEqual(['linux/arm/v6']);
+  expect((await failure(resolveTrusting((await createAuthority('Other')).ca))).code).toBe('TLS');
+});
+
+test('refuses an address that it cannot use, without repeating it', async () => {
+  for (const host of ['ssh://user:hunter2@example.test', 'unix://', 'tcp://']) {
+    const { code, message } = await failure(engineSource({ host }).resolve('app'));
+    expect([code, message]).toEqual(['INVALID_OPTION', expect.not.stringContaining('hunter2')]);
+  }
+  expect(() => engineSource({ timeoutMs: 0 })).toThrow(/`timeoutMs`/);
+});
