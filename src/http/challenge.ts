@@ -1,0 +1,22 @@
+/** One challenge of a WWW-Authenticate header. The scheme and the parameter names are in lower case. */
+export interface Challenge {
+  scheme: string;
+  params: Map<string, string>;
+}
+
+/**
+ * Parses RFC 9110 challenges, and what registries really send: any case, values with or without quotes, and several
+ * challenges in one header. It never throws, and takes time linear in the header's length.
+ */
+export function parseChallenges(header: string): Challenge[] {
+  const item = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\[^])*)"?|([^\s,]*)))?/g;
+  const challenges: Challenge[] = [];
+  for (const [, name = '', quoted, bare] of header.matchAll(item)) {
+    const value = quoted?.replace(/\\([^])/g, '$1') ?? bare;
+    const key = name.toLowerCase();
+    const params = challenges.at(-1)?.params;
+    if (value === undefined) challenges.push({ scheme: key, params: new Map() });
+    else if (params && !params.has(key)) params.set(key, value);
+  }
+  return challenges;
+}

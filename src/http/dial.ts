@@ -1,0 +1,114 @@
+import { request } from 'node:http';
+import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import { connect as connectTls, type ConnectionOptions, type SecureContext } from 'node:tls';
+import { onAbort } from '../abort.js';
+import { PlacementError, systemCode } from '../errors.js';
+import { bareHost, type LocalKind, portOf } from './address.js';
+import { guardedLookup } from './guard.js';
+import type { Proxy } from './proxy.js';
+
+export interface Tls {
+  secureContext: SecureContext;
+  rejectUnauthorized: boolean;
+  /** From an earlier connection, to shorten the handshake. */
+  session?: Buffer;
+}
+
+/** Everything needed to open connections to one origin. */
+export interface Route {
+  url: URL;
+  tls: Tls | undefined;
+  proxy: (Proxy & { tls: Tls | undefined }) | undefined;
+  forbidden: readonly LocalKind[];
+}
+
+const TCP_KEEP_ALIVE_MS = 30_000;
+
+/** Opens one connection. Unlike undici's own connector, it can be aborted at any stage. */
+export async function dial(route: Route, protocols: string[], signal: AbortSignal): Promise<Socket> {
+  const { url, tls, proxy, forbidden } = route;
+  const socket = proxy ? await dialProxy(proxy, signal) : await openTcp(url, forbidden, signal);
+  if (!tls) return socket;
+  if (proxy) await openTunnel(socket, url, proxy, signal);
+  return startTls(socket, url, tls, protocols, signal);
+}
+
+async function dialProxy({ url, tls }: NonNullable<Route['proxy']>, signal: AbortSignal): Promise<Socket> {
+  try {
+    const socket = await openTcp(url, [], signal);
+    return tls ? await startTls(socket, url, tls, ['http/1.1'], signal) : socket;
+  } catch (error) {
+    throw new PlacementError(
+      'UNREACHABLE',
+      `the proxy ${url.host} cannot be reached (${systemCode(error) ?? 'closed'}). Check the proxy variables and NO_PROXY.`,
+    );
+  }
+}
+
+function openTcp(url: URL, forbidden: readonly LocalKind[], signal: AbortSignal): Promise<Socket> {
+  const socket = connectTcp({
+    host: bareHost(url.hostname),
+    port: portOf(url),
+    noDelay: true,
+    keepAlive: true,
+    keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
+    ...(forbidden.length > 0 && { lookup: guardedLookup(forbidden) }),
+  });
+  return established(socket, signal, (done) => socket.once('connect', done));
+}
+
+function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: AbortSignal): Promise<Socket> {
+  const target = `${url.hostname}:${portOf(url)}`;
+  const headers = { host: target, ...proxy.headers };
+  return established(socket, signal, (done, fail) => {
+    request({ method: 'CONNECT', path: target, headers, createConnection: () => socket })
+      .on('error', fail)
+      .once('connect', ({ statusCode = 0 }) => {
+        if (statusCode >= 200 && statusCode < 300) done();
+        else fail(proxyRefusal(proxy.url.host, target, statusCode));
+      })
+      .end();
+  });
+}
+
+function proxyRefusal(proxy: string, target: string, status: number): PlacementError {
+  const advice =
+    status === 407 ? 'Check the login in HTTPS_PROXY' : "Check the proxy's rules, or add the host to NO_PROXY";
+  return new PlacementError(
+    'UNREACHABLE',
+    `the proxy ${proxy} did not connect to ${target} (HTTP ${status}). ${advice}.`,
+  );
+}
+
+function startTls(socket: Socket, url: URL, tls: Tls, protocols: string[], signal: AbortSignal): Promise<Socket> {
+  const host = bareHost(url.hostname);
+  const options: ConnectionOptions = { ...tls, socket, host, ALPNProtocols: protocols };
+  const secure = connectTls(isIP(host) ? options : { ...options, servername: host });
+  // Node.js skips the host name check on a resumed session, so only a connection that passed it may leave one.
+  secure.once('secureConnect', () => secure.on('session', (session: Buffer) => (tls.session = session)));
+  return established(secure, signal, (done) => secure.once('secureConnect', done));
+}
+
+function established(
+  socket: Socket,
+  signal: AbortSignal,
+  start: (done: () => void, fail: (error: Error) => void) => void,
+): Promise<Socket> {
+  // The timer of whoever waits keeps the process alive; a socket never does.
+  socket.unref();
+  return new Promise((resolve, reject) => {
+    const fail = (error: Error): void => {
+      socket.destroy();
+      reject(error);
+    };
+    const stop = onAbort(signal, () => fail(new Error('the connection is no longer needed')));
+    socket.on('error', reject).once('close', () => {
+      stop();
+      reject(new Error('the connection was closed'));
+    });
+    start(() => {
+      stop();
+      resolve(socket);
+    }, fail);
+  });
+}

@@ -1,0 +1,70 @@
+import { PlacementError, systemCode } from '../errors.js';
+import { printable } from '../text.js';
+
+const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG|wrong version number|packet length too long/;
+const TLS_CODE = /^ERR_(?:SSL|TLS|OSSL)_|CERT|CRL|^UNABLE_TO_|^INVALID_(?:CA|PURPOSE)$|^PATH_LENGTH_|^EPROTO$/;
+
+/** The host answered a TLS handshake with something else. */
+export class NotTls extends PlacementError {
+  readonly origin: string;
+
+  constructor({ host, origin }: URL, cause: Error) {
+    super('TLS', `${host} does not speak TLS. If plain HTTP is intended, set \`plainHttp\` for it in \`hosts\`.`, {
+      cause,
+    });
+    this.origin = origin;
+  }
+}
+
+export function isTlsFailure(error: unknown): boolean {
+  return TLS_CODE.test(systemCode(error) ?? '');
+}
+
+/** Makes text from outside fit for a message. A server may echo a secret, or a signed URL. */
+export function redact(text: string, secrets: Iterable<string>): string {
+  let clean = text;
+  for (const secret of [...secrets].filter(Boolean).sort((a, b) => b.length - a.length)) {
+    for (const form of [
+      secret,
+      JSON.stringify(secret).slice(1, -1),
+      new URLSearchParams({ s: secret }).toString().slice(2),
+    ]) {
+      clean = clean.replaceAll(form, '***');
+    }
+  }
+  return printable(
+    clean
+      .slice(0, 2000)
+      .replace(/\?[^\s"'=]*=[^\s"']*/g, '?***')
+      .replace(/\/\/[^\s/@]+@/g, '//***@')
+      .replace(/\b(Bearer|Basic) [\w.~+/=-]{16,}/gi, '$1 ***'),
+  );
+}
+
+/** Explains a failed connection. The cause is a copy, since undici's errors hold sockets and received bytes. */
+export function networkFailure(error: unknown, url: URL, secrets: Iterable<string>): PlacementError {
+  if (error instanceof PlacementError) return error;
+  const original: unknown = error instanceof AggregateError ? error.errors[0] : error;
+  const code = systemCode(original);
+  const text = redact(original instanceof Error ? original.message : 'unknown error', secrets);
+  const cause = Object.assign(new Error(text), code && { code });
+  const { host } = url;
+  if (url.protocol === 'https:' && NOT_TLS.test(`${code ?? ''} ${text}`)) return new NotTls(url, cause);
+  if (isTlsFailure(original)) {
+    const reason = code?.startsWith('ERR_SSL_') ? code : text;
+    return new PlacementError('TLS', `TLS with ${host} failed (${reason}). ${tlsAdvice(code ?? '', host)}.`, { cause });
+  }
+  const advice =
+    code === 'UND_ERR_SOCKET' && url.protocol === 'https:'
+      ? 'Check that it is running, and whether it needs a client certificate'
+      : 'Check the name, the network and any proxy';
+  return new PlacementError('UNREACHABLE', `the connection to ${host} failed (${text}). ${advice}.`, { cause });
+}
+
+function tlsAdvice(code: string, host: string): string {
+  if (code.includes('ALERT'))
+    return 'It may need a client certificate: give `cert` and `key` in `hosts`, or use certs.d';
+  if (/ALTNAME|EXPIRED|NOT_YET/.test(code))
+    return "Check the host name, this machine's clock and the server's certificate";
+  return `If it has a private CA, give that as \`ca\` in \`hosts\`, or put it in certs.d/${host}/ca.crt`;
+}

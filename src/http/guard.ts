@@ -1,0 +1,48 @@
+import { lookup } from 'node:dns';
+import type { LookupFunction } from 'node:net';
+import { PlacementError } from '../errors.js';
+import { isLoopback, type LocalKind, localKind } from './address.js';
+
+/** Refuses a host that a server sent us to, if its name or the address that it resolves to is of a forbidden kind. */
+export function checkAddress(hostname: string, forbidden: readonly LocalKind[], address = hostname): void {
+  const kind = forbidden.length > 0 ? localKind(address) : undefined;
+  if (!kind || !forbidden.includes(kind)) return;
+  throw new PlacementError(
+    'DENIED',
+    `the registry pointed to ${hostname}, a ${kind} address, which was not contacted. ` +
+      "Check the registry's token realm and storage redirects.",
+  );
+}
+
+/** Checks the very addresses that the socket will use, so that a name cannot change its answer in between. */
+export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFunction = lookup): LookupFunction {
+  return (hostname, options, callback) => {
+    resolve(hostname, options, (error, found, family) => {
+      try {
+        if (error) throw error;
+        const addresses = typeof found === 'string' ? [found] : found.map(({ address }) => address);
+        for (const address of addresses) checkAddress(hostname, forbidden, address);
+      } catch (refusal) {
+        callback(refusal as Error, []);
+        return;
+      }
+      callback(null, found, family);
+    });
+  };
+}
+
+/** Refuses a step to plain HTTP that the caller has not allowed, or that would expose a secret. */
+export function checkScheme(from: URL, to: URL, { plainHttp, secret }: { plainHttp: boolean; secret: boolean }): void {
+  if (to.protocol === 'https:') return;
+  const downgrade = from.protocol === 'https:';
+  if (downgrade ? plainHttp && !secret : plainHttp || !secret || isNear(from, to)) return;
+  const advice =
+    downgrade && secret
+      ? 'A login never goes from HTTPS to HTTP; have the registry name an HTTPS address.'
+      : `If that is intended, set \`plainHttp\` for it in \`hosts\`.`;
+  throw new PlacementError('TLS', `${from.host} pointed to ${to.host} over plain HTTP. ${advice}`);
+}
+
+function isNear(from: URL, to: URL): boolean {
+  return to.hostname === from.hostname || isLoopback(to.hostname);
+}

@@ -1,0 +1,110 @@
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import { raceAbort } from '../abort.js';
+import { isLoopback } from './address.js';
+import { dial, type Route } from './dial.js';
+import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
+import { isTlsFailure } from './failure.js';
+import { multiplex, type OwnDispatcher, pool } from './undici.js';
+
+/** The server turned a request away unread, as HTTP/2 servers do when they recycle a connection. */
+export class TurnedAway extends Error {}
+
+interface Open {
+  route: Route;
+  dispatcher: OwnDispatcher;
+  multiplexed: boolean;
+  first: Socket;
+}
+
+/** The connections to one origin: one for HTTP/2 or a pool for HTTP/1.1, as the first handshake decides. */
+export class Link {
+  /** Takes no more requests, and closes once those in flight have ended. */
+  retired = false;
+  /** Whether the origin turned out to be this machine, whatever its name. */
+  onLoopback = false;
+  readonly #open: Promise<Open>;
+  #dials = new AbortController();
+  #inFlight = 0;
+  #responses = 0;
+  #tlsAlert: Error | undefined;
+
+  constructor(route: Promise<Route>) {
+    this.#open = this.#connect(route, this.#dials.signal);
+    this.#open.catch(() => (this.retired = true));
+  }
+
+  async exchange<T>(request: DispatchRequest, read: (response: DispatchResponse) => Promise<T>): Promise<T> {
+    const responsesBefore = this.#responses;
+    let open: Open | undefined;
+    this.#inFlight += 1;
+    try {
+      open = await raceAbort(this.#open, request.signal);
+      const response = await raceAbort(open.dispatcher.request(addressed(request, open.route)), request.signal);
+      this.#responses += 1;
+      return await read(response);
+    } catch (error) {
+      // Silence may mean a connection that a firewall has dropped, which must not serve the next request too.
+      if (this.#responses === responsesBefore && (request.signal.aborted || this.#responses === 0)) this.retired = true;
+      if (open?.multiplexed && this.#isTurnedAway(error)) throw new TurnedAway('the server closed the connection');
+      throw this.#tlsAlert ?? error;
+    } finally {
+      this.#inFlight -= 1;
+      if (this.#inFlight === 0) void this.#settle();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.retired = true;
+    if (this.#inFlight === 0) await this.#settle();
+  }
+
+  #isTurnedAway(error: unknown): boolean {
+    return (
+      error instanceof TurnedAway || (error instanceof Error && /GOAWAY.* code 0|REFUSED_STREAM/.test(error.message))
+    );
+  }
+
+  async #connect(pending: Promise<Route>, signal: AbortSignal): Promise<Open> {
+    const route = await pending;
+    const first = await this.#dial(route, ['h2', 'http/1.1'], signal);
+    this.onLoopback = !route.proxy && isLoopback(first.remoteAddress ?? '');
+    const multiplexed = route.tls !== undefined && first instanceof TLSSocket && first.alpnProtocol === 'h2';
+    const unused = [first];
+    const next = async (): Promise<Socket> => {
+      const socket = unused.pop();
+      if (socket && !socket.destroyed) return socket;
+      if (!multiplexed) return this.#dial(route, ['http/1.1'], this.#dials.signal);
+      // The next connection may not be HTTP/2, so it gets a link of its own.
+      this.retired = true;
+      throw new TurnedAway();
+    };
+    if (multiplexed) first.once('close', () => void this.close());
+    return { route, multiplexed, first, dispatcher: (multiplexed ? multiplex : pool)(route.url.origin, next) };
+  }
+
+  async #dial(route: Route, protocols: string[], signal: AbortSignal): Promise<Socket> {
+    const socket = await dial(route, protocols, signal);
+    // TLS 1.3 refuses a client certificate after the handshake, and undici reports only that the socket closed.
+    return socket.on('error', (error) => {
+      if (this.#responses === 0 && isTlsFailure(error)) this.#tlsAlert = error;
+    });
+  }
+
+  /** With nothing in flight, no dial is needed any more. */
+  async #settle(): Promise<void> {
+    this.#dials.abort(null);
+    this.#dials = new AbortController();
+    if (!this.retired) return;
+    const open = await this.#open.catch(() => undefined);
+    const destroyed = open?.dispatcher.destroy();
+    open?.first.destroy();
+    await destroyed;
+  }
+}
+
+/** Plain HTTP goes through a proxy as a request for the whole URL. */
+function addressed(request: DispatchRequest, { proxy, tls }: Route): DispatchRequest {
+  if (!proxy || tls) return request;
+  return { ...request, path: request.origin + request.path, headers: { ...request.headers, ...proxy.headers } };
+}

@@ -1,0 +1,48 @@
+import { isIP } from 'node:net';
+import { unescape } from 'node:querystring';
+import { PlacementError } from '../errors.js';
+import { bareHost, inRange, isLoopback, portOf } from './address.js';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+export interface Proxy {
+  /** Without the login. */
+  url: URL;
+  headers: Record<string, string>;
+}
+
+/** The proxy for a URL, by the rules of Go's net/http, which Docker follows. */
+export function proxyFor(target: URL, env: Environment): Proxy | undefined {
+  const name = target.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const value = variable(env, name);
+  if (!value || isLoopback(target.hostname)) return undefined;
+  const exceptions = variable(env, 'NO_PROXY').toLowerCase();
+  if (exceptions.split(/[\s,]+/).some((entry) => matches(entry, target))) return undefined;
+
+  const text = value.includes('://') ? value : `http://${value}`;
+  if (!/^https?:/i.test(text) || !URL.canParse(text)) {
+    // The value is not shown: it may hold a password.
+    throw new PlacementError(
+      'UNREACHABLE',
+      `${name} is not an http:// or https:// URL. Correct it, or pass a \`dispatcher\`.`,
+    );
+  }
+  const { origin, username, password } = new URL(text);
+  const login = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64');
+  return { url: new URL(origin), headers: username || password ? { 'proxy-authorization': `Basic ${login}` } : {} };
+}
+
+function variable(env: Environment, name: string): string {
+  return [env[name], env[name.toLowerCase()]].map((value) => value?.trim()).find(Boolean) ?? '';
+}
+
+function matches(entry: string, target: URL): boolean {
+  if (entry === '*') return true;
+  const host = bareHost(target.hostname).replace(/\.$/, '');
+  if (entry.includes('/') || isIP(entry)) return inRange(host, entry);
+  const [, pattern = '', port] = /^(.+?)(?::(\d+))?$/.exec(entry) ?? [];
+  if (!pattern || (port && Number(port) !== portOf(target))) return false;
+  if (isIP(host)) return inRange(host, bareHost(pattern));
+  const domain = pattern.replace(/^\*(?=\.)/, '');
+  return domain.startsWith('.') ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
+}

@@ -1,0 +1,162 @@
+import { SharedWork } from '../abort.js';
+import type { CredentialProvider } from '../credentials/provider.js';
+import { isFields } from '../data.js';
+import { invalidOption, PlacementError } from '../errors.js';
+import type { Content, ContentSource, Descriptor } from '../image/content.js';
+import { parseManifest } from '../image/manifest.js';
+import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
+import { isDigest } from '../reference/digest.js';
+import { formatReference, isImageId, parseReference } from '../reference/reference.js';
+import { encodeRegistryAuth, type Login } from './logins.js';
+import { type Caller, Lookup } from './lookup.js';
+import type { RegistryClientOptions } from './options.js';
+import { Registries } from './registries.js';
+import { nameOf, resolveImage, topManifest } from './resolve.js';
+import { readProviders, readSettings } from './settings.js';
+
+/**
+ * A login in the form that the Docker Engine takes.
+ * @group Registries and logins
+ */
+export interface RegistryAuth {
+  /** The value of the X-Registry-Auth header. It is encoded, not encrypted. */
+  base64: string;
+}
+
+/**
+ * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
+ * variables work without options. It reads manifests and configs, never layers, and checks every digest.
+ *
+ * Keep one for as long as you can: it holds the connections, the tokens and the cache.
+ * @group Registries and logins
+ */
+export class RegistryClient implements ImageSource, ContentSource {
+  /** `'registry'`, as it appears in results and messages. */
+  readonly name: string = 'registry';
+  #caller: Caller;
+  readonly #running = new SharedWork<unknown>();
+
+  /** @throws {@link PlacementError} `INVALID_OPTION`, naming the option at fault. */
+  constructor(options: RegistryClientOptions = {}) {
+    const registries = new Registries(readSettings(options));
+    this.#caller = { registries, providers: readProviders(options.credentials), id: registries.newClient() };
+  }
+
+  /** Finds an image's digest and platforms. A known tag costs one HEAD request, and a known digest none. */
+  async resolve(image: string, options?: AbortOptions): Promise<ResolvedImage> {
+    // The look-up is shared as text, so that each caller gets a copy of its own.
+    const text = await this.#share('resolve', image, options, async (lookup) => {
+      const { answer, stale, warnings } = await resolveImage(lookup, this.#caller.registries.settings);
+      const { digest, kind, manifests } = answer;
+      const found = { reference: lookup.image, digest, kind, platforms: platformsOf(manifests), manifests };
+      return JSON.stringify({
+        ...found,
+        freshness: stale ? 'stale' : 'live',
+        source: this.name,
+        warnings,
+      } satisfies ResolvedImage);
+    });
+    return JSON.parse(text) as ResolvedImage;
+  }
+
+  /** Gets the manifest or index that a name points to now. A tag is never answered from the cache. */
+  async getManifest(image: string, options?: AbortOptions): Promise<Content> {
+    const content = await this.#share('manifest', image, options, async (lookup) => {
+      const { digest } = lookup.reference;
+      const known = digest ? lookup.cache.content('manifest', digest) : undefined;
+      const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
+      return { ...found, mediaType: parseManifest(found, lookup.image).mediaType };
+    });
+    return copyOf(content);
+  }
+
+  /** Gets a config from the image's repository, by the descriptor in the image's manifest. */
+  async getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content> {
+    if (!isFields(descriptor) || !isDigest(descriptor.digest)) {
+      throw invalidOption('`descriptor` must have a sha256 or sha512 `digest`. Pass the `config` of a manifest.');
+    }
+    const { digest, size, mediaType } = descriptor;
+    const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
+      const known = lookup.cache.content('config', digest);
+      return known ?? (await lookup.run(undefined, (repository) => repository.getConfig({ digest, size }))).value;
+    });
+    return copyOf({ ...content, mediaType: mediaType ?? content.mediaType });
+  }
+
+  /**
+   * The login that worked for an image, as X-Registry-Auth and as dockerode takes it; `undefined` if there is none, or
+   * if only anonymous access worked. If the image cannot be resolved, as in an outage, it is the first login on file.
+   */
+  async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
+    if (isImageId(image)) return undefined;
+    const base64 = await this.#share('login', image, options, async (lookup) => {
+      const login = await this.#workingLogin(lookup);
+      return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
+    });
+    return base64 === undefined ? undefined : { base64 };
+  }
+
+  /** A client with other logins, such as one tenant's. It shares connections and limits, but no answer in memory. */
+  withCredentials(credentials: CredentialProvider | readonly CredentialProvider[]): RegistryClient {
+    const { registries } = this.#caller;
+    // Without a default: a tenant whose logins are missing must not get this machine's.
+    const providers = readProviders([credentials].flat());
+    const client = new RegistryClient({ credentials: [], cache: { maxBytes: 0 } });
+    client.#caller = { registries, providers, id: registries.newClient() };
+    return client;
+  }
+
+  /**
+   * Closes the connections, each once its requests have ended. This is optional, since an idle client keeps no process
+   * alive. A later call opens new ones.
+   */
+  close(): Promise<void> {
+    return this.#caller.registries.http.close();
+  }
+
+  async #workingLogin(lookup: Lookup): Promise<Login | undefined> {
+    if (lookup.registry.logins.length === 0) return undefined;
+    let answer = await lookup.cache.answer(nameOf(lookup));
+    // After a look-up that has just timed out, the caller should not have to wait a second time.
+    if (!answer && !lookup.registry.host.queue.failing) {
+      answer = await resolveImage(lookup, this.#caller.registries.settings).then(
+        (resolution) => resolution.answer,
+        () => undefined,
+      );
+    }
+    const { registry } = lookup;
+    return registry.logins[answer && lookup.endpointOf(answer.access) === registry ? answer.access.login : 0];
+  }
+
+  /** Concurrent calls for the same thing share one look-up. Each gets an error of its own, under its own spelling. */
+  async #share<T>(
+    what: string,
+    image: string,
+    options: AbortOptions | undefined,
+    work: (lookup: Lookup) => Promise<T>,
+  ): Promise<T> {
+    const signal = options?.signal;
+    if (signal !== undefined && !(signal instanceof AbortSignal))
+      throw invalidOption('`signal` must be an AbortSignal.');
+    signal?.throwIfAborted();
+    if (isImageId(image)) {
+      const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
+      throw new PlacementError('NOT_FOUND', message, { image });
+    }
+    const reference = parseReference(image);
+    const name = formatReference(reference);
+    try {
+      return (await this.#running.run(`${what} ${name}`, signal, async (shared) =>
+        work(await Lookup.begin(this.#caller, reference, shared)),
+      )) as T;
+    } catch (error) {
+      if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
+      const message = error.image === undefined ? `Cannot resolve ${name}: ${error.message}` : error.message;
+      throw new PlacementError(error.code, message, { image, cause: error.cause });
+    }
+  }
+}
+
+function copyOf({ digest, mediaType, bytes }: Content): Content {
+  return { digest, mediaType, bytes: Buffer.from(bytes) };
+}

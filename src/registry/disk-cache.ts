@@ -1,0 +1,202 @@
+import { randomBytes, scrypt } from 'node:crypto';
+import { constants } from 'node:fs';
+import { link, mkdir, open, readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
+import * as v from 'valibot';
+import { TEMPORARY_PREFIX, writeAtomically } from '../atomic-write.js';
+import { systemCode } from '../errors.js';
+import { digestOf, isDigest } from '../reference/digest.js';
+import { parseJson } from '../text.js';
+import type { Answer } from './cache.js';
+
+export interface DiskKey {
+  identity: string;
+  repository: string;
+  name: string;
+}
+
+// A new format gets a new folder, so that old and new releases can share a directory.
+const FORMAT = 'v1';
+const ENTRY_NAME = /^[0-9a-f]{64}\.json$/;
+const SALT = /^[0-9a-f]{32}$/;
+const MAX_ENTRY_BYTES = 8 * 1024 * 1024;
+const BLOCK_BYTES = 4096;
+const FILES_AT_ONCE = 16;
+const ABANDONED_AFTER_MS = 60_000;
+// Pruning goes below the bound, so that it is seldom needed.
+const PRUNE_TO = 0.8;
+
+const digestSchema = v.custom<string>(isDigest);
+const answerSchema = v.object({
+  digest: digestSchema,
+  kind: v.picklist(['index', 'manifest']),
+  manifests: v.pipe(
+    v.array(
+      v.object({
+        platform: v.object({
+          os: v.string(),
+          architecture: v.string(),
+          variant: v.exactOptional(v.string()),
+          osVersion: v.exactOptional(v.string()),
+          osFeatures: v.exactOptional(v.array(v.string())),
+        }),
+        digest: v.exactOptional(digestSchema),
+      }),
+    ),
+    v.nonEmpty(),
+  ),
+  checkedAt: v.number(),
+  access: v.object({ endpoint: v.number(), login: v.number() }),
+});
+const entrySchema = v.object({ checksum: v.string(), answer: v.unknown() });
+
+/** Answers in a folder, one file each, replaced atomically. Whatever cannot be read is a miss. */
+export class DiskCache {
+  readonly #folder: string;
+  readonly #maxBytes: number;
+  readonly #files = pLimit(FILES_AT_ONCE);
+  readonly #fingerprints = new LRUCache<string, Promise<string>>({ max: 1000 });
+  #salt: Promise<string> | undefined;
+  /** As of the last count, plus what this client has written since. */
+  #usedBytes: number | undefined;
+  #pruning: Promise<void> | undefined;
+
+  constructor(directory: string, maxBytes: number) {
+    this.#folder = join(directory, FORMAT);
+    this.#maxBytes = maxBytes;
+  }
+
+  async read(key: DiskKey): Promise<Answer | undefined> {
+    try {
+      const id = await this.#id(key);
+      const { checksum, answer } = v.parse(entrySchema, parseJson(await this.#files(() => readSmall(this.#path(id)))));
+      return checksum === checksumOf(id, answer) ? v.parse(answerSchema, answer) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Resolves to the reason, if it fails. */
+  async write(key: DiskKey, answer: Answer): Promise<string | undefined> {
+    try {
+      const id = await this.#id(key);
+      const bytes = Buffer.from(`${JSON.stringify({ checksum: checksumOf(id, answer), answer })}\n`);
+      await this.#files(() => this.#writeFile(this.#path(id), bytes));
+      if (this.#usedBytes !== undefined) this.#usedBytes += onDisk(bytes.length);
+      while (this.#usedBytes === undefined || this.#usedBytes > this.#maxBytes) {
+        await (this.#pruning ??= this.#prune().finally(() => (this.#pruning = undefined)));
+      }
+      return undefined;
+    } catch (error) {
+      return `${this.#folder} cannot be written (${systemCode(error) ?? 'not a regular file'})`;
+    }
+  }
+
+  async remove(key: DiskKey): Promise<void> {
+    await this.#id(key)
+      .then((id) => rm(this.#path(id), { force: true }))
+      .catch(() => undefined);
+  }
+
+  #path(id: string): string {
+    return join(this.#folder, `${id}.json`);
+  }
+
+  async #id({ identity, repository, name }: DiskKey): Promise<string> {
+    const fingerprint = identity && (await this.#fingerprint(identity));
+    return digestOf(`${fingerprint} ${repository} ${name}`).slice('sha256:'.length);
+  }
+
+  /** Salted and slow, so that a file's name is of little use for guessing a password. */
+  async #fingerprint(identity: string): Promise<string> {
+    const salt = await (this.#salt ??= this.#loadSalt().catch((error: unknown) => {
+      this.#salt = undefined;
+      throw error;
+    }));
+    let fingerprint = this.#fingerprints.get(identity);
+    if (!fingerprint) {
+      fingerprint = new Promise((resolve, reject) => {
+        scrypt(identity, salt, 32, { N: 16384, r: 8, p: 1 }, (error, key) =>
+          error ? reject(error) : resolve(key.toString('hex')),
+        );
+      });
+      this.#fingerprints.set(identity, fingerprint);
+    }
+    return fingerprint;
+  }
+
+  async #loadSalt(): Promise<string> {
+    const path = join(this.#folder, 'salt');
+    const read = async (): Promise<string | undefined> =>
+      SALT.exec((await readSmall(path).catch(() => '')).toString())?.[0];
+    const existing = await read();
+    if (existing) return existing;
+    const salt = randomBytes(16).toString('hex');
+    const draft = join(this.#folder, `${TEMPORARY_PREFIX}${randomBytes(8).toString('hex')}.tmp`);
+    await this.#writeFile(draft, Buffer.from(salt));
+    // A link fails if the name is taken, so processes that start together agree on the first one's salt.
+    await link(draft, path).catch(() => undefined);
+    await rm(draft, { force: true });
+    const agreed = await read();
+    if (!agreed) await this.#writeFile(path, Buffer.from(salt));
+    return agreed ?? salt;
+  }
+
+  async #writeFile(path: string, bytes: Uint8Array): Promise<void> {
+    const write = (): Promise<void> => writeAtomically(path, bytes, { mode: 0o600, durable: false });
+    await write().catch(async () => {
+      await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+      await write();
+    });
+  }
+
+  /** Counts the entries and, if they are over the bound, removes the oldest. Touches only files of its own making. */
+  async #prune(): Promise<void> {
+    this.#usedBytes = 0;
+    const names = (await readdir(this.#folder)).filter(
+      (name) => ENTRY_NAME.test(name) || name.startsWith(TEMPORARY_PREFIX),
+    );
+    const entries: { path: string; bytes: number; writtenAt: number }[] = [];
+    await this.#files.map(names, async (name) => {
+      const path = join(this.#folder, name);
+      const file = await stat(path).catch(() => undefined);
+      if (!file?.isFile()) return;
+      if (ENTRY_NAME.test(name)) entries.push({ path, bytes: onDisk(file.size), writtenAt: file.mtimeMs });
+      else if (Date.now() - file.mtimeMs > ABANDONED_AFTER_MS) await rm(path, { force: true });
+    });
+    let total = entries.reduce((sum, { bytes }) => sum + bytes, 0);
+    const target = total > this.#maxBytes ? this.#maxBytes * PRUNE_TO : total;
+    const oldest: string[] = [];
+    for (const { path, bytes } of entries.sort((a, b) => a.writtenAt - b.writtenAt)) {
+      if (total <= target) break;
+      oldest.push(path);
+      total -= bytes;
+    }
+    await this.#files.map(oldest, (path) => rm(path, { force: true }));
+    this.#usedBytes += total;
+  }
+}
+
+/** Covers the file's name too, so that an entry is valid nowhere else. */
+function checksumOf(id: string, answer: unknown): string {
+  return digestOf(`${id} ${JSON.stringify(answer)}`);
+}
+
+function onDisk(bytes: number): number {
+  return Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
+}
+
+async function readSmall(path: string): Promise<Buffer> {
+  // Opening a named pipe would otherwise wait for a writer.
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const info = await file.stat();
+    if (!info.isFile() || info.size > MAX_ENTRY_BYTES) throw new Error('not a cache file');
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(info.size), 0, info.size, 0);
+    return buffer.subarray(0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}

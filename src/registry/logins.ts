@@ -1,0 +1,94 @@
+import { withDeadline } from '../abort.js';
+import type { Credential, CredentialProvider, CredentialRequest } from '../credentials/provider.js';
+import { isFields, isList, uniqueBy } from '../data.js';
+import { PlacementError, systemCode } from '../errors.js';
+import { digestOf } from '../reference/digest.js';
+import { DOCKER_HUB } from '../reference/reference.js';
+import { printable } from '../text.js';
+
+export interface Login {
+  credential: Credential;
+  /** A quick hash, for keys in memory only. */
+  id: string;
+}
+
+export interface Logins {
+  logins: Login[];
+  /** Why a provider gave nothing. */
+  problem: PlacementError | undefined;
+}
+
+/** Asks all providers at once. One that fails or is too slow does not cost the others' logins. */
+export async function findLogins(
+  providers: readonly CredentialProvider[],
+  request: CredentialRequest,
+  timeoutMs: number,
+): Promise<Logins> {
+  const tooSlow = (): Error => broken(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
+  const results = await Promise.allSettled(
+    providers.map((provider) =>
+      withDeadline(timeoutMs, tooSlow, request.signal, async (signal) => {
+        const found: unknown = await provider({ ...request, signal });
+        const credentials = isList(found) ? found.map(readCredential) : [undefined];
+        if (credentials.every((credential) => credential !== undefined)) return credentials;
+        throw broken(request, 'must return a list of { username, password }, { identityToken } or { registryToken }');
+      }),
+    ),
+  );
+  request.signal?.throwIfAborted();
+  const logins = results
+    .flatMap((result) => (result.status === 'fulfilled' ? result.value : []))
+    .map((credential) => ({ credential, id: digestOf(JSON.stringify(credential)) }));
+  const failed = results.find((result) => result.status === 'rejected');
+  return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
+}
+
+function readCredential(value: unknown): Credential | undefined {
+  const { username, password, identityToken, registryToken } = isFields(value) ? value : {};
+  if (typeof registryToken === 'string' && registryToken)
+    return isHeaderSafe(registryToken) ? { registryToken } : undefined;
+  if (typeof identityToken === 'string' && identityToken) return { identityToken };
+  return typeof username === 'string' && typeof password === 'string' ? { username, password } : undefined;
+}
+
+export function isHeaderSafe(token: string): boolean {
+  return /^[\x21-\x7e]+$/.test(token);
+}
+
+/** The message of someone else's exception may quote a secret, so only its kind is shown. */
+function describe(error: unknown, request: CredentialRequest): PlacementError {
+  if (error instanceof PlacementError) return error;
+  const kind = systemCode(error) ?? (error instanceof Error ? error.name : typeof error);
+  return broken(request, `failed (${printable(kind, 40)})`);
+}
+
+function broken({ registry }: CredentialRequest, problem: string): PlacementError {
+  return new PlacementError(
+    'CREDENTIALS',
+    `The credential provider for ${registry} ${problem}. Check \`credentials\`.`,
+  );
+}
+
+export function basicValue({ username, password }: { username: string; password: string }): string {
+  return Buffer.from(`${username}:${password}`).toString('base64');
+}
+
+export function secretsOf(credential: Credential): string[] {
+  if ('password' in credential) return [credential.password, basicValue(credential)];
+  return ['identityToken' in credential ? credential.identityToken : credential.registryToken];
+}
+
+/** The value of X-Registry-Auth: URL-safe base64 with padding, which neither of Node's encodings gives. */
+export function encodeRegistryAuth(credential: Credential, registry: string): string {
+  const login =
+    'password' in credential
+      ? credential
+      : 'identityToken' in credential
+        ? { identitytoken: credential.identityToken }
+        : { registrytoken: credential.registryToken };
+  const serveraddress = registry === DOCKER_HUB ? 'https://index.docker.io/v1/' : registry;
+  return Buffer.from(JSON.stringify({ ...login, serveraddress }))
+    .toString('base64')
+    .replaceAll('+', '-')
+    .replaceAll('/', '_');
+}

@@ -1,0 +1,128 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { onAbort, raceAbort, withDeadline } from '../abort.js';
+import { hasCode, isOutage, PlacementError } from '../errors.js';
+
+/** The time that is left for one image. It runs down only while work is being done. */
+export interface Budget {
+  remainingMs: number;
+}
+
+/** When work has to end. */
+export interface Limits {
+  signal: AbortSignal;
+  /** On the clock of `performance.now()`. */
+  deadline: number;
+}
+
+export interface JobOptions {
+  budget: Budget;
+  /** The part of the budget that this job may use. */
+  share: number;
+  /** Do not start if the host has failed while this job was queued. */
+  optional: boolean;
+  signal: AbortSignal;
+}
+
+const FAILURE_MEMORY_MS = 30_000;
+
+/** Runs one host's look-ups, a bounded number at once, and fails those that wait when the host gets nothing done. */
+export class HostQueue {
+  readonly #name: string;
+  readonly #timeoutMs: number;
+  readonly #concurrency: number;
+  readonly #limit: LimitFunction;
+  /** The jobs that had to wait. They stay here once started, lest a last batch add a timeout of its own. */
+  readonly #waited = new Set<AbortController>();
+  #jobs = 0;
+  #watchdog: NodeJS.Timeout | undefined;
+  #failure: { error: PlacementError; at: number } | undefined;
+
+  constructor(name: string, timeoutMs: number, concurrency: number) {
+    this.#name = name;
+    this.#timeoutMs = timeoutMs;
+    this.#concurrency = concurrency;
+    this.#limit = pLimit(concurrency);
+  }
+
+  /** Whether the host's latest look-up failed, and not long ago. */
+  get failing(): boolean {
+    return this.#failure !== undefined && performance.now() - this.#failure.at < FAILURE_MEMORY_MS;
+  }
+
+  /** Lets fewer jobs start, so that they do not use up their time waiting for a turn. Each success adds one back. */
+  slowDown(): void {
+    this.#limit.concurrency = Math.ceil(this.#limit.concurrency / 2);
+  }
+
+  async run<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
+    this.#watchdog ??= setInterval(() => this.#failWaiting(), this.#timeoutMs);
+    this.#jobs += 1;
+    try {
+      if (this.#jobs <= this.#limit.concurrency) return await this.#limit(() => this.#start(options, work));
+      return await this.#wait(options, work);
+    } finally {
+      this.#jobs -= 1;
+      if (this.#jobs === 0) {
+        clearInterval(this.#watchdog);
+        this.#watchdog = undefined;
+        this.#limit.concurrency = this.#concurrency;
+      }
+    }
+  }
+
+  async #wait<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
+    const queuedAt = performance.now();
+    const controller = new AbortController();
+    const { signal } = controller;
+    const stop = onAbort(options.signal, () => controller.abort(options.signal.reason));
+    this.#waited.add(controller);
+    try {
+      const result = this.#limit(() => {
+        if (options.optional && this.#failure && this.#failure.at > queuedAt) throw this.#failure.error;
+        return this.#start({ ...options, signal }, work);
+      });
+      return await raceAbort(result, signal);
+    } finally {
+      stop();
+      this.#waited.delete(controller);
+    }
+  }
+
+  async #start<T>({ budget, share, signal }: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
+    const started = performance.now();
+    const ms = Math.max(budget.remainingMs * share, 1);
+    try {
+      const timedOut = (): Error => this.#timedOut();
+      const result = await withDeadline(ms, timedOut, signal, (inner) =>
+        work({ signal: inner, deadline: started + ms }),
+      );
+      this.#answered();
+      return result;
+    } catch (error) {
+      if (signal.aborted || !(error instanceof PlacementError)) throw error;
+      if (isOutage(error) || hasCode(error, 'TLS')) this.#failure = { error, at: performance.now() };
+      else this.#answered();
+      throw error;
+    } finally {
+      budget.remainingMs -= performance.now() - started;
+    }
+  }
+
+  #answered(): void {
+    this.#failure = undefined;
+    this.#watchdog?.refresh();
+    if (this.#limit.concurrency < this.#concurrency) this.#limit.concurrency += 1;
+  }
+
+  #failWaiting(): void {
+    const error = (this.failing ? this.#failure?.error : undefined) ?? this.#timedOut();
+    for (const controller of this.#waited) controller.abort(error);
+  }
+
+  #timedOut(): PlacementError {
+    return new PlacementError(
+      'TIMEOUT',
+      `${this.#name} did not answer in time (\`timeoutMs\` is ${this.#timeoutMs}). Check the network and any proxy, or allow longer.`,
+    );
+  }
+}

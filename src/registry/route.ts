@@ -1,0 +1,104 @@
+import { hasCode, isRecoverable, PlacementError } from '../errors.js';
+import type { Host } from './host.js';
+import type { Logins } from './logins.js';
+import type { Budget, Limits } from './queue.js';
+import { type Grants, Session } from './session.js';
+
+/** A place to ask for a repository, with the logins for it. */
+export interface Endpoint extends Logins {
+  host: Host;
+  repository: string;
+  /** The registry that this host stands in for, if it is a mirror. */
+  mirrorOf: string | undefined;
+}
+
+/** Who answered, and to whom. Positions, not names, so that it can be stored. */
+export interface Access {
+  /** Among the endpoints. */
+  endpoint: number;
+  /** Among that endpoint's logins; -1 for none. */
+  login: number;
+}
+
+export interface Trip {
+  /** The mirrors in order, then the registry. */
+  endpoints: readonly Endpoint[];
+  grants: Grants;
+  budget: Budget;
+  signal: AbortSignal;
+  /** What worked last time. */
+  hint: Access | undefined;
+}
+
+export type Visit<T> = (endpoint: Endpoint, session: Session, limits: Limits) => Promise<T>;
+
+/** Tries each endpoint, and at each every login and then none, until one gives an answer. */
+export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T; access: Access }> {
+  const { endpoints, budget, signal, hint } = trip;
+  const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.queue.failing);
+  const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
+  const failures = new Map<Endpoint, PlacementError>();
+  for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
+    if (turn >= healthy.length && budget.remainingMs <= 0) break;
+    const position = endpoints.indexOf(endpoint);
+    const share = 1 / ((turn < healthy.length ? healthy.length : endpoints.length) - turn);
+    const job = { budget, share, signal, optional: endpoint.mirrorOf !== undefined };
+    const preferred = hint?.endpoint === position ? hint.login : -1;
+    try {
+      const { value, login } = await endpoint.host.queue.run(job, (limits) =>
+        tryLogins(endpoint, preferred, trip.grants, (session) => visit(endpoint, session, limits)),
+      );
+      return { value, access: { endpoint: position, login } };
+    } catch (error) {
+      if (signal.aborted || !(error instanceof PlacementError) || !isRecoverable(error)) throw error;
+      failures.set(endpoint, error);
+    }
+  }
+  throw summarize(failures);
+}
+
+async function tryLogins<T>(
+  { host, repository, logins, problem }: Endpoint,
+  preferred: number,
+  grants: Grants,
+  visit: (session: Session) => Promise<T>,
+): Promise<{ value: T; login: number }> {
+  const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
+  let failure: PlacementError | undefined;
+  for (const login of order) {
+    const session = new Session(host, repository, logins[login], grants);
+    try {
+      return { value: await visit(session), login };
+    } catch (error) {
+      // Some registries tell a login that may not read a repository that it does not exist.
+      if (hasCode(error, 'NOT_FOUND') && session.challenged) failure = error;
+      else if (hasCode(error, 'DENIED')) failure ??= error;
+      else throw error;
+    }
+  }
+  if (failure?.code === 'NOT_FOUND') throw failure;
+  try {
+    return { value: await visit(new Session(host, repository, undefined, grants)), login: -1 };
+  } catch (error) {
+    if (problem && hasCode(error, 'DENIED')) {
+      throw new PlacementError(
+        'CREDENTIALS',
+        `${host.name} needs a login, which could not be read. ${problem.message}`,
+        { cause: problem },
+      );
+    }
+    throw failure && (hasCode(error, 'DENIED') || hasCode(error, 'NOT_FOUND')) ? failure : error;
+  }
+}
+
+/** The registry has the last word on its own images; the mirrors get a mention. */
+function summarize(failures: ReadonlyMap<Endpoint, PlacementError>): PlacementError {
+  const all = [...failures];
+  const own = all.find(([{ mirrorOf }]) => !mirrorOf)?.[1] as PlacementError;
+  const mirrors = all.filter(([{ mirrorOf }]) => mirrorOf).map(([{ host }, { code }]) => `${host.name} (${code})`);
+  if (mirrors.length === 0) return own;
+  return new PlacementError(own.code, `${own.message} Mirrors tried: ${mirrors.join(', ')}.`, {
+    image: own.image,
+    cause: own.cause,
+  });
+}
