@@ -3,6 +3,8 @@ import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
 import { type ErrorCode, invalidOption, PlacementError, systemCode } from '../errors.js';
+import { readBody } from '../http/body.js';
+import { isTlsFailure } from '../http/failure.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
 import { decodeText, printable } from '../text.js';
 import { dockerFolder, environment } from './docker-folder.js';
@@ -43,7 +45,7 @@ export async function getFromEngine(
   path: string,
   image: string,
   signal: AbortSignal,
-): Promise<{ status: number | undefined; body: Buffer }> {
+): Promise<{ status: number; body: Buffer }> {
   signal.throwIfAborted();
   const { address, certificates } = engine;
   try {
@@ -53,19 +55,14 @@ export async function getFromEngine(
         .on('error', reject)
         .end();
     });
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of response as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > MAX_CONTENT_BYTES) {
-        const problem = `sent more than ${MAX_CONTENT_BYTES / 2 ** 20} MiB about ${image}. Check its address`;
-        throw engineError(engine, 'TOO_LARGE', problem, image);
-      }
-      chunks.push(chunk);
-    }
-    return { status: response.statusCode, body: Buffer.concat(chunks) };
+    const { statusCode = 0, headers } = response;
+    const body = await readBody({ statusCode, headers, body: response }, MAX_CONTENT_BYTES, engine.host).finally(() =>
+      response.destroy(),
+    );
+    return { status: statusCode, body };
   } catch (error) {
-    throw error instanceof PlacementError ? error : connectionError(engine, error, image);
+    if (error instanceof PlacementError) throw new PlacementError(error.code, error.message, { image });
+    throw connectionError(engine, error, image);
   }
 }
 
@@ -85,7 +82,7 @@ function connectionError(engine: Engine, cause: unknown, image: string): Placeme
   if (reason === 'EACCES' || reason === 'EPERM') {
     return fail('DENIED', `is closed to this user (${reason}). Check the permissions of its socket or certificates`);
   }
-  if (engine.certificates && /CERT|SSL|TLS|SIGNATURE|^EPROTO$/.test(reason)) {
+  if (engine.certificates && isTlsFailure(cause)) {
     return fail('TLS', `failed TLS (${reason}). Check ca.pem, cert.pem and key.pem in ${engine.certificates}`);
   }
   return fail('UNREACHABLE', `cannot be reached (${reason}). Start it, or set DOCKER_HOST`);

@@ -32,8 +32,8 @@ const memberSchema = v.union([
   ),
 ]);
 
-export function manifestStoreLookUp(configDirectory = dockerFolder()): LookUp {
-  const store = join(configDirectory, 'manifests');
+export function manifestStoreLookUp(directory = dockerFolder()): LookUp {
+  const store = join(directory, 'manifests');
   const limit = pLimit(LISTS_AT_ONCE);
 
   return async ({ image, reference }) => {

@@ -32,7 +32,7 @@ export interface ManifestStoreSourceOptions {
    * Docker's configuration folder, which holds `manifests/`.
    * @defaultValue `DOCKER_CONFIG`, else `~/.docker`
    */
-  configDirectory?: string | undefined;
+  directory?: string | undefined;
 }
 
 /**
@@ -88,10 +88,10 @@ export function archiveSource(path: string, options: ArchiveSourceOptions = {}):
  * Finds the lists that `docker manifest create` made on this machine. They have no digest until they are pushed.
  * @group Offline sources
  */
-export function manifestStoreSource({ configDirectory }: ManifestStoreSourceOptions = {}): ImageSource {
-  if (configDirectory !== undefined) checkPath(configDirectory, '`configDirectory`');
+export function manifestStoreSource({ directory }: ManifestStoreSourceOptions = {}): ImageSource {
+  if (directory !== undefined) checkPath(directory, '`directory`');
   return recordedSource('Docker manifest store', async () =>
-    (await import('./manifest-store.js')).manifestStoreLookUp(configDirectory),
+    (await import('./manifest-store.js')).manifestStoreLookUp(directory),
   );
 }
 

@@ -16,7 +16,7 @@ function store(members: Record<string, object>, list = 'example.test-5000_team_a
   return writeFolder(new Map(files));
 }
 
-const resolve = (configDirectory: string, image = LIST) => manifestStoreSource({ configDirectory }).resolve(image);
+const resolve = (directory: string, image = LIST) => manifestStoreSource({ directory }).resolve(image);
 const amd64 = member({ os: 'linux', architecture: 'amd64' });
 
 test('gives the platforms of the members, old and new, and no digest', async () => {

@@ -1,0 +1,59 @@
+import { unique } from './data.js';
+import { invalidOption } from './errors.js';
+import type { ContentSource } from './image/content.js';
+import type { ResolveProgress } from './image/resolve.js';
+import type { AbortOptions } from './image/source.js';
+import type { SavedImage } from './offline/bundle.js';
+import { checkPath } from './offline/sources.js';
+import { RegistryClient } from './registry/client.js';
+
+/**
+ * Options of {@link saveBundle}.
+ * @group Offline sources
+ */
+export interface SaveBundleOptions extends AbortOptions {
+  /**
+   * Where the manifests and configs come from.
+   * @defaultValue a {@link RegistryClient} for this call
+   */
+  registry?: ContentSource | undefined;
+  /**
+   * Called as each image is read or fails.
+   * @defaultValue none
+   */
+  onProgress?: ((progress: ResolveProgress) => void) | undefined;
+}
+
+/**
+ * Saves the indexes, manifests and configs of images, with no layers, as an OCI image layout in a tar, which
+ * {@link archiveSource} reads. The same images give the same bytes, in whatever order they are listed.
+ * @returns The images in the bundle, sorted by name.
+ * @throws {@link PlacementError} that names every image that failed. An existing file is then left as it was.
+ * @example
+ * {@includeCode ../examples/air-gap.ts}
+ * @group Offline sources
+ */
+export async function saveBundle(
+  images: Iterable<string>,
+  path: string,
+  { registry, signal, onProgress }: SaveBundleOptions = {},
+): Promise<SavedImage[]> {
+  const names = typeof images === 'object' && Symbol.iterator in Object(images) ? unique(images) : [];
+  if (names.length === 0) throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
+  checkPath(path, 'The path of a bundle');
+  if (registry !== undefined && typeof (registry as Partial<ContentSource> | null)?.getManifest !== 'function') {
+    throw invalidOption('`registry` must be a RegistryClient, or have its getManifest and getConfig.');
+  }
+  signal?.throwIfAborted();
+  const { writeBundle } = await import('./offline/bundle.js');
+
+  let done = 0;
+  const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
+  if (registry) return writeBundle(names, path, registry, signal, onDone);
+  const client = new RegistryClient();
+  try {
+    return await writeBundle(names, path, client, signal, onDone);
+  } finally {
+    await client.close();
+  }
+}
