@@ -30,7 +30,11 @@ function importRules(layer, allowed) {
     { regex: '^(\\.\\./)+(index|place[\\w-]*)\\.js$', message: 'Entry points import the layers, not the reverse.' },
   ];
   if (pureLayers.includes(layer)) {
-    patterns.push({ regex: '^(node:(?!crypto$|util$)|undici)|/atomic-write\\.js$', message: `${layer}/ does no I/O.` });
+    patterns.push({
+      regex: '^(node:(?!crypto$|util$|net$)|undici)|/atomic-write\\.js$',
+      message: `${layer}/ does no I/O.`,
+    });
+    patterns.push({ regex: '^node:net$', allowImportNames: ['BlockList', 'isIP'], message: `${layer}/ does no I/O.` });
   }
   return { files: [`src/${layer}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }

@@ -7,3 +7,71 @@ export type { Platform } from './platform/platform.js';
 export type { Isolation } from './platform/windows.js';
 export type { Content, ContentSource, Descriptor } from './image/content.js';
 export type { AbortOptions, ImageManifest, ImageSource, ResolvedImage } from './image/source.js';
+export type { ImageAnswers, ResolveOptions, ResolveProgress } from './image/resolve.js';
+export { selectManifest } from './image/select.js';
+export type { SelectOptions } from './image/select.js';
+export type { HostRange } from './platform/hosts.js';
+export type {
+  Fallback,
+  FallbackPlacement,
+  PlacementOptions,
+  ResolvedImagesOption,
+  SwarmWindowsOptions,
+  WindowsOptions,
+} from './placement/options.js';
+export type {
+  ImageDecision,
+  NodeRequirements,
+  Placed,
+  RuntimeClassScheduling,
+  TolerationLike,
+} from './placement/placed.js';
+export type {
+  Checkable,
+  EligibleNode,
+  NodeReason,
+  NodeReport,
+  ReasonCode,
+  RejectedNode,
+} from './placement/node-report.js';
+export { placeServiceSync } from './swarm/place-service.js';
+export type { ServiceOptions } from './swarm/place-service.js';
+export type { SwarmServiceLike } from './swarm/service.js';
+export { windowsNodeLabels } from './swarm/build-label.js';
+export type { BuildLabelOptions } from './swarm/build-label.js';
+export { checkSwarmNodes } from './swarm/check-nodes.js';
+export type { EngineImageLike, SwarmCheckOptions } from './swarm/check-nodes.js';
+export { placeWorkloadSync } from './kubernetes/place-workload.js';
+export type { WorkloadOptions } from './kubernetes/place-pod.js';
+export type { KubernetesObjectLike, PodSpecLike } from './kubernetes/workload.js';
+export { windowsRuntimeClass } from './kubernetes/runtime-class.js';
+export type { RuntimeClassLike, WindowsRuntimeClass, WindowsRuntimeClassOptions } from './kubernetes/runtime-class.js';
+export { checkKubernetesNodes } from './kubernetes/check-nodes.js';
+export type { KubernetesCheckOptions, NodeListLike } from './kubernetes/check-nodes.js';
+export { findImages, placeService, placeWorkload, resolveImages } from './place.js';
+export { placeFile } from './place-file.js';
+export type { PlaceFileOptions } from './place-file.js';
+export type { FileOptions, FilePlacementOptions } from './files/options.js';
+export type { FileResult, PlacedFile } from './files/result.js';
+export { archiveSource, engineSource, manifestStoreSource } from './offline/sources.js';
+export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './offline/sources.js';
+export { saveBundle } from './save-bundle.js';
+export type { SaveBundleOptions } from './save-bundle.js';
+export type { SavedImage } from './offline/bundle.js';
+export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/dispatcher.js';
+export { type RegistryAuth, RegistryClient } from './registry/client.js';
+export type { CacheHitEvent, RateLimitEvent, RegistryEvent, RequestEvent, RetryEvent } from './registry/events.js';
+export type { CacheOptions, HostOptions, RegistryClientOptions } from './registry/options.js';
+export type {
+  Credential,
+  CredentialProvider,
+  CredentialRequest,
+  IdentityTokenCredential,
+  PasswordCredential,
+  RegistryTokenCredential,
+} from './credentials/provider.js';
+export { dockerCredentials } from './credentials/docker.js';
+export type { DockerCredentialsOptions } from './credentials/docker.js';
+export { pullSecretCredentials } from './credentials/pull-secrets.js';
+export type { PullSecretLike } from './credentials/pull-secrets.js';
+export { staticCredentials } from './credentials/static.js';

@@ -1,5 +1,5 @@
 import { uniqueBy } from '../data.js';
-import type { Warning } from '../errors.js';
+import type { ErrorCode, Warning } from '../errors.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
 
 /**
@@ -59,6 +59,13 @@ export interface ResolvedImage {
   source: string;
   /** What the person deploying should know about this answer. */
   warnings: Warning[];
+  /** Set by {@link resolveImages} when an earlier source was down, so that placing can leave a service as it is. */
+  outage?: {
+    /** The earlier source's error code. */
+    code: ErrorCode;
+    /** Its message. */
+    message: string;
+  };
 }
 
 export function platformsOf(manifests: readonly ImageManifest[]): Platform[] {

@@ -80,6 +80,11 @@ export function hostBuildsFor(imageBuild: number, isolation: Isolation): { minBu
     : { minBuild: imageBuild };
 }
 
+/** Whether a mount source is a named pipe. */
+export function isNamedPipe(path: string | null | undefined): boolean {
+  return /^\\\\\.\\pipe\\/i.test(path ?? '');
+}
+
 export function checkIsolation(isolation: unknown, option: string): Isolation | undefined {
   if (isolation === undefined || isolation === 'process' || isolation === 'hyperv') return isolation;
   throw invalidOption(`${option} must be 'process' or 'hyperv'.`);

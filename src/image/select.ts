@@ -1,0 +1,72 @@
+import { invalidOption } from '../errors.js';
+import { defaultVariant, variantsOf } from '../platform/architecture.js';
+import { admits, hostsBeing, hostsRunning } from '../platform/hosts.js';
+import { formatPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
+import { buildOf, checkIsolation, type Isolation } from '../platform/windows.js';
+import type { ImageManifest, ResolvedImage } from './source.js';
+
+/**
+ * How the host in {@link selectManifest} runs containers.
+ * @group Resolving images
+ */
+export interface SelectOptions {
+  /**
+   * The isolation of a Windows container.
+   * @defaultValue `'process'`
+   */
+  isolation?: Isolation | undefined;
+  /**
+   * Take a `386` or `arm` entry for a 64-bit Linux host that has no entry of its own.
+   * @defaultValue `false`
+   */
+  allow32BitOn64Bit?: boolean | undefined;
+}
+
+/**
+ * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
+ * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first.
+ * @group Resolving images
+ */
+export function selectManifest(
+  image: ResolvedImage,
+  host: Platform | string,
+  options: SelectOptions = {},
+): ImageManifest | undefined {
+  const platform = readHost(host);
+  const machine = hostsBeing({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
+  const rules = {
+    isolation: checkIsolation(options.isolation, '`isolation`') ?? 'process',
+    allow32BitOn64Bit: options.allow32BitOn64Bit ?? false,
+  };
+  const offered = new Set(image.platforms.map(formatPlatform));
+  const rank = ({ architecture, variant = '', osVersion, osFeatures = [] }: Platform): number[] => [
+    Number(architecture === platform.architecture),
+    variantsOf(architecture).indexOf(variant),
+    buildOf(osVersion) ?? 0,
+    osFeatures.length,
+  ];
+  const bestFirst = (a: ImageManifest, b: ImageManifest): number => {
+    const ofA = rank(a.platform);
+    return (
+      rank(b.platform)
+        .map((value, at) => value - (ofA[at] ?? 0))
+        .find(Boolean) ?? Number(a.present === false) - Number(b.present === false)
+    );
+  };
+  return image.manifests
+    .filter((entry) => offered.has(formatPlatform(entry.platform)) && hasFeatures(platform, entry.platform))
+    .filter((entry) => admits(hostsRunning(entry.platform, rules), machine))
+    .sort(bestFirst)[0];
+}
+
+function readHost(host: Platform | string): Platform {
+  if (typeof host === 'string') return parsePlatform(host);
+  const { os, architecture } = Object(host) as Partial<Platform>;
+  if (typeof os === 'string' && typeof architecture === 'string') return normalizePlatform(host);
+  throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
+}
+
+// Windows hosts do not report win32k, so runtimes ignore it.
+function hasFeatures(host: Platform, { osFeatures = [] }: Platform): boolean {
+  return osFeatures.every((feature) => feature === 'win32k' || host.osFeatures?.includes(feature));
+}

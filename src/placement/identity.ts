@@ -1,0 +1,66 @@
+import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../reference/reference.js';
+
+/** Which image a spec means, however it is spelled. */
+export interface Identity {
+  /** `registry/repository`, or an image id. */
+  name: string;
+  /** As written; else from our record; else `latest`, unless there is a digest. */
+  tag: string | undefined;
+  digest: string | undefined;
+}
+
+export function identify(image: string, recordedTag?: string): Identity {
+  if (isImageId(image)) return { name: image, tag: undefined, digest: undefined };
+  const reference = parseReference(image);
+  const { digest, tag = digest ? recordedTag : 'latest' } = reference;
+  return { name: qualifiedName(reference), tag, digest };
+}
+
+/** For names that we only compare with, such as those in `previous`. */
+export function tryIdentify(image: string, recordedTag?: string): Identity | undefined {
+  try {
+    return identify(image, recordedTag);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether `wanted` means the image that was `known`, whose digest may be cut short. A digest outranks a tag. */
+export function isSameImage(wanted: Identity, known: Identity): boolean {
+  if (wanted.name !== known.name) return false;
+  if (wanted.digest === undefined) return wanted.tag === known.tag;
+  return known.digest !== undefined && wanted.digest.startsWith(known.digest);
+}
+
+/** The name to resolve when a digest is to be moved; `undefined` if there is no digest, or no tag to follow. */
+export function tagToFollow(image: string, recordedTag: string | undefined): string | undefined {
+  const { name, digest, tag = recordedTag } = splitReference(image);
+  return digest === undefined || tag === undefined ? undefined : `${name}:${tag}`;
+}
+
+/** Covers every spelling that pinning may turn a name into, so that a glob which matched once goes on matching. */
+export function matchesGlob(glob: string, image: string, { name, tag, digest }: Identity): boolean {
+  const names = [splitReference(image).name, name];
+  if (name.startsWith(`${DOCKER_HUB}/`)) {
+    const repository = name.slice(DOCKER_HUB.length + 1);
+    const short = repository.replace(/^library\//, '');
+    names.push(repository, short, `${DOCKER_HUB}/${short}`);
+  }
+  const tags = tag === undefined ? [''] : tag === 'latest' ? [':latest', ''] : [`:${tag}`];
+  const endings = digest === undefined ? tags : [...tags, ...[...tags, ''].map((text) => `${text}@${digest}`)];
+  const parts = glob.split('*');
+  return names.some((spelling) => endings.some((ending) => fitsParts(parts, spelling + ending)));
+}
+
+function fitsParts([first = '', ...rest]: readonly string[], text: string): boolean {
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let position = first.length;
+  for (const part of rest) {
+    const found = text.indexOf(part, position);
+    if (found < 0) return false;
+    position = found + part.length;
+  }
+  return text.length - last.length >= position && text.endsWith(last);
+}

@@ -1,0 +1,121 @@
+import { isFields, isList } from '../data.js';
+import { invalidOption, isOutage, isRecoverable, PlacementError, type Warning } from '../errors.js';
+import type { ImageAnswers } from '../image/resolve.js';
+import type { ResolvedImage } from '../image/source.js';
+import { isDigest } from '../reference/digest.js';
+import { splitReference } from '../reference/reference.js';
+import { type Identity, tagToFollow } from './identity.js';
+import type { Settings } from './settings.js';
+
+export type Answer = ResolvedImage | PlacementError;
+
+type Pinnable = ResolvedImage & { digest: string };
+
+/** The image to write, and the answer that describes it. */
+export interface Pinning {
+  answer: Answer;
+  written: string;
+  digest: string | undefined;
+  warning?: Warning;
+}
+
+function isPinnable(answer: Answer | undefined, pin: Settings['pin']): answer is Pinnable {
+  if (!answer || answer instanceof PlacementError || !isDigest(answer.digest)) return false;
+  return answer.freshness === 'live' || (answer.freshness === 'recorded' && pin !== false && pin !== 'live');
+}
+
+/** Whether `repin` can follow this answer for a tag. */
+export function movesPin(answer: Answer | undefined, pin: Settings['pin']): answer is Pinnable {
+  return isPinnable(answer, pin) && !isDuringOutage(answer);
+}
+
+/** Whether a source was down and no other could say what the image is now. */
+export function isDuringOutage(answer: Answer): boolean {
+  if (answer instanceof PlacementError) return isOutage(answer);
+  return answer.freshness === 'stale' || (answer.freshness !== 'live' && answer.outage !== undefined);
+}
+
+/** `running` is this same image as it was last written. */
+export function pinImage(
+  image: string,
+  identity: Identity,
+  running: string | undefined,
+  answers: ImageAnswers,
+  settings: Settings,
+): Pinning {
+  if (identity.digest !== undefined) {
+    if (settings.repin) return repin(image, identity, answers, settings);
+    return { answer: answerFor(image, answers), written: image, digest: identity.digest };
+  }
+  const answer = answerFor(image, answers);
+  // Any change to the name restarts the service, and an outage must restart nothing.
+  if (running !== undefined && isDuringOutage(answer)) {
+    const { digest } = splitReference(running);
+    return { answer, written: digest === undefined ? image : running, digest };
+  }
+  const { pin } = settings;
+  if (pin !== false && identity.tag !== undefined && isPinnable(answer, pin)) {
+    return pinned(image, identity, answer, pin === 'digest-only');
+  }
+  const unpinned = { answer, written: image, digest: undefined };
+  if (pin === false || pin === 'live') return unpinned;
+  return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
+}
+
+function repin(image: string, identity: Identity, answers: ImageAnswers, { pin }: Settings): Pinning {
+  const tagged = tagToFollow(image, identity.tag);
+  const ofTag = tagged === undefined ? undefined : answerFor(tagged, answers);
+  if (ofTag instanceof PlacementError && !isRecoverable(ofTag)) throw ofTag;
+  if (movesPin(ofTag, pin)) {
+    const keepsForm = pin !== true && splitReference(image).tag === undefined;
+    return pinned(image, identity, ofTag, pin === 'digest-only' || keepsForm);
+  }
+  // The tag's platforms say nothing about the digest that stays, unless the tag still points to it.
+  const describesDigest = ofTag instanceof PlacementError || ofTag?.digest === identity.digest;
+  const answer = ofTag && describesDigest && !answers.has(image) ? ofTag : answerFor(image, answers);
+  const reason = ofTag ? whyUnpinnable(ofTag) : 'it has no tag to follow';
+  return { answer, written: image, digest: identity.digest, warning: notPinned(image, `keeps its digest: ${reason}`) };
+}
+
+function pinned(image: string, { name, tag = 'latest' }: Identity, answer: Pinnable, digestOnly: boolean): Pinning {
+  const { digest } = answer;
+  return {
+    answer,
+    digest,
+    written: digestOnly ? `${name}@${digest}` : `${splitReference(image).name}:${tag}@${digest}`,
+  };
+}
+
+function whyUnpinnable(answer: Answer): string {
+  if (answer instanceof PlacementError) return answer.message.replace(/\.$/, '');
+  if (answer.digest === undefined) return `${answer.source} does not know the registry's digest`;
+  if (isDuringOutage(answer)) return 'its registry is down, so the tag may have moved';
+  return `the digest from ${answer.source} is not a registry's live answer; pass \`pin: true\` to use it`;
+}
+
+function notPinned(image: string, text: string): Warning {
+  return { code: 'NOT_PINNED', message: `${image} ${text}.`, image };
+}
+
+function answerFor(image: string, answers: ImageAnswers): Answer {
+  const answer: unknown = answers.get(image);
+  if (answer instanceof PlacementError) return answer;
+  if (answer === undefined) {
+    const message = `\`images\` has no answer for ${image}. Pass what \`findImages\` lists to \`resolveImages\`.`;
+    return new PlacementError('NOT_FOUND', message, { image });
+  }
+  if (
+    !isFields(answer) ||
+    !isList(answer.platforms) ||
+    !isList(answer.warnings) ||
+    !answer.platforms.every(isPlatform)
+  ) {
+    throw invalidOption(`The answer for ${image} is not a ResolvedImage: it needs \`platforms\` and \`warnings\`.`);
+  }
+  if (answer.platforms.length > 0) return answer as unknown as ResolvedImage;
+  return new PlacementError('NOT_AN_IMAGE', `${image} has no runnable platform. Check the name and tag.`, { image });
+}
+
+function isPlatform(value: unknown): boolean {
+  return isFields(value) && [value.os, value.architecture].every((part) => typeof part === 'string' && part !== '');
+}
