@@ -9,7 +9,8 @@ export interface Challenge {
  * challenges in one header. It never throws, and takes time linear in the header's length.
  */
 export function parseChallenges(header: string): Challenge[] {
-  const item = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\[^])*)"?|([^\s,]*)))?/g;
+  // The one comma that occurs in a value without quotes is the one between the actions of a scope.
+  const item = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\[^])*)"?|([^\s,]*(?:,(?:pull|push)\b)*)))?/g;
   const challenges: Challenge[] = [];
   for (const [, name = '', quoted, bare] of header.matchAll(item)) {
     const value = quoted?.replace(/\\([^])/g, '$1') ?? bare;

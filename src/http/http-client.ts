@@ -51,7 +51,7 @@ export interface HttpOptions {
 }
 
 const MAX_REDIRECTS = 10;
-const MAX_REPLAYS = 20;
+const MAX_REPLAYS = 3;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const NO_BODY = Buffer.alloc(0);
 
@@ -64,6 +64,8 @@ export class HttpClient {
   readonly #options: HttpOptions;
   readonly #env: Environment = { ...process.env };
   readonly #links = new Map<string, Link>();
+  /** Origins whose names led to this machine. */
+  readonly #localOrigins = new Set<string>();
 
   constructor(options: HttpOptions) {
     this.#options = options;
@@ -141,7 +143,12 @@ export class HttpClient {
     if (dispatcher) return read(await raceAbort(Promise.resolve(dispatcher.request(request)), signal));
     for (let replays = 0; ; replays += 1) {
       try {
-        return await this.#link(url, forbidden).exchange(request, read);
+        // undici drops every open stream at a GOAWAY, so under a server that sends many only HTTP/1.1 gets through.
+        const link = this.#link(url, forbidden, replays < MAX_REPLAYS);
+        const response = await link.exchange(request, read);
+        if (link.onLoopback) this.#localOrigins.add(url.origin);
+        else this.#localOrigins.delete(url.origin);
+        return response;
       } catch (error) {
         if (!(error instanceof TurnedAway) || replays === MAX_REPLAYS) throw error;
       }
@@ -150,15 +157,18 @@ export class HttpClient {
 
   #forbidden({ url, home }: HttpRequest): readonly LocalKind[] {
     if (url.hostname === home.hostname) return [];
-    const homeIsLocal = this.#links.get(home.origin)?.onLoopback === true || isLoopback(home.hostname);
+    const homeIsLocal = this.#localOrigins.has(home.origin) || isLoopback(home.hostname);
     return homeIsLocal ? ['link-local'] : ['link-local', 'loopback'];
   }
 
-  #link(url: URL, forbidden: readonly LocalKind[]): Link {
+  #link(url: URL, forbidden: readonly LocalKind[], offerHttp2: boolean): Link {
     // A connection that was opened without a check must not serve a request that needs one.
-    const key = [url.origin, ...forbidden].join(' ');
-    let link = this.#links.get(key);
-    if (!link || link.retired) this.#links.set(key, (link = new Link(this.#route(url, forbidden))));
+    const key = [url.origin, ...forbidden, ...(offerHttp2 ? [] : ['http/1.1'])].join(' ');
+    const known = this.#links.get(key);
+    if (known && !known.retired) return known;
+    for (const [other, { retired }] of this.#links) if (retired) this.#links.delete(other);
+    const link = new Link(this.#route(url, forbidden), offerHttp2);
+    this.#links.set(key, link);
     return link;
   }
 

@@ -10,6 +10,9 @@ import { multiplex, type OwnDispatcher, pool } from './undici.js';
 /** The server turned a request away unread, as HTTP/2 servers do when they recycle a connection. */
 export class TurnedAway extends Error {}
 
+// undici keeps an HTTP/2 connection for ever, long after a firewall has forgotten it.
+const MAX_IDLE_MS = 120_000;
+
 interface Open {
   route: Route;
   dispatcher: OwnDispatcher;
@@ -28,9 +31,10 @@ export class Link {
   #inFlight = 0;
   #responses = 0;
   #tlsAlert: Error | undefined;
+  #idle: NodeJS.Timeout | undefined;
 
-  constructor(route: Promise<Route>) {
-    this.#open = this.#connect(route, this.#dials.signal);
+  constructor(route: Promise<Route>, offerHttp2: boolean) {
+    this.#open = this.#connect(route, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], this.#dials.signal);
     this.#open.catch(() => (this.retired = true));
   }
 
@@ -38,6 +42,7 @@ export class Link {
     const responsesBefore = this.#responses;
     let open: Open | undefined;
     this.#inFlight += 1;
+    clearTimeout(this.#idle);
     try {
       open = await raceAbort(this.#open, request.signal);
       const response = await raceAbort(open.dispatcher.request(addressed(request, open.route)), request.signal);
@@ -65,9 +70,9 @@ export class Link {
     );
   }
 
-  async #connect(pending: Promise<Route>, signal: AbortSignal): Promise<Open> {
+  async #connect(pending: Promise<Route>, protocols: string[], signal: AbortSignal): Promise<Open> {
     const route = await pending;
-    const first = await this.#dial(route, ['h2', 'http/1.1'], signal);
+    const first = await this.#dial(route, protocols, signal);
     this.onLoopback = !route.proxy && isLoopback(first.remoteAddress ?? '');
     const multiplexed = route.tls !== undefined && first instanceof TLSSocket && first.alpnProtocol === 'h2';
     const unused = [first];
@@ -95,7 +100,11 @@ export class Link {
   async #settle(): Promise<void> {
     this.#dials.abort(null);
     this.#dials = new AbortController();
-    if (!this.retired) return;
+    clearTimeout(this.#idle);
+    if (!this.retired) {
+      this.#idle = setTimeout(() => void this.close(), MAX_IDLE_MS).unref();
+      return;
+    }
     const open = await this.#open.catch(() => undefined);
     const destroyed = open?.dispatcher.destroy();
     open?.first.destroy();

@@ -118,7 +118,7 @@ export class RegistryClient implements ImageSource, ContentSource {
     if (lookup.registry.logins.length === 0) return undefined;
     let answer = await lookup.cache.answer(nameOf(lookup));
     // After a look-up that has just timed out, the caller should not have to wait a second time.
-    if (!answer && !lookup.registry.host.queue.failing) {
+    if (!answer && !lookup.registry.host.failing) {
       answer = await resolveImage(lookup, this.#caller.registries.settings).then(
         (resolution) => resolution.answer,
         () => undefined,

@@ -6,7 +6,7 @@ import { NotTls } from '../http/failure.js';
 import { type HttpClient, type HttpRequest, type HttpResponse, isSuccess } from '../http/http-client.js';
 import { withRetries } from '../http/retry.js';
 import { Throttle } from '../http/throttle.js';
-import { HostQueue, type Limits } from './queue.js';
+import { HostQueue, type JobOptions, type Limits } from './queue.js';
 import { apiHost, type Settings } from './settings.js';
 import { rateLimited, readRateLimit, serverFault } from './status.js';
 import type { Demand } from './token.js';
@@ -22,9 +22,9 @@ const MAX_PROBE_WAIT_MS = 1000;
 /** One registry or mirror: its address, its queue, its rate limit and its retries. Knows no login. */
 export class Host {
   readonly name: string;
-  readonly queue: HostQueue;
   /** What the host has asked of one repository, if that says what it will ask of the others. */
   usualDemand: Demand | undefined;
+  readonly #queue: HostQueue;
   readonly #http: HttpClient;
   readonly #settings: Settings;
   readonly #requests: LimitFunction;
@@ -38,13 +38,28 @@ export class Host {
     this.#http = http;
     this.#settings = settings;
     this.#requests = pLimit(settings.concurrency);
-    this.queue = new HostQueue(name, settings.timeoutMs, settings.concurrency);
+    this.#queue = new HostQueue(name, settings.timeoutMs, settings.concurrency);
     const scheme = settings.hosts.get(apiHost(name))?.plainHttp ? 'http' : 'https';
     this.#base = this.#configured = new URL(`${scheme}://${apiHost(name)}`);
   }
 
   get base(): URL {
     return this.#base;
+  }
+
+  /** Whether the host's latest look-up failed, and not long ago. */
+  get failing(): boolean {
+    return this.#queue.failing;
+  }
+
+  /** Queues one look-up. */
+  run<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
+    if (this.#queue.idle && this.failing) {
+      // What comes back after an outage may be another server, so it is met afresh, with TLS.
+      this.#base = this.#configured;
+      this.usualDemand = this.#probe = undefined;
+    }
+    return this.#queue.run(options, work);
   }
 
   /**
@@ -99,7 +114,7 @@ export class Host {
       const error = rateLimited(response, quota, request.secrets);
       const { waitMs = DEFAULT_PAUSE_MS } = error;
       // A spent quota pauses nothing: waiting does not help, and a HEAD is still free.
-      if (waitMs !== Infinity && this.#throttle.pause(waitMs, error)) this.queue.slowDown();
+      if (waitMs !== Infinity && this.#throttle.pause(waitMs, error)) this.#queue.slowDown();
       throw error;
     }
     const fault = serverFault(response, request.secrets);
@@ -123,8 +138,6 @@ export class Host {
         this.#base = new URL(`http://${this.name}`);
         if (typeof target === 'string') return this.#exchange(request, signal);
       }
-      // Whatever listens there next may speak TLS.
-      if (hasCode(error, 'UNREACHABLE')) this.#base = this.#configured;
       throw error;
     }
   }

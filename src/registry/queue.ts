@@ -44,7 +44,10 @@ export class HostQueue {
     this.#limit = pLimit(concurrency);
   }
 
-  /** Whether the host's latest look-up failed, and not long ago. */
+  get idle(): boolean {
+    return this.#jobs === 0;
+  }
+
   get failing(): boolean {
     return this.#failure !== undefined && performance.now() - this.#failure.at < FAILURE_MEMORY_MS;
   }

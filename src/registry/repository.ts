@@ -11,7 +11,7 @@ import {
   verifyContent,
 } from '../image/content.js';
 import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../image/media-types.js';
-import { algorithmOf, isDigest } from '../reference/digest.js';
+import { isDigest } from '../reference/digest.js';
 import type { CacheScope } from './cache.js';
 import type { Limits } from './queue.js';
 import type { Endpoint } from './route.js';
@@ -24,6 +24,13 @@ const ACCEPT = {
 };
 
 type Kind = keyof typeof ACCEPT;
+
+interface Fetched extends Omit<Content, 'digest'> {
+  /** The digest header, which is only a claim. */
+  announced: string | undefined;
+  /** Whether the length was stated. */
+  framed: boolean;
+}
 
 /** The verified manifests and configs of one repository, for the length of one look-up. */
 export class Repository implements ContentReader {
@@ -51,16 +58,13 @@ export class Repository implements ContentReader {
 
   /** The digest is our own hash of the bytes. The header only says which algorithm the registry knows them by. */
   async getTag(tag: string): Promise<Content> {
-    const { announced, ...found } = await this.#get('manifest', tag);
-    const digest = manifestDigest(found.bytes, isDigest(announced) ? algorithmOf(announced) : undefined);
-    return this.#keep('manifest', {
-      ...found,
-      digest: digest === announced || !digest.startsWith('sha512') ? digest : manifestDigest(found.bytes),
-    });
+    const { bytes, mediaType, announced } = await this.#get('manifest', tag);
+    const isSha512 = announced?.startsWith('sha512:') && manifestDigest(bytes, 'sha512') === announced;
+    return this.#keep('manifest', { bytes, mediaType, digest: manifestDigest(bytes, isSha512 ? 'sha512' : 'sha256') });
   }
 
-  /** Whether one HEAD confirms the digest. `false` proves nothing, as many registries get HEAD wrong. */
-  async confirms(tag: string, digest: string): Promise<boolean> {
+  /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
+  async claimedDigest(tag: string): Promise<string | undefined> {
     const { signal, deadline } = this.#limits;
     const ms = Math.max((deadline - performance.now()) / 2, 1);
     const request = {
@@ -74,9 +78,10 @@ export class Repository implements ContentReader {
       const response = await withDeadline(ms, slow, signal, (inner) =>
         this.#session.request(request, { signal: inner, deadline: deadline - ms }),
       );
-      return isSuccess(response) && header(response, 'docker-content-digest') === digest;
+      const claimed = header(response, 'docker-content-digest');
+      return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
     } catch (error) {
-      if (!signal.aborted && error instanceof PlacementError && isOutage(error)) return false;
+      if (!signal.aborted && error instanceof PlacementError && isOutage(error)) return undefined;
       throw error;
     }
   }
@@ -85,7 +90,9 @@ export class Repository implements ContentReader {
     const known = this.#cache.content(kind, digest);
     if (known) return known;
     if (size > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.#endpoint.host.name);
-    const found = await this.#get(kind, digest);
+    let found = await this.#get(kind, digest);
+    // A stream of no stated length that is cut off can look complete, and a mismatch allows no fallback.
+    if (!found.framed && found.bytes.length < size) found = await this.#get(kind, digest);
     verifyContent(kind, found.bytes, digest, this.#image);
     return this.#keep(kind, {
       digest,
@@ -94,7 +101,7 @@ export class Repository implements ContentReader {
     });
   }
 
-  async #get(kind: Kind, name: string): Promise<Omit<Content, 'digest'> & { announced: string | undefined }> {
+  async #get(kind: Kind, name: string): Promise<Fetched> {
     const request = {
       target: this.#path(kind, name),
       method: 'GET',
@@ -108,6 +115,7 @@ export class Repository implements ContentReader {
       bytes: response.body,
       mediaType: mediaType.trim().toLowerCase(),
       announced: header(response, 'docker-content-digest'),
+      framed: header(response, 'content-length') !== undefined,
     };
   }
 

@@ -1,8 +1,9 @@
-import { hasCode, isOutage, PlacementError, type Warning } from '../errors.js';
+import { unique } from '../data.js';
+import { type ErrorCode, isOutage, PlacementError, type Warning } from '../errors.js';
 import type { Content } from '../image/content.js';
 import { walkImage } from '../image/walk.js';
 import type { Answer } from './cache.js';
-import type { Lookup } from './lookup.js';
+import type { Lookup, Outcome } from './lookup.js';
 import type { Repository } from './repository.js';
 import type { Settings } from './settings.js';
 
@@ -11,6 +12,17 @@ export interface Resolution {
   stale: boolean;
   warnings: Warning[];
 }
+
+type Finding = Omit<Answer, 'access'>;
+
+/** What the registry has said about a known answer so far, even if the look-up then fails. */
+interface Verdict {
+  known: Answer | undefined;
+  confirmed: boolean;
+  superseded: boolean;
+}
+
+const WITHDRAWN: readonly ErrorCode[] = ['NOT_FOUND', 'DENIED'];
 
 /** The digest if there is one, else the tag. */
 export function nameOf({ reference }: Lookup): string {
@@ -24,47 +36,52 @@ export function topManifest(lookup: Lookup, repository: Repository): Promise<Con
 
 /** The caching rules: when a known answer stands, when it needs confirming, and when it may stand in. */
 export async function resolveImage(lookup: Lookup, { tagTtlMs, staleIfErrorMs, emit }: Settings): Promise<Resolution> {
-  const { image, reference } = lookup;
-  const known = await lookup.cache.answer(nameOf(lookup));
+  const { image, reference, cache } = lookup;
+  const known = await cache.answer(nameOf(lookup));
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
     emit?.({ type: 'cache-hit', image, state: 'fresh' });
     return { answer: known, stale: false, warnings: lookup.warnings(known.access) };
   }
+  const verdict = { known, confirmed: false, superseded: false };
   try {
-    return await ask(lookup, known, () => emit?.({ type: 'cache-hit', image, state: 'revalidated' }));
+    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, verdict));
+    if (verdict.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
+    return await keep(lookup, outcome);
   } catch (error) {
     if (!known || !(error instanceof PlacementError)) throw error;
-    // A tag that is gone, withheld or now something else must not come back in the next outage.
-    if ((['NOT_FOUND', 'DENIED', 'NOT_AN_IMAGE'] as const).some((code) => hasCode(error, code))) {
-      await lookup.cache.forgetAnswer(nameOf(lookup));
-    }
-    if (!isOutage(error) || !isYounger(known, staleIfErrorMs)) throw error;
+    // A tag that has moved, gone or been withheld must not come back, in this outage or the next.
+    const withdrawn = verdict.superseded || WITHDRAWN.includes(error.code);
+    if (withdrawn) await cache.forgetAnswer(nameOf(lookup));
+    if (withdrawn || !isOutage(error) || !isYounger(known, staleIfErrorMs)) throw error;
     emit?.({ type: 'cache-hit', image, state: 'stale' });
-    const message = `Using what ${image} was at ${new Date(known.checkedAt).toISOString()}; the tag may have moved since. The cause: ${error.message}`;
+    const when = new Date(known.checkedAt).toISOString();
+    const message = `Using what ${image} was at ${when}; the tag may have moved since. The cause: ${error.message}`;
     return { answer: known, stale: true, warnings: [{ code: 'STALE_ANSWER', message, image }] };
   }
 }
 
-async function ask(lookup: Lookup, known: Answer | undefined, onConfirmed: () => void): Promise<Resolution> {
-  const { image } = lookup;
-  const name = nameOf(lookup);
-  const { value, access } = await lookup.run(known?.access, async (repository) => {
-    const checkedAt = Date.now();
-    if (known && (await repository.confirms(name, known.digest))) return { shape: known, checkedAt, confirmed: true };
-    const root = await topManifest(lookup, repository);
-    const shape = root.digest === known?.digest ? known : await walkImage(repository, root, { image });
-    return { shape: { ...shape, digest: root.digest }, checkedAt, confirmed: false };
-  });
-  if (value.confirmed) onConfirmed();
-  const { digest, kind, manifests } = value.shape;
-  const answer = { digest, kind, manifests, checkedAt: value.checkedAt, access };
+async function inspect(lookup: Lookup, repository: Repository, verdict: Verdict): Promise<Finding> {
+  const { known } = verdict;
+  const checkedAt = Date.now();
+  if (known) {
+    const claimed = await repository.claimedDigest(nameOf(lookup));
+    verdict.confirmed = claimed === known.digest;
+    if (verdict.confirmed) return { ...known, checkedAt };
+    verdict.superseded ||= claimed !== undefined;
+  }
+  const root = await topManifest(lookup, repository);
+  if (root.digest === known?.digest) return { ...known, checkedAt };
+  verdict.superseded = true;
+  return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image })), checkedAt };
+}
+
+async function keep(lookup: Lookup, { value, access }: Outcome<Finding>): Promise<Resolution> {
+  const answer = { ...value, access };
   const warnings = lookup.warnings(access);
-  const problem = await lookup.cache.keepAnswer(name === digest ? [name] : [name, digest], answer);
+  const problem = await lookup.cache.keepAnswer(unique([nameOf(lookup), answer.digest]), answer);
   if (problem) {
-    warnings.push({
-      code: 'CACHE_UNAVAILABLE',
-      message: `${problem}, so answers are not kept. Check \`cache.directory\`.`,
-    });
+    const message = `${problem}, so answers are not kept. Check \`cache.directory\`.`;
+    warnings.push({ code: 'CACHE_UNAVAILABLE', message });
   }
   return { answer, stale: false, warnings };
 }

@@ -35,7 +35,7 @@ export type Visit<T> = (endpoint: Endpoint, session: Session, limits: Limits) =>
 /** Tries each endpoint, and at each every login and then none, until one gives an answer. */
 export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T; access: Access }> {
   const { endpoints, budget, signal, hint } = trip;
-  const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.queue.failing);
+  const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.failing);
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
   for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
@@ -45,7 +45,7 @@ export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T
     const job = { budget, share, signal, optional: endpoint.mirrorOf !== undefined };
     const preferred = hint?.endpoint === position ? hint.login : -1;
     try {
-      const { value, login } = await endpoint.host.queue.run(job, (limits) =>
+      const { value, login } = await endpoint.host.run(job, (limits) =>
         tryLogins(endpoint, preferred, trip.grants, (session) => visit(endpoint, session, limits)),
       );
       return { value, access: { endpoint: position, login } };

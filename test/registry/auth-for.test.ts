@@ -1,0 +1,82 @@
+import Docker from 'dockerode';
+import { expect, test } from 'vitest';
+import { connect, withLogins } from '../support/client.js';
+import * as faults from '../support/faults.js';
+import { failure } from '../support/outcomes.js';
+import { startRegistry } from '../support/registry.js';
+import { deadHost, jsonReply, startServer } from '../support/server.js';
+
+const auth = { username: 'u', password: 'a~b?' };
+const WRONG = { username: 'u', password: 'wrong' };
+
+/** As strict as Go's base64.URLEncoding, which the Docker Engine uses. */
+function decode(header: string | undefined) {
+  expect(header).toMatch(/^(?:[\w-]{4})*(?:[\w-]{2}==|[\w-]{3}=)?$/);
+  return JSON.parse(Buffer.from(header!, 'base64url').toString());
+}
+
+test.each(['a~b?', 'a~b?>', 'a~b?>ÿ?', '???>>>~~~'])(
+  'apocas/docker-modem#123: the password %s is in URL-safe base64 with padding',
+  async (password) => {
+    const login = { username: 'u', password };
+    const registry = await startRegistry({ auth: login });
+    const header = await connect(registry, withLogins(login)).client.authFor(`${registry.host}/sample/web:1`);
+    expect(header?.base64).toMatch(/[-_]/);
+    expect(decode(header?.base64)).toEqual({ ...login, serveraddress: registry.host });
+  },
+);
+
+test('dockerode sends it as X-Registry-Auth', async () => {
+  const registry = await startRegistry({ auth });
+  const engine = await startServer(() => jsonReply(201, { ID: 'service' }));
+  const login = await connect(registry, withLogins(auth)).client.authFor(`${registry.host}/sample/web:1`);
+  await new Docker({ host: '127.0.0.1', port: engine.port }).createService(login ?? {}, { Name: 'web' });
+  expect(decode(engine.requests[0].headers['x-registry-auth'])).toMatchObject(auth);
+});
+
+test('it is the login that worked, and after a look-up it costs no request', async () => {
+  const registry = await startRegistry({ auth });
+  const image = `${registry.host}/sample/web:1`;
+  expect(decode((await connect(registry, withLogins(WRONG, auth)).client.authFor(image))?.base64)).toMatchObject(auth);
+
+  const { client } = connect(registry, withLogins(WRONG, auth));
+  const { digest } = await client.resolve(image);
+  const requests = registry.requests.length;
+  for (const name of [image, `${image}@${digest}`]) {
+    expect(decode((await client.authFor(name))?.base64)).toMatchObject(auth);
+  }
+  expect(registry.requests).toHaveLength(requests);
+});
+
+test('with no login it is undefined, and costs no request', async () => {
+  const registry = await startRegistry();
+  expect(await connect(registry).client.authFor(`${registry.host}/sample/web:1`)).toBeUndefined();
+  expect(registry.requests).toEqual([]);
+});
+
+test.each([
+  [auth, auth],
+  [{ identityToken: 'refresh' }, { identitytoken: 'refresh' }],
+  [{ registryToken: 'bearer' }, { registrytoken: 'bearer' }],
+])('in an outage it is the first login on file: %j', async (login, fields) => {
+  const host = await deadHost();
+  const { client } = connect({ host }, { ...withLogins(login, WRONG), retries: 0 });
+  expect(decode((await client.authFor(`${host}/app:1`))?.base64)).toEqual({ ...fields, serveraddress: host });
+});
+
+test('after a timeout it does not wait a second time', async () => {
+  const registry = await startRegistry({ auth });
+  registry.inject(faults.silence);
+  const { client, resolve, eventsOf } = connect(registry, { ...withLogins(auth), timeoutMs: 300 });
+  await failure(resolve('sample/web:1'));
+  expect(decode((await client.authFor(`${registry.host}/sample/web:1`))?.base64)).toMatchObject(auth);
+  await expect.poll(() => eventsOf('request')).toHaveLength(1);
+});
+
+test("an abort rejects with the signal's reason", async () => {
+  const registry = await startRegistry({ auth });
+  const controller = new AbortController();
+  registry.inject(() => controller.abort('enough'));
+  const { client } = connect(registry, withLogins(auth));
+  await expect(client.authFor(`${registry.host}/sample/web:1`, controller)).rejects.toBe('enough');
+});

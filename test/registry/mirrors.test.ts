@@ -1,0 +1,88 @@
+import { resolveImages, staticCredentials } from 'image-placement';
+import { expect, test } from 'vitest';
+import { connect } from '../support/client.js';
+import * as faults from '../support/faults.js';
+import { base64 } from '../support/logins.js';
+import { failure, platformsOf } from '../support/outcomes.js';
+import { startRegistry } from '../support/registry.js';
+import { deadHost, startSilentServer } from '../support/server.js';
+
+const holding = (platform: string, options?: object) => startRegistry({ images: { 'app:1': [platform] }, ...options });
+
+function through(mirrors: string[], origin: { host: string }, options?: object) {
+  return connect(origin, { hosts: { [origin.host]: { mirrors } }, retries: 0, ...options });
+}
+
+test('the first mirror that has the image answers, under the original name', async () => {
+  const empty = await startRegistry({ images: {} });
+  const [second, third, origin] = [
+    await holding('linux/arm64'),
+    await holding('linux/386'),
+    await holding('linux/amd64'),
+  ];
+  const image = await through([empty.host, `${second.url}/`, third.host], origin).resolve('app:1');
+  expect(platformsOf(image)).toEqual(['linux/arm64']);
+  expect(image.reference).toBe(`${origin.host}/app:1`);
+  expect([empty, second, third, origin].map(({ requests }) => requests.length)).toEqual([1, 1, 0, 0]);
+  expect(second.requests[0].url.searchParams.get('ns')).toBe(origin.host);
+});
+
+test('a mirror may keep the images under a prefix', async () => {
+  const mirror = await startRegistry({ images: { 'proxy/hub/app:1': 'linux/arm64' } });
+  const image = await through([`${mirror.host}/proxy/hub`], { host: await deadHost() }).resolve('app:1');
+  expect(platformsOf(image)).toEqual(['linux/arm64']);
+});
+
+test.each([
+  ['is down', faults.status(503)],
+  ['limits requests', faults.status(429, '', { 'retry-after': '3600' })],
+  ['denies access', faults.status(403)],
+  ['serves a web page', faults.status(200, '<html></html>')],
+  ['drops connections', faults.reset],
+  ['drips', faults.drip],
+])('the registry answers when its mirror %s', async (_name, fault) => {
+  const [mirror, origin] = [await holding('linux/arm64'), await holding('linux/amd64')];
+  mirror.inject(fault);
+  const image = await through([mirror.host], origin, { timeoutMs: 2500 }).resolve('app:1');
+  expect(platformsOf(image)).toEqual(['linux/amd64']);
+  expect(origin.requests[0].url.search).toBe('');
+});
+
+test('a silent mirror delays a batch once, not once for each image', async () => {
+  const [mirror, origin] = [await startSilentServer(), await startRegistry({ images: {} })];
+  const names = Array.from({ length: 100 }, (_, at) => `app${at}:1`);
+  const digests = names.map((name) => origin.push(name, ['linux/amd64']));
+  const { client } = through([mirror.host], origin, { timeoutMs: 3000, concurrency: 4 });
+  const images = names.map((name) => `${origin.host}/${name}`);
+  const results = await resolveImages(images, { sources: [client] });
+  expect([...results.values()].map((result: any) => result.digest ?? result.code)).toEqual(digests);
+});
+
+test('altered content from a mirror is an error, not a reason to ask elsewhere', async () => {
+  const [mirror, origin] = [await holding('linux/amd64'), await holding('linux/amd64')];
+  mirror.inject(faults.body((text) => text.replace('amd64', 's390x')));
+  const digest = origin.push('app:1', ['linux/amd64']);
+  expect((await failure(through([mirror.host], origin).resolve(`app@${digest}`))).code).toBe('DIGEST_MISMATCH');
+});
+
+test("each host gets its own login, and never another's", async () => {
+  const [own, mirrors] = ['own', 'mirror'].map((username) => ({ username, password: `${username}-secret` }));
+  const stranger = await holding('linux/386', { auth: { ...own, scheme: 'basic' } });
+  const mirror = await holding('linux/arm64', { auth: { ...mirrors, scheme: 'basic' } });
+  const origin = await holding('linux/amd64', { auth: own });
+  const credentials = staticCredentials({ [origin.host]: own, [mirror.host]: mirrors });
+  const { client, resolve } = through([stranger.host, mirror.host], origin, { credentials });
+  expect(platformsOf(await resolve('app:1'))).toEqual(['linux/arm64']);
+  const sent = ({ requests }: typeof mirror) => requests.flatMap(({ headers }) => headers.authorization ?? []);
+  expect([sent(stranger), sent(mirror)]).toEqual([[], [`Basic ${base64('mirror:mirror-secret')}`]]);
+  const forNodes = await client.authFor(`${origin.host}/app:1`);
+  expect(JSON.parse(Buffer.from(forNodes!.base64, 'base64').toString())).toMatchObject(own);
+});
+
+test("when all fail, the registry's error is reported and the mirrors are named", async () => {
+  const [empty, dead] = [await startRegistry({ images: {} }), await deadHost()];
+  const outage = await failure(through([empty.host], { host: dead }).resolve('app:1'));
+  expect(outage).toMatchObject({ code: 'UNREACHABLE', message: expect.stringContaining(empty.host) });
+  const missing = await failure(through([dead], empty).resolve('app:1'));
+  expect(missing).toMatchObject({ code: 'NOT_FOUND', message: expect.stringContaining(dead) });
+});
