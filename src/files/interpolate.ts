@@ -57,3 +57,7 @@ export function interpolate(text: string, variables: Variables, path: FieldPath)
 
   return expand(0, true);
 }
+
+export function hasVariable(text: string): boolean {
+  return text.replaceAll('$$', '').includes('$');
+}

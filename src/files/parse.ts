@@ -2,33 +2,44 @@ import { Composer, isAlias, isMap, isScalar, Lexer, Parser } from 'yaml';
 import type { CST, Document as Yaml, Pair, ParsedNode, YAMLMap, YAMLSeq } from 'yaml';
 import { isFields } from '../data.js';
 import { printable, quote } from '../text.js';
+import { parseJsonDocuments } from './parse-json.js';
+import type { Pause } from './pause.js';
 import type { SourceText } from './source-text.js';
 import { mergeSources, type AliasNode, type Collection, type Document, type Entry, type Node } from './tree.js';
 
 const MAX_DEPTH = 256;
 const MAX_ALIASED_VALUES = 5_000_000;
+// The parser holds some 300 bytes for each token until its document ends.
+const MAX_TOKENS_PER_DOCUMENT = 6_000_000;
 const CHARACTERS_PER_VALUE = 64;
 const TOKENS_BETWEEN_PAUSES = 20_000;
 
 // The library's own check for repeated keys takes quadratic time.
 const OPTIONS = { schema: 'core', merge: false, resolveKnownTags: false, uniqueKeys: false, keepSourceTokens: true };
 
-/** Lets timers, sockets and an abort have their turn during long work. */
-export type Pause = () => Promise<void>;
+export function parseDocuments(source: SourceText, pause: Pause): Iterable<Document> | AsyncIterable<Document> {
+  return parseJsonDocuments(source.text, MAX_DEPTH) ?? parseYamlDocuments(source, pause);
+}
 
-/** Reads YAML or JSON, one document at a time, so that the parser's bulky trees never pile up. */
-export async function* parseDocuments(source: SourceText, pause: Pause): AsyncGenerator<Document> {
+/** Reads one document at a time, so that the parser's bulky trees never pile up. */
+async function* parseYamlDocuments(source: SourceText, pause: Pause): AsyncGenerator<Document> {
   const parser = new Parser();
   const composer = new Composer(OPTIONS);
   const budget = { aliasedValues: 0 };
   const convert = (yaml: Yaml.Parsed): Document => new TreeBuilder(source, budget).document(yaml);
   let count = 0;
+  let countBeforeDocument = 0;
   for (const lexeme of new Lexer().lex(source.text)) {
     for (const token of parser.next(lexeme)) {
       if (token.type === 'error') throw syntaxError(source, token.offset, token.message);
+      countBeforeDocument = count;
       for (const yaml of composer.next(token)) yield convert(yaml);
     }
     if (parser.stack.length > MAX_DEPTH) throw tooDeep(source, parser.offset);
+    if (count - countBeforeDocument > MAX_TOKENS_PER_DOCUMENT) {
+      const limit = `${MAX_TOKENS_PER_DOCUMENT / 1e6} million tokens, the limit for one YAML document`;
+      throw source.error('TOO_LARGE', parser.offset, `This is past ${limit}. Split it with --- lines, or use JSON.`);
+    }
     if (++count % TOKENS_BETWEEN_PAUSES === 0) await pause();
   }
   for (const token of parser.end()) for (const yaml of composer.next(token)) yield convert(yaml);

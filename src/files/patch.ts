@@ -1,7 +1,8 @@
 import { isFields, isList, type Fields } from '../data.js';
 import { align } from './align.js';
 import { applyEdits, Editor, type Edit } from './editor.js';
-import { parseDocuments, type Pause } from './parse.js';
+import { parseDocuments } from './parse.js';
+import type { Pause } from './pause.js';
 import { canMerge, Renderer, type Draft } from './render.js';
 import { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';

@@ -103,9 +103,11 @@ export function valueAt(value: unknown, path: FieldPath): unknown {
   return path.reduce(fieldOf, value);
 }
 
+export type Change = readonly [path: FieldPath, value: unknown];
+
 /** A copy with each path set to its value, sharing all that lies off those paths. `undefined` removes a field. */
-export function withValues(value: unknown, changes: readonly (readonly [FieldPath, unknown])[]): unknown {
-  const below = new Map<string | number, [FieldPath, unknown][]>();
+export function withValues(value: unknown, changes: readonly Change[]): unknown {
+  const below = new Map<string | number, Change[]>();
   for (const [[key, ...rest], replacement] of changes) {
     if (key === undefined) return replacement;
     if (!below.get(key)?.push([rest, replacement])) below.set(key, [[rest, replacement]]);

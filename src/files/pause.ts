@@ -1,0 +1,15 @@
+const LONGEST_RUN_MS = 50;
+
+/** Lets timers, sockets and an abort have their turn during long work. */
+export type Pause = () => Promise<void>;
+
+export function pauser(signal: AbortSignal | undefined): Pause {
+  let resumed = performance.now();
+  return async () => {
+    if (performance.now() - resumed > LONGEST_RUN_MS) {
+      await new Promise((resolve) => setImmediate(resolve));
+      resumed = performance.now();
+    }
+    signal?.throwIfAborted();
+  };
+}
