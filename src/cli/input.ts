@@ -1,0 +1,45 @@
+import { createReadStream } from 'node:fs';
+import { addAbortSignal } from 'node:stream';
+import { systemCode } from '../errors.js';
+import { checkFileSize } from '../files/size.js';
+import { printable } from '../text.js';
+import { CommandError } from './terminal.js';
+
+const REASONS: Readonly<Record<string, string>> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder, not a file',
+  EACCES: 'permission is denied',
+  ENOSPC: 'the disk is full',
+  EROFS: 'the file system is read-only',
+};
+
+export interface Input {
+  bytes: Buffer;
+  /** For messages. */
+  filename: string;
+}
+
+/** Reads a file, or standard input for `-`, and stops at the size limit however much more there is. */
+export async function readInput(path: string, signal: AbortSignal): Promise<Input> {
+  if (path === '-' && process.stdin.isTTY) {
+    throw new CommandError('Standard input is a terminal. Pipe a file in, or give its path in place of -.', 2);
+  }
+  const filename = path === '-' ? '<stdin>' : printable(path, 1000);
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of addAbortSignal(signal, path === '-' ? process.stdin : createReadStream(path))) {
+      size += (chunk as Buffer).length;
+      checkFileSize(size, filename);
+      chunks.push(chunk as Buffer);
+    }
+  } catch (error) {
+    throw systemCode(error) === 'TOO_LARGE' ? error : fileError('read', filename, error);
+  }
+  return { bytes: Buffer.concat(chunks), filename };
+}
+
+export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {
+  const reason = REASONS[systemCode(error) ?? ''] ?? (error as Error).message;
+  return new CommandError(`Cannot ${verb} ${filename}: ${reason}.`);
+}

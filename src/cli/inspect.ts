@@ -1,0 +1,61 @@
+import type { Command } from 'commander';
+import { PlacementError } from '../errors.js';
+import type { ImageManifest, ResolvedImage } from '../image/source.js';
+import { resolveImages } from '../place.js';
+import { formatPlatform } from '../platform/platform.js';
+import { buildOf, releaseTitle } from '../platform/windows.js';
+import { printable } from '../text.js';
+import { addSourceFlags, withSources, type SourceFlags } from './sources.js';
+import { formatTable, type Context } from './terminal.js';
+
+const HELP = `
+Examples:
+  image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
+  image-placement inspect --offline --archive images.tar --json nginx:1.27`;
+
+export function addInspect(program: Command, context: Context): void {
+  const command = program
+    .command('inspect')
+    .description('show the platforms, Windows releases and digests of images')
+    .argument('<image...>', 'image names')
+    .addHelpText('after', HELP)
+    .action((images: string[], flags: SourceFlags) => inspect(images, flags, context));
+  addSourceFlags(command);
+}
+
+async function inspect(images: string[], flags: SourceFlags, { terminal, signal, markFailed }: Context): Promise<void> {
+  const answers = await withSources(flags, terminal, (sources) =>
+    resolveImages(images, { sources, signal, onProgress: terminal.progress }),
+  );
+  const tables: string[] = [];
+  for (const answer of answers.values()) {
+    if (answer instanceof PlacementError) {
+      terminal.fail(answer);
+      markFailed();
+    } else {
+      terminal.warn(answer.warnings);
+      tables.push(describe(answer));
+    }
+  }
+  const entries = [...answers].map(([image, answer]) =>
+    answer instanceof PlacementError ? { image, error: answer } : { image, ...answer },
+  );
+  await (flags.json ? terminal.printJson(entries) : terminal.print(tables.join('\n')));
+}
+
+function describe({ reference, digest, source, freshness, manifests }: ResolvedImage): string {
+  const hasWindows = manifests.some(({ platform }) => platform.os === 'windows');
+  const rows = [['PLATFORM', 'WINDOWS RELEASE', 'DIGEST'], ...manifests.map(rowFor)];
+  const facts = [
+    ['Digest:', digest ?? 'unknown'],
+    ['Source:', `${printable(source)} (${freshness})`],
+  ];
+  return `${reference}\n${formatTable(facts)}\n${formatTable(rows.map((row) => (hasWindows ? row : row.toSpliced(1, 1))))}`;
+}
+
+function rowFor({ platform, digest, present }: ImageManifest): string[] {
+  const build = buildOf(platform.osVersion);
+  const release = build === undefined ? '-' : (releaseTitle(build) ?? `build ${build}`);
+  const absence = present === false ? ' (not in the archive)' : '';
+  return [printable(formatPlatform(platform)), release, (digest ?? 'unknown') + absence];
+}

@@ -1,0 +1,72 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { constants } from 'node:os';
+import { Command, CommanderError } from 'commander';
+import { hasCode } from '../errors.js';
+import { addInspect } from './inspect.js';
+import { addPlace } from './place.js';
+import { addSave } from './save.js';
+import { CommandError, Terminal, type Context } from './terminal.js';
+
+const FAILURE = 1;
+const WRONG_USE = 2;
+const GRACE_MS = 1000;
+
+const HELP = `
+Examples:
+  image-placement inspect nginx:1.27
+  image-placement place stack.yml | docker stack deploy -c - shop
+  helm template . | image-placement place - | kubectl apply -f -
+  image-placement save -o images.tar -f stack.yml
+
+Logins come from \`docker login\` or \`podman login\`.
+Exit codes: 0 for success, 1 for a failure, 2 for wrong use, 130 after Ctrl-C.`;
+
+function createProgram(context: Context): Command {
+  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+  const program = new Command('image-placement')
+    .description('Keep Swarm services and Kubernetes pods off the nodes that cannot run their images.')
+    .version(version)
+    .exitOverride()
+    .showHelpAfterError('Add --help to see the flags and examples.')
+    .addHelpText('after', HELP);
+  for (const add of [addInspect, addPlace, addSave]) add(program, context);
+  return program;
+}
+
+/** The work is aborted first, so that it removes its temporary files. Each signal ends the process the second time. */
+function abortOnSignals(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ['SIGINT', 'SIGTERM'] as const) {
+    process.once(name, () => {
+      process.exitCode = 128 + constants.signals[name];
+      controller.abort();
+      // A write to a full pipe, or a read from a named one, cannot be aborted.
+      setTimeout(() => process.kill(process.pid, name), GRACE_MS).unref();
+    });
+  }
+  return controller.signal;
+}
+
+function exitCodeFor(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : WRONG_USE;
+  if (error instanceof CommandError) return error.exitCode;
+  return hasCode(error, 'INVALID_OPTION') ? WRONG_USE : FAILURE;
+}
+
+async function main(): Promise<void> {
+  const terminal = new Terminal(process.stdout, process.stderr);
+  const signal = abortOnSignals();
+  try {
+    await createProgram({ terminal, signal, markFailed: () => (process.exitCode ??= FAILURE) }).parseAsync();
+  } catch (error) {
+    if (signal.aborted) return;
+    // commander has printed its own message.
+    if (!(error instanceof CommanderError)) terminal.fail(error);
+    process.exitCode = exitCodeFor(error);
+  } finally {
+    terminal.clearProgress();
+  }
+}
+
+void main();

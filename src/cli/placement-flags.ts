@@ -1,0 +1,102 @@
+import { Option, type Command } from 'commander';
+import { pauser } from '../files/pause.js';
+import type { PlaceFileOptions } from '../place-file.js';
+import type { Isolation } from '../platform/windows.js';
+import { commaList, each, nonEmpty, pair, type Pair } from './flag-values.js';
+import { readInput } from './input.js';
+
+export interface PlacementFlags {
+  platform?: string[];
+  override?: Pair[];
+  allow32bit?: boolean;
+  existingPlatforms?: 'narrow' | 'replace';
+  runtimeClasses?: string[];
+  pin?: boolean;
+  digestOnly?: boolean;
+  repin?: boolean;
+  fallback?: 'unconstrained' | 'reject';
+  fallbackPlatform?: string[];
+  fallbackConstraint?: string[];
+  fallbackNodeSelector?: Pair[];
+  windowsBuildLabel?: string;
+  windowsIsolation?: Isolation;
+  windowsMinimumBuild?: string;
+  windowsExtraHostBuild?: string[];
+}
+
+export function addPlacementFlags(command: Command): void {
+  const choice = (flags: string, help: string, ...choices: string[]): Option =>
+    new Option(flags, help).choices(choices);
+  const override = each(pair("'example/app:*=linux/arm64,linux/arm/v7' or 'example/data=any'"));
+  const selector = each(pair('kubernetes.io/arch=amd64'));
+  command
+    .optionsGroup('Placement:')
+    .option('--platform <platforms>', 'use only such nodes: linux, linux/arm64; repeatable', each(commaList))
+    .option('--override <glob=platforms>', "an image's true platforms, or `any`; repeatable", override)
+    .option('--allow-32bit', 'let 32-bit images run on 64-bit nodes')
+    .addOption(choice('--existing-platforms <mode>', "what a service's own Platforms do", 'narrow', 'replace'))
+    .option('--runtime-classes <file>', 'RuntimeClass objects that the file lacks; repeatable', each(nonEmpty))
+    .optionsGroup('Pinning:')
+    .option('--pin', 'add the digest to each image')
+    .option('--digest-only', 'pin as repository@digest, without the tag')
+    .option('--repin', 'move each existing digest to where its tag points now')
+    .optionsGroup('When no source knows an image:')
+    .option('--fallback-platform <platforms>', 'take it to have these platforms; repeatable', each(commaList))
+    .option('--fallback-constraint <constraint>', 'add this Swarm constraint; repeatable', each(nonEmpty))
+    .option('--fallback-node-selector <key=value>', 'require this Kubernetes node label; repeatable', selector)
+    .addOption(
+      choice('--fallback <mode>', 'allow any node, or always fail', 'unconstrained', 'reject').conflicts([
+        'fallbackPlatform',
+        'fallbackConstraint',
+        'fallbackNodeSelector',
+      ]),
+    )
+    .optionsGroup('Windows:')
+    .option('--windows-build-label <label>', "the Swarm node label that holds a host's build", nonEmpty)
+    .addOption(choice('--windows-isolation <mode>', 'where the file names none', 'process', 'hyperv'))
+    .option('--windows-minimum-build <build>', 'use no older host: ltsc2022, 20348', nonEmpty)
+    .option(
+      '--windows-extra-host-build <builds>',
+      'builds of yours that are not known here; repeatable',
+      each(commaList),
+    );
+}
+
+export async function placementOptions(flags: PlacementFlags, signal: AbortSignal): Promise<PlaceFileOptions> {
+  const overrides = flags.override?.map(([glob, platforms]): [string, string[] | 'any'] => [
+    glob,
+    platforms === 'any' ? platforms : platforms.split(','),
+  ]);
+  return {
+    platforms: flags.platform,
+    overrides: overrides && Object.fromEntries(overrides),
+    allow32BitOn64Bit: flags.allow32bit,
+    existingPlatforms: flags.existingPlatforms,
+    runtimeClasses: await readRuntimeClasses(flags.runtimeClasses ?? [], signal),
+    pin: flags.digestOnly ? 'digest-only' : flags.pin,
+    repin: flags.repin,
+    fallback: fallbackFrom(flags),
+    windows: {
+      buildLabel: flags.windowsBuildLabel,
+      isolation: flags.windowsIsolation,
+      minimumBuild: flags.windowsMinimumBuild,
+      extraHostBuilds: flags.windowsExtraHostBuild,
+    },
+  };
+}
+
+function fallbackFrom(flags: PlacementFlags): PlaceFileOptions['fallback'] {
+  const { fallbackPlatform: platforms, fallbackConstraint: constraints, fallbackNodeSelector: labels } = flags;
+  if (!platforms && !constraints && !labels) return flags.fallback;
+  return { platforms, constraints, nodeSelector: labels && Object.fromEntries(labels) };
+}
+
+async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<PlaceFileOptions['runtimeClasses']> {
+  const files = [];
+  for (const path of paths) {
+    const { bytes, filename } = await readInput(path, signal);
+    const { DeploymentFile } = await import('../files/deployment-file.js');
+    files.push(await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal)));
+  }
+  return files.flatMap((file) => file.runtimeClasses);
+}

@@ -1,0 +1,65 @@
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { pauser } from '../files/pause.js';
+import { findImages } from '../place.js';
+import { saveBundle } from '../save-bundle.js';
+import { each, nonEmpty } from './flag-values.js';
+import { readInput } from './input.js';
+import { addRegistryFlags, withRegistry, type RegistryFlags } from './sources.js';
+import { CommandError, count, type Context } from './terminal.js';
+
+interface SaveFlags extends RegistryFlags {
+  output: string;
+  file?: string[];
+  repin?: boolean;
+}
+
+const HELP = `
+A bundle holds manifests and configs, never layers. Use it with \`place --archive\`.
+
+Examples:
+  image-placement save -o images.tar nginx:1.27 redis:7
+  helm template . | image-placement save -o images.tar -f -`;
+
+export function addSave(program: Command, context: Context): void {
+  const command = program
+    .command('save')
+    .description('save what placement needs to know about images, to carry across an air gap')
+    .argument('[image...]', 'image names')
+    .requiredOption('-o, --output <bundle>', 'the file to write', nonEmpty)
+    .option('-f, --file <file>', 'save the images of this file, or of standard input for -; repeatable', each(nonEmpty))
+    .option('--repin', 'also save what the tags of pinned images point to now')
+    .addHelpText('after', HELP)
+    .action((images: string[], flags: SaveFlags) => save(images, flags, context));
+  addRegistryFlags(command);
+}
+
+async function save(named: string[], flags: SaveFlags, { terminal, signal }: Context): Promise<void> {
+  const { output, file: files = [] } = flags;
+  if (named.length === 0 && files.length === 0) throw new CommandError('Name an image, or a file with -f.', 2);
+  if (output === '-') throw new CommandError('A bundle cannot go to standard output. Give -o a path.', 2);
+  if (files.some((file) => resolve(file) === resolve(output))) {
+    throw new CommandError('The bundle would replace the file that it is made from. Give -o another path.', 2);
+  }
+  const images = [named];
+  for (const file of files) images.push(await imagesOfFile(file, flags, signal));
+
+  const saved = await withRegistry(flags, terminal, (registry) =>
+    saveBundle(images.flat(), output, { registry, signal, onProgress: terminal.progress }),
+  );
+  await (flags.json
+    ? terminal.printJson(saved)
+    : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));
+}
+
+async function imagesOfFile(path: string, { repin }: SaveFlags, signal: AbortSignal): Promise<string[]> {
+  const { bytes, filename } = await readInput(path, signal);
+  const { DeploymentFile } = await import('../files/deployment-file.js');
+  const file = await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal));
+  const images = file.targets.flatMap(({ spec }) => [
+    ...findImages(spec),
+    ...(repin ? findImages(spec, { repin }) : []),
+  ]);
+  if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
+  return images;
+}

@@ -1,0 +1,124 @@
+import { readFile } from 'node:fs/promises';
+import type { Command } from 'commander';
+import type { ImageSource } from '../image/source.js';
+import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
+import { RegistryClient } from '../registry/client.js';
+import { decodeText, printable } from '../text.js';
+import { commaList, duration, each, nonEmpty, pair, wholeNumber, type Pair } from './flag-values.js';
+import { fileError } from './input.js';
+import { CommandError, type Terminal } from './terminal.js';
+
+export interface RegistryFlags {
+  plainHttp?: string[];
+  insecure?: string[];
+  ca?: Pair[];
+  mirror?: Pair[];
+  timeout?: number;
+  retries?: number;
+  cacheDir?: string;
+  tagTtl?: number;
+  staleIfError?: number;
+  json?: boolean;
+  verbose?: boolean;
+}
+
+export interface SourceFlags extends RegistryFlags {
+  archive?: string[];
+  archiveName?: string;
+  declared?: boolean;
+  manifestStore?: boolean;
+  engine?: boolean;
+  offline?: boolean;
+}
+
+export function addSourceFlags(command: Command): void {
+  command
+    .optionsGroup('Sources, tried in this order after the registry:')
+    .option('--archive <path>', 'a bundle, OCI layout or `docker save` file; repeatable', each(nonEmpty))
+    .option('--manifest-store', 'the lists made by `docker manifest create`')
+    .option('--engine', 'the images of the Docker Engine')
+    .option('--offline', 'ask no registry')
+    .option('--archive-name <image>', 'the name of an image that its archive does not name', nonEmpty)
+    .option('--declared', 'count the platforms that an archive lists but does not hold');
+  addRegistryFlags(command);
+}
+
+export function addRegistryFlags(command: Command): void {
+  command
+    .optionsGroup('Registries:')
+    .option('--plain-http <host>', 'use HTTP for this host[:port]; repeatable', each(commaList))
+    .option('--insecure <host>', 'accept any certificate from this host; repeatable', each(commaList))
+    .option('--ca <host=file>', 'trust this PEM file for this host; repeatable', each(pair('registry.example=ca.pem')))
+    .option('--mirror <host=url>', 'ask this mirror first; repeatable', each(pair('docker.io=https://mirror.example')))
+    .option('--timeout <time>', 'the limit for one image, retries included (default: 15s)', duration)
+    .option('--retries <count>', 'how often a failed request is repeated', wholeNumber)
+    .option('--cache-dir <folder>', 'keep answers between runs', nonEmpty)
+    .option('--tag-ttl <time>', 'trust a cached tag this long without asking (default: 0)', duration)
+    .option('--stale-if-error <time>', 'in an outage, use a cached answer up to this old', duration)
+    .optionsGroup('Output:')
+    .option('--json', 'print the result as JSON')
+    .option('-v, --verbose', 'show each request and decision on standard error');
+}
+
+export async function withRegistry<T>(
+  flags: RegistryFlags,
+  terminal: Terminal,
+  work: (registry: RegistryClient) => Promise<T>,
+): Promise<T> {
+  if (flags.cacheDir === undefined && flags.staleIfError !== undefined) {
+    throw new CommandError('--stale-if-error needs --cache-dir, since nothing else outlives one run.', 2);
+  }
+  const registry = new RegistryClient({
+    hosts: await hostsFrom(flags),
+    timeoutMs: flags.timeout,
+    retries: flags.retries,
+    cache: { directory: flags.cacheDir, tagTtlMs: flags.tagTtl, staleIfErrorMs: flags.staleIfError },
+    onEvent: flags.verbose ? (event) => terminal.note(describeEvent(event)) : undefined,
+  });
+  try {
+    return await work(registry);
+  } finally {
+    await registry.close();
+  }
+}
+
+export async function withSources<T>(
+  flags: SourceFlags,
+  terminal: Terminal,
+  work: (sources: ImageSource[]) => Promise<T>,
+): Promise<T> {
+  if (!flags.archive && (flags.archiveName !== undefined || flags.declared)) {
+    throw new CommandError('--archive-name and --declared need --archive.', 2);
+  }
+  const offline = [
+    ...(flags.archive ?? []).map((path) => archiveSource(path, { name: flags.archiveName, declared: flags.declared })),
+    ...(flags.manifestStore ? [manifestStoreSource()] : []),
+    ...(flags.engine ? [engineSource({ timeoutMs: flags.timeout })] : []),
+  ];
+  return flags.offline ? work(offline) : withRegistry(flags, terminal, (registry) => work([registry, ...offline]));
+}
+
+interface HostSettings {
+  plainHttp?: boolean;
+  insecure?: boolean;
+  ca?: string;
+  mirrors?: string[];
+}
+
+async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostSettings>> {
+  const hosts = new Map<string, HostSettings>();
+  const set = (host: string, settings: HostSettings): unknown => hosts.set(host, { ...hosts.get(host), ...settings });
+  for (const host of flags.plainHttp ?? []) set(host, { plainHttp: true });
+  for (const host of flags.insecure ?? []) set(host, { insecure: true });
+  for (const [host, url] of flags.mirror ?? []) set(host, { mirrors: [...(hosts.get(host)?.mirrors ?? []), url] });
+  for (const [host, path] of flags.ca ?? []) {
+    const bytes = await readFile(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));
+    set(host, { ca: `${hosts.get(host)?.ca ?? ''}${decodeText(bytes).text}\n` });
+  }
+  return Object.fromEntries(hosts);
+}
+
+function describeEvent({ type, ...details }: { type: string }): string {
+  const fields = Object.entries(details).filter(([, value]) => value !== undefined);
+  return printable(`${type}: ${fields.map(([name, value]) => `${name}=${String(value)}`).join(' ')}`, 1000);
+}

@@ -1,0 +1,94 @@
+import { PlacementError, systemCode, type Warning } from '../errors.js';
+import type { ResolveProgress } from '../image/resolve.js';
+import { printable } from '../text.js';
+
+const COLOURS = { error: 31, warning: 33 };
+
+/** A failure that is not the library's: a file that cannot be read, or wrong use of the command. */
+export class CommandError extends Error {
+  constructor(
+    message: string,
+    readonly exitCode: 1 | 2 = 1,
+  ) {
+    super(message);
+  }
+}
+
+/** The result goes to standard output, and all else to standard error. */
+export class Terminal {
+  #progressWidth = 0;
+
+  constructor(
+    private readonly stdout: NodeJS.WriteStream,
+    private readonly stderr: NodeJS.WriteStream,
+  ) {
+    // A failed write is handled where it was made. Without a listener it would also crash the process.
+    for (const stream of [stdout, stderr]) stream.on('error', () => undefined);
+  }
+
+  async print(text: string): Promise<void> {
+    this.clearProgress();
+    const error = await new Promise<Error | null | undefined>((resolve) => this.stdout.write(text, resolve));
+    // A reader that has seen enough, as `head` does, is no failure.
+    if (error && systemCode(error) !== 'EPIPE') throw new CommandError(`Cannot write the output: ${error.message}.`);
+  }
+
+  printJson(value: unknown): Promise<void> {
+    const withErrors = (_: string, inner: unknown): unknown =>
+      inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
+    return this.print(`${JSON.stringify(value, withErrors, 2)}\n`);
+  }
+
+  note(message: string): void {
+    this.clearProgress();
+    this.stderr.write(`${message}\n`);
+  }
+
+  warn(warnings: readonly Warning[]): void {
+    for (const { code, message } of warnings) this.#report('warning', `${message} [${code}]`);
+  }
+
+  fail(error: unknown): void {
+    const message = error instanceof Error ? error.message : String(error);
+    this.#report('error', error instanceof PlacementError ? `${message} [${error.code}]` : message);
+  }
+
+  readonly progress = ({ image, done, total }: ResolveProgress): void => {
+    if (!this.stderr.isTTY) return;
+    // A line that wraps cannot be overwritten.
+    const line = `Resolved ${done} of ${total}: ${printable(image)}`.slice(0, (this.stderr.columns || 80) - 1);
+    this.stderr.write(`\r${line.padEnd(this.#progressWidth)}`);
+    this.#progressWidth = line.length;
+  };
+
+  clearProgress(): void {
+    if (this.#progressWidth > 0) this.stderr.write(`\r${' '.repeat(this.#progressWidth)}\r`);
+    this.#progressWidth = 0;
+  }
+
+  #report(level: keyof typeof COLOURS, message: string): void {
+    // hasColors() heeds NO_COLOR and TERM=dumb.
+    const label =
+      this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
+    this.note(`${label} ${message}`);
+  }
+}
+
+/** What every subcommand works with. */
+export interface Context {
+  terminal: Terminal;
+  signal: AbortSignal;
+  /** Ends the command with exit code 1 once it has finished its work. */
+  markFailed(): void;
+}
+
+export function formatTable(rows: readonly (readonly string[])[]): string {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  '));
+  return lines.map((line) => `  ${line.trimEnd()}\n`).join('');
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
