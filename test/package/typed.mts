@@ -1,0 +1,10 @@
+// Compiled against the installed declarations, never run.
+import { type Platform, placeService } from 'image-placement';
+import { startTestRegistry } from 'image-placement/testing';
+
+const { host } = await startTestRegistry();
+const placed = await placeService({ TaskTemplate: { ContainerSpec: { Image: `${host}/team/web:1` } } });
+export const platforms: Platform[] = placed.platforms;
+
+// @ts-expect-error This would compile if the declarations had not been found.
+await placeService(placed.spec, { pin: 'always' });
