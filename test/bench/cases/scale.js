@@ -1,0 +1,59 @@
+import { setTimeout } from 'node:timers/promises';
+import { RegistryClient } from '../../../dist/index.js';
+import { medianOf, mib, ms, ratio, worstOf } from '../report.js';
+import { checkAnswers, referenceOf, times } from '../workload.js';
+
+export const imageCount = 20_000;
+
+const DEFAULT_CACHE_BYTES = 32 * 2 ** 20;
+
+export function trials({ hosts }) {
+  return [2000, imageCount].map((count) => ({ maxRounds: 2, args: { count, host: hosts.http2 } }));
+}
+
+async function memoryInUse() {
+  // Buffers are released a moment after the collection that finds them dead.
+  globalThis.gc();
+  await setTimeout(50);
+  globalThis.gc();
+  const { heapUsed, external } = process.memoryUsage();
+  return heapUsed + external;
+}
+
+async function resolveAndCheck(client, host, count) {
+  const start = performance.now();
+  const answers = await Promise.all(times(count, (number) => client.resolve(referenceOf(host, number))));
+  const elapsed = performance.now() - start;
+  const peak = process.resourceUsage().maxRSS * 1024;
+  checkAnswers(answers, count);
+  return { ms: elapsed, peak };
+}
+
+export async function measure({ count, host }) {
+  const before = await memoryInUse();
+  const client = new RegistryClient();
+  const sample = await resolveAndCheck(client, host, count);
+  // The results are gone by now, and the client is not.
+  const held = (await memoryInUse()) - before;
+  await client.close();
+  return { ...sample, held };
+}
+
+export function rows([small, large]) {
+  const growth = medianOf(large) / medianOf(small);
+  const [heldSmall, heldLarge] = [small, large].map((trial) => worstOf(trial, 'held'));
+  return [
+    [
+      '2,000 and 20,000 images, time',
+      'Linear: at most 12x',
+      `${ratio(growth)}: ${ms(medianOf(small))} and ${ms(medianOf(large))}`,
+      growth <= 12,
+    ],
+    [
+      '2,000 and 20,000 images, memory',
+      'Beside the results, within the 32 MiB cache bound',
+      `${mib(heldSmall)} and ${mib(heldLarge)} kept; the process peaks at ${mib(worstOf(large, 'peak'))}`,
+      Math.max(heldSmall, heldLarge) <= DEFAULT_CACHE_BYTES,
+    ],
+  ];
+}

@@ -1,0 +1,21 @@
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+}
+
+export const medianOf = (trial, key = 'ms') => median(trial.samples.map((sample) => sample[key]));
+
+/** Counts and memory are judged by the worst sample. */
+export const worstOf = (trial, key) => Math.max(...trial.samples.map((sample) => sample[key]));
+
+export const number = (value, digits = 0) =>
+  value.toLocaleString('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits });
+export const ms = (value) => `${number(value)} ms`;
+export const ratio = (value) => `${number(value, 2)}x`;
+export const mib = (bytes) => `${number(bytes / 2 ** 20, 1)} MiB`;
+
+export function table(head, rows) {
+  const widths = head.map((title, at) => Math.max(title.length, 3, ...rows.map((row) => row[at].length)));
+  const line = (cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at])).join(' | ')} |`;
+  return [head, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
+}

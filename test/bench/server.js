@@ -1,0 +1,82 @@
+// A registry with a Bearer challenge for each repository and a delay on each request, in a process of its own.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createSecureServer } from 'node:http2';
+import { createServer } from 'node:https';
+import { buildImage, DELAY_MS, nameOf, times } from './workload.js';
+
+const [certFile, keyFile, imageCount] = process.argv.slice(2);
+
+const documents = new Map();
+times(Number(imageCount), (number) => {
+  const { repository, tag } = nameOf(number);
+  const { top, children } = buildImage(number);
+  documents.set(`/v2/${repository}/manifests/${tag}`, top);
+  for (const manifest of [top, ...children.map((child) => child.manifest)]) {
+    documents.set(`/v2/${repository}/manifests/${manifest.descriptor.digest}`, manifest);
+  }
+  for (const { config } of children) documents.set(`/v2/${repository}/blobs/${config.descriptor.digest}`, config);
+});
+
+const zero = () => ({ connections: 0, requests: 0, challenges: 0, tokens: 0, heads: 0, manifests: 0, configs: 0 });
+let counts = zero();
+
+const json = (status, body, headers) => [
+  status,
+  { 'content-type': 'application/json', ...headers },
+  Buffer.from(JSON.stringify(body)),
+];
+
+function answer({ method, url, headers }) {
+  const { origin, pathname, searchParams } = new URL(`https://${headers[':authority'] ?? headers.host}${url}`);
+  if (pathname === '/token') {
+    counts.tokens += 1;
+    // One scope a token, as some registries insist.
+    return json(200, { token: Buffer.from(searchParams.get('scope') ?? 'none').toString('hex'), expires_in: 300 });
+  }
+  const [, repository, kind] = /^\/v2\/(.+)\/(manifests|blobs|tags)\//.exec(pathname) ?? [];
+  const scope = repository && `repository:${repository}:pull`;
+  if (scope ? headers.authorization !== `Bearer ${Buffer.from(scope).toString('hex')}` : !headers.authorization) {
+    counts.challenges += 1;
+    const challenge = `Bearer realm="${origin}/token",service="bench"${scope ? `,scope="${scope}"` : ''}`;
+    return json(401, { errors: [{ code: 'UNAUTHORIZED' }] }, { 'www-authenticate': challenge });
+  }
+  if (!scope) return json(200, {});
+
+  counts[method === 'HEAD' ? 'heads' : kind === 'blobs' ? 'configs' : 'manifests'] += 1;
+  const document = documents.get(pathname);
+  if (!document) return json(404, { errors: [{ code: 'MANIFEST_UNKNOWN' }] });
+  const type = kind === 'blobs' ? 'application/octet-stream' : document.descriptor.mediaType;
+  return [200, { 'content-type': type, 'docker-content-digest': document.descriptor.digest }, document.bytes];
+}
+
+function serve(request, response) {
+  counts.requests += 1;
+  const [status, headers, body] = answer(request);
+  setTimeout(() => {
+    if (request.stream?.destroyed) return;
+    response.writeHead(status, {
+      ...headers,
+      'content-length': body.length,
+      'docker-distribution-api-version': 'registry/2.0',
+    });
+    response.end(request.method === 'HEAD' ? undefined : body);
+  }, DELAY_MS);
+}
+
+async function listen(server) {
+  server.on('connection', () => (counts.connections += 1));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return `127.0.0.1:${server.address().port}`;
+}
+
+const tls = { cert: readFileSync(certFile), key: readFileSync(keyFile) };
+process.on('disconnect', () => process.exit());
+process.on('message', () => {
+  process.send(counts);
+  counts = zero();
+});
+process.send({
+  http2: await listen(createSecureServer({ ...tls, allowHTTP1: true }, serve)),
+  http1: await listen(createServer(tls, serve)),
+});

@@ -1,0 +1,41 @@
+// Specs of an ordinary size, each with a rule of the user's own that placing has to keep.
+const environment = { NODE_ENV: 'production', LOG_LEVEL: 'info', DATABASE_HOST: 'db.internal', PORT: '8080' };
+
+export function service(image) {
+  return {
+    Name: 'web',
+    Labels: { team: 'shop', tier: 'front' },
+    TaskTemplate: {
+      ContainerSpec: { Image: image, Env: Object.entries(environment).map((pair) => pair.join('=')) },
+      Resources: { Limits: { NanoCPUs: 500_000_000, MemoryBytes: 268_435_456 } },
+      RestartPolicy: { Condition: 'on-failure', MaxAttempts: 3 },
+      Placement: { Constraints: ['node.labels.pool==general'] },
+      Networks: [{ Target: 'front' }],
+    },
+    Mode: { Replicated: { Replicas: 3 } },
+    EndpointSpec: { Ports: [{ Protocol: 'tcp', TargetPort: 8080, PublishedPort: 80 }] },
+  };
+}
+
+export function deployment(image) {
+  const labels = () => ({ app: 'web', team: 'shop' });
+  const container = {
+    name: 'web',
+    image,
+    ports: [{ containerPort: 8080 }],
+    env: Object.entries(environment).map(([name, value]) => ({ name, value })),
+    resources: { limits: { cpu: '500m', memory: '256Mi' } },
+  };
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: 'pool', operator: 'In', values: ['general'] }] }];
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name: 'web', namespace: 'shop', labels: labels() },
+    spec: {
+      replicas: 3,
+      selector: { matchLabels: labels() },
+      template: { metadata: { labels: labels() }, spec: { containers: [container], affinity } },
+    },
+  };
+}
