@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -15,6 +16,8 @@ export default defineConfig({
     exclude: ['test/real/**', 'test/compat/**', '**/node_modules/**'],
     setupFiles: ['test/support/isolate.ts'],
     testTimeout: 30_000,
+    // Most tests wait on sockets and deadlines, so even a small machine has room for several files at once.
+    maxWorkers: Math.max(availableParallelism(), 3),
     coverage: { include: ['src/**'], reporter: ['text', 'html'], thresholds: { branches: 90 } },
   },
 });

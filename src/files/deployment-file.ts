@@ -119,7 +119,13 @@ export class DeploymentFile {
     const target = this.#located(place, () =>
       (type === 'service' ? serviceTarget : workloadTarget)(value, this.variables),
     );
-    if (target) this.#targets.set(target, place);
+    if (target) this.#addTarget(target, place);
+  }
+
+  #addTarget(target: Target, place: Place): void {
+    // The batch that resolves the images would meet a fault in the spec too, but could not give its line.
+    this.#located(place, () => target.findUses(target.spec), target);
+    this.#targets.set(target, place);
   }
 
   #addStack(document: Document, path: FieldPath, services: unknown): void {
@@ -139,7 +145,7 @@ export class DeploymentFile {
       const place = { document, path: [...path, name], kind: 'service', name };
       const target = this.#located(place, () => stackTarget(name, service, this.variables));
       const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
-      if (target) this.#targets.set(target, place);
+      if (target) this.#addTarget(target, place);
       else this.#warnings.push(this.#locateWarning(place, { code: 'UNCONSTRAINED', message }));
     }
   }

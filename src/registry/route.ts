@@ -64,11 +64,26 @@ async function tryLogins<T>(
   visit: (session: Session) => Promise<T>,
 ): Promise<{ value: T; login: number }> {
   const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
+  const anonymously = async (): Promise<{ value: T; login: number }> => ({
+    value: await visit(new Session(host, repository, undefined, grants)),
+    login: -1,
+  });
+  // Sending a dead password again for each public image would get the account locked.
+  const refusalKey = `${host.name} ${logins.map(({ id }) => id).join()}`;
+  if (grants.refused.has(refusalKey)) {
+    try {
+      return await anonymously();
+    } catch (error) {
+      if (!isWithheld(error)) throw error;
+    }
+  }
   let failure: PlacementError | undefined;
   for (const login of order) {
     const session = new Session(host, repository, logins[login], grants);
     try {
-      return { value: await visit(session), login };
+      const value = await visit(session);
+      grants.refused.delete(refusalKey);
+      return { value, login };
     } catch (error) {
       // Some registries tell a login that may not read a repository that it does not exist.
       if (hasCode(error, 'NOT_FOUND') && session.challenged) failure = error;
@@ -78,7 +93,9 @@ async function tryLogins<T>(
   }
   if (failure?.code === 'NOT_FOUND') throw failure;
   try {
-    return { value: await visit(new Session(host, repository, undefined, grants)), login: -1 };
+    const outcome = await anonymously();
+    if (failure) grants.refused.set(refusalKey, true);
+    return outcome;
   } catch (error) {
     if (problem && hasCode(error, 'DENIED')) {
       throw new PlacementError(
@@ -87,8 +104,12 @@ async function tryLogins<T>(
         { cause: problem },
       );
     }
-    throw failure && (hasCode(error, 'DENIED') || hasCode(error, 'NOT_FOUND')) ? failure : error;
+    throw failure && isWithheld(error) ? failure : error;
   }
+}
+
+function isWithheld(error: unknown): boolean {
+  return hasCode(error, 'DENIED') || hasCode(error, 'NOT_FOUND');
 }
 
 /** The registry has the last word on its own images; the mirrors get a mention. */

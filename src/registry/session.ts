@@ -31,6 +31,8 @@ type ContentRequest = Pick<HostRequest, 'target' | 'method' | 'accept' | 'maxByt
 const MAX_GRANT_BYTES = 4 * 1024 * 1024;
 const GRANT_OVERHEAD_BYTES = 600;
 const MAX_CHALLENGES = 2;
+const MAX_REFUSED_LOGINS = 1000;
+const REFUSAL_MEMORY_MS = 60_000;
 
 /** Tokens, by host, repository and login. */
 export class Grants {
@@ -39,6 +41,8 @@ export class Grants {
     sizeCalculation: ({ authorization }) => authorization.length + GRANT_OVERHEAD_BYTES,
   });
   readonly requests = new SharedWork<Grant>();
+  /** The logins that a host has lately refused for an image that anyone may read. */
+  readonly refused = new LRUCache<string, true>({ max: MAX_REFUSED_LOGINS, ttl: REFUSAL_MEMORY_MS });
 }
 
 /** Sends the requests of one look-up to one repository, under one login or none, and answers the challenges. */
@@ -95,9 +99,8 @@ export class Session {
 
   /** Tries a known token, or else one for the challenge that the host gave for other repositories. */
   async #sendUnasked(request: ContentRequest, limits: Limits): Promise<HttpResponse | Refused | undefined> {
-    let grant = this.#grants.known.get(this.#key);
+    let grant = this.#knownGrant();
     const usual = this.#host.usualDemand;
-    if (grant && grant.expiresAt <= Date.now()) grant = undefined;
     if (!grant && usual) {
       const demand = usual.scheme === 'basic' ? usual : { ...usual, scope: pullScope(this.#repository) };
       try {
@@ -172,7 +175,10 @@ export class Session {
       : undefined;
   }
 
-  #token(demand: BearerDemand, guessed: boolean, limits: Limits): Promise<Grant> {
+  #token(demand: BearerDemand, guessed: boolean, limits: Limits): Promise<Grant> | Grant {
+    // Another look-up may have got this token while ours waited for its challenge.
+    const known = this.#knownGrant();
+    if (known && demandKey(known.demand) === demandKey(demand)) return known;
     return this.#grants.requests.run(`${this.#key} ${demandKey(demand)}`, limits.signal, async (signal) => {
       const send = (request: HostRequest): Promise<HttpResponse> => this.#host.send(request, { ...limits, signal });
       const { value, expiresAt } = await fetchToken(
@@ -184,6 +190,11 @@ export class Session {
       );
       return this.#keep({ authorization: `Bearer ${value}`, demand, expiresAt, guessed, fixed: false });
     });
+  }
+
+  #knownGrant(): Grant | undefined {
+    const grant = this.#grants.known.get(this.#key);
+    return grant && grant.expiresAt > Date.now() ? grant : undefined;
   }
 
   #keep(grant: Grant): Grant {

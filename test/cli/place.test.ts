@@ -113,7 +113,7 @@ describe('flags', () => {
   test('--fallback-node-selector', async () => {
     const args = ['place', '-', '--offline', '--fallback-node-selector', 'pool=edge'];
     const { stdout } = await run(args, { input: deployment('a', at('REG/amd:1')) });
-    expect(required(read(stdout).spec.template.spec, 'pool')).toEqual([['edge']]);
+    expect(read(stdout).spec.template.spec.nodeSelector).toEqual({ pool: 'edge' });
   });
 
   test('--runtime-classes', async () => {

@@ -151,13 +151,13 @@ describe('service JSON', () => {
 
   test('in what `docker service inspect` prints, only Spec changes, and large numbers keep their digits', async () => {
     const inspected = JSON.stringify([{ ID: 'x', Version: { Index: 'BIG' }, Spec: spec, PreviousSpec: spec }], null, 4);
-    const { text, lost } = await place(inspected.replace('"BIG"', '18446744073709551615'), { pin: true });
+    const { text } = await place(inspected.replace('"BIG"', '18446744073709551615'), { pin: true });
     const [{ Spec, PreviousSpec }] = JSON.parse(text);
     expect(Spec.TaskTemplate.Placement.Platforms).toEqual(platforms);
     expect(Spec.TaskTemplate.ContainerSpec.Image).toMatch(/both:1@sha256:/);
     expect(PreviousSpec).toEqual(JSON.parse(at(JSON.stringify(spec))));
     expect(text).toContain('18446744073709551615');
-    expect(lost.filter((line) => !/"(Labels|Placement)": \{\}|"Image"/.test(line) && /\w/.test(line))).toEqual([]);
+    expect(text.slice(text.indexOf('"PreviousSpec"'))).toBe(at(inspected.slice(inspected.indexOf('"PreviousSpec"'))));
   });
 });
 

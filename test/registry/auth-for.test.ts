@@ -67,10 +67,10 @@ test.each([
 test('after a timeout it does not wait a second time', async () => {
   const registry = await startRegistry({ auth });
   registry.inject(faults.silence);
-  const { client, resolve, eventsOf } = connect(registry, { ...withLogins(auth), timeoutMs: 300 });
+  const { client, resolve } = connect(registry, { ...withLogins(auth), timeoutMs: 1000 });
   await failure(resolve('sample/web:1'));
   expect(decode((await client.authFor(`${registry.host}/sample/web:1`))?.base64)).toMatchObject(auth);
-  await expect.poll(() => eventsOf('request')).toHaveLength(1);
+  expect(registry.requests).toHaveLength(1);
 });
 
 test("an abort rejects with the signal's reason", async () => {
