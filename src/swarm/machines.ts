@@ -44,6 +44,11 @@ export function architectureConstraints(machines: readonly string[], withWindows
   );
 }
 
+/** We write `!=arm64` to rule out what Windows reports, but a person who writes it means Linux's aarch64 too. */
+export function isAmbiguous(constraint: string): boolean {
+  return MACHINES.some(({ name, os }) => os === 'windows' && constraint === `${ARCHITECTURE_KEY}!=${name}`);
+}
+
 /** `undefined` if an OS or an architecture is open: Swarm would read an empty field as a wildcard. */
 export function platformsFor(hosts: HostSet): { Architecture: string; OS: string }[] | undefined {
   const platforms: { Architecture: string; OS: string }[] = [];

@@ -9,6 +9,7 @@ import type { PlatformPattern } from '../platform/platform.js';
 import { buildOf, formatBuild } from '../platform/windows.js';
 import { splitReference } from '../reference/reference.js';
 import { tryParseConstraint } from './constraint.js';
+import { isAmbiguous } from './machines.js';
 
 // A service label, because changing one restarts nothing and it rolls back with the spec.
 export const RECORD_PATH: FieldPath = ['Labels', 'image-placement.record'];
@@ -108,7 +109,8 @@ export function undoConstraints(
   const pending = new Set(rewritten);
   const undone = constraints.flatMap((text, at) => {
     const ours = added.indexOf(text);
-    if (ours < 0) return [{ text, at }];
+    const isUsersCopy = isAmbiguous(text) && constraints.indexOf(text) < at;
+    if (ours < 0 || isUsersCopy) return [{ text, at }];
     const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
     return origins.map(({ from }) => ({ text: from, at }));
   });
