@@ -8,7 +8,7 @@ import { networkFailure } from './failure.js';
 import { checkAddress, checkScheme } from './guard.js';
 import { Link, TurnedAway } from './link.js';
 import { type Environment, proxyFor } from './proxy.js';
-import { type HostSettings, secureContextFor } from './trust.js';
+import { type HostSettings, materialFor, secureContextFor } from './trust.js';
 
 export interface HttpRequest {
   url: URL;
@@ -129,7 +129,7 @@ export class HttpClient {
   }
 
   async #dispatch(
-    { url, method, accept, authorization, form }: HttpRequest,
+    { url, home, method, accept, authorization, form }: HttpRequest,
     forbidden: readonly LocalKind[],
     signal: AbortSignal,
     read: (response: DispatchResponse) => Promise<HttpResponse>,
@@ -144,7 +144,7 @@ export class HttpClient {
     for (let replays = 0; ; replays += 1) {
       try {
         // undici drops every open stream at a GOAWAY, so under a server that sends many only HTTP/1.1 gets through.
-        const link = this.#link(url, forbidden, replays < MAX_REPLAYS);
+        const link = this.#link(url, home, forbidden, replays < MAX_REPLAYS);
         const response = await link.exchange(request, read);
         if (link.onLoopback) this.#localOrigins.add(url.origin);
         else this.#localOrigins.delete(url.origin);
@@ -161,27 +161,37 @@ export class HttpClient {
     return homeIsLocal ? ['link-local'] : ['link-local', 'loopback'];
   }
 
-  #link(url: URL, forbidden: readonly LocalKind[], offerHttp2: boolean): Link {
-    // A connection that was opened without a check must not serve a request that needs one.
-    const key = [url.origin, ...forbidden, ...(offerHttp2 ? [] : ['http/1.1'])].join(' ');
+  #link(url: URL, home: URL, forbidden: readonly LocalKind[], offerHttp2: boolean): Link {
+    // A connection that was opened under looser checks, or other authorities, must not serve this request.
+    const key = [url.origin, home.origin, ...forbidden, ...(offerHttp2 ? [] : ['http/1.1'])].join(' ');
     const known = this.#links.get(key);
     if (known && !known.retired) return known;
     for (const [other, { retired }] of this.#links) if (retired) this.#links.delete(other);
-    const link = new Link(this.#route(url, forbidden), offerHttp2);
+    const link = new Link(this.#route(url, home, forbidden), offerHttp2);
     this.#links.set(key, link);
     return link;
   }
 
-  async #route(target: URL, forbidden: readonly LocalKind[]): Promise<Route> {
+  async #route(target: URL, home: URL, forbidden: readonly LocalKind[]): Promise<Route> {
     const url = new URL(target.origin);
     const proxy = proxyFor(url, this.#env);
-    return { url, forbidden, tls: await this.#tls(url), proxy: proxy && { ...proxy, tls: await this.#tls(proxy.url) } };
+    return {
+      url,
+      forbidden,
+      tls: await this.#tls(url, home),
+      proxy: proxy && { ...proxy, tls: await this.#tls(proxy.url) },
+    };
   }
 
-  async #tls(url: URL): Promise<Tls | undefined> {
+  /** As in Docker, a registry's authorities also vouch for the token service and the storage that it names. */
+  async #tls(url: URL, home = url): Promise<Tls | undefined> {
     if (url.protocol !== 'https:') return undefined;
     const settings = this.#settings(url);
-    return { secureContext: await secureContextFor(url, settings, this.#env), rejectUnauthorized: !settings.insecure };
+    const own = await materialFor(url, settings, this.#env);
+    const inherits = home.origin !== url.origin && home.protocol === 'https:';
+    const { ca = [] } = inherits ? await materialFor(home, this.#settings(home), this.#env) : {};
+    const secureContext = await secureContextFor(url, { ...own, ca: [...(own.ca ?? []), ...ca] }, this.#env);
+    return { secureContext, rejectUnauthorized: !settings.insecure };
   }
 
   #settings(url: URL): HostSettings {

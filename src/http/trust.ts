@@ -34,14 +34,23 @@ export function pemText(input: string | Uint8Array): string {
   return typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decodeText(input).text;
 }
 
-/** The default authorities plus the host's own, and its client certificate: from the settings, else from certs.d. */
-export async function secureContextFor(url: URL, settings: HostSettings, env: Environment): Promise<SecureContext> {
+/** A host's own authorities, and its client certificate: from the settings, else from certs.d. */
+export async function materialFor(url: URL, settings: HostSettings, env: Environment): Promise<Material> {
   const names = [url.host, url.port ? undefined : `${url.host}:443`, settings.alias].filter(
     (name) => name !== undefined,
   );
   const folders = certsRoots(env).flatMap((root) => names.map((name) => join(root, folderName(name))));
   const found = [settings, ...(await Promise.all(folders.map(readFolder)))];
   const { cert, key } = found.find((material) => material.cert) ?? {};
+  return { ca: found.flatMap(({ ca = [] }) => ca), cert, key };
+}
+
+/** Trusts the default authorities too. */
+export async function secureContextFor(
+  url: URL,
+  { ca: authorities = [], cert, key }: Material,
+  env: Environment,
+): Promise<SecureContext> {
   let context: SecureContext;
   try {
     context = createSecureContext({ cert, key });
@@ -52,7 +61,6 @@ export async function secureContextFor(url: URL, settings: HostSettings, env: En
         'Check that it and its key are PEM, unencrypted, and belong together.',
     );
   }
-  const authorities = found.flatMap(({ ca = [] }) => ca);
   if (authorities.length === 0) return context;
   // The `ca` option would replace the default store. This adds to a copy, from which Node.js 20 omits the extra file.
   const store = context.context as { addCACert(pem: string): void };

@@ -1,5 +1,5 @@
 import { type Restriction, restrictTo } from '../placement/plan.js';
-import { type HostRange, type HostSet, intersect, subtract } from '../platform/hosts.js';
+import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../platform/windows.js';
 import type { Pod } from './pod.js';
 import {
@@ -50,7 +50,11 @@ function narrowByOne(hosts: HostSet, { key, operator, values }: Requirement): Ho
   if (key !== OS_LABEL && key !== ARCHITECTURE_LABEL && key !== BUILD_LABEL) return hosts;
   const named = (values ?? []).flatMap((value) => hostsLabelled(key, value));
   if (operator === 'In') return intersect(hosts, named);
-  if (operator === 'NotIn') return named.reduce(subtract, hosts);
+  if (operator === 'NotIn') {
+    // A node with no build label passes NotIn, so it must not put a limit on the builds where there was none.
+    const staysWhole = (range: HostRange): boolean => key === BUILD_LABEL && !hasBuildLimit(range);
+    return hosts.flatMap((range) => (staysWhole(range) ? [range] : named.reduce(subtract, [range])));
+  }
   if (operator === 'Exists') return key === BUILD_LABEL ? intersect(hosts, [WINDOWS]) : hosts;
   if (operator === 'DoesNotExist') return key === BUILD_LABEL ? subtract(hosts, WINDOWS) : [];
   // Gt and Lt compare integers, and 10.0.17763 is none.

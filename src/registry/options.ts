@@ -3,7 +3,7 @@ import type { HttpDispatcher } from '../http/dispatcher.js';
 import type { RegistryEvent } from './events.js';
 
 /**
- * How to reach one host. Nothing here spreads to another host, such as the token service or a mirror.
+ * How to reach one host. Only `ca` also applies to the token service and the storage that the host names.
  * @group Registries and logins
  */
 export interface HostOptions {

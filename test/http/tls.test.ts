@@ -58,15 +58,25 @@ describe('server certificates', () => {
     expect(await resolve(host, options)).toMatchObject(found);
   });
 
-  test.each(['ca', 'insecure'])('`%s` does not spread to the host that a redirect leads to', async (setting) => {
-    const [registry, storage] = [
-      await startRegistry({ images, tls: true }),
-      await startRegistry({ images, tls: true }),
-    ];
+  async function startRedirecting() {
+    const registry = await startRegistry({ images, tls: true });
+    const storage = await startRegistry({ images, tls: true });
     registry.inject(redirect(307, ({ path }) => storage.url + path));
-    const hosts = setting === 'ca' ? registry.hosts : { [registry.host]: { insecure: true } };
+    return { registry, storage };
+  }
+
+  test('`insecure` does not spread to the host that a redirect leads to', async () => {
+    const { registry, storage } = await startRedirecting();
+    const hosts = { [registry.host]: { insecure: true } };
     await expect(resolve(registry.host, { hosts })).rejects.toMatchObject(failure('TLS', storage.host));
     expect(await resolve(registry.host, { hosts: { ...hosts, ...storage.hosts } })).toMatchObject(found);
+  });
+
+  test("a registry's CA vouches for a host that it names, but not for that host's own images", async () => {
+    const { registry, storage } = await startRedirecting();
+    const client = new RegistryClient({ hosts: registry.hosts });
+    expect(await client.resolve(`${registry.host}/app:1`)).toMatchObject(found);
+    await expect(client.resolve(`${storage.host}/app:1`)).rejects.toMatchObject(failure('TLS', storage.host));
   });
 });
 

@@ -47,6 +47,13 @@ describe("the user's affinity", () => {
     expect(termsFor([AMD, ARM64], { nodeSelector: { [OS]: 'linux', [ARCH]: 'arm64' } })).toBeUndefined();
   });
 
+  test('that rules out one Windows build still admits a node with no build label', () => {
+    const own = rule(BUILD, 'NotIn', '10.0.17763');
+    expect(termsFor(['windows/amd64'], requiring(term(own)))).toEqual([
+      term(own, rule(OS, 'In', 'windows'), rule(ARCH, 'In', 'amd64')),
+    ]);
+  });
+
   test('keeps an empty term empty', () => {
     expect(termsFor([AMD], requiring({}, term(GPU)))![0]).toEqual({});
     expect(codes(place(deployment('app:1', requiring({})), { 'app:1': AMD }))).toEqual(['MATCHES_NO_NODE']);

@@ -104,7 +104,9 @@ test.each(['yaml', 'json'])(
   "kubectl's own %s is placed again, and a rollback restores the placement",
   async (format) => {
     const name = `live-${format}`;
-    const live = () => lab.kubectl(['get', 'daemonset', name, '--output', format]);
+    // The controller keeps writing the status, which would make the version that was read conflict.
+    const live = async () =>
+      (await lab.kubectl(['get', 'daemonset', name, '--output', format])).replace(/^ *"?resourceVersion"?: .*\n/m, '');
     await lab.registry.push(`team/${name}:1`, ['linux/s390x']);
     await placeAndApply(daemonSet(name, `${lab.registry.host}/team/${name}:1`));
     expect(await nodesOfDaemonSet('default', name)).toEqual(['s390x']);
@@ -113,16 +115,13 @@ test.each(['yaml', 'json'])(
     expect(await place(first)).toBe(first);
 
     await lab.registry.push(`team/${name}:1`, ['linux/s390x', 'linux/riscv64']);
-    // The controller keeps writing the status, which would make the version that was read conflict.
-    await placeAndApply(first.replace(/^ *"?resourceVersion"?: .*\n/m, ''));
+    await placeAndApply(first);
     await expect.poll(() => nodesOfDaemonSet('default', name), { timeout: 60_000 }).toEqual(['riscv64', 's390x']);
 
     // The record goes back with the template, so the old affinity is still known to be ours and is replaced.
     await lab.kubectl(['rollout', 'undo', `daemonset/${name}`]);
     await lab.registry.push(`team/${name}:1`, ['linux/ppc64le']);
-    const { spec } = JSON.parse(
-      await lab.kubectl(['apply', '--dry-run=client', '-o=json', '-f', '-'], await place(await live())),
-    );
+    const { spec } = JSON.parse(await lab.kubectl(['apply', '-o=json', '-f', '-'], await place(await live())));
     expect(await lab.admittedNodes(spec.template.spec)).toEqual(['ppc64le']);
   },
 );

@@ -98,7 +98,11 @@ test('a certificate from an unknown authority is refused, unless the host is mar
   const image = `${token.host}/public/app:1`;
   await expect(clientOf(token, { hosts: {} }).resolve(image)).rejects.toMatchObject({ code: 'TLS' });
 
-  const resolved = await clientOf(token, { hosts: { [token.host]: { insecure: true } } }).resolve(image);
+  const insecure = (...hosts: string[]) => ({
+    hosts: Object.fromEntries(hosts.map((host) => [host, { insecure: true }])),
+  });
+  await expect(clientOf(token, insecure(token.host)).resolve(image)).rejects.toThrow(`TLS with ${token.tokenHost}`);
+  const resolved = await clientOf(token, insecure(token.host, token.tokenHost!)).resolve(image);
   expect(resolved.digest).toBe(await skopeoDigest(`docker://${image}`));
 });
 

@@ -131,7 +131,7 @@ describe('through a pull-through mirror', () => {
   test('the mirror answers, and still does when the origin is stopped', async () => {
     const mirror = await startRemote({ mirrorOf: origin, tls });
     await expectResolved(origin, via(mirror));
-    await until('a request to the mirror', () => mirror.requests().some((line) => line.endsWith('/app/manifests/1')));
+    await until('a request to the mirror', () => mirror.requests().some((line) => line.includes('/app/manifests/1')));
 
     // The mirror stores configs in the background.
     await origin.whileStopped(async () => {
@@ -147,7 +147,7 @@ describe('through a pull-through mirror', () => {
 
     await expectResolved(origin, via(down, empty));
     await expectResolved(origin, via(down, empty, mirror));
-    await until('a request to the mirror', () => mirror.requests().some((line) => line.endsWith('/app/manifests/1')));
+    await until('a request to the mirror', () => mirror.requests().some((line) => line.includes('/app/manifests/1')));
   });
 
   test('a tag that moves at the origin moves through the mirror', async () => {

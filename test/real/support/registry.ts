@@ -23,6 +23,7 @@ export interface RegistryOptions {
 export interface Registry {
   /** `address:port`, as it starts an image's name. */
   host: string;
+  tokenHost?: string;
   storage: string;
   /** The access log since the last start, as `GET /v2/...`. */
   requests(): string[];
@@ -58,6 +59,7 @@ export async function startRegistry(options: RegistryOptions = {}): Promise<Regi
   let daemon = await start();
   return {
     host,
+    tokenHost: tokens && new URL(tokens.settings.realm).host,
     storage,
     requests: () => daemon.output().match(/(?<=\] ")[A-Z]+ \S+/g) ?? [],
     async whileStopped(action) {

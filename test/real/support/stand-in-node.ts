@@ -83,7 +83,8 @@ export async function joinStandIn(access: SwarmAccess, { name, os, architecture 
   const { id, cert, key } = await enrol(access);
   const session = await dial(access, { cert, key });
   const platform = field(2, field(1, architecture), field(2, os));
-  const [resources, engine] = [field(3), field(4, field(1, 'stand-in'))];
+  const overlayPlugin = field(3, field(1, 'Network'), field(2, 'overlay'));
+  const [resources, engine] = [field(3), field(4, field(1, 'stand-in'), overlayPlugin)];
   await call(session, 'Dispatcher/Session', field(1, field(1, name), platform, resources, engine));
   return {
     id,
