@@ -1,36 +1,63 @@
-// Node.js warns once a signal has eleven listeners, and one caller's signal may cover thousands of images.
-const listenersBySignal = new WeakMap<AbortSignal, Set<() => void>>();
+/** The longest delay that a timer takes. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** Calls the listener when the signal aborts, or now if it has. Returns the function that stops listening. */
-export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (signal?.aborted) listener();
-  if (!signal || signal.aborted) return () => undefined;
-  const listeners = listenersBySignal.get(signal) ?? startListening(signal);
-  listeners.add(listener);
-  return () => void listeners.delete(listener);
+/** A controller and its signal in one. An image needs about ten, and Node's own cost more than the rest of its look-up. */
+export class Cancellation {
+  aborted = false;
+  reason: unknown;
+  #listeners: Set<() => void> | undefined;
+  #native: AbortSignal | undefined;
+
+  abort(reason: unknown = new Error('the work is no longer needed')): void {
+    if (this.aborted) return;
+    this.aborted = true;
+    this.reason = reason;
+    for (const listener of [...(this.#listeners ?? [])]) listener();
+  }
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.reason;
+  }
+
+  listen(listener: () => void): () => void {
+    const listeners = (this.#listeners ??= new Set()).add(listener);
+    return () => void listeners.delete(listener);
+  }
+
+  /** For code that is not ours. */
+  toAbortSignal(): AbortSignal {
+    if (this.#native) return this.#native;
+    const controller = new AbortController();
+    onAbort(this, () => controller.abort(this.reason));
+    return (this.#native = controller.signal);
+  }
 }
 
-function startListening(signal: AbortSignal): Set<() => void> {
-  const listeners = new Set<() => void>();
-  listenersBySignal.set(signal, listeners);
-  signal.addEventListener(
-    'abort',
-    () => {
-      for (const listener of [...listeners]) listener();
-    },
-    { once: true },
-  );
-  return listeners;
+export type Signal = AbortSignal | Cancellation;
+
+// Node.js warns once a signal has eleven listeners, and one caller's signal may cover thousands of images.
+const followers = new WeakMap<AbortSignal, Cancellation>();
+
+/** Calls the listener when the signal aborts, or now if it has. Returns the function that stops listening. */
+export function onAbort(signal: Signal | undefined, listener: () => void): () => void {
+  if (signal?.aborted) listener();
+  if (!signal || signal.aborted) return () => undefined;
+  return (signal instanceof Cancellation ? signal : (followers.get(signal) ?? follow(signal))).listen(listener);
+}
+
+function follow(signal: AbortSignal): Cancellation {
+  const follower = new Cancellation();
+  followers.set(signal, follower);
+  signal.addEventListener('abort', () => follower.abort(), { once: true });
+  return follower;
 }
 
 /** Rejects with the signal's reason as soon as it aborts, even if the work takes no notice. */
-export function raceAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export function raceAbort<T>(work: Promise<T>, signal: Signal | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    const stop = onAbort(signal, () => {
-      reject(signal.reason as Error);
-    });
-    work.then(resolve, reject).finally(stop);
+    const stop = onAbort(signal, () => reject(signal.reason as Error));
+    void work.then(resolve, reject).then(stop);
   });
 }
 
@@ -38,26 +65,22 @@ export function raceAbort<T>(work: Promise<T>, signal: AbortSignal | undefined):
 export async function withDeadline<T>(
   timeoutMs: number,
   timedOut: () => Error,
-  parent: AbortSignal | undefined,
-  work: (signal: AbortSignal) => Promise<T>,
+  parent: Signal | undefined,
+  work: (signal: Cancellation) => Promise<T>,
 ): Promise<T> {
   parent?.throwIfAborted();
-  const controller = new AbortController();
-  const timer = setTimeout(() => {
-    controller.abort(timedOut());
-  }, timeoutMs);
-  const stop = onAbort(parent, () => {
-    controller.abort(parent?.reason);
-  });
+  const signal = new Cancellation();
+  const timer = setTimeout(() => signal.abort(timedOut()), timeoutMs);
+  const stop = onAbort(parent, () => signal.abort(parent?.reason));
   try {
-    return await raceAbort(work(controller.signal), controller.signal);
+    return await raceAbort(work(signal), signal);
   } finally {
     clearTimeout(timer);
     stop();
   }
 }
 
-export async function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+export async function sleep(ms: number, signal: Signal | undefined): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
   try {
     await raceAbort(new Promise((resolve) => (timer = setTimeout(resolve, ms))), signal);
@@ -68,7 +91,7 @@ export async function sleep(ms: number, signal: AbortSignal | undefined): Promis
 
 interface Run<T> {
   result: Promise<T>;
-  controller: AbortController;
+  signal: Cancellation;
   callers: number;
 }
 
@@ -76,7 +99,7 @@ interface Run<T> {
 export class SharedWork<T> {
   readonly #runs = new Map<string, Run<T>>();
 
-  async run(key: string, signal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async run(key: string, signal: Signal | undefined, work: (signal: Cancellation) => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
     const run = this.#runs.get(key) ?? this.#start(key, work);
     run.callers += 1;
@@ -84,19 +107,20 @@ export class SharedWork<T> {
       return await raceAbort(run.result, signal);
     } finally {
       run.callers -= 1;
-      if (run.callers === 0 && this.#forget(key, run.controller)) run.controller.abort(signal?.reason);
+      if (run.callers === 0 && this.#forget(key, run.signal)) run.signal.abort(signal?.reason);
     }
   }
 
-  #start(key: string, work: (signal: AbortSignal) => Promise<T>): Run<T> {
-    const controller = new AbortController();
-    const result = work(controller.signal).finally(() => this.#forget(key, controller));
-    const run = { result, controller, callers: 0 };
+  #start(key: string, work: (signal: Cancellation) => Promise<T>): Run<T> {
+    const signal = new Cancellation();
+    const run = { result: work(signal), signal, callers: 0 };
+    const forget = (): boolean => this.#forget(key, signal);
+    run.result.then(forget, forget);
     this.#runs.set(key, run);
     return run;
   }
 
-  #forget(key: string, controller: AbortController): boolean {
-    return this.#runs.get(key)?.controller === controller && this.#runs.delete(key);
+  #forget(key: string, signal: Cancellation): boolean {
+    return this.#runs.get(key)?.signal === signal && this.#runs.delete(key);
   }
 }

@@ -8,6 +8,8 @@ export interface DecodedText {
 }
 
 const BOM = '\uFEFF';
+const STRICT = { fatal: true, ignoreBOM: true };
+const UTF_8 = new TextDecoder('utf-8', STRICT);
 
 /** Reads a text file however it was saved: Notepad adds a BOM, and PowerShell's `>` writes UTF-16. */
 export function decodeText(bytes: Uint8Array): DecodedText {
@@ -15,7 +17,7 @@ export function decodeText(bytes: Uint8Array): DecodedText {
   let encoding = sniffEncoding(buffer);
   let text: string;
   try {
-    text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(buffer);
+    text = (encoding === 'utf-8' ? UTF_8 : new TextDecoder(encoding, STRICT)).decode(buffer);
   } catch {
     // Latin-1 maps every byte to itself, so the file can be written back as it was.
     encoding = 'latin1';
@@ -58,4 +60,18 @@ export function printable(text: string, maxLength = 200): string {
 export function quote(text: string): string {
   const shown = text.length > 200 ? `${text.slice(0, 200)}…` : text;
   return JSON.stringify(shown).replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16) ?? ''}}`);
+}
+
+/** Whether the whole text fits a pattern in which `*` stands for any text. Takes linear time, unlike a regular expression. */
+export function matchesWildcards(pattern: string, text: string): boolean {
+  const [first = '', ...parts] = pattern.split('*');
+  const last = parts.pop();
+  if (last === undefined) return text === first;
+  let position = first.length;
+  for (const part of parts) {
+    const found = text.indexOf(part, position);
+    if (found < 0) return false;
+    position = found + part.length;
+  }
+  return text.startsWith(first) && text.length - last.length >= position && text.endsWith(last);
 }

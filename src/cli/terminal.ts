@@ -79,7 +79,7 @@ export interface Context {
   terminal: Terminal;
   signal: AbortSignal;
   /** Ends the command with exit code 1 once it has finished its work. */
-  markFailed(): void;
+  markFailed: () => void;
 }
 
 export function formatTable(rows: readonly (readonly string[])[]): string {

@@ -1,3 +1,4 @@
+import { MAX_TIMER_MS } from '../abort.js';
 import { isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
@@ -31,7 +32,6 @@ export interface DockerCredentialsOptions {
 
 const FILE_LIFETIME_MS = 1000;
 const HELPER_LIFETIME_MS = 60_000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * The logins that Docker and Podman have stored: `DOCKER_AUTH_CONFIG`, `config.json` with its credential helpers, and
@@ -59,10 +59,10 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
   }
 
   return async (request) => {
-    const { registry, signal } = request;
+    const { registry } = request;
     // Files are cheap to read, so a caller who cares about age gets them afresh.
     const maxAgeMs = request.maxAgeMs === undefined ? undefined : 0;
-    const snapshot = await snapshots.get('', { signal, maxAgeMs }, readSnapshot);
+    const snapshot = await snapshots.get('', { maxAgeMs }, readSnapshot);
     const findings = new Findings();
 
     const { DOCKER_AUTH_CONFIG: variable } = env;
@@ -88,9 +88,9 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
     if (snapshot.defaultHelper && findings.isEmpty) {
       // Nobody chose this helper, and on a server it has no keychain to reach, so its failure is no fault.
       const logins = await ask({ name: snapshot.defaultHelper, key: dockerKey(registry) }, request).catch(() => []);
+      request.signal?.throwIfAborted();
       findings.add(() => logins);
     }
-    signal?.throwIfAborted();
     return findings.logins();
   };
 }

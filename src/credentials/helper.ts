@@ -1,6 +1,6 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { delimiter, isAbsolute, join } from 'node:path';
-import { onAbort, withDeadline } from '../abort.js';
+import { onAbort, type Signal, withDeadline } from '../abort.js';
 import { isFields } from '../data.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { decodeText, parseJson } from '../text.js';
@@ -34,7 +34,7 @@ export function isHelperName(name: unknown): name is string {
 }
 
 /** Speaks the protocol of github.com/docker/docker-credential-helpers. No error quotes what the helper printed. */
-export async function askHelper(call: HelperCall, signal: AbortSignal): Promise<Credential[]> {
+export async function askHelper(call: HelperCall, signal: Signal): Promise<Credential[]> {
   const { status, output } = await withDeadline(
     call.timeoutMs,
     () => helperFailure(call, `gave no answer in ${call.timeoutMs} ms; it may be waiting for a locked keychain`),
@@ -53,7 +53,7 @@ export async function askHelper(call: HelperCall, signal: AbortSignal): Promise<
   return [username === IDENTITY_TOKEN_USER ? { identityToken: secret } : { username, password: secret }];
 }
 
-async function run(call: HelperCall, signal: AbortSignal): Promise<Exit> {
+async function run(call: HelperCall, signal: Signal): Promise<Exit> {
   const [{ spawn }, program] = await Promise.all([
     import('node:child_process'),
     findProgram(programOf(call.name), call.env),

@@ -1,3 +1,5 @@
+import { isFields } from '../data.js';
+
 /**
  * A user name and a password or access token.
  * @group Registries and logins
@@ -59,3 +61,17 @@ export interface CredentialRequest {
  * @group Registries and logins
  */
 export type CredentialProvider = (request: CredentialRequest) => Credential[] | Promise<Credential[]>;
+
+/** A copy of a caller's login, or `undefined` if it is none. */
+export function readCredential(value: unknown): Credential | undefined {
+  const { username, password, identityToken, registryToken } = isFields(value) ? value : {};
+  if (typeof registryToken === 'string' && registryToken) {
+    return isHeaderSafe(registryToken) ? { registryToken } : undefined;
+  }
+  if (typeof identityToken === 'string' && identityToken) return { identityToken };
+  return typeof username === 'string' && typeof password === 'string' ? { username, password } : undefined;
+}
+
+export function isHeaderSafe(token: string): boolean {
+  return /^[\x21-\x7e]+$/.test(token);
+}

@@ -1,7 +1,7 @@
 import { compareText, isFields, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { DOCKER_HUB } from '../reference/reference.js';
-import { quote } from '../text.js';
+import { matchesWildcards, quote } from '../text.js';
 import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { parseKey } from './keys.js';
 import type { CredentialProvider } from './provider.js';
@@ -97,24 +97,11 @@ function hostMatches(pattern: string, registry: string): boolean {
   return (
     wanted.port === actual.port &&
     wanted.labels.length === actual.labels.length &&
-    actual.labels.every((label, at) => labelMatches(wanted.labels[at] ?? '', label))
+    actual.labels.every((label, at) => matchesWildcards(wanted.labels[at] ?? '', label))
   );
 }
 
 function splitHost(host: string): { labels: string[]; port: string | undefined } {
   const [name = '', port] = host.split(/:(?=\d+$)/);
   return { labels: name.split('.'), port };
-}
-
-function labelMatches(pattern: string, label: string): boolean {
-  const [first = '', ...parts] = pattern.split('*');
-  const last = parts.pop();
-  if (last === undefined) return pattern === label;
-  let position = first.length;
-  for (const part of parts) {
-    const found = label.indexOf(part, position);
-    if (found < 0) return false;
-    position = found + part.length;
-  }
-  return label.startsWith(first) && label.slice(position).endsWith(last);
 }

@@ -1,4 +1,4 @@
-import { SharedWork } from '../abort.js';
+import { SharedWork, type Signal } from '../abort.js';
 
 // Long enough that a batch of images meets a failure once, short enough that a repair is soon noticed.
 const FAILURE_LIFETIME_MS = 5000;
@@ -21,8 +21,8 @@ export class Remembered<T> {
 
   async get(
     key: string,
-    { signal, maxAgeMs = Infinity }: { signal?: AbortSignal | undefined; maxAgeMs?: number | undefined },
-    work: (signal: AbortSignal) => Promise<T>,
+    { signal, maxAgeMs = Infinity }: { signal?: Signal | undefined; maxAgeMs?: number | undefined },
+    work: (signal: Signal) => Promise<T>,
   ): Promise<T> {
     signal?.throwIfAborted();
     const known = this.#outcomes.get(key);
@@ -30,7 +30,7 @@ export class Remembered<T> {
     return this.#running.run(key, signal, (shared) => this.#remember(key, work(shared), shared));
   }
 
-  async #remember(key: string, result: Promise<T>, signal: AbortSignal): Promise<T> {
+  async #remember(key: string, result: Promise<T>, signal: Signal): Promise<T> {
     const lifetimeMs = await result.then(
       () => this.#lifetimeMs,
       () => Math.min(this.#lifetimeMs, FAILURE_LIFETIME_MS),

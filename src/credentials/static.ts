@@ -2,7 +2,7 @@ import { isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { isRegistryHost } from '../reference/reference.js';
 import { entriesFor, parseKey } from './keys.js';
-import type { Credential, CredentialProvider } from './provider.js';
+import { type Credential, type CredentialProvider, readCredential } from './provider.js';
 
 /**
  * Logins that you already hold, by `host[:port]`. A key such as `ghcr.io/team` covers only the repositories under it.
@@ -17,17 +17,11 @@ export function staticCredentials(logins: Readonly<Record<string, Credential>>):
     const { host } = parseKey(key);
     // A bad key is not shown: it may be a URL with a password in it.
     if (!isRegistryHost(host)) throw invalidOption(`Key ${at + 1} of staticCredentials is not a host[:port].`);
-    return [key, readCredential(login, host)];
+    const credential = readCredential(login);
+    if (credential) return [key, credential];
+    throw invalidOption(
+      `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or a one-word \`registryToken\`, as strings.`,
+    );
   });
   return ({ registry, repository }) => entriesFor(entries, registry, repository).map(([, login]) => ({ ...login }));
-}
-
-function readCredential(login: unknown, host: string): Credential {
-  const { username, password, identityToken, registryToken } = isFields(login) ? login : {};
-  if (typeof registryToken === 'string' && registryToken) return { registryToken };
-  if (typeof identityToken === 'string' && identityToken) return { identityToken };
-  if (typeof username === 'string' && typeof password === 'string') return { username, password };
-  throw invalidOption(
-    `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or \`registryToken\`, as strings.`,
-  );
 }

@@ -58,7 +58,7 @@ export function stackTarget(name: string, service: unknown, variables: Variables
   if (!/^(|default|process|hyperv)$/i.test(spec.TaskTemplate.ContainerSpec.Isolation)) {
     throw invalidSpec(['isolation'], 'must be default, process or hyperv');
   }
-  const isVariable = hasVariable(String(writtenImage));
+  const isVariable = typeof writtenImage === 'string' && hasVariable(writtenImage);
   return {
     spec,
     findUses: serviceImages,

@@ -1,5 +1,5 @@
 import { promisify } from 'node:util';
-import { withDeadline } from '../abort.js';
+import { type Signal, withDeadline } from '../abort.js';
 import { PlacementError, systemCode } from '../errors.js';
 import type { DispatchResponse } from './dispatcher.js';
 
@@ -30,7 +30,7 @@ export async function readBody(response: DispatchResponse, maxBytes: number, hos
 }
 
 /** The status says what matters, so a body that is huge, slow or broken is done without. */
-export function readErrorBody(response: DispatchResponse, signal: AbortSignal): Promise<Buffer | undefined> {
+export function readErrorBody(response: DispatchResponse, signal: Signal): Promise<Buffer | undefined> {
   const read = (): Promise<Buffer> => readBody(response, MAX_ERROR_BYTES, '');
   return withDeadline(ERROR_BODY_WAIT_MS, () => new Error('slow body'), signal, read).catch(() => undefined);
 }

@@ -1,7 +1,7 @@
 import { request } from 'node:http';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions, type SecureContext } from 'node:tls';
-import { onAbort } from '../abort.js';
+import { onAbort, type Signal } from '../abort.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { bareHost, type LocalKind, portOf } from './address.js';
 import { guardedLookup } from './guard.js';
@@ -25,7 +25,7 @@ export interface Route {
 const TCP_KEEP_ALIVE_MS = 30_000;
 
 /** Opens one connection. Unlike undici's own connector, it can be aborted at any stage. */
-export async function dial(route: Route, protocols: string[], signal: AbortSignal): Promise<Socket> {
+export async function dial(route: Route, protocols: string[], signal: Signal): Promise<Socket> {
   const { url, tls, proxy, forbidden } = route;
   const socket = proxy ? await dialProxy(proxy, signal) : await openTcp(url, forbidden, signal);
   if (!tls) return socket;
@@ -33,7 +33,7 @@ export async function dial(route: Route, protocols: string[], signal: AbortSigna
   return startTls(socket, url, tls, protocols, signal);
 }
 
-async function dialProxy({ url, tls }: NonNullable<Route['proxy']>, signal: AbortSignal): Promise<Socket> {
+async function dialProxy({ url, tls }: NonNullable<Route['proxy']>, signal: Signal): Promise<Socket> {
   try {
     const socket = await openTcp(url, [], signal);
     return tls ? await startTls(socket, url, tls, ['http/1.1'], signal) : socket;
@@ -45,7 +45,7 @@ async function dialProxy({ url, tls }: NonNullable<Route['proxy']>, signal: Abor
   }
 }
 
-function openTcp(url: URL, forbidden: readonly LocalKind[], signal: AbortSignal): Promise<Socket> {
+function openTcp(url: URL, forbidden: readonly LocalKind[], signal: Signal): Promise<Socket> {
   const socket = connectTcp({
     host: bareHost(url.hostname),
     port: portOf(url),
@@ -57,7 +57,7 @@ function openTcp(url: URL, forbidden: readonly LocalKind[], signal: AbortSignal)
   return established(socket, signal, (done) => socket.once('connect', done));
 }
 
-function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: AbortSignal): Promise<Socket> {
+function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Promise<Socket> {
   const target = `${url.hostname}:${portOf(url)}`;
   const headers = { host: target, ...proxy.headers };
   return established(socket, signal, (done, fail) => {
@@ -80,7 +80,7 @@ function proxyRefusal(proxy: string, target: string, status: number): PlacementE
   );
 }
 
-function startTls(socket: Socket, url: URL, tls: Tls, protocols: string[], signal: AbortSignal): Promise<Socket> {
+function startTls(socket: Socket, url: URL, tls: Tls, protocols: string[], signal: Signal): Promise<Socket> {
   const host = bareHost(url.hostname);
   const options: ConnectionOptions = { ...tls, socket, host, ALPNProtocols: protocols };
   const secure = connectTls(isIP(host) ? options : { ...options, servername: host });
@@ -91,7 +91,7 @@ function startTls(socket: Socket, url: URL, tls: Tls, protocols: string[], signa
 
 function established(
   socket: Socket,
-  signal: AbortSignal,
+  signal: Signal,
   start: (done: () => void, fail: (error: Error) => void) => void,
 ): Promise<Socket> {
   // The timer of whoever waits keeps the process alive; a socket never does.

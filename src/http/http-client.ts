@@ -1,4 +1,4 @@
-import { onAbort, raceAbort } from '../abort.js';
+import { Cancellation, onAbort, raceAbort, type Signal } from '../abort.js';
 import { PlacementError } from '../errors.js';
 import { isLoopback, type LocalKind, portOf } from './address.js';
 import { header, readBody, readErrorBody } from './body.js';
@@ -25,7 +25,7 @@ export interface HttpRequest {
   via?: URL | undefined;
   /** Kept out of messages. */
   secrets: Iterable<string>;
-  signal: AbortSignal;
+  signal: Signal;
 }
 
 export interface HttpResponse {
@@ -47,6 +47,8 @@ export interface HttpOptions {
   hosts: ReadonlyMap<string, HostSettings>;
   dispatcher: HttpDispatcher | undefined;
   userAgent: string;
+  /** To one origin, over HTTP/1.1. */
+  maxConnections: number;
   onExchange: ((exchange: Exchange) => void) | undefined;
 }
 
@@ -101,20 +103,20 @@ export class HttpClient {
     signal.throwIfAborted();
     const forbidden = this.#forbidden(request);
     checkAddress(url.hostname, forbidden);
-    const controller = new AbortController();
-    const stop = onAbort(signal, () => controller.abort());
+    const cancellation = new Cancellation();
+    const stop = onAbort(signal, () => cancellation.abort());
     const started = performance.now();
     let status: number | undefined;
     const read = async (response: DispatchResponse): Promise<HttpResponse> => {
       status = response.statusCode;
-      const body = await raceAbort(readResponse(request, response), controller.signal);
-      if (!body) controller.abort();
+      const body = await raceAbort(readResponse(request, response), cancellation);
+      if (!body) cancellation.abort();
       return { status, headers: response.headers, body: body ?? NO_BODY, url };
     };
     try {
-      return await this.#dispatch(request, forbidden, controller.signal, read);
+      return await this.#dispatch(request, forbidden, cancellation, read);
     } catch (error) {
-      controller.abort();
+      cancellation.abort();
       signal.throwIfAborted();
       throw networkFailure(error, url, request.secrets);
     } finally {
@@ -131,7 +133,7 @@ export class HttpClient {
   async #dispatch(
     { url, home, method, accept, authorization, form }: HttpRequest,
     forbidden: readonly LocalKind[],
-    signal: AbortSignal,
+    signal: Cancellation,
     read: (response: DispatchResponse) => Promise<HttpResponse>,
   ): Promise<HttpResponse> {
     const { dispatcher, userAgent } = this.#options;
@@ -139,13 +141,16 @@ export class HttpClient {
     if (authorization) headers.authorization = authorization;
     if (form) headers['content-type'] = 'application/x-www-form-urlencoded';
     const path = url.pathname + url.search;
-    const request = { origin: url.origin, path, method, headers, signal, ...(form && { body: form.toString() }) };
-    if (dispatcher) return read(await raceAbort(Promise.resolve(dispatcher.request(request)), signal));
+    const request = { origin: url.origin, path, method, headers, ...(form && { body: form.toString() }) };
+    if (dispatcher) {
+      const response = dispatcher.request({ ...request, signal: signal.toAbortSignal() });
+      return read(await raceAbort(Promise.resolve(response), signal));
+    }
     for (let replays = 0; ; replays += 1) {
       try {
         // undici drops every open stream at a GOAWAY, so under a server that sends many only HTTP/1.1 gets through.
         const link = this.#link(url, home, forbidden, replays < MAX_REPLAYS);
-        const response = await link.exchange(request, read);
+        const response = await link.exchange(request, signal, read);
         if (link.onLoopback) this.#localOrigins.add(url.origin);
         else this.#localOrigins.delete(url.origin);
         return response;
@@ -167,7 +172,7 @@ export class HttpClient {
     const known = this.#links.get(key);
     if (known && !known.retired) return known;
     for (const [other, { retired }] of this.#links) if (retired) this.#links.delete(other);
-    const link = new Link(this.#route(url, home, forbidden), offerHttp2);
+    const link = new Link(this.#route(url, home, forbidden), offerHttp2, this.#options.maxConnections);
     this.#links.set(key, link);
     return link;
   }

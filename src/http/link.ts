@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { raceAbort } from '../abort.js';
+import { Cancellation, raceAbort, type Signal } from '../abort.js';
 import { isLoopback } from './address.js';
 import { dial, type Route } from './dial.js';
-import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
+import type { DispatchResponse } from './dispatcher.js';
 import { isTlsFailure } from './failure.js';
-import { multiplex, type OwnDispatcher, pool } from './undici.js';
+import { multiplex, type OwnDispatcher, type OwnRequest, pool } from './undici.js';
 
 /** The server turned a request away unread, as HTTP/2 servers do when they recycle a connection. */
 export class TurnedAway extends Error {}
@@ -26,31 +26,33 @@ export class Link {
   retired = false;
   /** Whether the origin turned out to be this machine, whatever its name. */
   onLoopback = false;
+  readonly #maxConnections: number;
   readonly #open: Promise<Open>;
-  #dials = new AbortController();
+  #dials = new Cancellation();
   #inFlight = 0;
   #responses = 0;
   #tlsAlert: Error | undefined;
   #idle: NodeJS.Timeout | undefined;
 
-  constructor(route: Promise<Route>, offerHttp2: boolean) {
-    this.#open = this.#connect(route, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], this.#dials.signal);
+  constructor(route: Promise<Route>, offerHttp2: boolean, maxConnections: number) {
+    this.#maxConnections = maxConnections;
+    this.#open = this.#connect(route, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], this.#dials);
     this.#open.catch(() => (this.retired = true));
   }
 
-  async exchange<T>(request: DispatchRequest, read: (response: DispatchResponse) => Promise<T>): Promise<T> {
+  async exchange<T>(request: OwnRequest, signal: Signal, read: (response: DispatchResponse) => Promise<T>): Promise<T> {
     const responsesBefore = this.#responses;
     let open: Open | undefined;
     this.#inFlight += 1;
     clearTimeout(this.#idle);
     try {
-      open = await raceAbort(this.#open, request.signal);
-      const response = await raceAbort(open.dispatcher.request(addressed(request, open.route)), request.signal);
+      open = await raceAbort(this.#open, signal);
+      const response = await open.dispatcher.request(addressed(request, open.route), signal);
       this.#responses += 1;
       return await read(response);
     } catch (error) {
       // Silence may mean a connection that a firewall has dropped, which must not serve the next request too.
-      if (this.#responses === responsesBefore && (request.signal.aborted || this.#responses === 0)) this.retired = true;
+      if (this.#responses === responsesBefore && (signal.aborted || this.#responses === 0)) this.retired = true;
       if (open?.multiplexed && this.#isTurnedAway(error)) throw new TurnedAway('the server closed the connection');
       throw this.#tlsAlert ?? error;
     } finally {
@@ -70,7 +72,7 @@ export class Link {
     );
   }
 
-  async #connect(pending: Promise<Route>, protocols: string[], signal: AbortSignal): Promise<Open> {
+  async #connect(pending: Promise<Route>, protocols: string[], signal: Signal): Promise<Open> {
     const route = await pending;
     const first = await this.#dial(route, protocols, signal);
     this.onLoopback = !route.proxy && isLoopback(first.remoteAddress ?? '');
@@ -79,16 +81,18 @@ export class Link {
     const next = async (): Promise<Socket> => {
       const socket = unused.pop();
       if (socket && !socket.destroyed) return socket;
-      if (!multiplexed) return this.#dial(route, ['http/1.1'], this.#dials.signal);
+      if (!multiplexed) return this.#dial(route, ['http/1.1'], this.#dials);
       // The next connection may not be HTTP/2, so it gets a link of its own.
       this.retired = true;
       throw new TurnedAway();
     };
     if (multiplexed) first.once('close', () => void this.close());
-    return { route, multiplexed, first, dispatcher: (multiplexed ? multiplex : pool)(route.url.origin, next) };
+    const { origin } = route.url;
+    const dispatcher = multiplexed ? multiplex(origin, next) : pool(origin, next, this.#maxConnections);
+    return { route, multiplexed, first, dispatcher };
   }
 
-  async #dial(route: Route, protocols: string[], signal: AbortSignal): Promise<Socket> {
+  async #dial(route: Route, protocols: string[], signal: Signal): Promise<Socket> {
     const socket = await dial(route, protocols, signal);
     // TLS 1.3 refuses a client certificate after the handshake, and undici reports only that the socket closed.
     return socket.on('error', (error) => {
@@ -99,7 +103,7 @@ export class Link {
   /** With nothing in flight, no dial is needed any more. */
   async #settle(): Promise<void> {
     this.#dials.abort(null);
-    this.#dials = new AbortController();
+    this.#dials = new Cancellation();
     clearTimeout(this.#idle);
     if (!this.retired) {
       this.#idle = setTimeout(() => void this.close(), MAX_IDLE_MS).unref();
@@ -113,7 +117,7 @@ export class Link {
 }
 
 /** Plain HTTP goes through a proxy as a request for the whole URL. */
-function addressed(request: DispatchRequest, { proxy, tls }: Route): DispatchRequest {
+function addressed(request: OwnRequest, { proxy, tls }: Route): OwnRequest {
   if (!proxy || tls) return request;
   return { ...request, path: request.origin + request.path, headers: { ...request.headers, ...proxy.headers } };
 }

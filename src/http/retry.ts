@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { sleep } from '../abort.js';
+import { type Signal, sleep } from '../abort.js';
 import { type ErrorCode, hasCode, PlacementError } from '../errors.js';
 
 const FIRST_BACKOFF_MS = 200;
@@ -21,13 +21,22 @@ export interface RetryOptions {
   retries: number;
   /** On the clock of `performance.now()`. No retry is begun that would start after it. */
   deadline: number;
-  signal: AbortSignal;
+  signal: Signal;
   /** Whether this failure leaves the number of retries as it is. */
   isFree: (error: Error) => boolean;
   onRetry: (error: PlacementError, attempt: number, delayMs: number) => void;
 }
 
+/** p-retry is slow to set up, so it takes over only once the first try has failed. */
 export function withRetries<T>(attempt: () => Promise<T>, options: RetryOptions): Promise<T> {
+  const first = attempt();
+  return first.catch((error: unknown) => {
+    if (!(error instanceof PlacementError)) throw error;
+    return retry((number) => (number === 1 ? first : attempt()), options);
+  });
+}
+
+function retry<T>(attempt: (number: number) => Promise<T>, options: RetryOptions): Promise<T> {
   const { retries, deadline, signal, isFree, onRetry } = options;
   return pRetry(attempt, {
     retries,

@@ -1,4 +1,4 @@
-import { sleep } from '../abort.js';
+import { type Signal, sleep } from '../abort.js';
 import type { PlacementError } from '../errors.js';
 
 const MAX_PAUSE_MS = 60_000;
@@ -22,7 +22,7 @@ export class Throttle {
   }
 
   /** Rejects at once if the turn would come after the deadline. */
-  async turn(deadline: number, signal: AbortSignal): Promise<void> {
+  async turn(deadline: number, signal: Signal): Promise<void> {
     while (this.#reason) {
       const now = performance.now();
       const at = Math.max(this.#pausedUntil, this.#nextTurn);

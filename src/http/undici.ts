@@ -1,12 +1,15 @@
 // The only file that loads undici. Its entry point would install a global dispatcher and triple the import time.
 import type { Socket } from 'node:net';
 import type { buildConnector, Dispatcher } from 'undici';
-import request from 'undici/lib/api/api-request.js';
 import Client from 'undici/lib/dispatcher/client.js';
 import Pool from 'undici/lib/dispatcher/pool.js';
-import type { HttpDispatcher } from './dispatcher.js';
+import { onAbort, type Signal } from '../abort.js';
+import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
 
-export interface OwnDispatcher extends HttpDispatcher {
+export type OwnRequest = Omit<DispatchRequest, 'signal'>;
+
+export interface OwnDispatcher {
+  request(request: OwnRequest, signal: Signal): Promise<DispatchResponse>;
   destroy(): Promise<void>;
 }
 
@@ -22,8 +25,10 @@ export function multiplex(origin: string, connect: () => Promise<Socket>): OwnDi
 }
 
 /** One HTTP/1.1 connection for each request in flight, kept open for the next. */
-export function pool(origin: string, connect: () => Promise<Socket>): OwnDispatcher {
-  return wrap(new Pool(origin, { ...NO_TIMEOUTS, keepAliveTimeout: KEEP_ALIVE_MS, connect: connector(connect) }));
+export function pool(origin: string, connect: () => Promise<Socket>, connections: number): OwnDispatcher {
+  // A connection is free a moment after its response. Without a bound, the next request would open another.
+  const options = { ...NO_TIMEOUTS, keepAliveTimeout: KEEP_ALIVE_MS, connections };
+  return wrap(new Pool(origin, { ...options, connect: connector(connect) }));
 }
 
 function connector(connect: () => Promise<Socket>): buildConnector.connector {
@@ -36,9 +41,68 @@ function connector(connect: () => Promise<Socket>): buildConnector.connector {
 }
 
 function wrap(dispatcher: Dispatcher): OwnDispatcher {
-  return {
+  return { request: (request, signal) => send(dispatcher, request, signal), destroy: () => dispatcher.destroy() };
+}
+
+function send(dispatcher: Dispatcher, request: OwnRequest, signal: Signal): Promise<DispatchResponse> {
+  return new Promise((resolve, reject) => {
+    const body = new Chunks();
+    let controller: Dispatcher.DispatchController | undefined;
+    const abort = (): void => controller?.abort(new Error('the response is no longer needed'));
+    const stop = onAbort(signal, () => {
+      reject(signal.reason as Error);
+      abort();
+    });
     // By default undici closes the connection after a HEAD, and holds a POST until all other streams have ended.
-    request: (options) => request.call(dispatcher, { ...options, reset: false, idempotent: true }),
-    destroy: () => dispatcher.destroy(),
-  };
+    const options = { ...request, reset: false, idempotent: true };
+    dispatcher.dispatch(options, {
+      onRequestStart(started) {
+        controller = started;
+        if (signal.aborted) abort();
+      },
+      onResponseStart(_controller, statusCode, headers) {
+        if (statusCode >= 200) resolve({ statusCode, headers, body });
+      },
+      onResponseData: (_controller, chunk) => body.push(chunk),
+      onResponseEnd() {
+        stop();
+        body.end();
+      },
+      onResponseError(_controller, error) {
+        stop();
+        reject(error);
+        body.end(error);
+      },
+    });
+  });
+}
+
+/** A body, at a fraction of a stream's cost. It needs no back pressure: its reader takes all at once, or aborts. */
+class Chunks implements AsyncIterableIterator<Uint8Array> {
+  readonly #unread: Uint8Array[] = [];
+  #ended = false;
+  #error: Error | undefined;
+  #wake: (() => void) | undefined;
+
+  push(chunk: Uint8Array): void {
+    this.#unread.push(chunk);
+    this.#wake?.();
+  }
+
+  end(error?: Error): void {
+    if (!this.#ended) this.#error = error;
+    this.#ended = true;
+    this.#wake?.();
+  }
+
+  async next(): Promise<IteratorResult<Uint8Array>> {
+    if (this.#unread.length === 0 && !this.#ended) await new Promise<void>((resolve) => (this.#wake = resolve));
+    if (this.#error) throw this.#error;
+    const value = this.#unread.shift();
+    return value ? { value } : { done: true, value };
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
 }

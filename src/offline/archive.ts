@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { SharedWork } from '../abort.js';
+import { SharedWork, type Signal } from '../abort.js';
 import type { ImageReference } from '../reference/reference.js';
 import { archiveError, ArchiveFault } from './archive-error.js';
 import { type Archive, findImage } from './archive-image.js';
@@ -25,7 +25,7 @@ export function archiveLookUp(path: string, name: ImageReference | undefined, de
   const limit = pLimit(FILES_AT_ONCE);
   let cached: { stamp: string; archive: Archive } | undefined;
 
-  async function open({ isFolder, stamp }: Version, signal: AbortSignal): Promise<Archive> {
+  async function open({ isFolder, stamp }: Version, signal: Signal): Promise<Archive> {
     const readNow = await (isFolder ? openFolder(path) : openTar(path, signal));
     const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
     const archive = { path, read, declared, catalog: await readCatalog(read, name) };

@@ -20,7 +20,9 @@ export function engineLookUp(host: string | undefined, timeoutMs: number): LookU
     const { image, reference } = query;
     const timedOut = (): Error =>
       engineError(engine, 'TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``, image);
-    const details = await withDeadline(timeoutMs, timedOut, signal, (own) => limit(inspect, engine, query, own));
+    const details = await withDeadline(timeoutMs, timedOut, signal, (own) =>
+      limit(inspect, engine, query, own.toAbortSignal()),
+    );
 
     const { Os: os, Architecture: architecture, Variant: variant, OsVersion: version } = details;
     const config = JSON.stringify({ os, architecture, variant, 'os.version': version });

@@ -1,6 +1,6 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
-import { raceAbort } from '../abort.js';
+import { MAX_TIMER_MS, raceAbort } from '../abort.js';
 import { invalidOption } from '../errors.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
 import { formatReference, isImageId, type ImageReference, parseReference } from '../reference/reference.js';
@@ -65,7 +65,6 @@ export type Answer = Pick<ResolvedImage, 'digest' | 'kind' | 'platforms' | 'mani
 export type LookUp = (query: Query, signal: AbortSignal | undefined) => Promise<Answer>;
 
 const DEFAULT_ENGINE_TIMEOUT_MS = 15_000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * Finds images in a bundle, an OCI layout or the output of `docker save`: a folder, a tar or a gzipped tar.

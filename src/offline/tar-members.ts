@@ -1,5 +1,6 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { posix } from 'node:path';
+import type { Signal } from '../abort.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
 import { quote } from '../text.js';
 import { ArchiveFault, overLimit } from './archive-error.js';
@@ -21,7 +22,7 @@ interface Member extends TarEntry {
 type Table = ReadonlyMap<string, Member>;
 
 /** Lists a tar, gzipped or not, in one pass. No handle stays open: a later read opens the file again. */
-export async function openTar(path: string, signal: AbortSignal): Promise<ReadMember> {
+export async function openTar(path: string, signal: Signal): Promise<ReadMember> {
   const { table, gzipped } = await withFile(path, async (file) => {
     const bytes = fileBytes(file);
     const gzipped = (await bytes.read(0, 2)).toString('hex') === '1f8b';
@@ -50,7 +51,7 @@ async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>):
 
 async function scan(
   bytes: ByteSource,
-  signal: AbortSignal,
+  signal: Signal,
   keep?: (entry: TarEntry) => Promise<Buffer | undefined>,
 ): Promise<Table> {
   const table = new Map<string, Member>();
@@ -118,7 +119,7 @@ function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
 }
 
 /** Gzip cannot seek, and the listing often comes last, so whatever might be a manifest or a config is kept. */
-async function scanGzipped(file: FileHandle, signal: AbortSignal): Promise<Table> {
+async function scanGzipped(file: FileHandle, signal: Signal): Promise<Table> {
   const { createGunzip } = await import('node:zlib');
   const input = file.createReadStream({ start: 0, autoClose: false, highWaterMark: GZIP_CHUNK_BYTES });
   const output = createGunzip({ chunkSize: GZIP_CHUNK_BYTES });
@@ -145,7 +146,7 @@ async function readIfJson(bytes: ByteSource, { path, position, size }: TarEntry)
   return Buffer.from(await readExactly(bytes, position, size));
 }
 
-function streamBytes(chunks: AsyncIterator<Buffer>, signal: AbortSignal): ByteSource {
+function streamBytes(chunks: AsyncIterator<Buffer>, signal: Signal): ByteSource {
   let end = 0;
   let held: Buffer = Buffer.alloc(0);
   return {

@@ -1,4 +1,5 @@
 import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../reference/reference.js';
+import { matchesWildcards } from '../text.js';
 
 /** Which image a spec means, however it is spelled. */
 export interface Identity {
@@ -48,19 +49,5 @@ export function matchesGlob(glob: string, image: string, { name, tag, digest }: 
   }
   const tags = tag === undefined ? [''] : tag === 'latest' ? [':latest', ''] : [`:${tag}`];
   const endings = digest === undefined ? tags : [...tags, ...[...tags, ''].map((text) => `${text}@${digest}`)];
-  const parts = glob.split('*');
-  return names.some((spelling) => endings.some((ending) => fitsParts(parts, spelling + ending)));
-}
-
-function fitsParts([first = '', ...rest]: readonly string[], text: string): boolean {
-  const last = rest.pop();
-  if (last === undefined) return text === first;
-  if (!text.startsWith(first)) return false;
-  let position = first.length;
-  for (const part of rest) {
-    const found = text.indexOf(part, position);
-    if (found < 0) return false;
-    position = found + part.length;
-  }
-  return text.length - last.length >= position && text.endsWith(last);
+  return names.some((spelling) => endings.some((ending) => matchesWildcards(glob, spelling + ending)));
 }

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { withDeadline } from '../abort.js';
+import { type Signal, withDeadline } from '../abort.js';
 import { hasCode } from '../errors.js';
 import { isLoopback } from '../http/address.js';
 import { NotTls } from '../http/failure.js';
@@ -123,7 +123,7 @@ export class Host {
     return response;
   }
 
-  async #exchange(request: HostRequest, signal: AbortSignal): Promise<HttpResponse> {
+  async #exchange(request: HostRequest, signal: Signal): Promise<HttpResponse> {
     const home = this.#base;
     const { target } = request;
     try {

@@ -1,6 +1,11 @@
-import { withDeadline } from '../abort.js';
-import type { Credential, CredentialProvider, CredentialRequest } from '../credentials/provider.js';
-import { isFields, isList, uniqueBy } from '../data.js';
+import { type Signal, withDeadline } from '../abort.js';
+import {
+  type Credential,
+  type CredentialProvider,
+  type CredentialRequest,
+  readCredential,
+} from '../credentials/provider.js';
+import { isList, uniqueBy } from '../data.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { DOCKER_HUB } from '../reference/reference.js';
@@ -21,38 +26,33 @@ export interface Logins {
 /** Asks all providers at once. One that fails or is too slow does not cost the others' logins. */
 export async function findLogins(
   providers: readonly CredentialProvider[],
-  request: CredentialRequest,
+  request: Omit<CredentialRequest, 'signal'>,
   timeoutMs: number,
+  signal: Signal,
 ): Promise<Logins> {
   const tooSlow = (): Error => broken(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
   const results = await Promise.allSettled(
     providers.map((provider) =>
-      withDeadline(timeoutMs, tooSlow, request.signal, async (signal) => {
-        const found: unknown = await provider({ ...request, signal });
+      withDeadline(timeoutMs, tooSlow, signal, async (deadline) => {
+        const found: unknown = await provider({
+          ...request,
+          // Made on demand, since most providers answer at once.
+          get signal() {
+            return deadline.toAbortSignal();
+          },
+        });
         const credentials = isList(found) ? found.map(readCredential) : [undefined];
         if (credentials.every((credential) => credential !== undefined)) return credentials;
         throw broken(request, 'must return a list of { username, password }, { identityToken } or { registryToken }');
       }),
     ),
   );
-  request.signal?.throwIfAborted();
+  signal.throwIfAborted();
   const logins = results
     .flatMap((result) => (result.status === 'fulfilled' ? result.value : []))
     .map((credential) => ({ credential, id: digestOf(JSON.stringify(credential)) }));
   const failed = results.find((result) => result.status === 'rejected');
   return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
-}
-
-function readCredential(value: unknown): Credential | undefined {
-  const { username, password, identityToken, registryToken } = isFields(value) ? value : {};
-  if (typeof registryToken === 'string' && registryToken)
-    return isHeaderSafe(registryToken) ? { registryToken } : undefined;
-  if (typeof identityToken === 'string' && identityToken) return { identityToken };
-  return typeof username === 'string' && typeof password === 'string' ? { username, password } : undefined;
-}
-
-export function isHeaderSafe(token: string): boolean {
-  return /^[\x21-\x7e]+$/.test(token);
 }
 
 /** The message of someone else's exception may quote a secret, so only its kind is shown. */

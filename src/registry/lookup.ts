@@ -1,3 +1,4 @@
+import type { Signal } from '../abort.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { formatReference, type ImageReference, qualifiedName } from '../reference/reference.js';
@@ -30,13 +31,13 @@ export class Lookup {
   /** The fully qualified name. */
   readonly image: string;
   readonly #caller: Caller;
-  readonly #signal: AbortSignal;
+  readonly #signal: Signal;
   readonly #budget: Budget;
   readonly #startedAt = performance.now();
   #endpoints: readonly Endpoint[] = [];
   #identity = '';
 
-  private constructor(caller: Caller, reference: ImageReference, signal: AbortSignal) {
+  private constructor(caller: Caller, reference: ImageReference, signal: Signal) {
     this.reference = reference;
     this.image = formatReference(reference);
     this.#caller = caller;
@@ -44,7 +45,7 @@ export class Lookup {
     this.#budget = { remainingMs: caller.registries.settings.timeoutMs };
   }
 
-  static async begin(caller: Caller, reference: ImageReference, signal: AbortSignal): Promise<Lookup> {
+  static async begin(caller: Caller, reference: ImageReference, signal: Signal): Promise<Lookup> {
     const lookup = new Lookup(caller, reference, signal);
     lookup.#use(await lookup.#findEndpoints(undefined));
     return lookup;
@@ -138,13 +139,13 @@ export class Lookup {
     const endpoints = await Promise.all(
       [...mirrors, { registry: own, prefix: '' }].map(async ({ registry, prefix }, at) => {
         const repository = prefix + name;
-        const request = { registry, repository, signal: this.#signal, ...(maxAgeMs !== undefined && { maxAgeMs }) };
+        const request = { registry, repository, ...(maxAgeMs !== undefined && { maxAgeMs }) };
         const mirrorOf = at < mirrors.length ? own : undefined;
         return {
           host: registries.host(registry),
           repository,
           mirrorOf,
-          ...(await findLogins(providers, request, timeoutMs)),
+          ...(await findLogins(providers, request, timeoutMs, this.#signal)),
         };
       }),
     );

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { onAbort, raceAbort, withDeadline } from '../abort.js';
+import { Cancellation, onAbort, raceAbort, type Signal, withDeadline } from '../abort.js';
 import { hasCode, isOutage, PlacementError } from '../errors.js';
 
 /** The time that is left for one image. It runs down only while work is being done. */
@@ -9,7 +9,7 @@ export interface Budget {
 
 /** When work has to end. */
 export interface Limits {
-  signal: AbortSignal;
+  signal: Signal;
   /** On the clock of `performance.now()`. */
   deadline: number;
 }
@@ -20,7 +20,7 @@ export interface JobOptions {
   share: number;
   /** Do not start if the host has failed while this job was queued. */
   optional: boolean;
-  signal: AbortSignal;
+  signal: Signal;
 }
 
 const FAILURE_MEMORY_MS = 30_000;
@@ -32,7 +32,7 @@ export class HostQueue {
   readonly #concurrency: number;
   readonly #limit: LimitFunction;
   /** The jobs that had to wait. They stay here once started, lest a last batch add a timeout of its own. */
-  readonly #waited = new Set<AbortController>();
+  readonly #waited = new Set<Cancellation>();
   #jobs = 0;
   #watchdog: NodeJS.Timeout | undefined;
   #failure: { error: PlacementError; at: number } | undefined;
@@ -75,10 +75,9 @@ export class HostQueue {
 
   async #wait<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
     const queuedAt = performance.now();
-    const controller = new AbortController();
-    const { signal } = controller;
-    const stop = onAbort(options.signal, () => controller.abort(options.signal.reason));
-    this.#waited.add(controller);
+    const signal = new Cancellation();
+    const stop = onAbort(options.signal, () => signal.abort(options.signal.reason));
+    this.#waited.add(signal);
     try {
       const result = this.#limit(() => {
         if (options.optional && this.#failure && this.#failure.at > queuedAt) throw this.#failure.error;
@@ -87,7 +86,7 @@ export class HostQueue {
       return await raceAbort(result, signal);
     } finally {
       stop();
-      this.#waited.delete(controller);
+      this.#waited.delete(signal);
     }
   }
 
@@ -119,7 +118,7 @@ export class HostQueue {
 
   #failWaiting(): void {
     const error = (this.failing ? this.#failure?.error : undefined) ?? this.#timedOut();
-    for (const controller of this.#waited) controller.abort(error);
+    for (const signal of this.#waited) signal.abort(error);
   }
 
   #timedOut(): PlacementError {

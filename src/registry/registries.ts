@@ -21,6 +21,7 @@ export class Registries {
       hosts,
       dispatcher,
       userAgent,
+      maxConnections: settings.concurrency,
       onExchange: emit && ((exchange) => emit({ type: 'request', ...exchange })),
     });
   }

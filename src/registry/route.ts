@@ -1,3 +1,4 @@
+import type { Signal } from '../abort.js';
 import { hasCode, isRecoverable, PlacementError } from '../errors.js';
 import type { Host } from './host.js';
 import type { Logins } from './logins.js';
@@ -25,7 +26,7 @@ export interface Trip {
   endpoints: readonly Endpoint[];
   grants: Grants;
   budget: Budget;
-  signal: AbortSignal;
+  signal: Signal;
   /** What worked last time. */
   hint: Access | undefined;
 }

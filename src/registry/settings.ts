@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { MAX_TIMER_MS } from '../abort.js';
 import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { type Fields, isFields, isList } from '../data.js';
@@ -33,7 +34,6 @@ export interface Settings {
   emit: Emit | undefined;
 }
 
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const HUB_API = 'registry-1.docker.io';
 
 export function apiHost(registry: string): string {

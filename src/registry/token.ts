@@ -1,4 +1,4 @@
-import type { Credential } from '../credentials/provider.js';
+import { type Credential, isHeaderSafe } from '../credentials/provider.js';
 import { isFields } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { header } from '../http/body.js';
@@ -6,7 +6,7 @@ import { parseChallenges } from '../http/challenge.js';
 import { type HttpResponse, isSuccess } from '../http/http-client.js';
 import { parseJson } from '../text.js';
 import type { HostRequest } from './host.js';
-import { basicValue, isHeaderSafe } from './logins.js';
+import { basicValue } from './logins.js';
 import { denied } from './status.js';
 
 /** What a registry's challenge asks for. */

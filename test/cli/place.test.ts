@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { deployment, ON_AMD64, ON_ARM64, read, required, useRegistry } from '../files/support.js';
+import { deployment, ON_AMD64, ON_ARM64, read, useRegistry } from '../files/support.js';
 import { run, scratch, silentServer, stack, start } from './support.js';
 
 const fixture = useRegistry();
