@@ -36,8 +36,9 @@ export interface SaveBundleOptions extends AbortOptions {
 export async function saveBundle(
   images: Iterable<string>,
   path: string,
-  { registry, signal, onProgress }: SaveBundleOptions = {},
+  options: SaveBundleOptions = {},
 ): Promise<SavedImage[]> {
+  const { registry, signal, onProgress } = options;
   const names = typeof images === 'object' && Symbol.iterator in Object(images) ? unique(images) : [];
   if (names.length === 0) throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
   checkPath(path, 'The path of a bundle');

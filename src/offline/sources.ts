@@ -87,7 +87,8 @@ export function archiveSource(path: string, options: ArchiveSourceOptions = {}):
  * Finds the lists that `docker manifest create` made on this machine. They have no digest until they are pushed.
  * @group Offline sources
  */
-export function manifestStoreSource({ directory }: ManifestStoreSourceOptions = {}): ImageSource {
+export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): ImageSource {
+  const { directory } = options;
   if (directory !== undefined) checkPath(directory, '`directory`');
   return recordedSource('Docker manifest store', async () =>
     (await import('./manifest-store.js')).manifestStoreLookUp(directory),
@@ -98,7 +99,8 @@ export function manifestStoreSource({ directory }: ManifestStoreSourceOptions = 
  * Finds images in a Docker Engine. It sees only the platform that this engine holds, and says so in a warning.
  * @group Offline sources
  */
-export function engineSource({ host, timeoutMs = DEFAULT_ENGINE_TIMEOUT_MS }: EngineSourceOptions = {}): ImageSource {
+export function engineSource(options: EngineSourceOptions = {}): ImageSource {
+  const { host, timeoutMs = DEFAULT_ENGINE_TIMEOUT_MS } = options;
   if (host !== undefined) checkPath(host, '`host`');
   if (typeof timeoutMs !== 'number' || !(timeoutMs > 0 && timeoutMs <= MAX_TIMER_MS)) {
     throw invalidOption(`\`timeoutMs\` must be a number above 0 and at most ${MAX_TIMER_MS}.`);
