@@ -1,3 +1,8 @@
+/**
+ * Resolves images, and turns them into placement for Docker Swarm and Kubernetes.
+ * @module
+ * @mergeModuleWith <project>
+ */
 export { PlacementError } from './errors.js';
 export type { ErrorCode, FieldPath, PlacementErrorDetails, Warning, WarningCode } from './errors.js';
 export { parseReference } from './reference/reference.js';

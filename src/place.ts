@@ -51,6 +51,8 @@ export async function placeWorkload<T extends KubernetesObjectLike | PodSpecLike
 /**
  * Lists the names to resolve before a synchronous form can place this spec or object.
  * @param options - With `repin`, a pinned image is listed by its tag.
+ * @example
+ * {@includeCode ../examples/place-batch.ts}
  * @group Placing
  */
 export function findImages(

@@ -13,8 +13,13 @@ import type { CredentialProvider } from './provider.js';
 export interface PullSecretLike {
   /** `kubernetes.io/dockerconfigjson` or `kubernetes.io/dockercfg`. As in the kubelet, other types are ignored. */
   readonly type?: string | undefined;
-  /** Its `name` appears in errors. */
-  readonly metadata?: { readonly name?: string | undefined } | undefined;
+  /** Only the name is read. */
+  readonly metadata?:
+    | {
+        /** Appears in errors. */
+        readonly name?: string | undefined;
+      }
+    | undefined;
   /** The values in base64, as the API returns them. */
   readonly data?: Readonly<Record<string, string>> | undefined;
   /** The values as text, as a manifest may give them. */
@@ -39,6 +44,8 @@ const FILES = [
  * does not exist, is skipped. A credential helper named in a Secret is never run.
  * @throws {@link PlacementError} `INVALID_OPTION`. The provider rejects with `CREDENTIALS` if a Secret is broken and no
  * other has a login.
+ * @example
+ * {@includeCode ../../examples/kubernetes-deployment.ts}
  * @group Registries and logins
  */
 export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefined)[]): CredentialProvider {

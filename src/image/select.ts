@@ -25,6 +25,8 @@ export interface SelectOptions {
 /**
  * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
  * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first.
+ * @example
+ * {@includeCode ../../examples/resolve-images.ts}
  * @group Resolving images
  */
 export function selectManifest(

@@ -28,6 +28,8 @@ export interface RegistryAuth {
  * variables work without options. It reads manifests and configs, never layers, and checks every digest.
  *
  * Keep one for as long as you can: it holds the connections, the tokens and the cache.
+ * @example
+ * {@includeCode ../../examples/resolve-images.ts}
  * @group Registries and logins
  */
 export class RegistryClient implements ImageSource, ContentSource {

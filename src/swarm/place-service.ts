@@ -68,6 +68,8 @@ const NAMED_PIPE = restrictTo([{ os: 'windows', minBuild: NAMED_PIPE_BUILD }], (
 
 /**
  * {@link placeService} for images that are already resolved. It is pure: no I/O, and the same input gives the same output.
+ * @example
+ * {@includeCode ../../examples/place-batch.ts}
  * @group Placing
  */
 export function placeServiceSync<T extends SwarmServiceLike>(

@@ -1,6 +1,7 @@
 /**
  * A registry that runs inside a test.
- * @module image-placement/testing
+ * @module
+ * @mergeModuleWith <project>
  */
 export type { TestRegistryAuth } from './auth.js';
 export { startTestRegistry } from './registry.js';

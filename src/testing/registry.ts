@@ -55,8 +55,11 @@ export interface TestRegistry {
 }
 
 /**
- * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP.
+ * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP. Import it from
+ * `image-placement/testing`.
  * @throws {@link PlacementError} `INVALID_REFERENCE` or `INVALID_OPTION`, for a bad name, platform or login.
+ * @example
+ * {@includeCode ../../examples/quick-start.ts}
  * @group Testing
  */
 export async function startTestRegistry(options: TestRegistryOptions = {}): Promise<TestRegistry> {
