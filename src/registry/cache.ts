@@ -24,10 +24,10 @@ export class Cache {
   readonly #memory: Memory | undefined;
   readonly #disk: DiskCache | undefined;
 
-  constructor({ maxBytes, directory }: Settings) {
+  constructor({ maxBytes, directory }: Settings, memoryBytes: number) {
     if (maxBytes === 0) return;
     this.#memory = new LRUCache({
-      maxSize: maxBytes,
+      maxSize: memoryBytes,
       sizeCalculation: (value, key) =>
         ENTRY_OVERHEAD_BYTES + key.length + (typeof value === 'string' ? value : value.bytes).length,
     });

@@ -148,8 +148,8 @@ export class RegistryClient implements ImageSource, ContentSource {
     const reference = parseReference(image);
     const name = formatReference(reference);
     try {
-      return (await this.#running.run(`${what} ${name}`, signal, async (shared) =>
-        work(await Lookup.begin(this.#caller, reference, shared)),
+      return (await this.#running.run(`${what} ${name}`, signal, (shared) =>
+        Lookup.perform(this.#caller, reference, shared, work),
       )) as T;
     } catch (error) {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;

@@ -52,6 +52,10 @@ export class Host {
     return this.#queue.failing;
   }
 
+  admit<T>(begin: (heldSince: number | undefined) => Promise<T>): Promise<T> {
+    return this.#queue.admit(begin);
+  }
+
   /** Queues one look-up. */
   run<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
     if (this.#queue.idle && this.failing) {

@@ -33,22 +33,31 @@ export class Lookup {
   readonly #caller: Caller;
   readonly #signal: Signal;
   readonly #budget: Budget;
+  readonly #heldSince: number | undefined;
   readonly #startedAt = performance.now();
   #endpoints: readonly Endpoint[] = [];
   #identity = '';
 
-  private constructor(caller: Caller, reference: ImageReference, signal: Signal) {
+  private constructor(caller: Caller, reference: ImageReference, signal: Signal, heldSince: number | undefined) {
     this.reference = reference;
     this.image = formatReference(reference);
     this.#caller = caller;
     this.#signal = signal;
+    this.#heldSince = heldSince;
     this.#budget = { remainingMs: caller.registries.settings.timeoutMs };
   }
 
-  static async begin(caller: Caller, reference: ImageReference, signal: Signal): Promise<Lookup> {
-    const lookup = new Lookup(caller, reference, signal);
-    lookup.#use(await lookup.#findEndpoints(undefined));
-    return lookup;
+  static perform<T>(
+    caller: Caller,
+    reference: ImageReference,
+    signal: Signal,
+    work: (lookup: Lookup) => Promise<T>,
+  ): Promise<T> {
+    return caller.registries.host(reference.registry).admit(async (heldSince) => {
+      const lookup = new Lookup(caller, reference, signal, heldSince);
+      lookup.#use(await lookup.#findEndpoints(undefined));
+      return work(lookup);
+    });
   }
 
   get cache(): CacheScope {
@@ -107,7 +116,14 @@ export class Lookup {
 
   #travel<T>(hint: Access | undefined, work: (repository: Repository) => Promise<T>): Promise<Outcome<T>> {
     const { grants } = this.#caller.registries;
-    const trip = { endpoints: this.#endpoints, grants, budget: this.#budget, signal: this.#signal, hint };
+    const trip = {
+      endpoints: this.#endpoints,
+      grants,
+      budget: this.#budget,
+      heldSince: this.#heldSince,
+      signal: this.#signal,
+      hint,
+    };
     return travel(trip, (endpoint, session, limits) =>
       work(new Repository(this.image, endpoint, session, this.cache, limits)),
     );

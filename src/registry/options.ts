@@ -45,7 +45,8 @@ export interface HostOptions {
  */
 export interface CacheOptions {
   /**
-   * The bound on the memory cache, and separately on the one in `directory`. `0` turns both off.
+   * The bound on the memory cache, and separately on the one in `directory`. `0` turns both off. Tokens get an
+   * eighth of it, and at least 1 MiB.
    * @defaultValue 32 MiB
    */
   maxBytes?: number | undefined;

@@ -20,10 +20,18 @@ export interface JobOptions {
   share: number;
   /** Do not start if the host has failed while this job was queued. */
   optional: boolean;
+  /** Since when it has been queued, if it had to wait for admission. */
+  heldSince: number | undefined;
   signal: Signal;
 }
 
+interface Failure {
+  error: PlacementError;
+  at: number;
+}
+
 const FAILURE_MEMORY_MS = 30_000;
+const MIN_ADMITTED = 1024;
 
 /** Runs one host's look-ups, a bounded number at once, and fails those that wait when the host gets nothing done. */
 export class HostQueue {
@@ -31,17 +39,21 @@ export class HostQueue {
   readonly #timeoutMs: number;
   readonly #concurrency: number;
   readonly #limit: LimitFunction;
+  readonly #admission: LimitFunction;
   /** The jobs that had to wait. They stay here once started, lest a last batch add a timeout of its own. */
   readonly #waited = new Set<Cancellation>();
   #jobs = 0;
   #watchdog: NodeJS.Timeout | undefined;
-  #failure: { error: PlacementError; at: number } | undefined;
+  #failure: Failure | undefined;
+  /** The latest time that the whole queue was failed. */
+  #abandoned: Failure | undefined;
 
   constructor(name: string, timeoutMs: number, concurrency: number) {
     this.#name = name;
     this.#timeoutMs = timeoutMs;
     this.#concurrency = concurrency;
     this.#limit = pLimit(concurrency);
+    this.#admission = pLimit(Math.max(MIN_ADMITTED, concurrency * 2));
   }
 
   get idle(): boolean {
@@ -57,7 +69,15 @@ export class HostQueue {
     this.#limit.concurrency = Math.ceil(this.#limit.concurrency / 2);
   }
 
+  /** Holds back the rest of a huge batch, since a look-up takes several times the memory once it has begun. */
+  admit<T>(begin: (heldSince: number | undefined) => Promise<T>): Promise<T> {
+    const { activeCount, concurrency } = this.#admission;
+    return this.#admission(begin, activeCount < concurrency ? undefined : performance.now());
+  }
+
   async run<T>(options: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
+    const missed = options.optional ? this.#failure : this.#abandoned;
+    if (missed && missed.at > (options.heldSince ?? Infinity)) throw missed.error;
     this.#watchdog ??= setInterval(() => this.#failWaiting(), this.#timeoutMs);
     this.#jobs += 1;
     try {
@@ -111,13 +131,14 @@ export class HostQueue {
   }
 
   #answered(): void {
-    this.#failure = undefined;
+    this.#failure = this.#abandoned = undefined;
     this.#watchdog?.refresh();
     if (this.#limit.concurrency < this.#concurrency) this.#limit.concurrency += 1;
   }
 
   #failWaiting(): void {
     const error = (this.failing ? this.#failure?.error : undefined) ?? this.#timedOut();
+    this.#abandoned = { error, at: performance.now() };
     for (const signal of this.#waited) signal.abort(error);
   }
 

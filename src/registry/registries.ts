@@ -4,19 +4,23 @@ import { Host } from './host.js';
 import { Grants } from './session.js';
 import type { Settings } from './settings.js';
 
+const TOKEN_SHARE = 1 / 8;
+
 /** What a client shares with those made by `withCredentials`: connections, queues, and the bounds on memory. */
 export class Registries {
   readonly settings: Settings;
   readonly http: HttpClient;
   readonly cache: Cache;
-  readonly grants = new Grants();
+  readonly grants: Grants;
   readonly #hosts = new Map<string, Host>();
   #clients = 0;
 
   constructor(settings: Settings) {
     const { hosts, dispatcher, userAgent, emit } = settings;
     this.settings = settings;
-    this.cache = new Cache(settings);
+    const tokenBytes = Math.floor(settings.maxBytes * TOKEN_SHARE);
+    this.grants = new Grants(tokenBytes);
+    this.cache = new Cache(settings, settings.maxBytes - tokenBytes);
     this.http = new HttpClient({
       hosts,
       dispatcher,

@@ -26,6 +26,7 @@ export interface Trip {
   endpoints: readonly Endpoint[];
   grants: Grants;
   budget: Budget;
+  heldSince: number | undefined;
   signal: Signal;
   /** What worked last time. */
   hint: Access | undefined;
@@ -35,7 +36,7 @@ export type Visit<T> = (endpoint: Endpoint, session: Session, limits: Limits) =>
 
 /** Tries each endpoint, and at each every login and then none, until one gives an answer. */
 export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T; access: Access }> {
-  const { endpoints, budget, signal, hint } = trip;
+  const { endpoints, budget, heldSince, signal, hint } = trip;
   const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.failing);
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
@@ -43,7 +44,7 @@ export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T
     if (turn >= healthy.length && budget.remainingMs <= 0) break;
     const position = endpoints.indexOf(endpoint);
     const share = 1 / ((turn < healthy.length ? healthy.length : endpoints.length) - turn);
-    const job = { budget, share, signal, optional: endpoint.mirrorOf !== undefined };
+    const job = { budget, share, heldSince, signal, optional: endpoint.mirrorOf !== undefined };
     const preferred = hint?.endpoint === position ? hint.login : -1;
     try {
       const { value, login } = await endpoint.host.run(job, (limits) =>

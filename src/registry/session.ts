@@ -28,7 +28,7 @@ interface Refused {
 
 type ContentRequest = Pick<HostRequest, 'target' | 'method' | 'accept' | 'maxBytes'>;
 
-const MAX_GRANT_BYTES = 4 * 1024 * 1024;
+const MIN_GRANT_BYTES = 1024 * 1024;
 const GRANT_OVERHEAD_BYTES = 600;
 const MAX_CHALLENGES = 2;
 const MAX_REFUSED_LOGINS = 1000;
@@ -36,13 +36,17 @@ const REFUSAL_MEMORY_MS = 60_000;
 
 /** Tokens, by host, repository and login. */
 export class Grants {
-  readonly known = new LRUCache<string, Grant>({
-    maxSize: MAX_GRANT_BYTES,
-    sizeCalculation: ({ authorization }) => authorization.length + GRANT_OVERHEAD_BYTES,
-  });
+  readonly known: LRUCache<string, Grant>;
   readonly requests = new SharedWork<Grant>();
   /** The logins that a host has lately refused for an image that anyone may read. */
   readonly refused = new LRUCache<string, true>({ max: MAX_REFUSED_LOGINS, ttl: REFUSAL_MEMORY_MS });
+
+  constructor(maxBytes: number) {
+    this.known = new LRUCache({
+      maxSize: Math.max(maxBytes, MIN_GRANT_BYTES),
+      sizeCalculation: ({ authorization }) => authorization.length + GRANT_OVERHEAD_BYTES,
+    });
+  }
 }
 
 /** Sends the requests of one look-up to one repository, under one login or none, and answers the challenges. */

@@ -60,6 +60,18 @@ describe.each<[string, string, () => Promise<{ host: string }>]>([
   });
 });
 
+test('a batch too large to begin at once fails together too, and is tried again', async () => {
+  const registry = await startRegistry();
+  const repair = registry.inject(faults.silence);
+  const { client, resolve } = connect(registry, { timeoutMs: TIMEOUT_MS, concurrency: 2 });
+  const results = await resolveImages(namesOn(registry.host, 6000), { sources: [client] });
+  expect(new Set([...results.values()].map((result: any) => result.code))).toEqual(new Set(['TIMEOUT']));
+  // Those that ran first, and perhaps those that took their places at the last moment.
+  expect(registry.requests.length).toBeLessThanOrEqual(4);
+  repair();
+  expect((await resolve('sample/web:1')).freshness).toBe('live');
+});
+
 test('a host whose queue has failed is tried again by the next call', async () => {
   const registry = await startRegistry();
   const repair = registry.inject(faults.silence);
