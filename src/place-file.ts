@@ -2,6 +2,7 @@ import type { FileOptions, FilePlacementOptions } from './files/options.js';
 import type { PlacedFile } from './files/result.js';
 import type { ResolveOptions } from './image/resolve.js';
 import { resolveImages, resolveSpecs } from './place.js';
+import { checkOptionNames } from './placement/settings.js';
 
 /**
  * Options of {@link placeFile}.
@@ -19,6 +20,7 @@ export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, Res
  * @group Placing
  */
 export async function placeFile(content: string | Uint8Array, options: PlaceFileOptions = {}): Promise<PlacedFile> {
+  checkOptionNames(options);
   const [{ DeploymentFile }, { pauser }] = await Promise.all([
     import('./files/deployment-file.js'),
     import('./files/pause.js'),

@@ -10,7 +10,8 @@ import { tagToFollow } from './placement/identity.js';
 import type { PlacementOptions } from './placement/options.js';
 import { movesPin } from './placement/pin.js';
 import type { Placed } from './placement/placed.js';
-import { RegistryClient } from './registry/client.js';
+import { checkOptionNames } from './placement/settings.js';
+import { withOwnClient } from './registry/client.js';
 import { placeServiceSync, readServiceSettings, serviceImages, type ServiceOptions } from './swarm/place-service.js';
 import type { SwarmServiceLike } from './swarm/service.js';
 
@@ -27,7 +28,8 @@ export async function placeService<T extends SwarmServiceLike>(
   spec: T,
   options: ServiceOptions<NoInfer<T>> & ResolveOptions = {},
 ): Promise<Placed<T>> {
-  const uses = serviceImages(spec);
+  checkOptionNames(options);
+  const uses = withPreviousTags(serviceImages(spec), options);
   if (uses.length > 0) readServiceSettings(options);
   return placeServiceSync(spec, { ...options, images: await resolveUses(uses, options) });
 }
@@ -43,7 +45,8 @@ export async function placeWorkload<T extends KubernetesObjectLike | PodSpecLike
   object: T,
   options: WorkloadOptions<NoInfer<T>> & ResolveOptions = {},
 ): Promise<Placed<T>> {
-  const uses = workloadImages(object);
+  checkOptionNames(options);
+  const uses = withPreviousTags(workloadImages(object), options);
   if (uses.length > 0) readWorkloadSettings(options);
   return placeWorkloadSync(object, { ...options, images: await resolveUses(uses, options) });
 }
@@ -59,6 +62,7 @@ export function findImages(
   spec: SwarmServiceLike | KubernetesObjectLike | PodSpecLike,
   options: Pick<PlacementOptions, 'repin'> = {},
 ): string[] {
+  checkOptionNames(options);
   return unique(usesIn(spec).map((use) => nameToResolve(use, options)));
 }
 
@@ -68,10 +72,11 @@ export function findImages(
  * {@includeCode ../examples/resolve-images.ts}
  * @group Resolving images
  */
-export function resolveImages(
+export async function resolveImages(
   images: Iterable<string>,
   options: ResolveOptions = {},
 ): Promise<Map<string, ResolvedImage | PlacementError>> {
+  checkOptionNames(options);
   return withSources(options, (sources) => resolveFrom(sources, images, options));
 }
 
@@ -94,6 +99,19 @@ function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<
   });
 }
 
+/** A tool may copy a `'digest-only'` pin from the live spec, whose record has the tag. */
+function withPreviousTags(
+  uses: ImageUse[],
+  { repin, previous }: { repin?: boolean | undefined; previous?: unknown },
+): ImageUse[] {
+  if (!repin || !previous || !uses.some(({ image }) => image.includes('@'))) return uses;
+  const running = usesIn(previous);
+  return uses.map((use) => ({
+    ...use,
+    recordedTag: use.recordedTag ?? running.find(({ image }) => image === use.image)?.recordedTag,
+  }));
+}
+
 function usesIn(spec: unknown): ImageUse[] {
   const isService = isFields(spec) && !spec.kind && ('TaskTemplate' in spec || 'Spec' in spec);
   return isService ? serviceImages(spec) : workloadImages(spec);
@@ -103,15 +121,9 @@ function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions
   return (repin ? tagToFollow(image, recordedTag) : undefined) ?? image;
 }
 
-async function withSources<T>(
+function withSources<T>(
   { sources }: ResolveOptions,
   work: (sources: readonly ImageSource[] | ((image: string) => readonly ImageSource[])) => Promise<T>,
 ): Promise<T> {
-  if (sources !== undefined) return work(sources);
-  const registry = new RegistryClient();
-  try {
-    return await work([registry]);
-  } finally {
-    await registry.close();
-  }
+  return sources === undefined ? withOwnClient((registry) => work([registry])) : work(sources);
 }

@@ -1,3 +1,4 @@
+import { checkHooks, checkOptions } from './check-options.js';
 import { unique } from './data.js';
 import { invalidOption } from './errors.js';
 import type { ContentSource } from './image/content.js';
@@ -5,7 +6,7 @@ import type { ResolveProgress } from './image/resolve.js';
 import type { AbortOptions } from './image/source.js';
 import type { SavedImage } from './offline/bundle.js';
 import { checkPath } from './offline/sources.js';
-import { RegistryClient } from './registry/client.js';
+import { withOwnClient } from './registry/client.js';
 
 /**
  * Options of {@link saveBundle}.
@@ -38,6 +39,7 @@ export async function saveBundle(
   path: string,
   options: SaveBundleOptions = {},
 ): Promise<SavedImage[]> {
+  checkHooks(checkOptions('`options`', options, ['registry', 'signal', 'onProgress']));
   const { registry, signal, onProgress } = options;
   const names = typeof images === 'object' && Symbol.iterator in Object(images) ? unique(images) : [];
   if (names.length === 0) throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
@@ -50,11 +52,6 @@ export async function saveBundle(
 
   let done = 0;
   const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
-  if (registry) return writeBundle(names, path, registry, signal, onDone);
-  const client = new RegistryClient();
-  try {
-    return await writeBundle(names, path, client, signal, onDone);
-  } finally {
-    await client.close();
-  }
+  const write = (source: ContentSource): Promise<SavedImage[]> => writeBundle(names, path, source, signal, onDone);
+  return registry ? write(registry) : withOwnClient(write);
 }

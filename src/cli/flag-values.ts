@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { parseReference } from '../reference/reference.js';
 
 const UNITS_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -12,6 +13,15 @@ export function each<T>(parse: (text: string) => T | T[]): (text: string, earlie
 export function nonEmpty(text: string): string {
   if (text.trim() === '') throw new InvalidArgumentError('It is empty.');
   return text;
+}
+
+export function imageName(text: string): string {
+  try {
+    parseReference(text);
+    return text;
+  } catch (error) {
+    throw new InvalidArgumentError((error as Error).message);
+  }
 }
 
 /** The unit is required: a bare 500 could as well mean seconds as milliseconds. */

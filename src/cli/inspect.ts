@@ -11,7 +11,7 @@ import { formatTable, type Context } from './terminal.js';
 const HELP = `
 Examples:
   image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
-  image-placement inspect --offline --archive images.tar --json nginx:1.27`;
+  image-placement inspect --offline --archive bundle.tar --json nginx:1.27`;
 
 export function addInspect(program: Command, context: Context): void {
   const command = program

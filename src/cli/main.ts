@@ -17,7 +17,7 @@ Examples:
   image-placement inspect nginx:1.27
   image-placement place stack.yml | docker stack deploy -c - shop
   helm template . | image-placement place - | kubectl apply -f -
-  image-placement save -o images.tar -f stack.yml
+  image-placement save -o bundle.tar -f stack.yml
 
 Logins come from \`docker login\` or \`podman login\`.
 Exit codes: 0 for success, 1 for a failure, 2 for wrong use, 130 after Ctrl-C.`;

@@ -23,7 +23,7 @@ Examples:
   helm template . | image-placement place - | kubectl apply -f -
   image-placement place --write --pin deployment.yaml
   image-placement place --check stack.yml
-  image-placement place --offline --archive images.tar stack.yml
+  image-placement place --offline --archive bundle.tar stack.yml
   image-placement place --fallback-platform linux/amd64 stack.yml
   image-placement place --override 'example/models:*=any' deployment.yaml`;
 

@@ -1,4 +1,5 @@
 import { Option, type Command } from 'commander';
+import { uniqueBy } from '../data.js';
 import { pauser } from '../files/pause.js';
 import type { PlaceFileOptions } from '../place-file.js';
 import type { Isolation } from '../platform/windows.js';
@@ -69,7 +70,7 @@ export async function placementOptions(flags: PlacementFlags, signal: AbortSigna
   ]);
   return {
     platforms: flags.platform,
-    overrides: overrides && Object.fromEntries(overrides),
+    overrides: overrides && Object.fromEntries(uniqueBy(overrides, ([glob]) => glob)),
     allow32BitOn64Bit: flags.allow32bit,
     existingPlatforms: flags.existingPlatforms,
     runtimeClasses: await readRuntimeClasses(flags.runtimeClasses ?? [], signal),

@@ -1,3 +1,4 @@
+import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { pauser } from '../files/pause.js';
@@ -18,8 +19,8 @@ const HELP = `
 A bundle holds manifests and configs, never layers. Use it with \`place --archive\`.
 
 Examples:
-  image-placement save -o images.tar nginx:1.27 redis:7
-  helm template . | image-placement save -o images.tar -f -`;
+  image-placement save -o bundle.tar nginx:1.27 redis:7
+  helm template . | image-placement save -o bundle.tar -f -`;
 
 export function addSave(program: Command, context: Context): void {
   const command = program
@@ -38,7 +39,10 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Con
   const { output, file: files = [] } = flags;
   if (named.length === 0 && files.length === 0) throw new CommandError('Name an image, or a file with -f.', 2);
   if (output === '-') throw new CommandError('A bundle cannot go to standard output. Give -o a path.', 2);
-  if (files.some((file) => resolve(file) === resolve(output))) {
+  const [target, ...inputs] = await Promise.all(
+    [output, ...files].map((path) => realpath(path).catch(() => resolve(path))),
+  );
+  if (inputs.some((input) => input === target)) {
     throw new CommandError('The bundle would replace the file that it is made from. Give -o another path.', 2);
   }
   const images = [named];

@@ -1,10 +1,11 @@
-import { readFile } from 'node:fs/promises';
+import { access, readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { PlacementError } from '../errors.js';
 import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
 import { RegistryClient } from '../registry/client.js';
 import { decodeText, printable } from '../text.js';
-import { commaList, duration, each, nonEmpty, pair, wholeNumber, type Pair } from './flag-values.js';
+import { commaList, duration, each, imageName, nonEmpty, pair, wholeNumber, type Pair } from './flag-values.js';
 import { fileError } from './input.js';
 import { CommandError, type Terminal } from './terminal.js';
 
@@ -38,7 +39,7 @@ export function addSourceFlags(command: Command): void {
     .option('--manifest-store', 'the lists made by `docker manifest create`')
     .option('--engine', 'the images of the Docker Engine')
     .option('--offline', 'ask no registry')
-    .option('--archive-name <image>', 'the name of an image that its archive does not name', nonEmpty)
+    .option('--archive-name <image>', 'the name of an image that its archive does not name', imageName)
     .option('--declared', 'count the platforms that an archive lists but does not hold');
   addRegistryFlags(command);
 }
@@ -90,12 +91,22 @@ export async function withSources<T>(
   if (!flags.archive && (flags.archiveName !== undefined || flags.declared)) {
     throw new CommandError('--archive-name and --declared need --archive.', 2);
   }
+  // An archive is read only when the registry fails, which is the worst time to find a typing error.
+  await Promise.all((flags.archive ?? []).map(checkArchive));
   const offline = [
     ...(flags.archive ?? []).map((path) => archiveSource(path, { name: flags.archiveName, declared: flags.declared })),
     ...(flags.manifestStore ? [manifestStoreSource()] : []),
     ...(flags.engine ? [engineSource({ timeoutMs: flags.timeout })] : []),
   ];
   return flags.offline ? work(offline) : withRegistry(flags, terminal, (registry) => work([registry, ...offline]));
+}
+
+async function checkArchive(path: string): Promise<void> {
+  try {
+    await access(path);
+  } catch (error) {
+    throw new PlacementError('INVALID_ARCHIVE', fileError('read', printable(path, 1000), error).message);
+  }
 }
 
 interface HostSettings {

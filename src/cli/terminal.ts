@@ -1,6 +1,7 @@
 import { PlacementError, systemCode, type Warning } from '../errors.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import { printable } from '../text.js';
+import { withFlagNames } from './flag-names.js';
 
 const COLOURS = { error: 31, warning: 33 };
 
@@ -70,7 +71,7 @@ export class Terminal {
     // hasColors() heeds NO_COLOR and TERM=dumb.
     const label =
       this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
-    this.note(`${label} ${message}`);
+    this.note(`${label} ${withFlagNames(message)}`);
   }
 }
 

@@ -1,5 +1,6 @@
 import { MAX_TIMER_MS } from '../abort.js';
-import { isFields } from '../data.js';
+import { checkOptions } from '../check-options.js';
+import { type Fields, isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { type LoginFile, loginFiles, readLoginFile } from './files.js';
@@ -41,7 +42,7 @@ const HELPER_LIFETIME_MS = 60_000;
  * @group Registries and logins
  */
 export function dockerCredentials(options: DockerCredentialsOptions = {}): CredentialProvider {
-  checkOptions(options);
+  checkValues(checkOptions('`options`', options, ['directory', 'env', 'helperTimeoutMs']));
   const { directory, env = process.env, helperTimeoutMs: timeoutMs = 10_000 } = options;
   const snapshots = new Remembered<Snapshot>(FILE_LIFETIME_MS);
   const answers = new Remembered<Credential[]>(HELPER_LIFETIME_MS);
@@ -127,9 +128,7 @@ function addStored(findings: Findings, config: StoredConfig, { registry, reposit
   for (const [, entry] of entries) findings.add(() => readEntry(entry, config.origin, registry));
 }
 
-function checkOptions(options: unknown): void {
-  if (!isFields(options)) throw invalidOption('The options of dockerCredentials must be an object.');
-  const { directory, env = {}, helperTimeoutMs = 1 } = options;
+function checkValues({ directory, env = {}, helperTimeoutMs = 1 }: Fields): void {
   if (directory !== undefined && (typeof directory !== 'string' || directory === '')) {
     throw invalidOption('`directory` must be the path of the folder that holds config.json.');
   }

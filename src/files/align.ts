@@ -1,5 +1,4 @@
-import { isFields, isList } from '../data.js';
-import { sameValue } from './tree.js';
+import { isFields, isList, sameValue } from '../data.js';
 
 // Comparing every old item with every new one is for short lists. Long ones (a List's items) change in place.
 const MAX_COMPARISONS = 10_000;

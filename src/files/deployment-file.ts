@@ -1,7 +1,7 @@
-import { isFields, isList, uniqueBy } from '../data.js';
+import { isFields, sameValue, uniqueBy } from '../data.js';
 import { formatPath, hasCode, invalidOption, PlacementError, type FieldPath, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
-import type { RuntimeClassLike } from '../kubernetes/runtime-class.js';
+import { checkRuntimeClasses, type RuntimeClassLike } from '../kubernetes/runtime-class.js';
 import { printable, quote } from '../text.js';
 import { detect, type Item } from './detect.js';
 import type { Variables } from './interpolate.js';
@@ -14,7 +14,7 @@ import type { FileResult, PlacedFile } from './result.js';
 import { readSource, type SourceText } from './source-text.js';
 import { stackTarget } from './stack.js';
 import { placeTarget, type Target } from './target.js';
-import { offsetOf, sameValue, valueAt, withValues, type Change, type Document } from './tree.js';
+import { offsetOf, valueAt, withValues, type Change, type Document } from './tree.js';
 
 interface Place {
   document: Document;
@@ -60,8 +60,11 @@ export class DeploymentFile {
     }
     if (isKnown) return file;
     const first = file.#documents.find(({ root }) => root.value !== null);
+    const hint =
+      typeof input === 'string' && /^.*\.(ya?ml|json)$/.test(input) ? " Pass the file's content, not its path." : '';
     const problem = first
-      ? 'This is not a stack file (with `services`), a Kubernetes object (with `kind`) or a Swarm service (with `TaskTemplate`).'
+      ? 'This is not a stack file (with `services`), a Kubernetes object (with `kind`) or a Swarm service (with `TaskTemplate`).' +
+        hint
       : 'The file is empty. If it came through a pipe, check the command that wrote it.';
     throw source.error('INVALID_SPEC', first?.root.start ?? 0, problem);
   }
@@ -72,8 +75,7 @@ export class DeploymentFile {
 
   /** Finds a wrong option before any registry is asked. */
   checkOptions(options: FilePlacementOptions): void {
-    if (!isList(options.runtimeClasses ?? []))
-      throw invalidOption('`runtimeClasses` must be a list of RuntimeClass objects.');
+    checkRuntimeClasses(options.runtimeClasses);
     for (const check of new Set(this.targets.map((target) => target.checkOptions))) check(options);
   }
 

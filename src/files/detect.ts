@@ -13,7 +13,7 @@ export function detect(value: unknown, path: FieldPath = []): Item[] {
   if (!isFields(value)) return [];
   // The items of a DeploymentList, as the API server sends it, have no kind.
   if (typeof value.kind === 'string' || path.includes('items')) {
-    const isObjectList = String(value.kind).endsWith('List') && isList(value.items);
+    const isObjectList = typeof value.kind === 'string' && value.kind.endsWith('List') && isList(value.items);
     return isObjectList
       ? [{ type: 'list' }, ...detect(value.items, [...path, 'items'])]
       : [{ type: 'kubernetes', path, value }];

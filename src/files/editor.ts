@@ -1,6 +1,6 @@
 import type { Draft, Renderer } from './render.js';
 import { columnOf, indentBefore, type Style } from './style.js';
-import type { Collection, Entry } from './tree.js';
+import type { Collection, Entry, Node } from './tree.js';
 
 export interface Edit {
   start: number;
@@ -48,10 +48,15 @@ export class Editor {
     const written = this.renderer.blockValue(draft, ' '.repeat(columnOf(this.text, start)), compact);
     const [onSameLine = ''] = written.split('\n', 1);
     const lineEnd = this.#lineEnd(lead);
+    if (node.start > lineEnd && node.kind === 'scalar' && written === onSameLine && !this.#isBlockScalar(node)) {
+      this.#edit(node.start, node.end, written.slice(1));
+      return;
+    }
     if (node.end > lineEnd) {
-      // What the old value had on the first line goes; a comment there stays.
+      const end = this.#lineEnd(node.end);
+      const below = this.#commentLines(node, node.start < lineEnd ? lead : lineEnd, end, columnOf(this.text, start));
       this.#edit(lead, node.start < lineEnd ? lineEnd : lead, onSameLine);
-      this.#edit(lineEnd, this.#lineEnd(node.end), written.slice(onSameLine.length));
+      this.#edit(lineEnd, end, below + written.slice(onSameLine.length));
       return;
     }
     const gap = onSameLine && node.start > lead ? this.text.slice(lead, node.start) : onSameLine.slice(0, 1);
@@ -77,8 +82,32 @@ export class Editor {
     for (const entry of removed) {
       const lineStart = entry.start - indent.length;
       const ownLine = lineStart > 0 && indentBefore(this.text, entry.start) !== undefined;
-      this.#edit(ownLine ? this.#lineEnd(lineStart - 1) : entry.start, this.#lineEnd(entry.node.end), '');
+      const end = this.#lineEnd(entry.node.end);
+      const comments = this.#commentLines(entry.node, entry.lead, end, indent.length);
+      this.#edit(ownLine ? this.#lineEnd(lineStart - 1) : entry.start, end, comments);
     }
+  }
+
+  /** The comments in and around a value that goes, each on a line of its own. */
+  #commentLines(node: Node, start: number, end: number, column: number): string {
+    const gaps: string[] = [];
+    let at = start;
+    for (const [from, to] of [...this.#textSpans(node), [end, end] as const]) {
+      gaps.push(this.text.slice(at, from));
+      at = Math.max(at, to);
+    }
+    const comments = gaps.flatMap((gap) => gap.match(/(?<=\s)#[^\r\n]*/g) ?? []);
+    return comments.map((comment) => `\n${' '.repeat(column)}${comment}`).join('');
+  }
+
+  /** Where a `#` starts no comment. */
+  #textSpans(node: Node): (readonly [number, number])[] {
+    if (!('entries' in node)) return [[this.#isBlockScalar(node) ? this.#lineEnd(node.start) : node.start, node.end]];
+    return node.entries.flatMap((entry) => [[entry.start, entry.lead] as const, ...this.#textSpans(entry.node)]);
+  }
+
+  #isBlockScalar({ start, end }: Node): boolean {
+    return start < end && '|>'.includes(this.text.charAt(start));
   }
 
   #rearrangeFlow(entries: readonly Entry[], { removed, added }: Rearrangement): void {

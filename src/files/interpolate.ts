@@ -1,6 +1,6 @@
+import { fieldOf } from '../data.js';
 import { invalidSpec, type FieldPath } from '../errors.js';
 import { printable } from '../text.js';
-import { fieldOf } from './tree.js';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 

@@ -1,4 +1,4 @@
-import { isFields, isList, type Fields } from '../data.js';
+import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { align } from './align.js';
 import { applyEdits, Editor, type Edit } from './editor.js';
 import { parseDocuments } from './parse.js';
@@ -6,7 +6,7 @@ import type { Pause } from './pause.js';
 import { canMerge, Renderer, type Draft } from './render.js';
 import { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';
-import { entriesByKey, fieldOf, keysOf, mergeSources, sameValue } from './tree.js';
+import { entriesByKey, mergeSources } from './tree.js';
 import type { Collection, Document, Entry, Node } from './tree.js';
 
 /** A document, and the value that it should have. */

@@ -1,7 +1,7 @@
-import { isFields, isList, type Fields } from '../data.js';
+import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { align } from './align.js';
 import type { Style } from './style.js';
-import { entriesByKey, fieldOf, keysOf, resolved, sameValue, type Node, type ScalarNode } from './tree.js';
+import { entriesByKey, resolved, type Node, type ScalarNode } from './tree.js';
 
 /** A value to write, and the node that it derives from, whose spelling it keeps. */
 export interface Draft {

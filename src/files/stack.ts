@@ -1,19 +1,18 @@
-import { isFields, isList, type Fields } from '../data.js';
+import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { invalidSpec, type FieldPath } from '../errors.js';
-import { checked, listOf, text } from '../placement/spec.js';
+import { checked, listOf, text } from '../placement/schema.js';
 import { isNamedPipe } from '../platform/windows.js';
 import { placeStackService, readServiceSettings, serviceImages } from '../swarm/place-service.js';
 import { RECORD_PATH } from '../swarm/record.js';
-import { CONSTRAINTS_PATH } from '../swarm/service.js';
+import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema } from '../swarm/service.js';
 import { quote } from '../text.js';
 import { escapeDollars, hasVariable, interpolate, unescapeDollars, type Variables } from './interpolate.js';
 import type { Target } from './target.js';
-import { fieldOf, keysOf, sameValue, valueAt, withValues, type Change } from './tree.js';
+import { valueAt, withValues, type Change } from './tree.js';
 
 // Between a service of a stack file and the ServiceSpec that Docker would make of it.
 
 const RECORD_LABEL = String(RECORD_PATH.at(-1));
-const IMAGE_PATH: FieldPath = ['TaskTemplate', 'ContainerSpec', 'Image'];
 const CONSTRAINTS: FieldPath = ['deploy', 'placement', 'constraints'];
 const LABELS: FieldPath = ['deploy', 'labels'];
 
@@ -55,9 +54,7 @@ export function stackTarget(name: string, service: unknown, variables: Variables
       Placement: { Constraints: constraints.map(({ expanded }) => expanded) },
     },
   };
-  if (!/^(|default|process|hyperv)$/i.test(spec.TaskTemplate.ContainerSpec.Isolation)) {
-    throw invalidSpec(['isolation'], 'must be default, process or hyperv');
-  }
+  checked(isolationSchema, spec.TaskTemplate.ContainerSpec.Isolation, ['isolation']);
   const isVariable = typeof writtenImage === 'string' && hasVariable(writtenImage);
   return {
     spec,

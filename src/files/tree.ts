@@ -1,4 +1,4 @@
-import { isFields, isList, type Fields } from '../data.js';
+import { fieldOf, isFields, isList } from '../data.js';
 import type { FieldPath } from '../errors.js';
 
 interface Located {
@@ -89,16 +89,6 @@ export function offsetOf(root: Node, path: FieldPath): number {
   return at.start;
 }
 
-/** The keys that JSON would keep. */
-export function keysOf(fields: Fields): string[] {
-  return Object.keys(fields).filter((key) => fields[key] !== undefined);
-}
-
-/** A file may have a key named `constructor` or `__proto__`, so inherited properties must not answer. */
-export function fieldOf(value: unknown, key: string | number): unknown {
-  return typeof value === 'object' && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
-}
-
 export function valueAt(value: unknown, path: FieldPath): unknown {
   return path.reduce(fieldOf, value);
 }
@@ -116,13 +106,4 @@ export function withValues(value: unknown, changes: readonly Change[]): unknown 
   if (isList(value)) return value.map((item, index) => withValues(item, below.get(index) ?? []));
   const changed = [...below].map(([key, inner]) => [key, withValues(fieldOf(value, key), inner)] as const);
   return { ...(isFields(value) ? value : {}), ...Object.fromEntries(changed) };
-}
-
-/** Deep equality, whatever the order of keys. */
-export function sameValue(a: unknown, b: unknown): boolean {
-  if (Object.is(a, b)) return true;
-  if (isList(a)) return isList(b) && a.length === b.length && a.every((item, index) => sameValue(item, b[index]));
-  if (!isFields(a) || !isFields(b)) return false;
-  const keys = keysOf(a);
-  return keys.length === keysOf(b).length && keys.every((key) => sameValue(a[key], fieldOf(b, key)));
 }

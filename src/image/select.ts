@@ -1,4 +1,6 @@
-import { invalidOption } from '../errors.js';
+import { checkOptions } from '../check-options.js';
+import { isList } from '../data.js';
+import { invalidOption, PlacementError } from '../errors.js';
 import { defaultVariant, variantsOf } from '../platform/architecture.js';
 import { admits, hostsBeing, hostsRunning } from '../platform/hosts.js';
 import { formatPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
@@ -34,6 +36,9 @@ export function selectManifest(
   host: Platform | string,
   options: SelectOptions = {},
 ): ImageManifest | undefined {
+  if (image instanceof PlacementError) throw image;
+  if (!isList((image as Partial<ResolvedImage> | undefined)?.manifests)) throw invalidOption('Give a resolved image.');
+  checkOptions('`options`', options, ['isolation', 'allow32BitOn64Bit']);
   const platform = readHost(host);
   const machine = hostsBeing({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
   const rules = {

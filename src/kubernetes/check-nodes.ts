@@ -1,6 +1,7 @@
 import * as v from 'valibot';
+import { checkOptions } from '../check-options.js';
 import { isFields, uniqueBy } from '../data.js';
-import { invalidSpec } from '../errors.js';
+import { invalidSpec, type Warning } from '../errors.js';
 import { wantedImages } from '../placement/locality.js';
 import {
   type Checkable,
@@ -14,12 +15,13 @@ import {
   nodeReport,
   type Verdict,
 } from '../placement/node-report.js';
-import { checked, getIn, labelIn, mapping, text, textIn } from '../placement/spec.js';
+import { getIn, labelIn, textIn } from '../placement/paths.js';
+import { checked, mapping, text } from '../placement/schema.js';
 import type { HostRange, HostSet } from '../platform/hosts.js';
 import { buildOf } from '../platform/windows.js';
 import { workloadImages } from './place-workload.js';
 import { readPod } from './pod.js';
-import { findRuntimeClass, type RuntimeClassLike, tolerationsSchema } from './runtime-class.js';
+import { findRuntimeClass, type RuntimeClassLike, tolerationsSchema, unknownRuntimeClass } from './runtime-class.js';
 import {
   ARCHITECTURE_LABEL,
   BUILD_LABEL,
@@ -78,21 +80,35 @@ export function checkKubernetesNodes(
   nodes: readonly object[] | NodeListLike,
   options: KubernetesCheckOptions = {},
 ): NodeReport {
+  checkOptions('`options`', options);
   const list = checkArguments(placed, nodes);
-  const rules = readRules(placed, options);
+  const warnings: Warning[] = [];
+  const rules = readRules(placed, options, warnings);
   const wanted = wantedImages(workloadImages(placed.spec), placed.images);
   const verdicts = list.map((node) => judge(node, rules));
-  return nodeReport(verdicts, { wanted, format: { nameFields: ['names'], sizeField: 'sizeBytes' } }, BUILD_LABEL);
+  const report = nodeReport(
+    verdicts,
+    { wanted, format: { nameFields: ['names'], sizeField: 'sizeBytes' } },
+    BUILD_LABEL,
+  );
+  return { ...report, warnings: [...warnings, ...report.warnings] };
 }
 
-function readRules({ spec, requirements }: Checkable<unknown>, { runtimeClasses }: KubernetesCheckOptions): Rules {
+function readRules(
+  { spec, requirements }: Checkable<unknown>,
+  { runtimeClasses }: KubernetesCheckOptions,
+  warnings: Warning[],
+): Rules {
   const workload = findWorkload(spec);
   if (!workload) throw invalidSpec([], 'is not one workload. Check the workloads of a list one at a time');
   const { nodeSelector, terms, runtimeClassName: className } = readPod(spec, workload);
   const podSpec = getIn(spec, workload.podPath);
   const { nodeName, tolerations } = checked(schedulingSchema, podSpec, workload.podPath);
-  const given = className && runtimeClasses ? findRuntimeClass(className, runtimeClasses) : undefined;
+  const given = className ? findRuntimeClass(className, runtimeClasses) : undefined;
   const scheduling = given?.scheduling ?? requirements?.runtimeClass;
+  // The API server has already merged the class into a Pod that it stores.
+  const isAdmitted = getIn(spec, ['kind']) === 'Pod' && getIn(spec, ['metadata', 'uid']);
+  if (className && !scheduling && !isAdmitted) warnings.push(unknownRuntimeClass(className));
   return {
     nodeName: nodeName === '' ? undefined : (nodeName ?? undefined),
     selector: [...selectorRequirements(nodeSelector), ...selectorRequirements(scheduling?.nodeSelector)],

@@ -1,12 +1,12 @@
-import { isFields } from '../data.js';
-import { hasCode, invalidOption, isRecoverable, PlacementError, type Warning } from '../errors.js';
+import { isFields, sameValue } from '../data.js';
+import { invalidOption, isRecoverable, PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/decide.js';
 import { identify, isSameImage, tryIdentify } from '../placement/identity.js';
 import type { PlacementOptions, ResolvedImagesOption } from '../placement/options.js';
 import type { NodeRequirements, Placed } from '../placement/placed.js';
 import { planPlacement, report, unseenLevels } from '../placement/plan.js';
 import { readSettings, type SchedulerTraits, type Settings } from '../placement/settings.js';
-import { getIn, isEqual, textIn } from '../placement/spec.js';
+import { getIn, textIn } from '../placement/paths.js';
 import { ANY_HOST, platformsOfHosts } from '../platform/hosts.js';
 import type { Isolation } from '../platform/windows.js';
 import { quote } from '../text.js';
@@ -23,7 +23,13 @@ import {
   usesOf,
 } from './record.js';
 import { podRestrictions, selectorRestriction } from './restrictions.js';
-import { findRuntimeClass, type RuntimeClass, type RuntimeClassLike, unpullableWarnings } from './runtime-class.js';
+import {
+  findRuntimeClass,
+  type RuntimeClass,
+  type RuntimeClassLike,
+  unknownRuntimeClass,
+  unpullableWarnings,
+} from './runtime-class.js';
 import { isEmptyTerm } from './selector.js';
 import { undoPod } from './undo.js';
 import { findWorkload, type Workload } from './workload.js';
@@ -41,7 +47,7 @@ export interface WorkloadOptions<T> extends PlacementOptions {
   previous?: T | undefined;
   /**
    * The cluster's RuntimeClasses. A pod's class narrows its placement and sets its isolation.
-   * @defaultValue none, so a pod's class is not taken into account
+   * @defaultValue none, so a pod's class is not taken into account, with a warning
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
 }
@@ -108,14 +114,27 @@ export function placePod<T>(object: T, workload: Workload, options: SyncOptions)
   const kept = workload.isImmutable && live ? keepPlacement(subject, live, context) : undefined;
   try {
     const placed = placeAfresh(subject, previous, options, context);
-    if (!kept || isEqual(kept.spec, placed.spec)) return placed;
-    const isMoved = settings.repin && placed.images.some(({ digest }, at) => digest !== kept.images[at]?.digest);
-    return isMoved ? placed : kept;
+    if (!kept || sameValue(kept.spec, placed.spec)) return placed;
+    const imagesIn = (spec: T): string[] => readPod(spec, workload).slots.map(({ image }) => image);
+    return settings.repin && !sameValue(imagesIn(placed.spec), imagesIn(kept.spec)) ? placed : kept;
   } catch (error) {
-    if (kept && error instanceof PlacementError && (isRecoverable(error) || hasCode(error, 'NO_COMMON_PLATFORM')))
-      return kept;
+    if (kept && error instanceof PlacementError && mayBeSurvived(error, settings)) return keptDespite(kept, error);
     throw error;
   }
+}
+
+function mayBeSurvived(error: PlacementError, { fallbackFor }: Settings): boolean {
+  if (error.code === 'NO_COMMON_PLATFORM') return true;
+  return isRecoverable(error) && fallbackFor(error.image ?? '', error) !== 'reject';
+}
+
+function keptDespite<T>(kept: Placed<T>, error: PlacementError): Placed<T> {
+  const message = `Placing it afresh would fail, so it keeps its previous placement. ${error.message}`;
+  return {
+    ...kept,
+    images: kept.images.map((decision) => (decision.image === error.image ? { ...decision, error } : decision)),
+    warnings: [...kept.warnings, { code: 'USED_PREVIOUS', message, ...(error.image && { image: error.image }) }],
+  };
 }
 
 function classOf(
@@ -123,10 +142,9 @@ function classOf(
   { runtimeClasses }: SyncOptions,
   warnings: Warning[],
 ): RuntimeClass | undefined {
-  if (!name || !runtimeClasses) return undefined;
+  if (!name) return undefined;
   const found = findRuntimeClass(name, runtimeClasses);
-  const message = `The RuntimeClass ${quote(name)} is not among those given, so its selector and isolation were not taken into account.`;
-  if (!found) warnings.push({ code: 'UNKNOWN_RUNTIME_CLASS', message });
+  if (!found) warnings.push(unknownRuntimeClass(name));
   return found;
 }
 
@@ -166,14 +184,18 @@ function placeAfresh<T>(
   });
 }
 
-/** The placement of a live Pod or Job, if the user has changed neither the images nor the affinity. */
+/** The placement of a live Pod or Job, if the user has changed neither the images nor where it may run. */
 function keepPlacement<T>(subject: Subject<T>, live: Subject, context: Context): Placed<T> | undefined {
   const { object, workload, uses, user } = subject;
   const running = live.uses.map(({ image, recordedTag }) => tryIdentify(image, recordedTag));
   const isSame = ({ image, recordedTag }: ImageUse, at: number): boolean =>
     running[at] !== undefined && isSameImage(identify(image, recordedTag), running[at]);
-  if (uses.length !== running.length || !uses.every(isSame) || !sameTerms(user.terms, live.user.terms))
-    return undefined;
+  // The API server adds a RuntimeClass's selector to a live Pod's.
+  const isSelected = Object.entries(user.nodeSelector).every(
+    ([key, value]) => live.current.nodeSelector[key] === value,
+  );
+  if (uses.length !== running.length || !uses.every(isSame)) return undefined;
+  if (!isSelected || !sameTerms(user.terms, live.user.terms)) return undefined;
 
   const spec = writePod(object, workload, subject, {
     images: live.uses.map(({ image }) => image),

@@ -3,12 +3,13 @@ import { formatPath, PlacementError } from '../errors.js';
 import type { ImageUse } from '../placement/decide.js';
 import type { ResolvedImagesOption } from '../placement/options.js';
 import { type Placed, unplaced } from '../placement/placed.js';
-import { getIn, setIn } from '../placement/spec.js';
+import { checkOptionNames } from '../placement/settings.js';
+import { getIn, setIn } from '../placement/paths.js';
 import { formatPlatform } from '../platform/platform.js';
 import { placePod, type SyncOptions, type WorkloadOptions } from './place-pod.js';
 import { readPod } from './pod.js';
 import { readPodRecord, usesOf } from './record.js';
-import type { RuntimeClassLike } from './runtime-class.js';
+import { checkRuntimeClasses, type RuntimeClassLike } from './runtime-class.js';
 import { findWorkload, itemsOf, type KubernetesObjectLike, objectKey, type PodSpecLike } from './workload.js';
 
 /**
@@ -21,7 +22,8 @@ export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
   object: T,
   options: WorkloadOptions<NoInfer<T>> & ResolvedImagesOption,
 ): Placed<T> {
-  return placeObject(object, { ...options });
+  checkOptionNames(options);
+  return placeObject(object, options);
 }
 
 export function workloadImages(object: unknown): ImageUse[] {
@@ -40,6 +42,7 @@ function placeObject<T>(object: T, options: SyncOptions): Placed<T> {
 
 function placeList<T>(list: T, items: readonly unknown[], options: SyncOptions): Placed<T> {
   const listed = items.filter((item) => getIn(item, ['kind']) === 'RuntimeClass') as RuntimeClassLike[];
+  checkRuntimeClasses(options.runtimeClasses);
   const runtimeClasses = listed.length > 0 ? [...listed, ...(options.runtimeClasses ?? [])] : options.runtimeClasses;
   const previousOf = previousFinder(itemsOf(options.previous) ?? []);
   const results = items.map((item, at) =>

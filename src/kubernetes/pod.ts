@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import type { FieldPath } from '../errors.js';
-import { checked, getIn, listOf, mapping, text, textMap } from '../placement/spec.js';
+import { getIn } from '../placement/paths.js';
+import { checked, listOf, mapping, text, textMap } from '../placement/schema.js';
 import { isNamedPipe } from '../platform/windows.js';
 import { quote } from '../text.js';
 import { type Term, termSchema } from './selector.js';

@@ -4,7 +4,8 @@ import type { FieldPath, Warning } from '../errors.js';
 import type { Decision, ImageUse, Remembered } from '../placement/decide.js';
 import { type Identity, isSameImage, tryIdentify } from '../placement/identity.js';
 import type { Basis } from '../placement/settings.js';
-import { readRecord, RECORD_VERSION, textIn } from '../placement/spec.js';
+import { textIn } from '../placement/paths.js';
+import { readRecord, RECORD_VERSION } from '../placement/record.js';
 import type { HostRange, HostSet } from '../platform/hosts.js';
 import type { Isolation } from '../platform/windows.js';
 import { splitReference } from '../reference/reference.js';
@@ -111,10 +112,14 @@ export function usesOf({ slots }: Pod, record: PodRecord | undefined): ImageUse[
 export function rememberRecord(object: unknown, record: PodRecord | undefined, isolation: Isolation): Remembered[] {
   if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
   const assumedImages = textIn(object, ASSUMED_PATH)?.split(',') ?? [];
-  const basis: Basis = { hosts: recordedHosts(record), nodeSelector: record.nodeSelector };
+  const [hosts, { nodeSelector }] = [recordedHosts(record), record];
+  // The selector came from a fallback, so it belongs to the assumed images. After a rollback those are not known.
+  const firm: Basis = record.images.some((image) => assumedImages.includes(image))
+    ? { hosts }
+    : { hosts, nodeSelector };
   return record.images.map((image) => ({
     identity: loadImage(image),
-    basis: assumedImages.includes(image) ? { ...basis, assumed: true } : basis,
+    basis: assumedImages.includes(image) ? { hosts, nodeSelector, assumed: true } : firm,
   }));
 }
 

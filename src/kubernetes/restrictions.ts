@@ -1,6 +1,8 @@
 import { type Restriction, restrictTo } from '../placement/plan.js';
+import { readCpu } from '../platform/architecture.js';
 import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../platform/windows.js';
+import { printable } from '../text.js';
 import type { Pod } from './pod.js';
 import {
   ARCHITECTURE_LABEL,
@@ -39,7 +41,14 @@ export function selectorRestriction(
   subject: string,
 ): Restriction[] {
   const requirements = selectorRequirements(selector);
-  return requirements.length > 0 ? [{ subject: () => subject, narrow: (hosts) => narrowBy(hosts, requirements) }] : [];
+  if (requirements.length === 0) return [];
+  return [{ subject: () => subject + spellingHint(selector), narrow: (hosts) => narrowBy(hosts, requirements) }];
+}
+
+function spellingHint(selector: Readonly<Record<string, string>> | undefined): string {
+  const written = selector?.[ARCHITECTURE_LABEL] ?? '';
+  const { architecture } = readCpu(written);
+  return architecture === written ? '' : ` (nodes say ${printable(architecture)}, not ${printable(written)})`;
 }
 
 function narrowBy(hosts: HostSet, requirements: readonly Requirement[]): HostSet {

@@ -1,12 +1,15 @@
 import * as v from 'valibot';
+import { checkOptions } from '../check-options.js';
 import { isList } from '../data.js';
 import { hasCode, invalidOption, type Warning } from '../errors.js';
 import type { RuntimeClassScheduling } from '../placement/placed.js';
 import type { Plan } from '../placement/plan.js';
 import { readBuild } from '../placement/settings.js';
-import { checked, getIn, listOf, mapping, text, textMap } from '../placement/spec.js';
+import { getIn } from '../placement/paths.js';
+import { checked, listOf, mapping, text, textMap } from '../placement/schema.js';
 import { admits, type HostRange, hostsRunning } from '../platform/hosts.js';
 import { checkIsolation, formatBuild, type Isolation, KNOWN_BUILDS } from '../platform/windows.js';
+import { quote } from '../text.js';
 import { BUILD_LABEL, OS_LABEL } from './selector.js';
 
 /**
@@ -76,6 +79,7 @@ const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
  * @group Windows
  */
 export function windowsRuntimeClass(release: string, options: WindowsRuntimeClassOptions = {}): WindowsRuntimeClass {
+  checkOptions('`options`', options, ['isolation', 'name', 'handler']);
   const build = readBuild(release, 'release');
   const isolation = checkIsolation(options.isolation, '`isolation`') ?? 'process';
   const {
@@ -121,8 +125,20 @@ export interface RuntimeClass {
   scheduling: RuntimeClassScheduling;
 }
 
-export function findRuntimeClass(name: string, classes: unknown): RuntimeClass | undefined {
-  if (!isList(classes)) throw invalidOption('`runtimeClasses` must be a list of RuntimeClass objects.');
+export function checkRuntimeClasses(classes: unknown = []): readonly unknown[] {
+  if (isList(classes)) return classes;
+  throw invalidOption(
+    '`runtimeClasses` must be a list of RuntimeClass objects, such as the `items` of a RuntimeClassList.',
+  );
+}
+
+export function unknownRuntimeClass(name: string): Warning {
+  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account.`;
+  return { code: 'UNKNOWN_RUNTIME_CLASS', message };
+}
+
+export function findRuntimeClass(name: string, given: unknown): RuntimeClass | undefined {
+  const classes = checkRuntimeClasses(given);
   const at = classes.findIndex((candidate) => getIn(candidate, ['metadata', 'name']) === name);
   if (at < 0) return undefined;
   try {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { listOf, mapping, text } from '../placement/spec.js';
+import { listOf, mapping, text } from '../placement/schema.js';
 
 export const OS_LABEL = 'kubernetes.io/os';
 export const ARCHITECTURE_LABEL = 'kubernetes.io/arch';

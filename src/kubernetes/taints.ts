@@ -1,6 +1,6 @@
 import { isList } from '../data.js';
 import type { NodeReason } from '../placement/node-report.js';
-import { getIn, textIn } from '../placement/spec.js';
+import { getIn, textIn } from '../placement/paths.js';
 
 export type Toleration = Readonly<Partial<Record<'key' | 'operator' | 'value' | 'effect', string | null | undefined>>>;
 

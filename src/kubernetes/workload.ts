@@ -1,6 +1,7 @@
 import { isFields, isList } from '../data.js';
 import { type FieldPath, invalidSpec } from '../errors.js';
-import { checked, getIn, mapping } from '../placement/spec.js';
+import { getIn } from '../placement/paths.js';
+import { checked, mapping } from '../placement/schema.js';
 
 /**
  * The little that we need of a Kubernetes object. The types of `@kubernetes/client-node` fit, as does plain JSON.

@@ -1,6 +1,7 @@
+import { sameValue } from '../data.js';
 import { PlacementError } from '../errors.js';
 import type { Plan } from '../placement/plan.js';
-import { isEqual, removeIn, setIn } from '../placement/spec.js';
+import { removeIn, setIn } from '../placement/paths.js';
 import { ANY_HOST, type HostSet } from '../platform/hosts.js';
 import { hostBuildsFor } from '../platform/windows.js';
 import { splitReference } from '../reference/reference.js';
@@ -45,7 +46,7 @@ export function editsFor(
     return lostLatest && !slot.pullPolicy ? [slot.user] : [];
   });
   const isWorthKeeping =
-    !isEqual(hosts, ANY_HOST) ||
+    !sameValue(hosts, ANY_HOST) ||
     Object.keys(nodeSelector).length > 0 ||
     decisions.some(({ identity }) => identity.digest);
   const hyperv = isolation === 'hyperv' && needsHyperV(hosts);
@@ -111,7 +112,7 @@ export function writePod<T>(
     result = edits.terms.length > 0 ? setIn(result, path, edits.terms) : removeIn(result, path, TERMS_PATH.length - 1);
   }
   const nodeSelector = { ...user.nodeSelector, ...edits.nodeSelector };
-  if (!isEqual(current.nodeSelector, nodeSelector)) {
+  if (!sameValue(current.nodeSelector, nodeSelector)) {
     const path = [...podPath, 'nodeSelector'];
     result = Object.keys(nodeSelector).length > 0 ? setIn(result, path, nodeSelector) : removeIn(result, path, 0);
   }

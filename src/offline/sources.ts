@@ -1,5 +1,6 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
+import { checkOptions } from '../check-options.js';
 import { MAX_TIMER_MS, raceAbort } from '../abort.js';
 import { invalidOption } from '../errors.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
@@ -74,6 +75,7 @@ const DEFAULT_ENGINE_TIMEOUT_MS = 15_000;
  * @group Offline sources
  */
 export function archiveSource(path: string, options: ArchiveSourceOptions = {}): ImageSource {
+  checkOptions('`options`', options, ['name', 'declared']);
   const location = absolutePath(checkPath(path, 'The path of an archive'));
   const name = options.name === undefined ? undefined : parseReference(options.name);
   const { declared = false } = options;
@@ -88,6 +90,7 @@ export function archiveSource(path: string, options: ArchiveSourceOptions = {}):
  * @group Offline sources
  */
 export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): ImageSource {
+  checkOptions('`options`', options, ['directory']);
   const { directory } = options;
   if (directory !== undefined) checkPath(directory, '`directory`');
   return recordedSource('Docker manifest store', async () =>
@@ -100,6 +103,7 @@ export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): I
  * @group Offline sources
  */
 export function engineSource(options: EngineSourceOptions = {}): ImageSource {
+  checkOptions('`options`', options, ['host', 'timeoutMs']);
   const { host, timeoutMs = DEFAULT_ENGINE_TIMEOUT_MS } = options;
   if (host !== undefined) checkPath(host, '`host`');
   if (typeof timeoutMs !== 'number' || !(timeoutMs > 0 && timeoutMs <= MAX_TIMER_MS)) {

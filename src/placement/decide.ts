@@ -65,11 +65,12 @@ const STAND_INS: Partial<Record<Step['decidedBy'], [WarningCode, string]>> = {
 
 export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const { image } = use;
-  const input = identify(image, use.recordedTag);
+  const recordedTag = use.recordedTag ?? context.history.find(({ written }) => written === image)?.identity.tag;
+  const input = identify(image, recordedTag);
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined)?.written;
   const { answer, written, digest, warning } = pinImage(image, input, running, context.answers, context.settings);
-  const identity = { name: input.name, tag: input.tag ?? earlier[0]?.identity.tag, digest };
+  const identity = { ...input, digest };
 
   const remembered = earlier.find((entry) => entry.basis)?.basis;
   const { decidedBy, basis } = firstStep(use, identity, answer, remembered, context);
@@ -82,14 +83,22 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const error = decidedBy === 'source' ? undefined : failureOf(answer, image);
   if (error) outcome.error = error;
 
-  const warnings = resolved && decidedBy !== 'previous' ? [...resolved.warnings] : [];
   const [code, effect] = STAND_INS[decidedBy] ?? [];
+  const warnings = resolved && !code ? [...resolved.warnings] : [];
   if (code) {
-    const cause = error?.message ?? resolved?.warnings.map(({ message }) => message).join(' ');
+    const cause = error?.message ?? (resolved && messagesOf(resolved));
     warnings.push({ code, message: `${image} could not be resolved, so it ${effect ?? ''}. ${cause ?? ''}`, image });
   }
   if (warning) warnings.push(warning);
+  if (!context.settings.repin) warnings.push(...ignoredTag(image, input, earlier));
   return { use, written, identity, basis, answer: decidedBy === 'source' ? resolved : undefined, outcome, warnings };
+}
+
+function ignoredTag(image: string, { tag, digest }: Identity, earlier: readonly Remembered[]): Warning[] {
+  const tags = earlier.flatMap(({ identity }) => identity.tag ?? []);
+  if (!digest || !tag || tags.length === 0 || tags.includes(tag)) return [];
+  const message = `${image} has a new tag but its old digest, so the image stays the same. Remove the digest, or pass \`repin\`.`;
+  return [{ code: 'TAG_IGNORED', message, image }];
 }
 
 function firstStep(
@@ -97,29 +106,42 @@ function firstStep(
   identity: Identity,
   answer: Answer,
   remembered: Basis | undefined,
-  { settings, ownHosts }: DecisionContext,
+  context: DecisionContext,
 ): Step {
   const { image } = use;
+  const { settings } = context;
   if (hasCode(answer, 'DIGEST_MISMATCH')) throw answer;
   const override = settings.overrides.find(({ glob }) => matchesGlob(glob, image, identity));
   if (override) return { decidedBy: 'override', basis: override.basis };
 
-  if (!(answer instanceof PlacementError)) {
-    if (remembered && isDuringOutage(answer)) {
-      const error = failureOf(answer, image) ?? new PlacementError('UNREACHABLE', `${image} is stale.`, { image });
-      const fallback = settings.fallbackFor(image, error);
-      const yields = fallback === 'reject' || (remembered.assumed === true && fallback !== undefined);
-      if (!yields) return { decidedBy: 'previous', basis: remembered };
-    }
-    return { decidedBy: 'source', basis: basisOf(use, answer) };
+  if (answer instanceof PlacementError) {
+    if (use.mounted && answer.code === 'NOT_AN_IMAGE') return { decidedBy: 'source', basis: {} };
+    return standIn(image, identity, answer, remembered, context);
   }
-  if (use.mounted && answer.code === 'NOT_AN_IMAGE') return { decidedBy: 'source', basis: {} };
-  if (!isRecoverable(answer)) throw answer;
+  if (isDuringOutage(answer)) {
+    const error = failureOf(answer, image) ?? new PlacementError('UNREACHABLE', messagesOf(answer), { image });
+    if (remembered && !(remembered.assumed && settings.fallbackFor(image, error))) {
+      return { decidedBy: 'previous', basis: remembered };
+    }
+    // The running pin stays, and what the tag once was says nothing about it.
+    const isOtherImage = identity.digest && answer.digest && identity.digest !== answer.digest;
+    if (isOtherImage && !image.includes('@')) return standIn(image, identity, error, remembered, context);
+  }
+  return { decidedBy: 'source', basis: basisOf(use, answer) };
+}
 
-  const fallback = settings.fallbackFor(image, answer);
-  if (fallback === 'reject') throw answer;
+function standIn(
+  image: string,
+  identity: Identity,
+  error: PlacementError,
+  remembered: Basis | undefined,
+  { settings, ownHosts }: DecisionContext,
+): Step {
+  if (!isRecoverable(error)) throw error;
+  const fallback = settings.fallbackFor(image, error);
+  if (fallback === 'reject') throw error;
   const cannotHaveChanged = identity.digest !== undefined || identity.tag === undefined;
-  if (remembered && (cannotHaveChanged || isDuringOutage(answer)) && !(remembered.assumed && fallback)) {
+  if (remembered && (cannotHaveChanged || isDuringOutage(error)) && !(remembered.assumed && fallback)) {
     return { decidedBy: 'previous', basis: remembered };
   }
   if (fallback === 'unconstrained') return { decidedBy: 'unconstrained', basis: { assumed: true } };
@@ -127,7 +149,7 @@ function firstStep(
 
   const own = ownHosts();
   // Charts set `os: linux` by habit, so it says nothing about the image.
-  if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture)) throw answer;
+  if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture)) throw error;
   const platforms = own.map((range) => lowestPlatform({ ...range, minBuild: undefined }));
   return { decidedBy: 'spec', basis: { platforms, assumed: true } };
 }
@@ -137,6 +159,10 @@ function basisOf({ mounted, hostProcess }: ImageUse, { kind, platforms }: Resolv
   if (mounted && isSingle) return {};
   const normal = platforms.map(normalizePlatform);
   return { platforms: hostProcess && isSingle ? normal.map((one) => ({ ...one, osVersion: undefined })) : normal };
+}
+
+function messagesOf({ warnings }: ResolvedImage): string {
+  return warnings.map(({ message }) => message).join(' ');
 }
 
 function failureOf(answer: Answer, image: string): PlacementError | undefined {

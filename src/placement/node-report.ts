@@ -92,7 +92,7 @@ export interface Verdict {
 }
 
 export function checkArguments(placed: unknown, nodes: unknown): readonly unknown[] {
-  if (!isFields(placed) || !isFields(placed.spec) || placed.kind) {
+  if (!isFields(placed) || !isFields(placed.spec) || (placed.kind && !isList(placed.images))) {
     throw invalidOption('Give the result of placing, or `{ spec }`, not the spec itself.');
   }
   const list = isFields(nodes) ? nodes.items : nodes;

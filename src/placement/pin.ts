@@ -58,6 +58,11 @@ export function pinImage(
     return pinned(image, identity, answer, pin === 'digest-only');
   }
   const unpinned = { answer, written: image, digest: undefined };
+  const losesPin = running?.includes('@') && !(answer instanceof PlacementError);
+  if (pin === 'live' && losesPin) {
+    const text = `loses its pin, so its tasks restart and each node must have it under that name: ${whyUnpinnable(answer)}`;
+    return { ...unpinned, warning: notPinned(image, text) };
+  }
   if (pin === false || pin === 'live') return unpinned;
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
 }

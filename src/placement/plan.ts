@@ -60,11 +60,12 @@ export function planPlacement(request: PlanRequest): Plan {
   try {
     return combine(decisions, request);
   } catch (error) {
-    // An earlier guess, or what an image shared with one that has since been replaced, is no reason to refuse.
+    // An earlier guess, or what an image shared with a guess or with one since replaced, is no reason to refuse.
     const replaced = decisions.some(
       ({ identity }) => !request.history.some((old) => isSameImage(identity, old.identity)),
     );
-    const isLoose = (basis: Basis | undefined): boolean => basis?.assumed === true || (replaced && !!basis?.hosts);
+    const isShaky = replaced || request.history.some(({ basis }) => basis?.assumed);
+    const isLoose = (basis: Basis | undefined): boolean => basis?.assumed === true || (isShaky && !!basis?.hosts);
     const restsOnLoose = decisions.some(({ outcome, basis }) => outcome.decidedBy === 'previous' && isLoose(basis));
     if (!hasCode(error, 'NO_COMMON_PLATFORM') || !restsOnLoose) throw error;
     const firm = request.history.map((old) => (isLoose(old.basis) ? { ...old, basis: undefined } : old));

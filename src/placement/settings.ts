@@ -1,3 +1,4 @@
+import { checkHooks, checkOptions } from '../check-options.js';
 import { isFields, isList } from '../data.js';
 import { hasCode, invalidOption, type PlacementError } from '../errors.js';
 import { hostsBeing, type HostSet } from '../platform/hosts.js';
@@ -38,9 +39,19 @@ export interface SchedulerTraits {
   readFallbackField: (value: unknown) => Pick<Basis, 'constraints' | 'nodeSelector'> | undefined;
 }
 
+// One list for all the functions, so that one object can serve several calls.
+const OPTION_NAMES = (
+  'sources fallback previous overrides platforms pin repin allow32BitOn64Bit windows existingPlatforms ' +
+  'runtimeClasses images env filename signal onProgress'
+).split(' ');
+
+export function checkOptionNames(options: unknown): void {
+  checkHooks(checkOptions('`options`', options, OPTION_NAMES));
+}
+
 export function readSettings(options: PlacementOptions, traits: SchedulerTraits): Settings {
   const { fallback, overrides = {}, platforms, pin, windows = {} } = options;
-  if (!isFields(windows)) throw invalidOption('`windows` must be an object.');
+  checkOptions('`windows`', windows, ['buildLabel', 'isolation', 'minimumBuild', 'extraHostBuilds']);
   if (!isFields(overrides)) throw invalidOption('`overrides` must map image globs to lists of platforms.');
   const { isolation, minimumBuild, extraHostBuilds = [] } = windows;
   if (!isList(extraHostBuilds)) throw invalidOption('`windows.extraHostBuilds` must be a list.');
@@ -67,7 +78,11 @@ function readFallback(fallback: unknown, traits: SchedulerTraits): ReturnType<Se
   if (fallback === undefined || fallback === 'unconstrained' || fallback === 'reject') return fallback;
   const { fallbackField: field } = traits;
   if (isFields(fallback) && !(fallback instanceof Promise)) {
-    const { platforms = [], [field]: value } = fallback;
+    const { platforms = [], [field]: value } = checkOptions('`fallback`', fallback, [
+      'platforms',
+      'constraints',
+      'nodeSelector',
+    ]);
     const own = value === undefined ? undefined : inOption(`fallback.${field}`, () => traits.readFallbackField(value));
     if (!isList(platforms) || platforms.length > 0) {
       return { platforms: readPlatforms(platforms, 'fallback.platforms'), ...own, assumed: true };

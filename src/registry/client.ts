@@ -1,4 +1,5 @@
 import { SharedWork } from '../abort.js';
+import { checkHooks } from '../check-options.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { isFields } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
@@ -138,8 +139,7 @@ export class RegistryClient implements ImageSource, ContentSource {
     work: (lookup: Lookup) => Promise<T>,
   ): Promise<T> {
     const signal = options?.signal;
-    if (signal !== undefined && !(signal instanceof AbortSignal))
-      throw invalidOption('`signal` must be an AbortSignal.');
+    checkHooks({ signal });
     signal?.throwIfAborted();
     if (isImageId(image)) {
       const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
@@ -156,6 +156,16 @@ export class RegistryClient implements ImageSource, ContentSource {
       const message = error.image === undefined ? `Cannot resolve ${name}: ${error.message}` : error.message;
       throw new PlacementError(error.code, message, { image, cause: error.cause });
     }
+  }
+}
+
+/** For a call that was given no client. */
+export async function withOwnClient<T>(work: (client: RegistryClient) => Promise<T>): Promise<T> {
+  const client = new RegistryClient();
+  try {
+    return await work(client);
+  } finally {
+    await client.close();
   }
 }
 

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { checkOptions } from '../check-options.js';
 import { MAX_TIMER_MS } from '../abort.js';
 import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
@@ -52,9 +53,9 @@ export function readSettings(options: RegistryClientOptions): Settings {
     'userAgent',
     'onEvent',
   ];
-  fields('The argument of RegistryClient', options, names);
+  checkOptions('The argument of RegistryClient', options, names);
   const { dispatcher, onEvent, userAgent = 'image-placement' } = options;
-  const cache = fields('`cache`', options.cache ?? {}, ['maxBytes', 'tagTtlMs', 'directory', 'staleIfErrorMs']);
+  const cache = checkOptions('`cache`', options.cache ?? {}, ['maxBytes', 'tagTtlMs', 'directory', 'staleIfErrorMs']);
   const { directory } = cache;
   if (directory !== undefined && (typeof directory !== 'string' || directory === '')) {
     throw invalidOption('`cache.directory` must be the path of a folder.');
@@ -95,11 +96,11 @@ function readHosts(input: unknown): Pick<Settings, 'hosts' | 'mirrors'> {
   const add = (registry: string, settings: HostSettings): void => {
     hosts.set(apiHost(registry), { ...hosts.get(apiHost(registry)), ...settings });
   };
-  for (const [name, value = {}] of Object.entries(fields('`hosts`', input))) {
+  for (const [name, value = {}] of Object.entries(checkOptions('`hosts`', input))) {
     if (!isRegistryHost(name))
       throw invalidOption('Each key of `hosts` must be host[:port], with no scheme, login or path.');
     const where = `hosts[${quote(name)}]`;
-    const host = fields(`\`${where}\``, value, ['plainHttp', 'insecure', 'ca', 'cert', 'key', 'mirrors']);
+    const host = checkOptions(`\`${where}\``, value, ['plainHttp', 'insecure', 'ca', 'cert', 'key', 'mirrors']);
     add(normalizeRegistry(name), readHost(where, host));
     const list = host.mirrors ?? [];
     if (!isList(list)) throw invalidOption(`\`${where}.mirrors\` must be a list.`);
@@ -149,13 +150,6 @@ function readMirror(name: string, value: unknown): Mirror & { plainHttp: boolean
     throw invalidOption(`\`${name}\` must be [http[s]://]host[:port][/repository-prefix], with no login.`);
   }
   return { registry: normalizeRegistry(host), prefix, plainHttp: scheme?.toLowerCase() === 'http://' };
-}
-
-function fields(name: string, value: unknown, known?: readonly string[]): Fields {
-  if (!isFields(value) || value instanceof Map) throw invalidOption(`${name} must be a plain object.`);
-  const unknown = known && Object.keys(value).find((key) => !known.includes(key) && value[key] !== undefined);
-  if (unknown) throw invalidOption(`${name} has the unknown option ${quote(unknown)}. It takes ${known.join(', ')}.`);
-  return value;
 }
 
 function count(name: string, value: unknown, least: number): number {

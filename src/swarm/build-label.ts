@@ -1,3 +1,4 @@
+import { checkOptions } from '../check-options.js';
 import { invalidOption, type Warning } from '../errors.js';
 import { buildsKey, listBuilds } from '../placement/builds.js';
 import { inexact } from '../placement/plan.js';
@@ -30,6 +31,7 @@ export interface BuildLabelOptions {
  * @group Windows
  */
 export function windowsNodeLabels(osVersion: string, options: BuildLabelOptions = {}): Record<string, string> {
+  checkOptions('`options`', options);
   const label = checkBuildLabel(options.buildLabel) ?? DEFAULT_BUILD_LABEL;
   return { [label]: formatBuild(readBuild(osVersion, 'osVersion')), [`${label}.known`]: 'true' };
 }
@@ -77,7 +79,7 @@ export function buildConstraints(
   if (!builds.open) {
     warnings.push(
       inexact(
-        `Of Windows builds, only ${fit.join(', ')} can run this, but Swarm can only rule out the others by name, so a ` +
+        `Of the known Windows builds, ${fit.length > 0 ? `only ${fit.join(', ')}` : 'none'} can run this. Swarm can only rule builds out by name, so a ` +
           'build that is not known yet is admitted. List such builds in `windows.extraHostBuilds`.',
       ),
     );
@@ -91,6 +93,6 @@ const UNENFORCED: Readonly<Warning> = Object.freeze({
   code: 'WINDOWS_BUILD_UNENFORCED',
   message:
     "Swarm cannot see a node's Windows build, so this service may land on one that cannot run it. Label each Windows " +
-    `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.20348 --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE) ` +
+    `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.BUILD --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE) ` +
     `and set \`windows.buildLabel\` to '${DEFAULT_BUILD_LABEL}'.`,
 });

@@ -1,4 +1,5 @@
 import { BlockList, isIP } from 'node:net';
+import { checkOptions } from '../check-options.js';
 import { isFields, uniqueBy } from '../data.js';
 import { wantedImages } from '../placement/locality.js';
 import {
@@ -13,7 +14,7 @@ import {
   nodeReport,
   type Verdict,
 } from '../placement/node-report.js';
-import { getIn, labelIn, textIn } from '../placement/spec.js';
+import { getIn, labelIn, textIn } from '../placement/paths.js';
 import type { HostRange, HostSet } from '../platform/hosts.js';
 import { buildOf } from '../platform/windows.js';
 import { type BuildLabelOptions, checkBuildLabel, DEFAULT_BUILD_LABEL } from './build-label.js';
@@ -93,6 +94,7 @@ export function checkSwarmNodes(
   nodes: readonly object[],
   options: SwarmCheckOptions = {},
 ): NodeReport {
+  checkOptions('`options`', options);
   const list = checkArguments(placed, nodes);
   const { platforms, constraints } = readService(placed.spec);
   const rules: Rules = {
@@ -105,7 +107,8 @@ export function checkSwarmNodes(
     buildLabel: checkBuildLabel(options.buildLabel) ?? placed.requirements?.buildLabel ?? DEFAULT_BUILD_LABEL,
   };
   const { images = {} } = options;
-  const held: ReadonlyMap<string, unknown> = images instanceof Map ? images : new Map(Object.entries(images));
+  const held: ReadonlyMap<string, unknown> =
+    images instanceof Map ? images : new Map(Object.entries(checkOptions('`images`', images)));
   const verdicts = list.map((node) => {
     const verdict = judge(node, rules);
     verdict.images = held.get(verdict.id) ?? held.get(verdict.name);

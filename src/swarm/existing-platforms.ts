@@ -1,6 +1,5 @@
-import { compareText } from '../data.js';
+import { compareText, sameValue } from '../data.js';
 import { type Restriction, restrictTo } from '../placement/plan.js';
-import { isEqual } from '../placement/spec.js';
 import { hostsNamed, platformText } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';
@@ -9,7 +8,7 @@ import type { Service, SwarmPlatform } from './service.js';
 export function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
   const current = service.platforms.map(platformText);
   if (current.length === 0) return [];
-  if (isEqual(current.toSorted(compareText), record?.platforms?.toSorted(compareText))) {
+  if (sameValue(current.toSorted(compareText), record?.platforms?.toSorted(compareText))) {
     return record?.ownPlatforms ?? [];
   }
   const isDockers = service.isFromStack || service.platforms.some((entry) => onlyDockerWrites(entry, service.image));

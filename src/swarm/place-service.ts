@@ -4,8 +4,14 @@ import type { ImageUse } from '../placement/decide.js';
 import type { PlacementOptions, ResolvedImagesOption, SwarmWindowsOptions } from '../placement/options.js';
 import { type Placed, unplaced } from '../placement/placed.js';
 import { type Plan, planPlacement, report, type Restriction, restrictTo, unseenLevels } from '../placement/plan.js';
-import { type Basis, readSettings, type SchedulerTraits, type Settings } from '../placement/settings.js';
-import { removeIn, setIn } from '../placement/spec.js';
+import {
+  type Basis,
+  checkOptionNames,
+  readSettings,
+  type SchedulerTraits,
+  type Settings,
+} from '../placement/settings.js';
+import { removeIn, setIn } from '../placement/paths.js';
 import { NAMED_PIPE_BUILD } from '../platform/windows.js';
 import { buildConstraints, checkBuildLabel, DEFAULT_BUILD_LABEL } from './build-label.js';
 import { type Constraint, OS_KEY, OS_VERSION_KEY } from './constraint.js';
@@ -76,7 +82,8 @@ export function placeServiceSync<T extends SwarmServiceLike>(
   spec: T,
   options: ServiceOptions<NoInfer<T>> & ResolvedImagesOption,
 ): Placed<T> {
-  return place(spec, { ...options }, false);
+  checkOptionNames(options);
+  return place(spec, options, false);
 }
 
 /** For a service of a stack file, which can carry constraints but no `Platforms`. */

@@ -4,11 +4,11 @@ import type { FieldPath, Warning } from '../errors.js';
 import type { Decision, Remembered } from '../placement/decide.js';
 import { isSameImage, tryIdentify } from '../placement/identity.js';
 import type { Basis } from '../placement/settings.js';
-import { readRecord, RECORD_VERSION } from '../placement/spec.js';
+import { readRecord, RECORD_VERSION } from '../placement/record.js';
 import type { PlatformPattern } from '../platform/platform.js';
 import { buildOf, formatBuild } from '../platform/windows.js';
 import { splitReference } from '../reference/reference.js';
-import { tryParseConstraint } from './constraint.js';
+import { canonical, tryParseConstraint } from './constraint.js';
 import { isAmbiguous } from './machines.js';
 
 // A service label, because changing one restarts nothing and it rolls back with the spec.
@@ -28,7 +28,7 @@ const recordSchema = v.object({
   assumed: v.optional(v.boolean()),
   fallback: v.optional(v.array(constraint)),
   added: texts,
-  rewritten: v.optional(v.array(v.object({ from: constraint, to: v.array(v.number()) }))),
+  rewritten: v.optional(v.array(v.object({ from: constraint, to: v.array(v.number()), impliedBy: texts }))),
   platforms: texts,
   ownPlatforms: texts,
 });
@@ -114,7 +114,9 @@ export function undoConstraints(
     const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
     return origins.map(({ from }) => ({ text: from, at }));
   });
-  // Where the user's own constraints already said it all, we generated nothing that could be deleted.
-  const implied = rewritten.filter(({ to }) => to.length === 0);
+  // Where the user's own constraints already said it all, we generated nothing, and it goes with those.
+  const isPresent = (wanted: string): boolean =>
+    constraints.map(tryParseConstraint).some((parsed) => typeof parsed !== 'string' && canonical(parsed) === wanted);
+  const implied = rewritten.filter(({ to, impliedBy }) => to.length === 0 && (impliedBy?.some(isPresent) ?? true));
   return [...undone, ...implied.map(({ from }) => ({ text: from, at: constraints.length }))];
 }

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { isFields } from '../data.js';
 import { type FieldPath, invalidSpec } from '../errors.js';
-import { checked, listOf, mapping, text } from '../placement/spec.js';
+import { checked, listOf, mapping, text } from '../placement/schema.js';
 import { isNamedPipe, type Isolation } from '../platform/windows.js';
 
 /**
@@ -19,6 +19,11 @@ export interface SwarmServiceLike {
   readonly TaskTemplate?: object | null | undefined;
 }
 
+export const isolationSchema: v.GenericSchema<string> = v.pipe(
+  text,
+  v.regex(/^(|default|process|hyperv)$/i, 'default, process or hyperv'),
+);
+
 const platformSchema = mapping({ Architecture: v.nullish(text), OS: v.nullish(text) });
 
 const serviceSchema = mapping({
@@ -29,7 +34,7 @@ const serviceSchema = mapping({
       ContainerSpec: v.nullish(
         mapping({
           Image: v.nullish(text),
-          Isolation: v.nullish(v.pipe(text, v.regex(/^(|default|process|hyperv)$/i, 'default, process or hyperv'))),
+          Isolation: v.nullish(isolationSchema),
           Mounts: v.nullish(listOf(mapping({ Type: v.nullish(text), Source: v.nullish(text) }))),
         }),
       ),
@@ -43,6 +48,7 @@ const serviceSchema = mapping({
 
 export type SwarmPlatform = v.InferOutput<typeof platformSchema>;
 
+export const IMAGE_PATH: FieldPath = ['TaskTemplate', 'ContainerSpec', 'Image'];
 export const CONSTRAINTS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Constraints'];
 export const PLATFORMS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Platforms'];
 
@@ -70,7 +76,7 @@ export function readService(spec: unknown, path: FieldPath = []): Service {
   const isPlugin = !ContainerSpec?.Image && PluginSpec;
   return {
     image: (isPlugin ? PluginSpec.Remote : ContainerSpec?.Image) ?? '',
-    imagePath: isPlugin ? ['TaskTemplate', 'PluginSpec', 'Remote'] : ['TaskTemplate', 'ContainerSpec', 'Image'],
+    imagePath: isPlugin ? ['TaskTemplate', 'PluginSpec', 'Remote'] : IMAGE_PATH,
     constraints: Placement?.Constraints ?? [],
     platforms: Placement?.Platforms ?? [],
     isGlobal: Boolean(Mode?.Global ?? Mode?.GlobalJob),

@@ -44,9 +44,11 @@ export function mergeConstraints(
 
   // The Docker CLI sorts constraints, so the record must not depend on their order.
   added.sort(compareText);
-  const rewritten = rewrites.flatMap(({ constraint, to }) =>
-    to ? [{ from: constraint.text, to: added.flatMap((text, at) => (to.includes(text) ? [at] : [])) }] : [],
-  );
+  const rewritten = rewrites.flatMap(({ constraint, to: texts }) => {
+    if (!texts) return [];
+    const to = added.flatMap((text, at) => (texts.includes(text) ? [at] : []));
+    return [{ from: constraint.text, to, ...(to.length === 0 && texts.length > 0 && { impliedBy: [...texts] }) }];
+  });
   return {
     constraints,
     added,

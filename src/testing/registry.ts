@@ -1,4 +1,5 @@
 import { createServer } from 'node:http';
+import { checkOptions } from '../check-options.js';
 import { isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { createGate, type TestRegistryAuth } from './auth.js';
@@ -63,6 +64,7 @@ export interface TestRegistry {
  * @group Testing
  */
 export async function startTestRegistry(options: TestRegistryOptions = {}): Promise<TestRegistry> {
+  checkOptions('`options`', options, ['images', 'auth']);
   const { images = SAMPLE_IMAGES, auth } = options;
   if (!isFields(images))
     throw invalidOption('`images` must map names to platforms: { "team/app:1": ["linux/amd64"] }.');

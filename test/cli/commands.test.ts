@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { startTestRegistry } from 'image-placement/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { deployment, IMAGES, ON_ARM64, read, useRegistry } from '../files/support.js';
@@ -147,4 +147,20 @@ describe('on a terminal', () => {
   test('`place -` does not wait for typing', async () => {
     expect(await run(['place', '-'], { terminal: true, input: null })).toMatchObject({ code: 2, stdout: '' });
   });
+});
+
+test('save does not replace its own input through a link', async () => {
+  const [path, link] = [scratch('stack.yml', stack(at('REG/amd:1'))), scratch('link')];
+  symlinkSync(path, link);
+  expect((await run(['save', '-o', link, '-f', path])).code).toBe(2);
+  expect(readFileSync(path, 'utf8')).toBe(stack(at('REG/amd:1')));
+});
+
+test('a missing archive is noticed while the registry is up', async () => {
+  const result = await run(['inspect', '--archive', scratch('none.tar'), at('REG/amd:1')]);
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringMatching(/none\.tar.*INVALID_ARCHIVE/) });
+});
+
+test('a bad --archive-name is wrong use', async () => {
+  expect((await run(['inspect', '--offline', '--archive', 'x', '--archive-name', 'A B', 'app'])).code).toBe(2);
 });

@@ -181,3 +181,20 @@ test.skipIf(process.platform === 'win32')('Ctrl-C exits with 130, and leaves the
   expect(await result).toEqual({ code: 130, stdout: '', stderr: '' });
   expect(readFileSync(path, 'utf8')).toBe(stack(`${host}/app`));
 });
+
+test('of two overrides for one glob, the first wins', async () => {
+  const flags = ['--override', '*=linux/arm64', '--override', '*=linux/amd64'];
+  const { stdout } = await run(['place', '-', ...flags], { input: stack(at('REG/amd:1')) });
+  expect(constraintsOf(stdout)).toEqual(ON_ARM64);
+});
+
+test.each([
+  [['--offline'], 'amd', 'Add --archive'],
+  [['--platform', 'linux/arm64'], 'amd', '--platform allows'],
+  [['--fallback-node-selector', 'a=b'], 'amd', 'Give --fallback-platform or --fallback-constraint'],
+  [[], 'win', 'set --windows-build-label'],
+])('a message names the flag, not the option: %j', async (flags, name, text) => {
+  const { stderr } = await run(['place', '-', ...flags], { input: stack(at(`REG/${name}:1`)) });
+  expect(stderr).toContain(text);
+  expect(stderr).not.toContain('`');
+});

@@ -19,6 +19,10 @@ const read = (text: string, version: '1.1' | '1.2' = '1.2') =>
 
 describe('an edit', () => {
   test.each([
+    ['keeps the comments around a value on the next line', 'a:\n  # why\n  x # z\n', 'a:\n  # why\n  v # z\n'],
+    ['keeps the comment of a folded value', 'a: >- # c\n  x # text\nb: 1\n', 'a: v\n# c\nb: 1\n'],
+    ['keeps the comment of a removed item', 'a:\n  - x # why\n  - z\n', 'a:\n  # why\n  - z\n'],
+    ['keeps the comments in a removed block', 'a: 1\nb: # one\n  # two\n  c: "d # e"\n', 'a: 1\n# one\n# two\n'],
     ['keeps the comment of a changed value', 'a:   1 # one\nb: 2\n', 'a:   3 # one\nb: 2\n'],
     ['keeps the quotes of a changed value', `a: 'x'\nb: "y"\n`, `a: 'p'\nb: "q"\n`],
     ['fills an empty value', 'a: # none yet\nb: 2\n', 'a: # none yet\n  c: 1\nb: 2\n'],

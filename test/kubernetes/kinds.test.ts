@@ -96,9 +96,29 @@ describe.each(['Pod', 'Job'])('a live %s', (kind) => {
   };
   const previous = place(build('app:1'), images, { pin: true }).spec;
 
-  test.each([[[AMD, ARM64]], [failed('NOT_FOUND')]])('keeps its placement, which is immutable: %#', (given) => {
-    const placed = place(build('app:1'), { 'app:1': given }, { previous, pin: true });
+  test('keeps its placement, which is immutable', () => {
+    const placed = place(build('app:1'), { 'app:1': [AMD, ARM64] }, { previous, pin: true });
     expect([placed.spec, codes(placed)]).toEqual([previous, ['PLACEMENT_IMMUTABLE']]);
+  });
+
+  test("keeps it when the image is gone, and gives the cause, unless the fallback is 'reject'", () => {
+    const gone = Object.assign(failed('NOT_FOUND'), { image: 'app:1' });
+    const run = (options = {}) => place(build('app:1'), { 'app:1': gone }, { previous, ...options });
+    expect([run().spec, codes(run())]).toEqual([previous, ['PLACEMENT_IMMUTABLE', 'USED_PREVIOUS']]);
+    expect(run().images[0].error).toBe(gone);
+    expect(thrown(() => run({ fallback: 'reject' }))).toBe(gone);
+  });
+
+  test('keeps it under a repin that moves nothing', () => {
+    const unpinned = place(build('app:1'), images).spec;
+    expect(place(build('app:1'), { 'app:1': [AMD, ARM64] }, { previous: unpinned, repin: true }).spec).toEqual(
+      unpinned,
+    );
+  });
+
+  test('is placed afresh once its nodeSelector has changed', () => {
+    const moved = edit(build('app:1'), (pod) => (pod.nodeSelector = { 'kubernetes.io/arch': 'amd64' }));
+    expect(thrown(() => place(moved, images, { previous })).code).toBe('NO_COMMON_PLATFORM');
   });
 
   test('keeps it when it is read back and placed', () => {

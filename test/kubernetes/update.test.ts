@@ -6,6 +6,7 @@ import {
   deployment,
   edit,
   imagesOf,
+  KUBE_NODES,
   OS,
   place,
   podOf,
@@ -68,6 +69,51 @@ describe('an edit between two placements survives', () => {
   });
 });
 
+describe.each([
+  ['no term', {}],
+  ['a term', requiring(term(GPU))],
+])('with %s of the user, an edit to one of several terms admits the same nodes when placed again', (_, fields) => {
+  const image = as([AMD, ARM64, windows(17763)]);
+  const nodes = KUBE_NODES.flatMap(({ metadata: { name, labels } }) =>
+    ['a', 'b'].map((zone) => ({ metadata: { name: `${name} ${zone}`, labels: { ...labels, zone, pool: 'gpu' } } })),
+  );
+  test.each<[string, (terms: any[]) => unknown, string[]]>([
+    [
+      'narrowed',
+      ([linux]) => linux.matchExpressions.at(-1).values.shift(),
+      ['arm64 a', 'arm64 b', '17763 a', '17763 b'],
+    ],
+    [
+      'extended',
+      ([linux]) => linux.matchExpressions.push(rule('zone', 'In', 'a')),
+      ['amd64 a', 'arm64 a', '17763 a', '17763 b'],
+    ],
+    ['deleted', (terms) => terms.shift(), ['17763 a', '17763 b']],
+  ])('%s', (_, change, expected) => {
+    const edited = edit(place(deployment('app:1', fields), image).spec, (pod) => change(termsOf(pod)!));
+    const { spec } = place(edited, image);
+    expect([admitted(edited, nodes), admitted(spec, nodes)]).toEqual([expected, expected]);
+    expect(place(spec, image).changed).toBe(false);
+  });
+});
+
+test.each([[['a', 'b']], [['b', 'a']]])('a guess for one of the images %j yields to a new fallback', (names) => {
+  const guess = (platform: string, zone: string) => ({ fallback: { platforms: [platform], nodeSelector: { zone } } });
+  const previous = place(deployment(names), { a: DOWN, b: [AMD, ARM64] }, guess(AMD, 'old')).spec;
+  for (const [platform, architecture] of [
+    [AMD, 'amd64'],
+    [ARM64, 'arm64'],
+  ]) {
+    const { spec } = place(deployment(names), { a: DOWN, b: DOWN }, { previous, ...guess(platform, 'new') });
+    expect([podOf(spec).nodeSelector, termsOf(spec)]).toEqual([{ zone: 'new' }, [term(...on(architecture))]]);
+  }
+});
+
+test("a selector in the kernel's spelling gets a hint", () => {
+  const object = deployment('app:1', { nodeSelector: { [ARCH]: 'x86_64' } });
+  expect(thrown(() => place(object, as(AMD))).message).toContain('nodes say amd64, not x86_64');
+});
+
 test('a fallback is taken back once the image resolves, and with nothing to say all that we wrote goes', () => {
   const guessed = place(deployment(), as(DOWN), { fallback: { nodeSelector: { zone: 'edge' } } }).spec;
   expect(place(guessed, as(DOWN)).changed).toBe(false);
@@ -111,6 +157,12 @@ describe('pinning', () => {
       expect([imagesOf(spec)[0].split('@')[1], effectivePolicy(podOf(spec).containers[0])]).toEqual([digest, policy]);
       expect(place(spec, {}, { pin, images }).changed).toBe(false);
     });
+  });
+
+  test("a bare digest of the user's takes no policy from the tag that ran before", () => {
+    const images = { [`app@${digest}`]: AMD };
+    const { spec } = place(deployment(`app@${digest}`), images, { previous: deployment(`app:latest@${digest}`) });
+    expect(podOf(spec).containers[0].imagePullPolicy).toBeUndefined();
   });
 
   test('the policy that we wrote goes with the pin, and the record keeps the tag for repin', () => {

@@ -108,3 +108,14 @@ describe('Windows', () => {
 test('an object that is not one workload is refused', () => {
   expect(thrown(() => checkKubernetesNodes({ spec: { kind: 'List' } }, [])).message).toMatch(/one at a time/);
 });
+
+test('a RuntimeClass that was not given gets a warning from placing and from the check', () => {
+  const runtimeClass = windowsRuntimeClass('2022');
+  const object = deployment('app:1', { runtimeClassName: runtimeClass.metadata.name });
+  const warningsWith = (options: object) => {
+    const placed = place(object, { 'app:1': windows(20348) }, options);
+    return [...codes(placed), ...codes(checkKubernetesNodes(placed, KUBE_NODES))];
+  };
+  expect(warningsWith({})).toEqual(['UNKNOWN_RUNTIME_CLASS', 'UNKNOWN_RUNTIME_CLASS']);
+  expect(warningsWith({ runtimeClasses: [runtimeClass] })).toEqual([]);
+});

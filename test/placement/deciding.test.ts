@@ -124,11 +124,27 @@ describe('the previous placement', () => {
     answer(ARM64, { freshness: 'recorded', outage: { code: 'TIMEOUT', message: 'slow' } }),
   ])('outranks a $freshness answer in an outage', (given) => {
     expect(place(service(), given, { previous: live, pin: true }).spec).toEqual(live);
+    expect(place(service(), given, { previous: live, fallback: 'reject' }).spec).toEqual(live);
+  });
+
+  test("of another tool does not take the platforms of an archive's other digest", () => {
+    const previous = service(`app:1@${digestOf('running')}`);
+    const outage = { code: 'TIMEOUT', message: 'slow' } as const;
+    const run = (name: string, options = {}) =>
+      place(service(), answer(AMD, { freshness: 'recorded', outage, digest: digestOf(name) }), {
+        previous,
+        ...options,
+      });
+    expect(swarmPlatforms(run('running').spec)).toEqual([AMD]);
+    expect(thrown(() => run('other')).code).toBe('TIMEOUT');
+    const { spec } = run('other', { fallback });
+    expect([imageOf(spec), swarmPlatforms(spec)]).toEqual([imageOf(previous), [ARM64]]);
   });
 
   test('yields to an archive when nothing is down', () => {
     const placed = place(service(), answer(ARM64, { freshness: 'recorded' }), { previous: live });
     expect([swarmPlatforms(placed.spec), imageOf(placed.spec)]).toEqual([[ARM64], 'app:1']);
+    expect(placed.warnings).toMatchObject([{ code: 'NOT_PINNED', message: expect.stringContaining('loses its pin') }]);
   });
 
   test('yields to a new fallback if it was only assumed', () => {

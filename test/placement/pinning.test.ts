@@ -89,3 +89,18 @@ describe('against a registry', () => {
     expect([imageOf(placed.spec), codes(placed)]).toEqual([`${name}@${first}`, ['NOT_PINNED']]);
   });
 });
+
+test('a new tag beside the old digest gets a warning', () => {
+  const { spec } = place(service(), answer(AMD, { digest }));
+  expect(codes(place(service(`app:2@${digest}`), AMD, { previous: spec }))).toEqual(['TAG_IGNORED']);
+  expect(codes(place(service(`app:1@${digest}`), AMD, { previous: spec }))).toEqual([]);
+});
+
+test("repin follows the tag that `previous` recorded for a 'digest-only' pin that was copied from it", async () => {
+  const registry = await startTestRegistry({ images: { 'app:1': [AMD] } });
+  onTestFinished(() => registry.close());
+  const { spec: previous } = await placeService(service(`${registry.host}/app:1`), { pin: 'digest-only' });
+  const moved = registry.push('app:1', [ARM64]);
+  const { spec } = await placeService(service(imageOf(previous)), { previous, repin: true });
+  expect(imageOf(spec)).toBe(`${registry.host}/app@${moved}`);
+});

@@ -104,3 +104,11 @@ test('a record from a later release is refused, not overwritten', () => {
   const spec = service('app:1', undefined, { Labels: { [RECORD]: '{"v":2}' } });
   expect(thrown(() => place(spec, [AMD])).message).toMatch(/newer release/);
 });
+
+test('a constraint that another of the user already implied goes with that one', () => {
+  const Constraints = ['node.platform.arch==amd64', 'node.platform.arch==x86_64'];
+  const { spec } = place(service('app:1', { Constraints }), [AMD, ARM64]);
+  expect(place(spec, [AMD, ARM64]).changed).toBe(false);
+  const edited = edit(spec, (task) => (task.Placement.Constraints = ['node.platform.arch==aarch64']));
+  expect(admitted(place(edited, [AMD, ARM64]).spec)).toEqual(['aarch64']);
+});
