@@ -31,7 +31,8 @@ export function readCertificates(input: string | Uint8Array): string[] {
 }
 
 export function pemText(input: string | Uint8Array): string {
-  return typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decodeText(input).text;
+  const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decodeText(input).text;
+  return text.replace(/\r\n?/g, '\n');
 }
 
 /** A host's own authorities, and its client certificate: from the settings, else from certs.d. */

@@ -89,6 +89,7 @@ describe('certs.d', () => {
 
   test.each([
     ['a BOM and CRLF', (pem: string) => `\uFEFF${pem.replace(/\r?\n/g, '\r\n')}`],
+    ['CR alone', (pem: string) => pem.replace(/\r?\n/g, '\r')],
     ['UTF-16', (pem: string) => Buffer.from(`\uFEFF${pem}`, 'utf16le')],
     ['DER', (pem: string) => new X509Certificate(pem).raw],
     ['text around it', (pem: string) => `subject=CN = Test CA\n${pem}\n# end`],
