@@ -22,11 +22,13 @@ async function memoryInUse() {
 
 async function resolveAndCheck(client, host, count) {
   const start = performance.now();
-  const answers = await Promise.all(times(count, (number) => client.resolve(referenceOf(host, number))));
+  const pending = times(count, (number) => client.resolve(referenceOf(host, number)));
+  const atStart = await memoryInUse();
+  const answers = await Promise.all(pending);
   const elapsed = performance.now() - start;
   const peak = process.resourceUsage().maxRSS * 1024;
   checkAnswers(answers, count);
-  return { ms: elapsed, peak };
+  return { ms: elapsed, atStart, peak };
 }
 
 export async function measure({ count, host }) {
@@ -36,7 +38,7 @@ export async function measure({ count, host }) {
   // The results are gone by now, and the client is not.
   const held = (await memoryInUse()) - before;
   await client.close();
-  return { ...sample, held };
+  return { ...sample, held, waiting: sample.atStart - before };
 }
 
 export function rows([small, large]) {
@@ -50,9 +52,9 @@ export function rows([small, large]) {
       growth <= 12,
     ],
     [
-      '2,000 and 20,000 images, memory',
+      '2,000 and 20,000 images, memory kept',
       'Beside the results, within the 32 MiB cache bound',
-      `${mib(heldSmall)} and ${mib(heldLarge)} kept; the process peaks at ${mib(worstOf(large, 'peak'))}`,
+      `${mib(heldSmall)} and ${mib(heldLarge)}; with all 20,000 waiting, ${mib(worstOf(large, 'waiting'))}; peak RSS ${mib(worstOf(large, 'peak'))}`,
       Math.max(heldSmall, heldLarge) <= DEFAULT_CACHE_BYTES,
     ],
   ];
