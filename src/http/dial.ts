@@ -1,4 +1,3 @@
-import { request } from 'node:http';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions, type SecureContext } from 'node:tls';
 import { onAbort, type Signal } from '../abort.js';
@@ -58,6 +57,8 @@ function openTcp(url: URL, forbidden: readonly LocalKind[], signal: Signal): Pro
 }
 
 function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Promise<Socket> {
+  // On Node.js 24, an `import` of this module also loads the built-in fetch, which sets a global dispatcher.
+  const { request } = process.getBuiltinModule('node:http');
   const target = `${url.hostname}:${portOf(url)}`;
   const headers = { host: target, ...proxy.headers };
   return established(socket, signal, (done, fail) => {
