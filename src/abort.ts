@@ -93,6 +93,7 @@ interface Run<T> {
   result: Promise<T>;
   signal: Cancellation;
   callers: number;
+  settled: boolean;
 }
 
 /** Lets concurrent callers share one run for each key. The run is aborted only when the last of them has left. */
@@ -107,20 +108,27 @@ export class SharedWork<T> {
       return await raceAbort(run.result, signal);
     } finally {
       run.callers -= 1;
-      if (run.callers === 0 && this.#forget(key, run.signal)) run.signal.abort(signal?.reason);
+      if (run.callers === 0 && !run.settled) {
+        this.seal(key, run.signal);
+        run.signal.abort(signal?.reason);
+      }
     }
+  }
+
+  /** Lets no more callers join the run that has this signal. */
+  seal(key: string, signal: Cancellation): void {
+    if (this.#runs.get(key)?.signal === signal) this.#runs.delete(key);
   }
 
   #start(key: string, work: (signal: Cancellation) => Promise<T>): Run<T> {
     const signal = new Cancellation();
-    const run = { result: work(signal), signal, callers: 0 };
-    const forget = (): boolean => this.#forget(key, signal);
-    run.result.then(forget, forget);
+    const run = { result: work(signal), signal, callers: 0, settled: false };
+    const settle = (): void => {
+      run.settled = true;
+      this.seal(key, signal);
+    };
+    run.result.then(settle, settle);
     this.#runs.set(key, run);
     return run;
-  }
-
-  #forget(key: string, signal: Cancellation): boolean {
-    return this.#runs.get(key)?.signal === signal && this.#runs.delete(key);
   }
 }

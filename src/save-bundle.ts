@@ -1,5 +1,5 @@
 import { checkHooks, checkOptions } from './check-options.js';
-import { unique } from './data.js';
+import { isFields, unique } from './data.js';
 import { invalidOption } from './errors.js';
 import type { ContentSource } from './image/content.js';
 import type { ResolveProgress } from './image/resolve.js';
@@ -42,9 +42,11 @@ export async function saveBundle(
   checkHooks(checkOptions('`options`', options, ['registry', 'signal', 'onProgress']));
   const { registry, signal, onProgress } = options;
   const names = typeof images === 'object' && Symbol.iterator in Object(images) ? unique(images) : [];
-  if (names.length === 0) throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
+  if (names.length === 0 || names.some((name) => typeof name !== 'string'))
+    throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
   checkPath(path, 'The path of a bundle');
-  if (registry !== undefined && typeof (registry as Partial<ContentSource> | null)?.getManifest !== 'function') {
+  const given: unknown = registry;
+  if (given !== undefined && !(isFields(given) && given.getManifest && given.getConfig)) {
     throw invalidOption('`registry` must be a RegistryClient, or have its getManifest and getConfig.');
   }
   signal?.throwIfAborted();

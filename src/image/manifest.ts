@@ -79,8 +79,11 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
   const known = [declared, content.mediaType].find(kindOf);
 
   if (isIndex) {
-    const { manifests = [] } = check(indexSchema, document, 'manifest', image);
-    return { kind: 'index', mediaType: known ?? OCI_INDEX, entries: manifests };
+    const { manifests = [], artifactType } = check(indexSchema, document, 'manifest', image);
+    const mediaType = known ?? OCI_INDEX;
+    return artifactType && !isImageConfigType(artifactType)
+      ? { kind: 'artifact', mediaType, artifactType }
+      : { kind: 'index', mediaType, entries: manifests };
   }
   if (document.schemaVersion === 1) {
     const mediaType = payload === content.bytes ? SCHEMA_1 : SCHEMA_1_SIGNED;

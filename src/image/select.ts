@@ -37,7 +37,8 @@ export function selectManifest(
   options: SelectOptions = {},
 ): ImageManifest | undefined {
   if (image instanceof PlacementError) throw image;
-  if (!isList((image as Partial<ResolvedImage> | undefined)?.manifests)) throw invalidOption('Give a resolved image.');
+  const { manifests, platforms } = Object(image) as Partial<ResolvedImage>;
+  if (!isList(manifests) || !isList(platforms)) throw invalidOption('Give a resolved image.');
   checkOptions('`options`', options, ['isolation', 'allow32BitOn64Bit']);
   const platform = readHost(host);
   const machine = hostsBeing({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
@@ -68,8 +69,8 @@ export function selectManifest(
 
 function readHost(host: Platform | string): Platform {
   if (typeof host === 'string') return parsePlatform(host);
-  const { os, architecture } = Object(host) as Partial<Platform>;
-  if (typeof os === 'string' && typeof architecture === 'string') return normalizePlatform(host);
+  const { os, architecture, variant = '', osVersion = '' } = Object(host) as Partial<Platform>;
+  if ([os, architecture, variant, osVersion].every((part) => typeof part === 'string')) return normalizePlatform(host);
   throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
 }
 

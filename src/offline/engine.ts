@@ -15,14 +15,22 @@ const REQUESTS_AT_ONCE = 16;
 export function engineLookUp(host: string | undefined, timeoutMs: number): LookUp {
   const engine = findEngine(host);
   const limit = pLimit(REQUESTS_AT_ONCE);
+  let timedOutAt = 0;
 
   return async (query, signal) => {
     const { image, reference } = query;
     const timedOut = (): Error =>
       engineError(engine, 'TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``, image);
-    const details = await withDeadline(timeoutMs, timedOut, signal, (own) =>
-      limit(inspect, engine, query, own.toAbortSignal()),
-    );
+    const queuedAt = performance.now();
+    const details = await limit(async () => {
+      // Time in the queue is free, but a silent engine costs a batch one timeout.
+      if (timedOutAt > queuedAt) throw timedOut();
+      const giveUp = (): Error => {
+        timedOutAt = performance.now();
+        return timedOut();
+      };
+      return withDeadline(timeoutMs, giveUp, signal, (own) => inspect(engine, query, own.toAbortSignal()));
+    });
 
     const { Os: os, Architecture: architecture, Variant: variant, OsVersion: version } = details;
     const config = JSON.stringify({ os, architecture, variant, 'os.version': version });

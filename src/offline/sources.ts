@@ -1,6 +1,6 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
-import { checkOptions } from '../check-options.js';
+import { checkHooks, checkOptions } from '../check-options.js';
 import { MAX_TIMER_MS, raceAbort } from '../abort.js';
 import { invalidOption } from '../errors.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
@@ -121,7 +121,9 @@ function recordedSource(name: string, load: () => Promise<LookUp>): ImageSource 
   let loading: Promise<LookUp> | undefined;
   return {
     name,
-    async resolve(image, { signal } = {}) {
+    async resolve(image, options) {
+      const signal = options?.signal;
+      checkHooks({ signal });
       signal?.throwIfAborted();
       const query = readQuery(image);
       loading ??= load();

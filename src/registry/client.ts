@@ -8,12 +8,13 @@ import { parseManifest } from '../image/manifest.js';
 import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
 import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
-import { encodeRegistryAuth, type Login } from './logins.js';
+import { encodeRegistryAuth } from './logins.js';
 import { type Caller, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { Registries } from './registries.js';
 import { nameOf, resolveImage, topManifest } from './resolve.js';
 import { readProviders, readSettings } from './settings.js';
+import { workingLogin } from './working-login.js';
 
 /**
  * A login in the form that the Docker Engine takes.
@@ -48,8 +49,9 @@ export class RegistryClient implements ImageSource, ContentSource {
   /** Finds an image's digest and platforms. A known tag costs one HEAD request, and a known digest none. */
   async resolve(image: string, options?: AbortOptions): Promise<ResolvedImage> {
     // The look-up is shared as text, so that each caller gets a copy of its own.
-    const text = await this.#share('resolve', image, options, async (lookup) => {
-      const { answer, stale, warnings } = await resolveImage(lookup, this.#caller.registries.settings);
+    const text = await this.#share('resolve', image, options, async (lookup, seal) => {
+      // A caller who comes after the tag was read may have pushed since.
+      const { answer, stale, warnings } = await resolveImage(lookup, this.#caller.registries.settings, seal);
       const { digest, kind, manifests } = answer;
       const found = { reference: lookup.image, digest, kind, platforms: platformsOf(manifests), manifests };
       return JSON.stringify({
@@ -68,7 +70,10 @@ export class RegistryClient implements ImageSource, ContentSource {
       const { digest } = lookup.reference;
       const known = digest ? lookup.cache.content('manifest', digest) : undefined;
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
-      return { ...found, mediaType: parseManifest(found, lookup.image).mediaType };
+      const { mediaType } = parseManifest(found, lookup.image);
+      const earlier = await lookup.cache.answer(nameOf(lookup));
+      if (earlier && earlier.digest !== found.digest) await lookup.cache.forgetAnswer(nameOf(lookup));
+      return { ...found, mediaType };
     });
     return copyOf(content);
   }
@@ -93,7 +98,7 @@ export class RegistryClient implements ImageSource, ContentSource {
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;
     const base64 = await this.#share('login', image, options, async (lookup) => {
-      const login = await this.#workingLogin(lookup);
+      const login = await workingLogin(lookup, this.#caller.registries);
       return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
     });
     return base64 === undefined ? undefined : { base64 };
@@ -117,26 +122,12 @@ export class RegistryClient implements ImageSource, ContentSource {
     return this.#caller.registries.http.close();
   }
 
-  async #workingLogin(lookup: Lookup): Promise<Login | undefined> {
-    if (lookup.registry.logins.length === 0) return undefined;
-    let answer = await lookup.cache.answer(nameOf(lookup));
-    // After a look-up that has just timed out, the caller should not have to wait a second time.
-    if (!answer && !lookup.registry.host.failing) {
-      answer = await resolveImage(lookup, this.#caller.registries.settings).then(
-        (resolution) => resolution.answer,
-        () => undefined,
-      );
-    }
-    const { registry } = lookup;
-    return registry.logins[answer && lookup.endpointOf(answer.access) === registry ? answer.access.login : 0];
-  }
-
   /** Concurrent calls for the same thing share one look-up. Each gets an error of its own, under its own spelling. */
   async #share<T>(
     what: string,
     image: string,
     options: AbortOptions | undefined,
-    work: (lookup: Lookup) => Promise<T>,
+    work: (lookup: Lookup, seal: () => void) => Promise<T>,
   ): Promise<T> {
     const signal = options?.signal;
     checkHooks({ signal });
@@ -147,9 +138,12 @@ export class RegistryClient implements ImageSource, ContentSource {
     }
     const reference = parseReference(image);
     const name = formatReference(reference);
+    const key = `${what} ${name}`;
     try {
-      return (await this.#running.run(`${what} ${name}`, signal, (shared) =>
-        Lookup.perform(this.#caller, reference, shared, work),
+      return (await this.#running.run(key, signal, (shared) =>
+        Lookup.perform(this.#caller, reference, shared, (lookup) =>
+          work(lookup, () => this.#running.seal(key, shared)),
+        ),
       )) as T;
     } catch (error) {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;

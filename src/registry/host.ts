@@ -6,6 +6,7 @@ import { NotTls } from '../http/failure.js';
 import { type HttpClient, type HttpRequest, type HttpResponse, isSuccess } from '../http/http-client.js';
 import { withRetries } from '../http/retry.js';
 import { Throttle } from '../http/throttle.js';
+import { digestOf } from '../reference/digest.js';
 import { HostQueue, type JobOptions, type Limits } from './queue.js';
 import { apiHost, type Settings } from './settings.js';
 import { rateLimited, readRateLimit, serverFault } from './status.js';
@@ -22,6 +23,8 @@ const MAX_PROBE_WAIT_MS = 1000;
 /** One registry or mirror: its address, its queue, its rate limit and its retries. Knows no login. */
 export class Host {
   readonly name: string;
+  /** Stands for the client certificate in the options, if there is one. */
+  readonly certificateId: string | undefined;
   /** What the host has asked of one repository, if that says what it will ask of the others. */
   usualDemand: Demand | undefined;
   readonly #queue: HostQueue;
@@ -39,7 +42,9 @@ export class Host {
     this.#settings = settings;
     this.#requests = pLimit(settings.concurrency);
     this.#queue = new HostQueue(name, settings.timeoutMs, settings.concurrency);
-    const scheme = settings.hosts.get(apiHost(name))?.plainHttp ? 'http' : 'https';
+    const { plainHttp, cert } = settings.hosts.get(apiHost(name)) ?? {};
+    this.certificateId = cert && digestOf(cert);
+    const scheme = plainHttp ? 'http' : 'https';
     this.#base = this.#configured = new URL(`${scheme}://${apiHost(name)}`);
   }
 

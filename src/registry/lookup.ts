@@ -21,8 +21,8 @@ export interface Outcome<T> {
   access: Access;
 }
 
-// A stuck credential helper must leave time to try without it.
-const PROVIDER_SHARE = 2 / 3;
+// A stuck provider must leave time to try without it. By default a helper's own limit, and its message, come first.
+const PROVIDER_SHARE = 3 / 4;
 const MAX_LOGIN_AGE_AFTER_REFUSAL_MS = 1000;
 
 /** One call's way to one image: its endpoints, their logins, the cache that those may see, and the time left. */
@@ -170,9 +170,14 @@ export class Lookup {
   }
 }
 
-/** Stands for all the logins that a look-up may use, and for the mirrors, whose word is not the registry's. */
+/** Stands for all the logins and certificates that a look-up may use, and for the mirrors, whose word is not the registry's. */
 function identityOf(endpoints: readonly Endpoint[]): string {
+  const ownName = endpoints.at(-1)?.repository ?? '';
   return endpoints
-    .flatMap(({ host, mirrorOf, logins }) => [...logins.map(({ id }) => id), ...(mirrorOf ? [host.name] : [])])
+    .flatMap(({ host, repository, mirrorOf, logins }) => [
+      ...logins.map(({ id }) => id),
+      ...(host.certificateId ? [host.certificateId] : []),
+      ...(mirrorOf ? [`${host.name}/${repository.slice(0, -ownName.length)}`] : []),
+    ])
     .join();
 }

@@ -43,6 +43,7 @@ export class HostQueue {
   /** The jobs that had to wait. They stay here once started, lest a last batch add a timeout of its own. */
   readonly #waited = new Set<Cancellation>();
   #jobs = 0;
+  #answers = 0;
   #watchdog: NodeJS.Timeout | undefined;
   #failure: Failure | undefined;
   /** The latest time that the whole queue was failed. */
@@ -113,24 +114,30 @@ export class HostQueue {
   async #start<T>({ budget, share, signal }: JobOptions, work: (limits: Limits) => Promise<T>): Promise<T> {
     const started = performance.now();
     const ms = Math.max(budget.remainingMs * share, 1);
+    const answersBefore = this.#answers;
+    let own: Cancellation | undefined;
     try {
       const timedOut = (): Error => this.#timedOut();
       const result = await withDeadline(ms, timedOut, signal, (inner) =>
-        work({ signal: inner, deadline: started + ms }),
+        work({ signal: (own = inner), deadline: started + ms }),
       );
       this.#answered();
       return result;
     } catch (error) {
       if (signal.aborted || !(error instanceof PlacementError)) throw error;
-      if (isOutage(error) || hasCode(error, 'TLS')) this.#failure = { error, at: performance.now() };
-      else this.#answered();
+      if (!isOutage(error) && !hasCode(error, 'TLS')) this.#answered();
+      // While the host answers for others, the fault is this image's alone.
+      else if (this.#answers === answersBefore) this.#failure = { error, at: performance.now() };
       throw error;
     } finally {
+      // When one child of an index fails, the requests for the others are still open.
+      own?.abort(null);
       budget.remainingMs -= performance.now() - started;
     }
   }
 
   #answered(): void {
+    this.#answers += 1;
     this.#failure = this.#abandoned = undefined;
     this.#watchdog?.refresh();
     if (this.#limit.concurrency < this.#concurrency) this.#limit.concurrency += 1;

@@ -12,6 +12,7 @@ export class Registries {
   readonly http: HttpClient;
   readonly cache: Cache;
   readonly grants: Grants;
+  readonly createdAt = Date.now();
   readonly #hosts = new Map<string, Host>();
   #clients = 0;
 

@@ -1,6 +1,7 @@
 import { unique } from '../data.js';
 import { type ErrorCode, isOutage, PlacementError, type Warning } from '../errors.js';
 import type { Content } from '../image/content.js';
+import { parseManifest } from '../image/manifest.js';
 import { walkImage } from '../image/walk.js';
 import type { Answer } from './cache.js';
 import type { Lookup, Outcome } from './lookup.js';
@@ -35,7 +36,11 @@ export function topManifest(lookup: Lookup, repository: Repository): Promise<Con
 }
 
 /** The caching rules: when a known answer stands, when it needs confirming, and when it may stand in. */
-export async function resolveImage(lookup: Lookup, { tagTtlMs, staleIfErrorMs, emit }: Settings): Promise<Resolution> {
+export async function resolveImage(
+  lookup: Lookup,
+  { tagTtlMs, staleIfErrorMs, emit }: Settings,
+  onTagRead?: () => void,
+): Promise<Resolution> {
   const { image, reference, cache } = lookup;
   const known = await cache.answer(nameOf(lookup));
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
@@ -44,7 +49,7 @@ export async function resolveImage(lookup: Lookup, { tagTtlMs, staleIfErrorMs, e
   }
   const verdict = { known, confirmed: false, superseded: false };
   try {
-    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, verdict));
+    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, verdict, onTagRead));
     if (verdict.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
     return await keep(lookup, outcome);
   } catch (error) {
@@ -60,7 +65,12 @@ export async function resolveImage(lookup: Lookup, { tagTtlMs, staleIfErrorMs, e
   }
 }
 
-async function inspect(lookup: Lookup, repository: Repository, verdict: Verdict): Promise<Finding> {
+async function inspect(
+  lookup: Lookup,
+  repository: Repository,
+  verdict: Verdict,
+  onTagRead?: () => void,
+): Promise<Finding> {
   const { known } = verdict;
   const checkedAt = Date.now();
   if (known) {
@@ -71,6 +81,9 @@ async function inspect(lookup: Lookup, repository: Repository, verdict: Verdict)
   }
   const root = await topManifest(lookup, repository);
   if (root.digest === known?.digest) return { ...known, checkedAt };
+  if (!lookup.reference.digest) onTagRead?.();
+  // A maintenance page is no sign that the tag has moved.
+  if (known) parseManifest(root, lookup.image);
   verdict.superseded = true;
   return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image })), checkedAt };
 }

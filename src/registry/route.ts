@@ -41,9 +41,8 @@ export async function travel<T>(trip: Trip, visit: Visit<T>): Promise<{ value: T
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
   for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
-    if (turn >= healthy.length && budget.remainingMs <= 0) break;
     const position = endpoints.indexOf(endpoint);
-    const share = 1 / ((turn < healthy.length ? healthy.length : endpoints.length) - turn);
+    const share = 1 / (endpoints.length - turn);
     const job = { budget, share, heldSince, signal, optional: endpoint.mirrorOf !== undefined };
     const preferred = hint?.endpoint === position ? hint.login : -1;
     try {
@@ -93,12 +92,12 @@ async function tryLogins<T>(
       else throw error;
     }
   }
-  if (failure?.code === 'NOT_FOUND') throw failure;
   try {
     const outcome = await anonymously();
-    if (failure) grants.refused.set(refusalKey, true);
+    if (failure?.code === 'DENIED') grants.refused.set(refusalKey, true);
     return outcome;
   } catch (error) {
+    if (failure?.code === 'NOT_FOUND' && error instanceof PlacementError && isRecoverable(error)) throw failure;
     if (problem && hasCode(error, 'DENIED')) {
       throw new PlacementError(
         'CREDENTIALS',

@@ -106,6 +106,8 @@ function complaint({ status, body, url }: HttpResponse, secrets: Iterable<string
   const signatures = [...url.searchParams.values()].filter(
     (value) => value.length >= 8 && !value.startsWith('repository:'),
   );
+  // Some storage signs the path.
+  if (!url.pathname.startsWith('/v2/')) signatures.push(...url.pathname.split('/').filter(({ length }) => length >= 8));
   const text = redact([code, message].filter(Boolean).join(': '), [...secrets, ...signatures]);
   return { code, summary: `HTTP ${status}${text && `, ${text}`}` };
 }

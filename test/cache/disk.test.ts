@@ -13,10 +13,12 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { RegistryClient } from 'image-placement';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
+import { certificates } from '../support/tls.js';
 
 const login = { username: 'deploy', password: 'correct-horse' };
 
@@ -230,4 +232,53 @@ describe('a folder of format 1', () => {
       manifests: [{ platform: { os: 'linux', architecture: 'arm64' }, digest: SINGLE }],
     });
   });
+});
+
+test('authFor does not trust the login of an earlier process', async () => {
+  const { registry, fresh, image, digest } = await setUp(login);
+  const next = { username: 'deploy', password: 'rotated' };
+  await fresh({}, [login, next]).resolve(image);
+  registry.setAuth(next);
+  await sleep(2);
+  const header = await fresh({}, [login, next]).authFor(`${image}@${digest}`);
+  expect(JSON.parse(Buffer.from(header!.base64, 'base64url').toString())).toMatchObject(next);
+});
+
+test('an answer does not cross to a client without the certificate', async () => {
+  const { ca, client } = await certificates();
+  const registry = await startRegistry({ images: {}, tls: { ca, requestCert: true, rejectUnauthorized: true } });
+  const image = `${registry.host}/app@${registry.push('app:1', ['linux/amd64'])}`;
+  const cache = { directory: temporaryFolder() };
+  const resolve = (host: object) =>
+    new RegistryClient({ credentials: [], cache, hosts: { [registry.host]: host } }).resolve(image);
+  await resolve({ ca, ...client });
+  await expect(resolve({ ca })).rejects.toMatchObject({ code: 'TLS' });
+});
+
+test("an answer does not cross to another of a mirror's prefixes", async () => {
+  const { registry, directory, image } = await setUp();
+  for (const architecture of ['amd64', 'arm64']) {
+    const digest = registry.push(`${architecture}/app:1`, [`linux/${architecture}`]);
+    const hosts = { [registry.host]: { mirrors: [`${registry.host}/${architecture}`] } };
+    const client = new RegistryClient({ credentials: [], hosts, cache: { directory, tagTtlMs: 60_000 } });
+    expect((await client.resolve(image)).digest).toBe(digest);
+  }
+});
+
+test('a maintenance page does not cost the answer that would stand in', async () => {
+  const { registry, fresh, image } = await setUp();
+  await fresh().resolve(image);
+  registry.inject(status(200, '<html>Back soon</html>'), { times: 2 });
+  await expect(fresh().resolve(image)).rejects.toMatchObject({ code: 'INVALID_MANIFEST' });
+  registry.inject(status(503));
+  expect((await fresh({ staleIfErrorMs: 60_000 }).resolve(image)).freshness).toBe('stale');
+});
+
+test('a tag that getManifest saw move does not stand in', async () => {
+  const { registry, fresh, image } = await setUp();
+  await fresh().resolve(image);
+  registry.push('app:1', 'linux/arm64');
+  await fresh().getManifest(image);
+  registry.inject(status(503));
+  await expect(fresh({ staleIfErrorMs: 60_000 }).resolve(image)).rejects.toMatchObject({ code: 'UNREACHABLE' });
 });

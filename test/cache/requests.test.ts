@@ -105,3 +105,19 @@ test.each([
   expect((await client.resolve(`${registry.host}/app:1`)).digest).toBe(digest);
   expect(registry.requests.map(({ method }) => method)).toEqual(['HEAD', 'GET']);
 });
+
+test('a call after a push does not join a look-up that has already read the tag', async () => {
+  const registry = await startRegistry({ images: {} });
+  const client = new RegistryClient({ credentials: [] });
+  const resolve = async () => (await client.resolve(`${registry.host}/app:1`)).digest;
+  const old = registry.push('app:1', 'linux/amd64');
+  let second: Promise<string | undefined> | undefined;
+  let pushed;
+  const pushMeanwhile = (normal: any) => {
+    pushed = registry.push('app:1', ['linux/arm64']);
+    second = resolve();
+    return normal;
+  };
+  registry.inject(pushMeanwhile, { on: 'blob', times: 1 });
+  expect([await resolve(), await second]).toEqual([old, pushed]);
+});

@@ -124,3 +124,19 @@ test('refuses an address that it cannot use, without repeating it', async () => 
   }
   expect(() => engineSource({ timeoutMs: 0 })).toThrow(/`timeoutMs`/);
 });
+
+test('time in the queue is free, and a silent engine fails the queue at once', async () => {
+  let [isSilent, requests] = [false, 0];
+  const host = await startEngine((_, response) => {
+    requests += 1;
+    if (!isSilent) setTimeout(() => response.end(JSON.stringify(ARM)), 150);
+  });
+  const source = engineSource({ host, timeoutMs: 1500 });
+  const outcomes = async () => {
+    const resolving = Array.from({ length: 200 }, (_, at) => source.resolve(`app:${at}`).catch((error) => error));
+    return new Set((await Promise.all(resolving)).map(({ code }) => code));
+  };
+  expect(await outcomes()).toEqual(new Set([undefined]));
+  [isSilent, requests] = [true, 0];
+  expect([await outcomes(), requests]).toEqual([new Set(['TIMEOUT']), 16]);
+});

@@ -45,6 +45,10 @@ test.each<[string, () => unknown]>([
   ['overrides', placeWith({ overrides: new Map([['*', 'any']]) })],
   ['runtimeClasses', () => sdk.placeWorkload(list, { runtimeClasses: { items: [] } as any })],
   ['images', () => sdk.checkSwarmNodes({ spec: service() }, [], { images: null as any })],
+  ['list of at least one image', () => sdk.saveBundle([undefined as any], 'bundle.tar')],
+  ['getConfig', () => sdk.saveBundle(['app'], 'bundle.tar', { registry: { getManifest() {} } as any })],
+  ['signal', () => sdk.archiveSource('images.tar').resolve('app', { signal: new AbortController() as any })],
+  ['host', () => sdk.selectManifest(answer(AMD), { os: 'linux', architecture: 'arm', variant: 7 as any })],
   ['resolved image', () => sdk.selectManifest(undefined as any, AMD)],
 ])('a wrong argument is named: %s', async (text, work) => {
   expect(await failureOf(work)).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining(text) });

@@ -4,7 +4,7 @@ import { connect, withLogins } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
-import { deadHost, jsonReply, startServer } from '../support/server.js';
+import { deadHost, jsonReply, reply, startServer } from '../support/server.js';
 
 const auth = { username: 'u', password: 'a~b?' };
 const WRONG = { username: 'u', password: 'wrong' };
@@ -79,4 +79,17 @@ test("an abort rejects with the signal's reason", async () => {
   registry.inject(() => controller.abort('enough'));
   const { client } = connect(registry, withLogins(auth));
   await expect(client.authFor(`${registry.host}/sample/web:1`, controller)).rejects.toBe('enough');
+});
+
+test('a login from which a public image is hidden gives way to none', async () => {
+  const registry = await startRegistry({
+    front: ({ kind, headers }, content) => {
+      if (kind === 'token') return jsonReply(200, { token: headers.authorization ? 'user' : 'guest' });
+      if (!headers.authorization) return reply(401, '', { 'www-authenticate': `Bearer realm="${registry.url}/token"` });
+      return headers.authorization === 'Bearer guest' ? content() : reply(404);
+    },
+  });
+  const { client, resolve } = connect(registry, withLogins(auth));
+  expect((await resolve('sample/web:1')).warnings).toMatchObject([{ code: 'LOGIN_REFUSED' }]);
+  expect(await client.authFor(`${registry.host}/sample/web:1`)).toBeUndefined();
 });

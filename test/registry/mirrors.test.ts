@@ -86,3 +86,18 @@ test("when all fail, the registry's error is reported and the mirrors are named"
   const missing = await failure(through([dead], empty).resolve('app:1'));
   expect(missing).toMatchObject({ code: 'NOT_FOUND', message: expect.stringContaining(dead) });
 });
+
+test('a mirror that fails for one image still serves the others when the registry is silent', async () => {
+  const [mirror, origin] = [await startRegistry({ images: {} }), await startSilentServer()];
+  const names = Array.from({ length: 40 }, (_, at) => `app${at}:1`);
+  const digests = names.map((name) => mirror.push(name, ['linux/amd64']));
+  mirror.inject(faults.status(500), { on: ({ url }) => url.pathname.includes('broken') });
+  const { client, resolve } = through([mirror.host], origin, { timeoutMs: 2000, concurrency: 4 });
+  const images = names.toSpliced(10, 0, 'broken:1').map((name) => `${origin.host}/${name}`);
+  const results = await resolveImages(images, { sources: [client] });
+  const outcomes = [...results.values()].map((result: any) => result.digest ?? result.code);
+  expect(outcomes).toEqual(digests.toSpliced(10, 0, 'TIMEOUT'));
+
+  await failure(resolve('broken:1'));
+  expect((await resolve(names[0])).digest).toBe(digests[0]);
+});

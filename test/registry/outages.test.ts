@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { connect } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
-import { startRegistry } from '../support/registry.js';
-import { deadHost, startSilentServer } from '../support/server.js';
+import { OCI_INDEX, OCI_MANIFEST, startRegistry } from '../support/registry.js';
+import { deadHost, reply, startSilentServer } from '../support/server.js';
 
 const TIMEOUT_MS = 1500;
 // One timeout for each batch of 64 would be sixteen.
@@ -129,4 +129,15 @@ test('one image that hangs fails alone', async () => {
     sources: [connect(registry, { timeoutMs: 2000, concurrency: 4 }).client],
   });
   expect([...results.values()].map((result: any) => result.code ?? 'ok')).toEqual(['TIMEOUT', ...Array(39).fill('ok')]);
+});
+
+test('when one child of an index fails, the requests for the others end', async () => {
+  const registry = await startRegistry();
+  const manifests = ['a', 'b'].map((letter) => ({ mediaType: OCI_MANIFEST, digest: `sha256:${letter.repeat(64)}` }));
+  const index = reply(200, JSON.stringify({ schemaVersion: 2, manifests }), { 'content-type': OCI_INDEX });
+  registry.inject(() => index, { on: ({ url }) => url.pathname.endsWith('/odd/manifests/1') });
+  registry.inject(faults.silence, { on: ({ url }) => url.pathname.endsWith('bbbb') });
+  const { resolve } = connect(registry, { concurrency: 2, timeoutMs: 5000 });
+  for (let round = 0; round < 3; round += 1) expect((await failure(resolve('odd:1'))).code).toBe('NOT_FOUND');
+  expect((await resolve('sample/web:1')).freshness).toBe('live');
 });

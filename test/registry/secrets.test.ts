@@ -106,3 +106,15 @@ test.each([403, 404, 429, 500])(
     }
   },
 );
+
+test('a signed path that the storage echoes stays secret', async () => {
+  const storage = await startServer(({ url }) => reply(403, `Expired: ${url.pathname}`));
+  const registry = await startRegistry();
+  registry.inject(
+    faults.redirect(307, () => `${storage.url}/signed-S3CRET/blob`),
+    { on: 'blob' },
+  );
+  const error = await failure(connect(registry).resolve('sample/tool:1'));
+  expect(error.message).toContain('Expired');
+  expectNoSecret(error);
+});

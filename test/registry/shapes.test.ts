@@ -216,6 +216,19 @@ type Raw = Awaited<ReturnType<typeof startRawRepository>>;
 
 test.each<[string, (raw: Raw) => { digest: string }, RegExp]>([
   ['a Helm chart', ({ image }) => image({}, {}, 'application/vnd.cncf.helm.config.v1+json'), /helm/],
+  [
+    'an index of disk images',
+    ({ repository, image }) =>
+      repository.putManifest(
+        {
+          schemaVersion: 2,
+          artifactType: 'application/x-disk',
+          manifests: [{ ...image(linux('amd64')), platform: linux('amd64') }],
+        },
+        OCI_INDEX,
+      ),
+    /x-disk/,
+  ],
   ['an SBOM', ({ image }) => image(linux('amd64'), { artifactType: 'application/spdx+json' }), /spdx/],
   [
     'a signature',
