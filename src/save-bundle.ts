@@ -46,7 +46,8 @@ export async function saveBundle(
     throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
   checkPath(path, 'The path of a bundle');
   const given: unknown = registry;
-  if (given !== undefined && !(isFields(given) && given.getManifest && given.getConfig)) {
+  const methods = isFields(given) ? [given.getManifest, given.getConfig] : [undefined];
+  if (given !== undefined && methods.some((method) => typeof method !== 'function')) {
     throw invalidOption('`registry` must be a RegistryClient, or have its getManifest and getConfig.');
   }
   signal?.throwIfAborted();

@@ -69,8 +69,9 @@ export function selectManifest(
 
 function readHost(host: Platform | string): Platform {
   if (typeof host === 'string') return parsePlatform(host);
-  const { os, architecture, variant = '', osVersion = '' } = Object(host) as Partial<Platform>;
-  if ([os, architecture, variant, osVersion].every((part) => typeof part === 'string')) return normalizePlatform(host);
+  const { os, architecture, variant, osVersion } = Object(host) as Partial<Platform>;
+  if ([os, architecture, variant ?? '', osVersion ?? ''].every((part) => typeof part === 'string'))
+    return normalizePlatform(host);
   throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
 }
 

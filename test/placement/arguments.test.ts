@@ -47,6 +47,7 @@ test.each<[string, () => unknown]>([
   ['images', () => sdk.checkSwarmNodes({ spec: service() }, [], { images: null as any })],
   ['list of at least one image', () => sdk.saveBundle([undefined as any], 'bundle.tar')],
   ['getConfig', () => sdk.saveBundle(['app'], 'bundle.tar', { registry: { getManifest() {} } as any })],
+  ['getManifest', () => sdk.saveBundle(['app'], 'bundle.tar', { registry: { getManifest: 1, getConfig: 1 } as any })],
   ['signal', () => sdk.archiveSource('images.tar').resolve('app', { signal: new AbortController() as any })],
   ['host', () => sdk.selectManifest(answer(AMD), { os: 'linux', architecture: 'arm', variant: 7 as any })],
   ['resolved image', () => sdk.selectManifest(undefined as any, AMD)],
@@ -57,6 +58,11 @@ test.each<[string, () => unknown]>([
 test('selectManifest throws the error of an image that did not resolve', () => {
   const error = failed('NOT_FOUND');
   expect(thrown(() => sdk.selectManifest(error as any, AMD))).toBe(error);
+});
+
+test("selectManifest takes a host with JSON's nulls", () => {
+  const host: any = { os: 'linux', architecture: 'amd64', variant: null, osVersion: null };
+  expect(sdk.selectManifest(answer(AMD), host)?.platform).toEqual({ os: 'linux', architecture: 'amd64' });
 });
 
 test('placeFile says that it takes content when it is given a path', async () => {
