@@ -7,7 +7,7 @@ export interface DecodedText {
   bom: boolean;
 }
 
-const BOM = '\uFEFF';
+export const BOM = '\uFEFF';
 const STRICT = { fatal: true, ignoreBOM: true };
 const UTF_8 = new TextDecoder('utf-8', STRICT);
 
@@ -23,8 +23,12 @@ export function decodeText(bytes: Uint8Array): DecodedText {
     encoding = 'latin1';
     text = buffer.toString('latin1');
   }
+  return { ...splitBom(text), encoding };
+}
+
+export function splitBom(text: string): Pick<DecodedText, 'text' | 'bom'> {
   const bom = text.startsWith(BOM);
-  return { text: bom ? text.slice(1) : text, encoding, bom };
+  return { text: bom ? text.slice(1) : text, bom };
 }
 
 export function encodeText({ text, encoding, bom }: DecodedText): Uint8Array {

@@ -1,6 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
+import type { DeploymentFile } from '../files/deployment-file.js';
+import { pauser } from '../files/pause.js';
 import { checkFileSize } from '../files/size.js';
 import { printable } from '../text.js';
 import { CommandError } from './terminal.js';
@@ -37,6 +39,16 @@ export async function readInput(path: string, signal: AbortSignal): Promise<Inpu
     throw systemCode(error) === 'TOO_LARGE' ? error : fileError('read', filename, error);
   }
   return { bytes: Buffer.concat(chunks), filename };
+}
+
+/** Reads and parses a file that is not itself to be placed. */
+export async function readDeploymentFile(
+  path: string,
+  signal: AbortSignal,
+): Promise<{ file: DeploymentFile; filename: string }> {
+  const { bytes, filename } = await readInput(path, signal);
+  const { DeploymentFile } = await import('../files/deployment-file.js');
+  return { file: await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal)), filename };
 }
 
 export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {

@@ -4,7 +4,7 @@ import { writeAtomically } from '../atomic-write.js';
 import type { FileResult } from '../files/result.js';
 import { placeFile } from '../place-file.js';
 import { formatPlatform } from '../platform/platform.js';
-import { decodeText, encodeText, printable } from '../text.js';
+import { decodeText, encodeText, printable, splitBom } from '../text.js';
 import { fileError, readInput, type Input } from './input.js';
 import { addPlacementFlags, placementOptions, type PlacementFlags } from './placement-flags.js';
 import { addSourceFlags, withSources, type SourceFlags } from './sources.js';
@@ -65,7 +65,7 @@ async function place(path: string, flags: PlaceFlags, { terminal, signal, markFa
 }
 
 async function replaceFile(path: string, { bytes, filename }: Input, text: string, signal: AbortSignal): Promise<void> {
-  const encoded = encodeText({ ...decodeText(bytes), text: text.replace(/^\uFEFF/, '') });
+  const encoded = encodeText({ ...decodeText(bytes), text: splitBom(text).text });
   try {
     // Renaming would succeed over a read-only file, whose owner meant it to stay.
     await access(path, constants.W_OK);

@@ -1,10 +1,9 @@
 import { Option, type Command } from 'commander';
 import { uniqueBy } from '../data.js';
-import { pauser } from '../files/pause.js';
 import type { PlaceFileOptions } from '../place-file.js';
 import type { Isolation } from '../platform/windows.js';
 import { commaList, each, nonEmpty, pair, type Pair } from './flag-values.js';
-import { readInput } from './input.js';
+import { readDeploymentFile } from './input.js';
 
 export interface PlacementFlags {
   platform?: string[];
@@ -94,10 +93,6 @@ function fallbackFrom(flags: PlacementFlags): PlaceFileOptions['fallback'] {
 
 async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<PlaceFileOptions['runtimeClasses']> {
   const files = [];
-  for (const path of paths) {
-    const { bytes, filename } = await readInput(path, signal);
-    const { DeploymentFile } = await import('../files/deployment-file.js');
-    files.push(await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal)));
-  }
-  return files.flatMap((file) => file.runtimeClasses);
+  for (const path of paths) files.push(await readDeploymentFile(path, signal));
+  return files.flatMap(({ file }) => file.runtimeClasses);
 }

@@ -1,11 +1,10 @@
 import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { pauser } from '../files/pause.js';
 import { findImages } from '../place.js';
 import { saveBundle } from '../save-bundle.js';
 import { each, nonEmpty } from './flag-values.js';
-import { readInput } from './input.js';
+import { readDeploymentFile } from './input.js';
 import { addRegistryFlags, withRegistry, type RegistryFlags } from './sources.js';
 import { CommandError, count, type Context } from './terminal.js';
 
@@ -57,9 +56,7 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Con
 }
 
 async function imagesOfFile(path: string, { repin }: SaveFlags, signal: AbortSignal): Promise<string[]> {
-  const { bytes, filename } = await readInput(path, signal);
-  const { DeploymentFile } = await import('../files/deployment-file.js');
-  const file = await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal));
+  const { file, filename } = await readDeploymentFile(path, signal);
   const images = file.targets.flatMap(({ spec }) => [
     ...findImages(spec),
     ...(repin ? findImages(spec, { repin }) : []),

@@ -1,5 +1,4 @@
-import { MAX_TIMER_MS } from '../abort.js';
-import { checkOptions } from '../check-options.js';
+import { checkOptions, checkTimeout } from '../check-options.js';
 import { type Fields, isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
@@ -133,7 +132,5 @@ function checkValues({ directory, env = {}, helperTimeoutMs = 1 }: Fields): void
     throw invalidOption('`directory` must be the path of the folder that holds config.json.');
   }
   if (!isFields(env)) throw invalidOption('`env` must be an object, such as process.env.');
-  if (typeof helperTimeoutMs !== 'number' || !(helperTimeoutMs > 0 && helperTimeoutMs <= MAX_TIMER_MS)) {
-    throw invalidOption(`\`helperTimeoutMs\` must be a number above 0, up to ${MAX_TIMER_MS}.`);
-  }
+  checkTimeout('helperTimeoutMs', helperTimeoutMs);
 }

@@ -1,4 +1,4 @@
-import { DOCKER_HUB, normalizeRegistry } from '../reference/reference.js';
+import { DOCKER_HUB, HUB_API, normalizeRegistry } from '../reference/reference.js';
 
 /** Where a stored login applies. */
 export interface LoginKey {
@@ -18,9 +18,9 @@ export function parseKey(key: string): LoginKey {
 }
 
 /** Docker Hub's three names count as one. */
-export function canonicalHost(host: string): string {
+function canonicalHost(host: string): string {
   const normal = normalizeRegistry(host);
-  return normal === 'registry-1.docker.io' ? DOCKER_HUB : normal;
+  return normal === HUB_API ? DOCKER_HUB : normal;
 }
 
 /** The key under which `docker login` stores a registry, in its file and in a helper. */

@@ -1,9 +1,7 @@
 import { types } from 'node:util';
 import { invalidOption, PlacementError, type ErrorCode, type PlacementErrorDetails } from '../errors.js';
-import { decodeText, type DecodedText } from '../text.js';
+import { BOM, decodeText, splitBom } from '../text.js';
 import { checkFileSize } from './size.js';
-
-const BOM = '\uFEFF';
 
 export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
   if (filename !== undefined && typeof filename !== 'string') throw invalidOption('`filename` must be a string.');
@@ -11,18 +9,14 @@ export function readSource(input: string | Uint8Array, filename: string | undefi
     throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
   }
   checkFileSize(Buffer.byteLength(input), filename);
-  const { text, bom, encoding } = typeof input === 'string' ? decodeString(input) : decodeText(input);
+  const { text, bom, encoding } =
+    typeof input === 'string' ? { ...splitBom(input), encoding: 'utf-8' } : decodeText(input);
   // Text that was UTF-16 will be saved as UTF-8, which needs no mark.
   const source = new SourceText(text, filename, bom && encoding === 'utf-8' ? BOM : '');
   const nul = text.indexOf('\0');
   if (nul < 0) return source;
   const advice = typeof input === 'string' ? 'If it is UTF-16, pass its bytes.' : 'Save it as UTF-8 or UTF-16.';
   throw source.error('INVALID_SPEC', nul, `The file holds a NUL character, so it is not text. ${advice}`);
-}
-
-function decodeString(text: string): DecodedText {
-  const bom = text.startsWith(BOM);
-  return { text: bom ? text.slice(1) : text, bom, encoding: 'utf-8' };
 }
 
 /** A file's text, and the way to name a place in it. */

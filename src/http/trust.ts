@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { PlacementError, systemCode } from '../errors.js';
-import { decodeText } from '../text.js';
+import { decodeText, splitBom } from '../text.js';
 import type { Environment } from './proxy.js';
 
 /** How to reach one host. Certificates and keys are PEM. */
@@ -31,7 +31,7 @@ export function readCertificates(input: string | Uint8Array): string[] {
 }
 
 export function pemText(input: string | Uint8Array): string {
-  const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decodeText(input).text;
+  const { text } = typeof input === 'string' ? splitBom(input) : decodeText(input);
   return text.replace(/\r\n?/g, '\n');
 }
 

@@ -6,7 +6,7 @@ import type { ImageManifest } from '../image/source.js';
 import { walkImage } from '../image/walk.js';
 import { digestOf } from '../reference/digest.js';
 
-export function jsonContent(mediaType: string, document: unknown): Content {
+function jsonContent(mediaType: string, document: unknown): Content {
   const bytes = Buffer.from(JSON.stringify(document));
   return { digest: digestOf(bytes), mediaType, bytes };
 }

@@ -3,10 +3,12 @@ import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
 import { type ErrorCode, invalidOption, PlacementError, systemCode } from '../errors.js';
+import { bareHost } from '../http/address.js';
 import { readBody } from '../http/body.js';
 import { isTlsFailure } from '../http/failure.js';
+import { pemText } from '../http/trust.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
-import { decodeText, printable } from '../text.js';
+import { printable } from '../text.js';
 import { dockerFolder, environment } from './docker-folder.js';
 import { undefinedIfMissing } from './members.js';
 
@@ -35,7 +37,7 @@ export function findEngine(host = environment('DOCKER_HOST')?.trim() ?? DEFAULT_
   const secure = scheme === 'https' || environment('DOCKER_TLS_VERIFY') !== undefined;
   return {
     host: `${scheme}://${url.host}`,
-    address: { hostname: url.hostname.replace(/^\[|\]$/g, ''), port: url.port || (secure ? 2376 : 2375) },
+    address: { hostname: bareHost(url.hostname), port: url.port || (secure ? 2376 : 2375) },
     certificates: secure ? (environment('DOCKER_CERT_PATH') ?? dockerFolder()) : undefined,
   };
 }
@@ -70,7 +72,7 @@ async function readCertificates(folder: string): Promise<RequestOptions> {
   const [ca, cert, key] = await Promise.all(
     ['ca.pem', 'cert.pem', 'key.pem'].map(async (name) => {
       const bytes = await readFile(join(folder, name)).catch(undefinedIfMissing);
-      return bytes && decodeText(bytes).text;
+      return bytes && pemText(bytes);
     }),
   );
   return { ca, cert, key };

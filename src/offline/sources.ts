@@ -1,7 +1,7 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
-import { checkHooks, checkOptions } from '../check-options.js';
-import { MAX_TIMER_MS, raceAbort } from '../abort.js';
+import { checkHooks, checkOptions, checkTimeout } from '../check-options.js';
+import { raceAbort } from '../abort.js';
 import { invalidOption } from '../errors.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
 import { formatReference, isImageId, type ImageReference, parseReference } from '../reference/reference.js';
@@ -106,9 +106,7 @@ export function engineSource(options: EngineSourceOptions = {}): ImageSource {
   checkOptions('`options`', options, ['host', 'timeoutMs']);
   const { host, timeoutMs = DEFAULT_ENGINE_TIMEOUT_MS } = options;
   if (host !== undefined) checkPath(host, '`host`');
-  if (typeof timeoutMs !== 'number' || !(timeoutMs > 0 && timeoutMs <= MAX_TIMER_MS)) {
-    throw invalidOption(`\`timeoutMs\` must be a number above 0 and at most ${MAX_TIMER_MS}.`);
-  }
+  checkTimeout('timeoutMs', timeoutMs);
   return recordedSource('Docker Engine', async () => (await import('./engine.js')).engineLookUp(host, timeoutMs));
 }
 

@@ -18,6 +18,7 @@ export interface ImageReference {
 }
 
 export const DOCKER_HUB = 'docker.io';
+export const HUB_API = 'registry-1.docker.io';
 
 // The grammar of github.com/distribution/reference.
 const HOST_LABEL = '[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?';

@@ -71,7 +71,8 @@ export class RegistryClient implements ImageSource, ContentSource {
       const known = digest ? lookup.cache.content('manifest', digest) : undefined;
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
       const { mediaType } = parseManifest(found, lookup.image);
-      const earlier = await lookup.cache.answer(nameOf(lookup));
+      // Only a tag can have moved.
+      const earlier = digest ? undefined : await lookup.cache.answer(nameOf(lookup));
       if (earlier && earlier.digest !== found.digest) await lookup.cache.forgetAnswer(nameOf(lookup));
       return { ...found, mediaType };
     });

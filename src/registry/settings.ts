@@ -7,7 +7,7 @@ import { type Fields, isFields, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
 import type { HttpDispatcher } from '../http/dispatcher.js';
 import { type HostSettings, pemText, readCertificates } from '../http/trust.js';
-import { DOCKER_HUB, isRegistryHost, normalizeRegistry, tryParseReference } from '../reference/reference.js';
+import { DOCKER_HUB, HUB_API, isRegistryHost, normalizeRegistry, tryParseReference } from '../reference/reference.js';
 import { quote } from '../text.js';
 import { type Emit, harmless } from './events.js';
 import type { RegistryClientOptions } from './options.js';
@@ -34,8 +34,6 @@ export interface Settings {
   userAgent: string;
   emit: Emit | undefined;
 }
-
-const HUB_API = 'registry-1.docker.io';
 
 export function apiHost(registry: string): string {
   return registry === DOCKER_HUB ? HUB_API : registry;
