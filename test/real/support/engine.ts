@@ -18,6 +18,9 @@ const commands = {
 };
 export type Machine = keyof typeof commands;
 
+/** Many times what a step takes, and short enough that a hook has time to start again. */
+export const START_STEP_MS = 60_000;
+
 export interface Engine {
   docker: Docker;
   /** The value for DOCKER_HOST. */
@@ -58,6 +61,7 @@ export async function startEngine(machine: Machine, labels: string[] = []): Prom
     'unshare',
     [...namespaces, 'bash', '-c', script, 'bash', ...commands[machine], '--config-file', configFile],
     () => docker.ping(),
+    START_STEP_MS,
   );
   return {
     docker,

@@ -30,13 +30,22 @@ export function run(program: string, args: string[], { input, env }: RunOptions 
   });
 }
 
+/** dockerode's calls have no time limit of their own. */
+export function within<T>(timeoutMs: number, what: string, work: T | Promise<T>): Promise<T> {
+  let timer: NodeJS.Timeout;
+  const late = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(new Error(`No answer while waiting for ${what}`)), timeoutMs);
+  });
+  return Promise.race([work, late]).finally(() => clearTimeout(timer));
+}
+
 /** Polls until `probe` gives a truthy value. An error counts as "not yet", and is reported at the deadline. */
 export async function until<T>(what: string, probe: () => T | Promise<T>, timeoutMs = 120_000) {
   const deadline = Date.now() + timeoutMs;
   let cause: unknown;
   while (Date.now() < deadline) {
     try {
-      const value = await probe();
+      const value = await within(deadline - Date.now(), what, probe());
       if (value) return value as Exclude<NonNullable<T>, false>;
     } catch (error) {
       cause = error;
@@ -53,7 +62,12 @@ export interface Daemon {
 }
 
 /** Starts a server and waits until `ready` succeeds. One that exits first fails at once, with its output. */
-export async function startDaemon(program: string, args: string[], ready: () => Promise<unknown>): Promise<Daemon> {
+export async function startDaemon(
+  program: string,
+  args: string[],
+  ready: () => Promise<unknown>,
+  timeoutMs?: number,
+): Promise<Daemon> {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk: Buffer) => (output += chunk.toString()));
@@ -65,7 +79,7 @@ export async function startDaemon(program: string, args: string[], ready: () => 
   };
 
   try {
-    await until(`${program} to start`, async () => hasExited() || (await ready().then(() => true)));
+    await until(`${program} to start`, async () => hasExited() || (await ready().then(() => true)), timeoutMs);
     if (hasExited()) throw new Error('It exited');
   } catch (cause) {
     await stop();

@@ -1,6 +1,6 @@
 import type Docker from 'dockerode';
-import { startEngine, type Engine, type Machine } from './engine.js';
-import { freePort, until } from './processes.js';
+import { START_STEP_MS, startEngine, type Engine, type Machine } from './engine.js';
+import { freePort, until, within } from './processes.js';
 import { joinStandIn, type StandIn, type SwarmAccess } from './stand-in-node.js';
 
 export interface SwarmNode {
@@ -40,11 +40,36 @@ interface SwarmState {
 
 const nanoseconds = (seconds: number) => seconds * 1e9;
 
+const START_ATTEMPTS = 3;
+
+type Part = Pick<Engine, 'stop'>;
+
+async function stopAll(parts: Part[]) {
+  for (const part of parts.toReversed()) await part.stop();
+}
+
 /** Starts an x86_64 manager and its workers. Each engine has the label `machine=<its architecture>`. */
 export async function startSwarm(options: SwarmOptions = {}): Promise<Swarm> {
+  // Now and then an engine sticks while it starts or joins. Nothing has been tested by then, so we start again.
+  for (let attempt = 1; ; attempt += 1) {
+    const parts: Part[] = [];
+    try {
+      return await assemble(options, parts);
+    } catch (error) {
+      await stopAll(parts);
+      if (attempt === START_ATTEMPTS) throw error;
+      console.warn('The swarm did not start:', error);
+    }
+  }
+}
+
+/** Adds all that it starts to `parts`. */
+async function assemble(options: SwarmOptions, parts: Part[]): Promise<Swarm> {
   const { workers = ['i686', 'aarch64', 'armv7l'], standIns = [], lost = [] } = options;
   const machines: Machine[] = ['x86_64', ...workers];
-  const started = await Promise.all(machines.map((machine) => startEngine(machine, [`machine=${machine}`])));
+  const starting = machines.map((machine) => startEngine(machine, [`machine=${machine}`]));
+  for (const result of await Promise.allSettled(starting)) if (result.status === 'fulfilled') parts.push(result.value);
+  const started = await Promise.all(starting);
   const [manager, ...workerEngines] = started;
   const { docker } = manager;
   const nodes = async () => (await docker.listNodes()) as SwarmNode[];
@@ -54,23 +79,23 @@ export async function startSwarm(options: SwarmOptions = {}): Promise<Swarm> {
   };
 
   const managerAddresses = await listenOn();
-  await docker.swarmInit({ ...managerAddresses, DataPathPort: await freePort() });
+  await within(START_STEP_MS, 'the manager', docker.swarmInit({ ...managerAddresses, DataPathPort: await freePort() }));
   const inspect = async () => (await docker.swarmInspect()) as SwarmState;
   const { JoinTokens, TLSInfo } = await inspect();
   const access = { address: managerAddresses.ListenAddr, token: JoinTokens.Worker, ca: TLSInfo.TrustRoot };
 
-  const joined = [];
-  for (const standIn of lost) joined.push(await joinStandIn(access, standIn));
+  for (const standIn of lost) parts.push(await joinStandIn(access, standIn));
   // From here on no node is marked down, however loaded the machine is.
   await until('a long heartbeat period', async () => {
     const { Version, Spec } = await inspect();
     await docker.swarmUpdate({ ...Spec, version: Version.Index, Dispatcher: { HeartbeatPeriod: nanoseconds(3600) } });
     return true;
   });
-  for (const standIn of standIns) joined.push(await joinStandIn(access, standIn));
+  for (const standIn of standIns) parts.push(await joinStandIn(access, standIn));
   await Promise.all(
-    workerEngines.map(async (engine) => {
-      await engine.docker.swarmJoin({ ...(await listenOn()), RemoteAddrs: [access.address], JoinToken: access.token });
+    workerEngines.map(async (engine, index) => {
+      const request = { ...(await listenOn()), RemoteAddrs: [access.address], JoinToken: access.token };
+      await within(START_STEP_MS, `${workers[index]} to join`, engine.docker.swarmJoin(request));
     }),
   );
   await until('every node to report', async () => {
@@ -79,7 +104,6 @@ export async function startSwarm(options: SwarmOptions = {}): Promise<Swarm> {
     return ready && lost.every(({ name }) => states.get(name) === 'down');
   });
 
-  const parts = [...joined, ...started];
   return {
     manager,
     docker,
@@ -94,8 +118,6 @@ export async function startSwarm(options: SwarmOptions = {}): Promise<Swarm> {
         return node;
       });
     },
-    async stop() {
-      for (const part of parts) await part.stop();
-    },
+    stop: () => stopAll(parts),
   };
 }
