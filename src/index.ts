@@ -23,45 +23,42 @@ export type {
   ResolvedImagesOption,
   SwarmWindowsOptions,
   WindowsOptions,
-} from './placement/options.js';
+} from './schedulers/options.js';
 export type {
   ImageDecision,
   NodeRequirements,
   Placed,
   RuntimeClassScheduling,
   TolerationLike,
-} from './placement/placed.js';
+} from './schedulers/result.js';
+export type { Checkable, EligibleNode, NodeReason, NodeReport, ReasonCode, RejectedNode } from './nodes/report.js';
+export { placeServiceSync } from './schedulers/swarm/place-service.js';
+export type { ServiceOptions } from './schedulers/swarm/place-service.js';
+export type { SwarmServiceLike } from './schedulers/swarm/service.js';
+export { windowsNodeLabels } from './schedulers/swarm/build-label.js';
+export type { BuildLabelOptions } from './schedulers/swarm/build-label.js';
+export { checkSwarmNodes } from './schedulers/swarm/check-nodes.js';
+export type { EngineImageLike, SwarmCheckOptions } from './schedulers/swarm/check-nodes.js';
+export { placeWorkloadSync } from './schedulers/kubernetes/place-workload.js';
+export type { WorkloadOptions } from './schedulers/kubernetes/place-pod.js';
+export type { KubernetesObjectLike, PodSpecLike } from './schedulers/kubernetes/workload.js';
+export { windowsRuntimeClass } from './schedulers/kubernetes/runtime-class.js';
 export type {
-  Checkable,
-  EligibleNode,
-  NodeReason,
-  NodeReport,
-  ReasonCode,
-  RejectedNode,
-} from './placement/node-report.js';
-export { placeServiceSync } from './swarm/place-service.js';
-export type { ServiceOptions } from './swarm/place-service.js';
-export type { SwarmServiceLike } from './swarm/service.js';
-export { windowsNodeLabels } from './swarm/build-label.js';
-export type { BuildLabelOptions } from './swarm/build-label.js';
-export { checkSwarmNodes } from './swarm/check-nodes.js';
-export type { EngineImageLike, SwarmCheckOptions } from './swarm/check-nodes.js';
-export { placeWorkloadSync } from './kubernetes/place-workload.js';
-export type { WorkloadOptions } from './kubernetes/place-pod.js';
-export type { KubernetesObjectLike, PodSpecLike } from './kubernetes/workload.js';
-export { windowsRuntimeClass } from './kubernetes/runtime-class.js';
-export type { RuntimeClassLike, WindowsRuntimeClass, WindowsRuntimeClassOptions } from './kubernetes/runtime-class.js';
-export { checkKubernetesNodes } from './kubernetes/check-nodes.js';
-export type { KubernetesCheckOptions, NodeListLike } from './kubernetes/check-nodes.js';
-export { findImages, placeService, placeWorkload, resolveImages } from './place.js';
-export { placeFile } from './place-file.js';
-export type { PlaceFileOptions } from './place-file.js';
+  RuntimeClassLike,
+  WindowsRuntimeClass,
+  WindowsRuntimeClassOptions,
+} from './schedulers/kubernetes/runtime-class.js';
+export { checkKubernetesNodes } from './schedulers/kubernetes/check-nodes.js';
+export type { KubernetesCheckOptions, NodeListLike } from './schedulers/kubernetes/check-nodes.js';
+export { findImages, placeService, placeWorkload, resolveImages } from './api/place.js';
+export { placeFile } from './api/place-file.js';
+export type { PlaceFileOptions } from './api/place-file.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';
 export type { FileResult, PlacedFile } from './files/result.js';
 export { archiveSource, engineSource, manifestStoreSource } from './offline/sources.js';
 export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './offline/sources.js';
-export { saveBundle } from './save-bundle.js';
-export type { SaveBundleOptions } from './save-bundle.js';
+export { saveBundle } from './api/save-bundle.js';
+export type { SaveBundleOptions } from './api/save-bundle.js';
 export type { SavedImage } from './offline/bundle.js';
 export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/dispatcher.js';
 export { type RegistryAuth, RegistryClient } from './registry/client.js';

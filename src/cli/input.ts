@@ -2,9 +2,9 @@ import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
-import { pauser } from '../files/pause.js';
-import { checkFileSize } from '../files/size.js';
 import { printable } from '../text.js';
+import { pauser } from '../yaml/pause.js';
+import { checkFileSize } from '../yaml/size.js';
 import { CommandError } from './terminal.js';
 
 const REASONS: Readonly<Record<string, string>> = {

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
+import { resolveImages } from '../api/place.js';
 import { PlacementError } from '../errors.js';
 import type { ImageManifest, ResolvedImage } from '../image/source.js';
-import { resolveImages } from '../place.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
-import { addSourceFlags, withSources, type SourceFlags } from './sources.js';
-import { formatTable, type Context } from './terminal.js';
+import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
+import { type Context, formatTable } from './terminal.js';
 
 const HELP = `
 Examples:

@@ -6,7 +6,7 @@ import { hasCode } from '../errors.js';
 import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
 import { addSave } from './save.js';
-import { CommandError, Terminal, type Context } from './terminal.js';
+import { CommandError, type Context, Terminal } from './terminal.js';
 
 const FAILURE = 1;
 const WRONG_USE = 2;

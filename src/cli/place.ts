@@ -1,13 +1,13 @@
 import { access, constants, readFile } from 'node:fs/promises';
 import { Option, type Command } from 'commander';
+import { placeFile } from '../api/place-file.js';
 import { writeAtomically } from '../atomic-write.js';
 import type { FileResult } from '../files/result.js';
-import { placeFile } from '../place-file.js';
 import { formatPlatform } from '../platform/platform.js';
 import { decodeText, encodeText, printable, splitBom } from '../text.js';
-import { fileError, readInput, type Input } from './input.js';
-import { addPlacementFlags, placementOptions, type PlacementFlags } from './placement-flags.js';
-import { addSourceFlags, withSources, type SourceFlags } from './sources.js';
+import { fileError, type Input, readInput } from './input.js';
+import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { CommandError, type Context } from './terminal.js';
 
 interface PlaceFlags extends PlacementFlags, SourceFlags {

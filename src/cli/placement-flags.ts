@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
+import type { PlaceFileOptions } from '../api/place-file.js';
 import { uniqueBy } from '../data.js';
-import type { PlaceFileOptions } from '../place-file.js';
 import type { Isolation } from '../platform/windows.js';
-import { commaList, each, nonEmpty, pair, type Pair } from './flag-values.js';
+import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
 
 export interface PlacementFlags {

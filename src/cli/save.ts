@@ -1,12 +1,12 @@
 import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { findImages } from '../place.js';
-import { saveBundle } from '../save-bundle.js';
+import { findImages } from '../api/place.js';
+import { saveBundle } from '../api/save-bundle.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
-import { addRegistryFlags, withRegistry, type RegistryFlags } from './sources.js';
-import { CommandError, count, type Context } from './terminal.js';
+import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
+import { CommandError, type Context, count } from './terminal.js';
 
 interface SaveFlags extends RegistryFlags {
   output: string;

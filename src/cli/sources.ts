@@ -5,7 +5,7 @@ import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
 import { RegistryClient } from '../registry/client.js';
 import { decodeText, printable } from '../text.js';
-import { commaList, duration, each, imageName, nonEmpty, pair, wholeNumber, type Pair } from './flag-values.js';
+import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
 import { fileError } from './input.js';
 import { CommandError, type Terminal } from './terminal.js';
 

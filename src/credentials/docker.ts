@@ -1,6 +1,6 @@
-import { checkOptions, checkTimeout } from '../check-options.js';
 import { type Fields, isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
+import { checkOptions, checkTimeout } from '../options.js';
 import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { type LoginFile, loginFiles, readLoginFile } from './files.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';

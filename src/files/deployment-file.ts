@@ -1,20 +1,20 @@
 import { isFields, sameValue, uniqueBy } from '../data.js';
-import { formatPath, hasCode, invalidOption, PlacementError, type FieldPath, type Warning } from '../errors.js';
+import { type FieldPath, formatPath, hasCode, invalidOption, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
-import { checkRuntimeClasses, type RuntimeClassLike } from '../kubernetes/runtime-class.js';
+import { checkRuntimeClasses, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import { stackTarget } from '../schedulers/swarm/stack.js';
 import { printable, quote } from '../text.js';
+import { parseDocuments } from '../yaml/parse.js';
+import { patchText } from '../yaml/patch.js';
+import type { Pause } from '../yaml/pause.js';
+import { readSource, type SourceText } from '../yaml/source-text.js';
+import { type Change, type Document, offsetOf, valueAt, withValues } from '../yaml/tree.js';
 import { detect, type Item } from './detect.js';
 import type { Variables } from './interpolate.js';
 import { findImageFields, serviceTarget, workloadTarget } from './objects.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
-import { parseDocuments } from './parse.js';
-import { patchText } from './patch.js';
-import type { Pause } from './pause.js';
 import type { FileResult, PlacedFile } from './result.js';
-import { readSource, type SourceText } from './source-text.js';
-import { stackTarget } from './stack.js';
 import { placeTarget, type Target } from './target.js';
-import { offsetOf, valueAt, withValues, type Change, type Document } from './tree.js';
 
 interface Place {
   document: Document;

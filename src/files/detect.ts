@@ -1,4 +1,4 @@
-import { isFields, isList, type Fields } from '../data.js';
+import { type Fields, isFields, isList } from '../data.js';
 import type { FieldPath } from '../errors.js';
 
 /** Something in a document that we know, and where it is. */

@@ -1,5 +1,5 @@
 import { fieldOf } from '../data.js';
-import { invalidSpec, type FieldPath } from '../errors.js';
+import { type FieldPath, invalidSpec } from '../errors.js';
 import { printable } from '../text.js';
 
 export type Variables = Readonly<Record<string, string | undefined>>;

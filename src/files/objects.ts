@@ -1,11 +1,11 @@
-import { isFields, isList, type Fields } from '../data.js';
-import { invalidSpec, type FieldPath } from '../errors.js';
-import { readWorkloadSettings } from '../kubernetes/place-pod.js';
-import { placeWorkloadSync, workloadImages } from '../kubernetes/place-workload.js';
-import { placeServiceSync, readServiceSettings, serviceImages } from '../swarm/place-service.js';
+import { type Fields, isFields, isList } from '../data.js';
+import { type FieldPath, invalidSpec } from '../errors.js';
+import { readWorkloadSettings } from '../schedulers/kubernetes/place-pod.js';
+import { placeWorkloadSync, workloadImages } from '../schedulers/kubernetes/place-workload.js';
+import { placeServiceSync, readServiceSettings, serviceImages } from '../schedulers/swarm/place-service.js';
+import { type Change, withValues } from '../yaml/tree.js';
 import { interpolate, type Variables } from './interpolate.js';
 import type { Target } from './target.js';
-import { withValues, type Change } from './tree.js';
 
 // Kubernetes objects and Swarm service specs, which a file holds just as their scheduler takes them.
 

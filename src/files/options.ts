@@ -1,5 +1,5 @@
-import type { RuntimeClassLike } from '../kubernetes/runtime-class.js';
-import type { PlacementOptions, SwarmWindowsOptions } from '../placement/options.js';
+import type { RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import type { PlacementOptions, SwarmWindowsOptions } from '../schedulers/options.js';
 
 /**
  * How to read a file.

@@ -1,5 +1,5 @@
 import type { Warning } from '../errors.js';
-import type { Placed } from '../placement/placed.js';
+import type { Placed } from '../schedulers/result.js';
 
 /**
  * How one service or workload of a file was placed. Its `spec` has variables expanded; for a stack file it is a

@@ -1,10 +1,10 @@
-import { PlacementError, type FieldPath } from '../errors.js';
+import { type FieldPath, PlacementError } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
 import type { ImageUse } from '../placement/decide.js';
 import { tagToFollow } from '../placement/identity.js';
-import type { ResolvedImagesOption } from '../placement/options.js';
-import type { Placed } from '../placement/placed.js';
+import type { ResolvedImagesOption } from '../schedulers/options.js';
+import type { Placed } from '../schedulers/result.js';
 import type { FilePlacementOptions } from './options.js';
 
 /** One service or workload in a file. Paths start at it. */

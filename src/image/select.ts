@@ -1,6 +1,6 @@
-import { checkOptions } from '../check-options.js';
 import { isList } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
+import { checkOptions } from '../options.js';
 import { defaultVariant, variantsOf } from '../platform/architecture.js';
 import { admits, hostsBeing, hostsRunning } from '../platform/hosts.js';
 import { formatPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';

@@ -10,8 +10,8 @@ import {
 import { type IndexEntry, parseManifest } from '../image/manifest.js';
 import { type ImageManifest, platformsOf } from '../image/source.js';
 import { type ImageShape, walkImage } from '../image/walk.js';
-import { digestOf } from '../reference/digest.js';
 import { formatPlatform } from '../platform/platform.js';
+import { digestOf } from '../reference/digest.js';
 import { parseJson, printable, quote } from '../text.js';
 import { indexOf, walkConfig } from './assemble.js';
 import type { Catalog, Listing } from './catalog.js';

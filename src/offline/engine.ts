@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { withDeadline } from '../abort.js';
 import { type Fields, isFields, isList, unique } from '../data.js';
-import { type ErrorCode, PlacementError } from '../errors.js';
+import type { ErrorCode, PlacementError } from '../errors.js';
 import { platformsOf } from '../image/source.js';
 import { formatPlatform } from '../platform/platform.js';
 import { type ImageReference, qualifiedName, tryParseReference } from '../reference/reference.js';

@@ -1,10 +1,10 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
-import { checkHooks, checkOptions, checkTimeout } from '../check-options.js';
 import { raceAbort } from '../abort.js';
 import { invalidOption } from '../errors.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
-import { formatReference, isImageId, type ImageReference, parseReference } from '../reference/reference.js';
+import { checkHooks, checkOptions, checkTimeout } from '../options.js';
+import { formatReference, type ImageReference, isImageId, parseReference } from '../reference/reference.js';
 
 /**
  * Options of {@link archiveSource}.

@@ -5,7 +5,7 @@ import { MAX_CONTENT_BYTES } from '../image/content.js';
 import { quote } from '../text.js';
 import { ArchiveFault, overLimit } from './archive-error.js';
 import { leadsOutside, LISTINGS, MAX_LISTING_BYTES, type ReadMember } from './members.js';
-import { type ByteSource, readExactly, type TarEntry, tarEntries } from './tar.js';
+import { type ByteSource, readExactly, tarEntries, type TarEntry } from './tar.js';
 
 /** The most that one archive may keep in memory: its table of members and, if it is gzipped, its JSON. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;

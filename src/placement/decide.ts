@@ -3,9 +3,9 @@ import type { ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
 import { type HostSet, lowestPlatform } from '../platform/hosts.js';
 import { normalizePlatform } from '../platform/platform.js';
+import type { ImageDecision } from '../schedulers/result.js';
 import { identify, type Identity, isSameImage, matchesGlob } from './identity.js';
 import { type Answer, isDuringOutage, pinImage } from './pin.js';
-import type { ImageDecision } from './placed.js';
 import type { Basis, Settings } from './settings.js';
 
 /** One place where a spec names an image. */

@@ -13,10 +13,10 @@ import {
 } from '../platform/hosts.js';
 import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
+import type { NodeRequirements, Placed } from '../schedulers/result.js';
 import { printable } from '../text.js';
 import { decideImage, type Decision, type ImageUse, type Remembered } from './decide.js';
 import { isSameImage } from './identity.js';
-import type { NodeRequirements, Placed } from './placed.js';
 import type { Basis, Settings } from './settings.js';
 
 /** One side of the intersection. */

@@ -1,11 +1,11 @@
-import { checkHooks, checkOptions } from '../check-options.js';
 import { isFields, isList } from '../data.js';
 import { hasCode, invalidOption, type PlacementError } from '../errors.js';
+import { checkHooks, checkOptions } from '../options.js';
 import { hostsBeing, type HostSet } from '../platform/hosts.js';
 import { parsePlatformPattern, type PlatformPattern } from '../platform/platform.js';
 import { checkIsolation, type Isolation, parseBuild } from '../platform/windows.js';
+import type { PlacementOptions } from '../schedulers/options.js';
 import { quote } from '../text.js';
-import type { PlacementOptions } from './options.js';
 
 /** What is known, or assumed, about where one image runs. With neither `platforms` nor `hosts`, it runs anywhere. */
 export interface Basis {

@@ -1,11 +1,11 @@
 import { SharedWork } from '../abort.js';
-import { checkHooks } from '../check-options.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { isFields } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
 import type { Content, ContentSource, Descriptor } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
 import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
+import { checkHooks } from '../options.js';
 import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
 import { encodeRegistryAuth } from './logins.js';

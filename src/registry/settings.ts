@@ -1,5 +1,4 @@
 import { resolve } from 'node:path';
-import { checkOptions } from '../check-options.js';
 import { MAX_TIMER_MS } from '../abort.js';
 import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
@@ -7,6 +6,7 @@ import { type Fields, isFields, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
 import type { HttpDispatcher } from '../http/dispatcher.js';
 import { type HostSettings, pemText, readCertificates } from '../http/trust.js';
+import { checkOptions } from '../options.js';
 import { DOCKER_HUB, HUB_API, isRegistryHost, normalizeRegistry, tryParseReference } from '../reference/reference.js';
 import { quote } from '../text.js';
 import { type Emit, harmless } from './events.js';

@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
-import { checkOptions } from '../check-options.js';
 import { isFields } from '../data.js';
 import { invalidOption } from '../errors.js';
+import { checkOptions } from '../options.js';
 import { createGate, type TestRegistryAuth } from './auth.js';
 import { pushImage, SAMPLE_IMAGES } from './images.js';
 import { listenOnLoopback } from './listen.js';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Document, parse, parseDocument, visit } from 'yaml';
-import { parseDocuments } from '../../src/files/parse.js';
-import { patchText } from '../../src/files/patch.js';
-import { SourceText } from '../../src/files/source-text.js';
+import { parseDocuments } from '../../src/yaml/parse.js';
+import { patchText } from '../../src/yaml/patch.js';
+import { SourceText } from '../../src/yaml/source-text.js';
 
 const pause = async () => {};
 

@@ -1,0 +1,93 @@
+import { isList, uniqueBy } from '../data.js';
+import type { ImageUse } from '../placement/decide.js';
+import { type Identity, isSameImage, tryIdentify } from '../placement/identity.js';
+import { splitReference } from '../reference/reference.js';
+import type { ImageDecision } from '../schedulers/result.js';
+
+/** How to read one entry of a node's image list. */
+export interface ImageListFormat {
+  nameFields: readonly string[];
+  sizeField: string;
+}
+
+export interface Wanted extends Identity {
+  /** How any spelling of the tagged name ends. */
+  tagEnding: string | undefined;
+}
+
+const SAME_DIGEST = 1;
+const SAME_DIGEST_ELSEWHERE = 0.75;
+const SAME_TAG = 0.5;
+
+/** The spec's images, each with the digest that it resolved to even if it was not pinned. */
+export function wantedImages(uses: readonly ImageUse[], decisions: readonly ImageDecision[] = []): Wanted[] {
+  const resolved = decisions.map(({ image, digest }) => ({ identity: tryIdentify(image), digest }));
+  const wanted = uses.flatMap(({ image, recordedTag }) => {
+    const written = tryIdentify(image, recordedTag);
+    if (!written) return [];
+    const { name } = written;
+    const decision = resolved.find(({ identity, digest }) => identity && isSameImage(written, { ...identity, digest }));
+    const tag = written.tag ?? decision?.identity?.tag;
+    const tagEnding = tag && `${name.slice(name.lastIndexOf('/') + 1)}:${tag}`;
+    return [{ name, tag, digest: written.digest ?? decision?.digest, tagEnding }];
+  });
+  return uniqueBy(wanted, ({ name, tag = '', digest = tag }) => `${name} ${digest}`);
+}
+
+/** For each node's image list, the share of the wanted bytes that it holds, from 0 to 1. */
+export function localityScores(
+  wanted: readonly Wanted[],
+  lists: readonly unknown[],
+  format: ImageListFormat,
+): number[] {
+  const scores = lists.map(() => 0);
+  let total = 0;
+  for (const image of wanted) {
+    const held = lists.map((list) => bestHolding(image, list, format));
+    // One size for all nodes, so that a better match always outranks a larger copy.
+    const size = held.reduce((largest, holding) => Math.max(largest, holding?.size ?? 0), 1);
+    total += size;
+    held.forEach((holding, at) => (scores[at] = (scores[at] ?? 0) + (holding?.match ?? 0) * size));
+  }
+  return scores.map((score) => (total > 0 ? score / total : 0));
+}
+
+function bestHolding(
+  image: Wanted,
+  list: unknown,
+  { nameFields, sizeField }: ImageListFormat,
+): { match: number; size: number } | undefined {
+  let best: { match: number; size: number } | undefined;
+  for (const item of isList(list) ? list : []) {
+    const entry = item as Readonly<Record<string, unknown>> | null | undefined;
+    // Nearly every entry is some other image, and comparing the ends of names spares parsing them.
+    if (!entry || !nameFields.some((field) => mayName(image, entry[field]))) continue;
+    const names = nameFields.flatMap((field) => entry[field]).filter((name) => typeof name === 'string');
+    const match = matchOf(image, names);
+    const size = entry[sizeField];
+    if (match > (best?.match ?? 0)) best = { match, size: typeof size === 'number' ? size : 0 };
+  }
+  return best;
+}
+
+function mayName({ digest, tagEnding }: Wanted, names: unknown): boolean {
+  if (!isList(names)) return false;
+  for (const name of names) {
+    if (typeof name !== 'string') continue;
+    if ((digest !== undefined && name.endsWith(digest)) || (tagEnding !== undefined && name.endsWith(tagEnding))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+function matchOf({ name, tag, digest }: Wanted, names: readonly string[]): number {
+  const sameRepository = names.flatMap((text) => tryIdentify(text) ?? []).filter((held) => held.name === name);
+  if (digest !== undefined) {
+    if (sameRepository.some((held) => held.digest === digest)) return SAME_DIGEST;
+    if (names.some((text) => splitReference(text).digest === digest)) return SAME_DIGEST_ELSEWHERE;
+    // The tag has moved since this node pulled it.
+    if (sameRepository.some((held) => held.digest !== undefined)) return 0;
+  }
+  return tag !== undefined && sameRepository.some((held) => held.tag === tag) ? SAME_TAG : 0;
+}

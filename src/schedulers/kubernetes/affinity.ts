@@ -1,0 +1,140 @@
+import { compareText, unique, uniqueBy } from '../../data.js';
+import { type BuildLists, buildsKey, listBuilds } from '../../placement/builds.js';
+import { covers, type HostRange, type HostSet, withoutLevels } from '../../platform/hosts.js';
+import { formatBuild } from '../../platform/windows.js';
+import {
+  ARCHITECTURE_LABEL,
+  BUILD_LABEL,
+  isEmptyTerm,
+  meets,
+  OS_LABEL,
+  type Requirement,
+  selectorRequirements,
+  type Term,
+  termKey,
+} from './selector.js';
+
+/** One term that we wrote: a term of the user's, if there are any, and what we added to it. */
+export interface Addition {
+  term?: number | undefined;
+  added: Requirement[];
+}
+
+/** The hosts as node labels show them, in the one form that each such set has. */
+export function labelledHosts(hosts: HostSet): HostSet {
+  const ranges = withoutLevels(hosts);
+  const isCovered = (range: HostRange, at: number): boolean =>
+    ranges.some((other, otherAt) => otherAt !== at && covers(other, range) && (otherAt < at || !covers(range, other)));
+  return ranges
+    .filter((range, at) => !isCovered(range, at))
+    .sort(
+      (a, b) =>
+        compareText(a.os ?? '', b.os ?? '') ||
+        compareText(a.architecture ?? '', b.architecture ?? '') ||
+        (a.minBuild ?? 0) - (b.minBuild ?? 0),
+    );
+}
+
+interface Block {
+  systems: string[];
+  architectures: string[];
+  builds: BuildLists | undefined;
+}
+
+/** The fewest terms that admit exactly these labelled hosts. In a block, an empty list means any. */
+function termsFor(hosts: HostSet, extraBuilds: readonly number[]): Requirement[][] {
+  const cells = uniqueBy(hosts, ({ os = '', architecture = '' }) => `${os}/${architecture}`).map(
+    ({ os, architecture }): Block => ({
+      systems: os === undefined ? [] : [os],
+      architectures: architecture === undefined ? [] : [architecture],
+      builds: listBuilds(
+        hosts.filter((range) => range.os === os && range.architecture === architecture),
+        extraBuilds,
+      ),
+    }),
+  );
+  return join(join(cells, 'architectures', 'systems'), 'systems', 'architectures').map(requirementsOf);
+}
+
+function join(blocks: readonly Block[], along: 'systems' | 'architectures', fixed: typeof along): Block[] {
+  const joined = new Map<string, Block>();
+  for (const block of blocks) {
+    const key = `${block[fixed].join()}|${buildsKey(block.builds)}|${Math.sign(block[along].length)}`;
+    const first = joined.get(key);
+    if (first) first[along].push(...block[along]);
+    else joined.set(key, block);
+  }
+  return [...joined.values()];
+}
+
+function requirementsOf({ systems, architectures, builds }: Block): Requirement[] {
+  const requirements: Requirement[] = [];
+  if (systems.length > 0) requirements.push({ key: OS_LABEL, operator: 'In', values: systems });
+  if (architectures.length > 0) requirements.push({ key: ARCHITECTURE_LABEL, operator: 'In', values: architectures });
+  if (!builds) return requirements;
+  if (!builds.open) return [...requirements, { key: BUILD_LABEL, operator: 'In', values: builds.fit.map(formatBuild) }];
+  // Naming the builds that do not fit lets new Windows releases in. NotIn also passes a node without the label.
+  if (systems.length > 0) requirements.push({ key: BUILD_LABEL, operator: 'Exists' });
+  if (builds.unfit.length > 0) {
+    requirements.push({ key: BUILD_LABEL, operator: 'NotIn', values: builds.unfit.map(formatBuild) });
+  }
+  return requirements;
+}
+
+/** Terms are ORed, so each of the user's is combined with each of ours. Appending ours would widen the placement. */
+export function planAffinity(
+  hosts: HostSet,
+  user: { terms: readonly Term[]; nodeSelector: Readonly<Record<string, string>> },
+  extraBuilds: readonly number[],
+): Addition[] {
+  const ours = termsFor(hosts, extraBuilds);
+  const selector = selectorRequirements(user.nodeSelector);
+  if (user.terms.length === 0) {
+    return additionsTo(selector, ours).flatMap((added) => (added.length > 0 ? [{ added }] : []));
+  }
+  const additions = user.terms.flatMap((term, at) =>
+    (isEmptyTerm(term) ? [[]] : additionsTo([...selector, ...(term.matchExpressions ?? [])], ours)).map((added) => ({
+      term: at,
+      added,
+    })),
+  );
+  // Every term contradicts the nodeSelector. With no term at all the pod would be let in, so they stay.
+  return additions.length > 0 ? additions : user.terms.map((_, at) => ({ term: at, added: [] }));
+}
+
+/** Leaves out the terms that contradict what is given, and the requirements that it implies. */
+function additionsTo(given: readonly Requirement[], ours: readonly Requirement[][]): Requirement[][] {
+  const additions = ours
+    .filter((term) => term.every(({ key }) => valuesMeeting(key, [...given, ...term]).length > 0))
+    .map((term) =>
+      term.filter((added) => !valuesMeeting(added.key, given, added).every((value) => meets(value, added))),
+    );
+  return additions.some((added) => added.length === 0) ? [[]] : additions;
+}
+
+// Stands for every value that no requirement names. No label can hold it.
+const OTHER_VALUE = '*';
+
+function valuesMeeting(key: string, requirements: readonly Requirement[], also?: Requirement): (string | undefined)[] {
+  const onKey = requirements.filter((requirement) => requirement.key === key);
+  if (onKey.length === 0 && also?.operator === 'In') return [undefined];
+  const named = [...onKey, ...(also ? [also] : [])].flatMap(({ values }) => values ?? []);
+  return [undefined, OTHER_VALUE, ...unique(named)].filter((value) => onKey.every((one) => meets(value, one)));
+}
+
+export function buildTerms(userTerms: readonly Term[], additions: readonly Addition[]): Term[] {
+  return additions.map(({ term: at, added }) => {
+    const term = userTerms[at ?? -1] ?? {};
+    if (added.length === 0) return term;
+    const copies = added.map(({ key, operator, values }) => ({
+      key,
+      operator,
+      ...(values && { values: [...values] }),
+    }));
+    return { ...term, matchExpressions: [...(term.matchExpressions ?? []), ...copies] };
+  });
+}
+
+export function sameTerms(a: readonly Term[], b: readonly Term[]): boolean {
+  return a.length === b.length && a.every((term, at) => termKey(term) === termKey(b[at] ?? {}));
+}

@@ -1,0 +1,137 @@
+import * as v from 'valibot';
+import { compareText, unique } from '../../data.js';
+import type { FieldPath, Warning } from '../../errors.js';
+import { textIn } from '../../paths.js';
+import type { Decision, ImageUse, Remembered } from '../../placement/decide.js';
+import { type Identity, isSameImage, tryIdentify } from '../../placement/identity.js';
+import type { Basis } from '../../placement/settings.js';
+import type { HostRange, HostSet } from '../../platform/hosts.js';
+import type { Isolation } from '../../platform/windows.js';
+import { splitReference } from '../../reference/reference.js';
+import { readRecord, RECORD_VERSION } from '../record.js';
+import type { Addition } from './affinity.js';
+import type { Pod } from './pod.js';
+import { normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
+import type { Workload } from './workload.js';
+
+// The record is on the pod template, so that it rolls back with it. Any change to a template starts a rollout, so it
+// holds only what cannot change unless the rest of the template does.
+export function recordPath(metadataPath: FieldPath): FieldPath {
+  return [...metadataPath, 'annotations', 'image-placement/record'];
+}
+
+// That a placement was only assumed can change alone, so it is noted on the object.
+export const ASSUMED_PATH: FieldPath = ['metadata', 'annotations', 'image-placement/assumed'];
+
+// A stored format: docs/kubernetes.md describes it, and later releases must read it.
+const recordSchema = v.object({
+  images: v.array(v.string()),
+  hosts: v.pipe(v.array(v.pipe(v.string(), v.regex(/^[\w.-]*(\/[\w.-]*(\/\d*-\d*)?)?$/))), v.nonEmpty()),
+  hyperv: v.optional(v.boolean()),
+  userTerms: v.optional(v.array(termSchema)),
+  written: v.optional(v.array(v.object({ term: v.optional(v.number()), added: requirementsSchema }))),
+  nodeSelector: v.optional(v.record(v.string(), v.string())),
+  alwaysPull: v.optional(v.array(v.string())),
+});
+
+export type PodRecord = v.InferOutput<typeof recordSchema>;
+
+export function readPodRecord(object: unknown, { metadataPath }: Workload, warnings: Warning[]): PodRecord | undefined {
+  return metadataPath && readRecord(recordSchema, object, recordPath(metadataPath), warnings);
+}
+
+export interface RecordParts {
+  decisions: readonly Decision[];
+  hosts: HostSet;
+  /** Hyper-V let in hosts that process isolation would not. */
+  hyperv: boolean;
+  userTerms: readonly Term[];
+  written: readonly Addition[];
+  nodeSelector: Readonly<Record<string, string>>;
+  alwaysPull: readonly string[];
+}
+
+export function formatRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
+  const selector = Object.entries(added.nodeSelector).sort(([a], [b]) => compareText(a, b));
+  return JSON.stringify({
+    v: RECORD_VERSION,
+    images: decisions.map(({ identity }) => storeImage(identity)),
+    hosts: hosts.map(storeHosts),
+    hyperv: hyperv || undefined,
+    userTerms: userTerms.length > 0 ? userTerms.map(normalizeTerm) : undefined,
+    written: written.length > 0 ? written : undefined,
+    nodeSelector: selector.length > 0 ? Object.fromEntries(selector) : undefined,
+    alwaysPull: added.alwaysPull.length > 0 ? added.alwaysPull : undefined,
+  });
+}
+
+export function formatAssumed(decisions: readonly Decision[]): string {
+  return unique(decisions.filter(({ basis }) => basis.assumed).map(({ identity }) => storeImage(identity))).join();
+}
+
+/** A digest that the template holds is marked by its start, which is enough to notice an edit. */
+function storeImage({ name, tag, digest }: Identity): string {
+  return `${name}${tag ? `:${tag}` : ''}${digest ? `#${digest.slice(3, 19).replace(':', '-')}` : ''}`;
+}
+
+function loadImage(text: string): Identity {
+  const [tagged = '', mark] = text.split('#');
+  const { name, tag } = tagged.includes('/') ? splitReference(tagged) : { name: tagged, tag: undefined };
+  return { name, tag, digest: mark && `sha${mark.replace('-', ':')}` };
+}
+
+function storeHosts({ os = '', architecture = '', minBuild, maxBuild }: HostRange): string {
+  return `${os}/${architecture}/${minBuild ?? ''}-${maxBuild ?? ''}`.replace(/\/+-$/, '');
+}
+
+export function recordedHosts({ hosts }: PodRecord): HostSet {
+  return hosts.map((text) => {
+    const [os, architecture, builds = '-'] = text.split('/');
+    const [min, max] = builds.split('-');
+    return {
+      ...(os && { os }),
+      ...(architecture && { architecture }),
+      ...(min && { minBuild: Number(min) }),
+      ...(max && { maxBuild: Number(max) }),
+    };
+  });
+}
+
+/** The pod's images, with the tags that the record keeps for `'digest-only'` pins. */
+export function usesOf({ slots }: Pod, record: PodRecord | undefined): ImageUse[] {
+  return slots.map(({ image, user, mounted, hostProcess }, at) => {
+    const identity = record && image.includes('@') ? tryIdentify(image) : undefined;
+    // Two tags may share a digest, so the entry at the same position comes first.
+    const recorded =
+      identity && [...(record?.images.slice(at, at + 1) ?? []), ...(record?.images ?? [])].map(loadImage);
+    const recordedTag = identity && recorded?.find((known) => isSameImage(identity, known))?.tag;
+    return { image, user, mounted, hostProcess, recordedTag };
+  });
+}
+
+export function rememberRecord(object: unknown, record: PodRecord | undefined, isolation: Isolation): Remembered[] {
+  if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
+  const assumedImages = textIn(object, ASSUMED_PATH)?.split(',') ?? [];
+  const [hosts, { nodeSelector }] = [recordedHosts(record), record];
+  // The selector came from a fallback, so it belongs to the assumed images. After a rollback those are not known.
+  const firm: Basis = record.images.some((image) => assumedImages.includes(image))
+    ? { hosts }
+    : { hosts, nodeSelector };
+  return record.images.map((image) => ({
+    identity: loadImage(image),
+    basis: assumedImages.includes(image) ? { hosts, nodeSelector, assumed: true } : firm,
+  }));
+}
+
+/** The images that run now. Another tool may have changed one since, and then the record does not describe it. */
+export function rememberRunning(uses: readonly ImageUse[], recorded: readonly Remembered[]): Remembered[] {
+  return uses.flatMap(({ image, recordedTag }) => {
+    const identity = tryIdentify(image, recordedTag);
+    if (!identity) return [];
+    const describes = ({ identity: known }: Remembered): boolean =>
+      known.digest === undefined
+        ? isSameImage(known, identity)
+        : identity.digest !== undefined && isSameImage(identity, known);
+    return [{ identity, written: image, basis: recorded.find(describes)?.basis }];
+  });
+}

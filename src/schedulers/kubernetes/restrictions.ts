@@ -1,0 +1,78 @@
+import { type Restriction, restrictTo } from '../../placement/plan.js';
+import { readCpu } from '../../platform/architecture.js';
+import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
+import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
+import { printable } from '../../text.js';
+import type { Pod } from './pod.js';
+import {
+  ARCHITECTURE_LABEL,
+  BUILD_LABEL,
+  isEmptyTerm,
+  OS_LABEL,
+  type Requirement,
+  selectorRequirements,
+} from './selector.js';
+
+// What the user's own pod spec says about platforms.
+
+const WINDOWS: HostRange = { os: 'windows' };
+
+export function podRestrictions({ nodeSelector, terms, os, slots, mountsNamedPipe }: Pod): Restriction[] {
+  const restrictions = selectorRestriction(nodeSelector, "the pod's nodeSelector");
+  const live = terms.filter((term) => !isEmptyTerm(term));
+  if (live.length > 0) {
+    restrictions.push({
+      subject: () => "the pod's node affinity",
+      // Range by range, to keep the images' order.
+      narrow: (hosts) =>
+        hosts.flatMap((range) => live.flatMap((term) => narrowBy([range], term.matchExpressions ?? []))),
+    });
+  }
+  if (os) restrictions.push(restrictTo([{ os }], () => "the pod's `os`"));
+  if (slots.some(({ hostProcess }) => hostProcess)) restrictions.push(restrictTo([WINDOWS], () => '`hostProcess`'));
+  if (mountsNamedPipe) {
+    restrictions.push(restrictTo([{ ...WINDOWS, minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe volume'));
+  }
+  return restrictions;
+}
+
+export function selectorRestriction(
+  selector: Readonly<Record<string, string>> | undefined,
+  subject: string,
+): Restriction[] {
+  const requirements = selectorRequirements(selector);
+  if (requirements.length === 0) return [];
+  return [{ subject: () => subject + spellingHint(selector), narrow: (hosts) => narrowBy(hosts, requirements) }];
+}
+
+function spellingHint(selector: Readonly<Record<string, string>> | undefined): string {
+  const written = selector?.[ARCHITECTURE_LABEL] ?? '';
+  const { architecture } = readCpu(written);
+  return architecture === written ? '' : ` (nodes say ${printable(architecture)}, not ${printable(written)})`;
+}
+
+function narrowBy(hosts: HostSet, requirements: readonly Requirement[]): HostSet {
+  return requirements.reduce(narrowByOne, hosts);
+}
+
+function narrowByOne(hosts: HostSet, { key, operator, values }: Requirement): HostSet {
+  if (key !== OS_LABEL && key !== ARCHITECTURE_LABEL && key !== BUILD_LABEL) return hosts;
+  const named = (values ?? []).flatMap((value) => hostsLabelled(key, value));
+  if (operator === 'In') return intersect(hosts, named);
+  if (operator === 'NotIn') {
+    // A node with no build label passes NotIn, so it must not put a limit on the builds where there was none.
+    const staysWhole = (range: HostRange): boolean => key === BUILD_LABEL && !hasBuildLimit(range);
+    return hosts.flatMap((range) => (staysWhole(range) ? [range] : named.reduce(subtract, [range])));
+  }
+  if (operator === 'Exists') return key === BUILD_LABEL ? intersect(hosts, [WINDOWS]) : hosts;
+  if (operator === 'DoesNotExist') return key === BUILD_LABEL ? subtract(hosts, WINDOWS) : [];
+  // Gt and Lt compare integers, and 10.0.17763 is none.
+  return [];
+}
+
+/** Labels are compared letter for letter, so no alias applies. */
+function hostsLabelled(key: string, value: string): HostRange[] {
+  if (key !== BUILD_LABEL) return [key === OS_LABEL ? { os: value } : { architecture: value }];
+  const build = buildOf(value);
+  return build !== undefined && formatBuild(build) === value ? [{ ...WINDOWS, minBuild: build, maxBuild: build }] : [];
+}

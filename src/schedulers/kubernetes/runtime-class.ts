@@ -1,0 +1,175 @@
+import * as v from 'valibot';
+import { isList } from '../../data.js';
+import { hasCode, invalidOption, type Warning } from '../../errors.js';
+import { checkOptions } from '../../options.js';
+import { getIn } from '../../paths.js';
+import type { Plan } from '../../placement/plan.js';
+import { readBuild } from '../../placement/settings.js';
+import { admits, type HostRange, hostsRunning } from '../../platform/hosts.js';
+import { checkIsolation, formatBuild, type Isolation, KNOWN_BUILDS } from '../../platform/windows.js';
+import { checked, listOf, mapping, text, textMap } from '../../schema.js';
+import { quote } from '../../text.js';
+import type { RuntimeClassScheduling } from '../result.js';
+import { BUILD_LABEL, OS_LABEL } from './selector.js';
+
+/**
+ * The little that we need of a RuntimeClass.
+ * @group Windows
+ */
+export interface RuntimeClassLike {
+  /** Its name, and the annotation that gives its isolation. */
+  readonly metadata?: object | undefined;
+  /** The runtime handler. Without the annotation, `hyperv`, `hypervisor` or `process` in it gives the isolation. */
+  readonly handler: string;
+  /** What it adds to each of its pods. */
+  readonly scheduling?: RuntimeClassScheduling | undefined;
+}
+
+/**
+ * How {@link windowsRuntimeClass} writes its class.
+ * @group Windows
+ */
+export interface WindowsRuntimeClassOptions {
+  /**
+   * The isolation of its pods.
+   * @defaultValue `'process'`
+   */
+  isolation?: Isolation | undefined;
+  /**
+   * Its name.
+   * @defaultValue `windows-<build>`, with `-hyperv` added for Hyper-V
+   */
+  name?: string | undefined;
+  /**
+   * The runtime's name in the nodes' containerd configuration.
+   * @defaultValue `'runhcs-wcow-process'`, or `'runhcs-wcow-hypervisor'` for Hyper-V
+   */
+  handler?: string | undefined;
+}
+
+/**
+ * A RuntimeClass, ready to apply.
+ * @group Windows
+ */
+export interface WindowsRuntimeClass {
+  /** The API version. */
+  apiVersion: 'node.k8s.io/v1';
+  /** The kind. */
+  kind: 'RuntimeClass';
+  /** Its name, and its isolation as an annotation. */
+  metadata: Record<'name', string> & Record<'annotations', Record<string, string>>;
+  /** The runtime handler. */
+  handler: string;
+  /** The selector for its Windows build, and tolerations for the usual Windows taints. */
+  scheduling: Record<'nodeSelector', Record<string, string>> &
+    Record<'tolerations', Record<'key' | 'operator' | 'value' | 'effect', string>[]>;
+}
+
+const ISOLATION_ANNOTATION = 'image-placement/isolation';
+const DNS_LABEL = '[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?';
+
+// The taint that the Kubernetes documentation recommends, and the one that GKE sets.
+const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
+
+/**
+ * Writes a RuntimeClass that sends its pods to the hosts of one Windows release.
+ * @param release - The hosts' release or build, such as `'ltsc2022'`.
+ * @example
+ * {@includeCode ../../../examples/windows-workload.ts}
+ * @group Windows
+ */
+export function windowsRuntimeClass(release: string, options: WindowsRuntimeClassOptions = {}): WindowsRuntimeClass {
+  checkOptions('`options`', options, ['isolation', 'name', 'handler']);
+  const build = readBuild(release, 'release');
+  const isolation = checkIsolation(options.isolation, '`isolation`') ?? 'process';
+  const {
+    name = `windows-${build}${isolation === 'hyperv' ? '-hyperv' : ''}`,
+    handler = isolation === 'hyperv' ? 'runhcs-wcow-hypervisor' : 'runhcs-wcow-process',
+  } = options;
+  if (name.length > 253 || !new RegExp(`^${DNS_LABEL}(?:\\.${DNS_LABEL})*$`).test(name)) {
+    throw invalidOption('`name` must be a DNS name: lower-case letters, digits, "-" and ".".');
+  }
+  if (!new RegExp(`^${DNS_LABEL}$`).test(handler)) {
+    throw invalidOption('`handler` must be a DNS label: up to 63 lower-case letters, digits and "-".');
+  }
+  return {
+    apiVersion: 'node.k8s.io/v1',
+    kind: 'RuntimeClass',
+    metadata: { name, annotations: { [ISOLATION_ANNOTATION]: isolation } },
+    handler,
+    scheduling: {
+      nodeSelector: { [OS_LABEL]: 'windows', [BUILD_LABEL]: formatBuild(build) },
+      tolerations: WINDOWS_TAINT_KEYS.map((key) => ({
+        key,
+        operator: 'Equal',
+        value: 'windows',
+        effect: 'NoSchedule',
+      })),
+    },
+  };
+}
+
+const optionalText = v.nullish(text);
+
+export const tolerationsSchema = v.nullish(
+  listOf(mapping({ key: optionalText, operator: optionalText, value: optionalText, effect: optionalText })),
+);
+
+const classSchema = mapping({
+  handler: optionalText,
+  scheduling: v.nullish(mapping({ nodeSelector: v.nullish(textMap), tolerations: tolerationsSchema })),
+});
+
+export interface RuntimeClass {
+  isolation: Isolation | undefined;
+  scheduling: RuntimeClassScheduling;
+}
+
+export function checkRuntimeClasses(classes: unknown = []): readonly unknown[] {
+  if (isList(classes)) return classes;
+  throw invalidOption(
+    '`runtimeClasses` must be a list of RuntimeClass objects, such as the `items` of a RuntimeClassList.',
+  );
+}
+
+export function unknownRuntimeClass(name: string): Warning {
+  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account.`;
+  return { code: 'UNKNOWN_RUNTIME_CLASS', message };
+}
+
+export function findRuntimeClass(name: string, given: unknown): RuntimeClass | undefined {
+  const classes = checkRuntimeClasses(given);
+  const at = classes.findIndex((candidate) => getIn(candidate, ['metadata', 'name']) === name);
+  if (at < 0) return undefined;
+  try {
+    const { handler, scheduling } = checked(classSchema, classes[at], ['runtimeClasses', at]);
+    const hint = [getIn(classes[at], ['metadata', 'annotations', ISOLATION_ANNOTATION]), handler].find(Boolean);
+    const [isolation] = typeof hint === 'string' ? (/hyperv|process/.exec(hint.replaceAll('-', '')) ?? []) : [];
+    return {
+      isolation: isolation as Isolation | undefined,
+      scheduling: JSON.parse(JSON.stringify(scheduling ?? {})) as RuntimeClassScheduling,
+    };
+  } catch (error) {
+    throw hasCode(error, 'INVALID_SPEC') ? invalidOption(error.message) : error;
+  }
+}
+
+/** containerd chooses from an index by the rule for process isolation, whatever the handler. */
+export function unpullableWarnings({ decisions, hosts, isolation }: Plan): Warning[] {
+  if (isolation !== 'hyperv') return [];
+  return decisions.flatMap(({ answer, use: { image } }) => {
+    if (answer?.kind !== 'index') return [];
+    const pullable = answer.platforms.flatMap((platform) =>
+      hostsRunning(platform, { isolation: 'process', allow32BitOn64Bit: false }),
+    );
+    const builds = KNOWN_BUILDS.filter((build) => {
+      const host: HostRange = { os: 'windows', minBuild: build, maxBuild: build };
+      return admits(hosts, host) && !admits(pullable, host);
+    });
+    if (builds.length === 0) return [];
+    const message =
+      `Hyper-V can run ${image} on Windows ${builds.map(formatBuild).join(', ')}, but containerd will not pull an ` +
+      'older entry from an index there. Name that entry by its own digest, which `selectManifest` gives.';
+    return [{ code: 'HYPERV_NOT_PULLABLE', message, image }];
+  });
+}

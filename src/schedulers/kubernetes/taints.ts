@@ -1,0 +1,60 @@
+import { isList } from '../../data.js';
+import type { NodeReason } from '../../nodes/report.js';
+import { getIn, textIn } from '../../paths.js';
+
+export type Toleration = Readonly<Partial<Record<'key' | 'operator' | 'value' | 'effect', string | null | undefined>>>;
+
+interface Taint {
+  key: string;
+  value: string;
+  effect: string;
+}
+
+const PREFIX = 'node.kubernetes.io/';
+const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
+  names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
+
+/** What admission adds to every pod, and the DaemonSet controller to its own. */
+export function defaultTolerations(isDaemonSet: boolean, hostNetwork: boolean): Toleration[] {
+  const daemon = ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'];
+  return [
+    ...tolerate('NoExecute', ['not-ready', 'unreachable']),
+    ...(isDaemonSet ? tolerate('NoSchedule', hostNetwork ? [...daemon, 'network-unavailable'] : daemon) : []),
+  ];
+}
+
+/** Readiness and cordons work through taints, so a pod that tolerates those, such as a network plugin, still fits. */
+export function taintReasons(node: unknown, tolerations: readonly Toleration[], isScheduled: boolean): NodeReason[] {
+  const repels = (taint: Taint): boolean =>
+    (taint.effect === 'NoExecute' || (taint.effect === 'NoSchedule' && isScheduled)) &&
+    !tolerations.some((toleration) => tolerates(toleration, taint));
+  const implied = (name: string): Taint => ({ key: PREFIX + name, value: '', effect: 'NoSchedule' });
+
+  const reasons: NodeReason[] = [];
+  const ready = listIn(node, 'status', 'conditions').find((condition) => getIn(condition, ['type']) === 'Ready');
+  const status = ready === undefined ? 'True' : (textIn(ready, ['status']) ?? 'Unknown');
+  const notReady = implied(status === 'False' ? 'not-ready' : 'unreachable');
+  if (status !== 'True' && !tolerations.some((toleration) => tolerates(toleration, notReady))) {
+    reasons.push({ code: 'NOT_READY', message: `node's Ready condition is ${status}` });
+  }
+  if (getIn(node, ['spec', 'unschedulable']) === true && repels(implied('unschedulable'))) {
+    reasons.push({ code: 'UNAVAILABLE', message: 'node is cordoned' });
+  }
+  for (const item of listIn(node, 'spec', 'taints')) {
+    const [key = '', value = '', effect = ''] = ['key', 'value', 'effect'].map((field) => textIn(item, [field]));
+    if (repels({ key, value, effect })) {
+      reasons.push({ code: 'TAINT', message: `needs a toleration for ${key}${value && `=${value}`}:${effect}` });
+    }
+  }
+  return reasons;
+}
+
+function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
+  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  return operator === 'Exists' || ((!operator || operator === 'Equal') && (value ?? '') === taint.value);
+}
+
+function listIn(node: unknown, ...path: string[]): readonly unknown[] {
+  const list = getIn(node, path);
+  return isList(list) ? list : [];
+}

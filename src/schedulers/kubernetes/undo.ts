@@ -1,0 +1,89 @@
+import { uniqueBy } from '../../data.js';
+import { type Addition, buildTerms, sameTerms } from './affinity.js';
+import type { Pod } from './pod.js';
+import type { PodRecord } from './record.js';
+import { isEmptyTerm, OS_LABEL, type Requirement, requirementKey, type Term, termKey } from './selector.js';
+
+/** The pod as the user wrote it, with the edits that they have made since we placed it. */
+export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {
+  if (!record) return pod;
+  const { nodeSelector = {}, alwaysPull = [] } = record;
+  return {
+    ...pod,
+    terms: undoTerms(pod.terms, record),
+    nodeSelector: Object.fromEntries(
+      Object.entries(pod.nodeSelector).filter(([key, value]) => nodeSelector[key] !== value),
+    ),
+    slots: pod.slots.map((slot) =>
+      slot.pullPolicy === 'Always' && alwaysPull.includes(slot.user) ? { ...slot, pullPolicy: undefined } : slot,
+    ),
+  };
+}
+
+function undoTerms(terms: readonly Term[], { userTerms = [], written = [] }: PodRecord): readonly Term[] {
+  const asWritten = buildTerms(userTerms, written);
+  if (sameTerms(terms, asWritten)) return userTerms;
+
+  const traced = terms.map((term): Traced => {
+    const at = closest(term, asWritten);
+    const rest = without(term, written[at]?.added ?? []);
+    const isUnedited = at >= 0 && termKey(term) === termKey(asWritten[at] ?? {});
+    return { term, origin: written[at], rest, hadOurs: rest !== term, isUnedited };
+  });
+  const visible = traced.flatMap((one) => {
+    const rest = one.hadOurs ? userPart(one, traced, written) : one.term;
+    return one.hadOurs && isEmptyTerm(rest) ? [] : [rest];
+  });
+  // Terms that the images ruled out exist only in the record. They go if the user has replaced the whole affinity.
+  const isOursInPart = traced.some(({ hadOurs, isUnedited }) => hadOurs || isUnedited);
+  const hidden = isOursInPart ? userTerms.filter((_, at) => !written.some(({ term }) => term === at)) : [];
+  return uniqueBy([...visible, ...hidden], termKey);
+}
+
+interface Traced {
+  term: Term;
+  origin: Addition | undefined;
+  /** Without what we added. */
+  rest: Term;
+  hadOurs: boolean;
+  isUnedited: boolean;
+}
+
+/** One term of the user's may have become several. If they were edited unequally, each keeps what tells it apart. */
+function userPart({ term, origin, rest }: Traced, traced: readonly Traced[], written: readonly Addition[]): Term {
+  const siblings = written.filter((addition) => addition.term === origin?.term);
+  const isEditedAlike = (sibling: Addition): boolean => {
+    const copies = traced.filter((other) => other.origin === sibling && other.hadOurs);
+    return copies.some((copy) => termKey(copy.rest) === termKey(rest));
+  };
+  if (!origin || siblings.every(isEditedAlike)) return rest;
+  const systemOf = ({ added }: Addition): string => added.find(({ key }) => key === OS_LABEL)?.values?.join() ?? '';
+  if (siblings.some((sibling) => sibling !== origin && systemOf(sibling) === systemOf(origin))) return term;
+  return without(
+    term,
+    origin.added.filter(({ key }) => key !== OS_LABEL),
+  );
+}
+
+/** The written term that this one was edited from, or -1. */
+function closest(term: Term, candidates: readonly Term[]): number {
+  const keysOf = ({ matchExpressions, matchFields }: Term): string[] =>
+    [...(matchExpressions ?? []), ...(matchFields ?? [])].map(requirementKey);
+  const own = new Set(keysOf(term));
+  const scores = candidates.map((candidate) => {
+    const keys = keysOf(candidate);
+    const shared = keys.filter((key) => own.has(key)).length;
+    // Most requirements in common first; of those, the one that lost the fewest.
+    return shared === 0 ? 0 : shared + shared / (keys.length + 1);
+  });
+  const best = Math.max(0, ...scores);
+  return best > 0 ? scores.indexOf(best) : -1;
+}
+
+function without(term: Term, requirements: readonly Requirement[]): Term {
+  const { matchExpressions: all, matchFields } = term;
+  const keys = new Set(requirements.map(requirementKey));
+  const matchExpressions = all?.filter((requirement) => !keys.has(requirementKey(requirement))) ?? [];
+  if (matchExpressions.length === (all?.length ?? 0)) return term;
+  return { ...(matchExpressions.length > 0 && { matchExpressions }), ...(matchFields && { matchFields }) };
+}

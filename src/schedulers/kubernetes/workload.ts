@@ -1,0 +1,86 @@
+import { isFields, isList } from '../../data.js';
+import { type FieldPath, invalidSpec } from '../../errors.js';
+import { getIn } from '../../paths.js';
+import { checked, mapping } from '../../schema.js';
+
+/**
+ * The little that we need of a Kubernetes object. The types of `@kubernetes/client-node` fit, as does plain JSON.
+ * @group Placing
+ */
+export interface KubernetesObjectLike {
+  /** The API group and version. */
+  readonly apiVersion?: string | undefined;
+  /** The kind. Without it, the object's shape decides. */
+  readonly kind?: string | undefined;
+  /** The object's metadata. */
+  readonly metadata?: object | null | undefined;
+  /** The object's spec. */
+  readonly spec?: unknown;
+}
+
+/**
+ * A pod spec on its own.
+ * @group Placing
+ */
+export interface PodSpecLike {
+  /** The pod's containers. */
+  readonly containers: readonly object[];
+}
+
+/** Where an object keeps its pod. */
+export interface Workload {
+  podPath: FieldPath;
+  /** The pod template's metadata. A bare pod spec has none. */
+  metadataPath: FieldPath | undefined;
+  /** The API server refuses to change its placement. */
+  isImmutable: boolean;
+}
+
+const TEMPLATE: FieldPath = ['spec', 'template'];
+const TEMPLATES = new Map<string, FieldPath>([
+  ['Pod', []],
+  ['PodTemplate', ['template']],
+  ['CronJob', ['spec', 'jobTemplate', ...TEMPLATE]],
+  ...['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'ReplicationController', 'Job'].map(
+    (kind): [string, FieldPath] => [kind, TEMPLATE],
+  ),
+]);
+
+const BUILT_IN_GROUP = /^(?:(?:apps|batch|extensions)\/)?v\w+$/;
+
+/** `undefined` for an object that runs no pod. */
+export function findWorkload(object: unknown, path: FieldPath = []): Workload | undefined {
+  checked(mapping({}), object, path);
+  const [kind, apiVersion] = [getIn(object, ['kind']), getIn(object, ['apiVersion']) ?? 'v1'];
+  if (typeof kind === 'string') {
+    const builtIn = typeof apiVersion === 'string' && BUILT_IN_GROUP.test(apiVersion) ? TEMPLATES.get(kind) : undefined;
+    if (builtIn) return workloadAt(builtIn, kind === 'Pod' || kind === 'Job');
+    // An operator may supply the images of its own template.
+    const containers = getIn(object, [...TEMPLATE, 'spec', 'containers']);
+    const namesImage = isList(containers) && containers.some((container) => getIn(container, ['image']));
+    return namesImage ? workloadAt(TEMPLATE, false) : undefined;
+  }
+  if (getIn(object, ['TaskTemplate'])) throw invalidSpec(path, 'is a Swarm service. Use `placeService`');
+  if (getIn(object, ['containers']) !== undefined) return { podPath: [], metadataPath: undefined, isImmutable: false };
+  const template = [...TEMPLATES.values()].find((at) => getIn(object, [...at, 'spec', 'containers']) !== undefined);
+  return template && workloadAt(template, false);
+}
+
+function workloadAt(template: FieldPath, isImmutable: boolean): Workload {
+  return { podPath: [...template, 'spec'], metadataPath: [...template, 'metadata'], isImmutable };
+}
+
+/** The items of a `List`, or of a `DeploymentList` and its like. */
+export function itemsOf(object: unknown): readonly unknown[] | undefined {
+  if (!isFields(object)) return undefined;
+  const { kind = 'List', items } = object;
+  if (typeof kind !== 'string' || !kind.endsWith('List')) return undefined;
+  if (isList(items)) return items;
+  if (object.kind === 'List' && (items ?? undefined) !== undefined) throw invalidSpec(['items'], 'must be a list');
+  return undefined;
+}
+
+/** Tells the items of a list apart. */
+export function objectKey(object: unknown): string {
+  return JSON.stringify([getIn(object, ['kind']), getIn(object, ['metadata', 'name'])]);
+}

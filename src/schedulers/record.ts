@@ -1,0 +1,30 @@
+import * as v from 'valibot';
+import { isFields } from '../data.js';
+import { type FieldPath, invalidSpec, type Warning } from '../errors.js';
+import { getIn } from '../paths.js';
+import { parseJson } from '../text.js';
+
+export const RECORD_VERSION = 1;
+
+/** Reads a record of ours from a label or an annotation. A damaged one counts as none, which can only narrow. */
+export function readRecord<T extends v.GenericSchema>(
+  schema: T,
+  root: unknown,
+  path: FieldPath,
+  warnings: Warning[],
+): v.InferOutput<T> | undefined {
+  const stored = getIn(root, path) ?? undefined;
+  if (stored === undefined) return undefined;
+  const record = typeof stored === 'string' ? parseJson(stored) : undefined;
+  if (isFields(record) && typeof record.v === 'number' && record.v > RECORD_VERSION) {
+    throw invalidSpec(path, 'was written by a newer release of image-placement. Upgrade this one');
+  }
+  if (isFields(record) && record.v === RECORD_VERSION && v.is(schema, record)) return record;
+  warnings.push({
+    code: 'RECORD_UNREADABLE',
+    message:
+      `The record in ${String(path.at(-1))} is damaged, so what an earlier placement added now counts as yours. ` +
+      'Remove any platform constraints that you did not write.',
+  });
+  return undefined;
+}

@@ -1,0 +1,64 @@
+import { compareText, unique, uniqueBy } from '../../data.js';
+import { MACHINES, readCpu } from '../../platform/architecture.js';
+import { type HostRange, hostsBeing, type HostSet } from '../../platform/hosts.js';
+import { ARCHITECTURE_KEY } from './constraint.js';
+import type { SwarmPlatform } from './service.js';
+
+// A Swarm node reports its kernel's name for the machine, which is seldom the name that images use.
+
+/** The only two aliases that Swarm's platform filter knows. Constraints know none. */
+const FILTER_ALIASES = new Map([
+  ['x86_64', 'amd64'],
+  ['aarch64', 'arm64'],
+]);
+
+export function filterSpelling(machine: string): string {
+  return FILTER_ALIASES.get(machine) ?? machine;
+}
+
+/** What nodes of this range report. Windows' own spellings count only where Windows is named. */
+export function machinesOf({ os = 'linux', architecture = '', variants }: HostRange): string[] {
+  const names = MACHINES.filter(
+    (machine) =>
+      machine.architecture === architecture &&
+      (machine.os ?? os) === os &&
+      (machine.variant === undefined || (variants?.includes(machine.variant) ?? true)),
+  ).map(({ name }) => name);
+  return names.length > 0 ? names : [architecture];
+}
+
+/** The hosts that a node's report, or a user's name for an architecture, stands for. */
+export function hostsNamed(name: string): HostRange {
+  const [architecture = '', variant] = name.split('/');
+  const machine = MACHINES.find((known) => known.name === name.toLowerCase());
+  const cpu = machine ?? readCpu(architecture, variant);
+  return hostsBeing({ architecture: cpu.architecture, variant: cpu.variant });
+}
+
+/** Constraints that admit these machines and no other that we know. ANDed constraints have no "one of". */
+export function architectureConstraints(machines: readonly string[], withWindows: boolean): string[] {
+  const [only, ...others] = unique(machines);
+  if (only !== undefined && others.length === 0) return [`${ARCHITECTURE_KEY}==${only}`];
+  return MACHINES.filter(({ name, os }) => !machines.includes(name) && (withWindows || os !== 'windows')).map(
+    ({ name }) => `${ARCHITECTURE_KEY}!=${name}`,
+  );
+}
+
+/** We write `!=arm64` to rule out what Windows reports, but a person who writes it means Linux's aarch64 too. */
+export function isAmbiguous(constraint: string): boolean {
+  return MACHINES.some(({ name, os }) => os === 'windows' && constraint === `${ARCHITECTURE_KEY}!=${name}`);
+}
+
+/** `undefined` if an OS or an architecture is open: Swarm would read an empty field as a wildcard. */
+export function platformsFor(hosts: HostSet): { Architecture: string; OS: string }[] | undefined {
+  const platforms: { Architecture: string; OS: string }[] = [];
+  for (const range of hosts) {
+    if (!range.os || !range.architecture) return undefined;
+    for (const machine of machinesOf(range)) platforms.push({ Architecture: filterSpelling(machine), OS: range.os });
+  }
+  return uniqueBy(platforms, platformText).sort((a, b) => compareText(platformText(a), platformText(b)));
+}
+
+export function platformText({ OS, Architecture }: SwarmPlatform): string {
+  return `${OS ?? ''}/${Architecture ?? ''}`;
+}

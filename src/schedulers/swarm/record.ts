@@ -1,0 +1,122 @@
+import * as v from 'valibot';
+import { compareText, unique } from '../../data.js';
+import type { FieldPath, Warning } from '../../errors.js';
+import type { Decision, Remembered } from '../../placement/decide.js';
+import { isSameImage, tryIdentify } from '../../placement/identity.js';
+import type { Basis } from '../../placement/settings.js';
+import type { PlatformPattern } from '../../platform/platform.js';
+import { buildOf, formatBuild } from '../../platform/windows.js';
+import { splitReference } from '../../reference/reference.js';
+import { readRecord, RECORD_VERSION } from '../record.js';
+import { canonical, tryParseConstraint } from './constraint.js';
+import { isAmbiguous } from './machines.js';
+
+// A service label, because changing one restarts nothing and it rolls back with the spec.
+export const RECORD_PATH: FieldPath = ['Labels', 'image-placement.record'];
+
+const texts = v.optional(v.array(v.string()));
+const constraint = v.pipe(
+  v.string(),
+  v.check((text) => typeof tryParseConstraint(text) !== 'string'),
+);
+
+// A stored format: docs/swarm.md describes it, and later releases must read it.
+const recordSchema = v.object({
+  image: v.string(),
+  tag: v.optional(v.string()),
+  runsOn: v.optional(v.pipe(v.array(v.pipe(v.string(), v.regex(/^[\w./-]*$/))), v.nonEmpty())),
+  assumed: v.optional(v.boolean()),
+  fallback: v.optional(v.array(constraint)),
+  added: texts,
+  rewritten: v.optional(v.array(v.object({ from: constraint, to: v.array(v.number()), impliedBy: texts }))),
+  platforms: texts,
+  ownPlatforms: texts,
+});
+
+export type ServiceRecord = v.InferOutput<typeof recordSchema>;
+
+export type Edits = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms'>;
+
+export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRecord | undefined {
+  return readRecord(recordSchema, spec, RECORD_PATH, warnings);
+}
+
+export function formatRecord({ written, identity, basis }: Decision, edits: Edits): string {
+  const some = <T>(list: readonly T[] | undefined): readonly T[] | undefined => (list?.length ? list : undefined);
+  const { tag, digest } = splitReference(written);
+  return JSON.stringify({
+    v: RECORD_VERSION,
+    image: written,
+    tag: digest !== undefined && tag === undefined ? identity.tag : undefined,
+    runsOn: basis.platforms && unique(basis.platforms.map(storePlatform)).sort(compareText),
+    assumed: basis.assumed ? true : undefined,
+    fallback: some(basis.constraints),
+    added: some(edits.added),
+    rewritten: some(edits.rewritten),
+    platforms: some(edits.platforms),
+    ownPlatforms: some(edits.ownPlatforms),
+  });
+}
+
+/** os/architecture/variant/build. The revision is left out, since it changes monthly and decides nothing. */
+function storePlatform({ os = '', architecture = '', variant = '', osVersion }: PlatformPattern): string {
+  const build = os === 'windows' ? buildOf(osVersion) : undefined;
+  return `${os}/${architecture}/${variant}/${build ?? ''}`.replace(/\/+$/, '');
+}
+
+function loadPlatform(text: string): PlatformPattern {
+  const [os, architecture, variant, build] = text.split('/');
+  return {
+    ...(os && { os }),
+    ...(architecture && { architecture }),
+    ...(variant && { variant }),
+    ...(build && { osVersion: formatBuild(Number(build)) }),
+  };
+}
+
+function basisOf({ runsOn, fallback, assumed }: ServiceRecord): Basis {
+  return { platforms: runsOn?.map(loadPlatform), constraints: fallback, assumed };
+}
+
+export function recordedTag(image: string, record: ServiceRecord | undefined): string | undefined {
+  return record?.image === image ? record.tag : undefined;
+}
+
+export function rememberRecord(record: ServiceRecord | undefined): Remembered[] {
+  const identity = record && tryIdentify(record.image, record.tag);
+  return identity ? [{ identity, written: record.image, basis: basisOf(record) }] : [];
+}
+
+/** The image that runs now. Another tool may have changed it since, and then the record does not describe it. */
+export function rememberRunning(image: string, record: ServiceRecord | undefined): Remembered[] {
+  const identity = tryIdentify(image, recordedTag(image, record));
+  if (!identity) return [];
+  const [recorded] = rememberRecord(record);
+  return [
+    {
+      identity,
+      written: image,
+      basis: recorded && isSameImage(recorded.identity, identity) ? recorded.basis : undefined,
+    },
+  ];
+}
+
+/** The constraints as the user wrote them, each with its position in the spec. */
+export function undoConstraints(
+  constraints: readonly string[],
+  { added = [], rewritten = [] }: Edits = {},
+): { text: string; at: number }[] {
+  const pending = new Set(rewritten);
+  const undone = constraints.flatMap((text, at) => {
+    const ours = added.indexOf(text);
+    const isUsersCopy = isAmbiguous(text) && constraints.indexOf(text) < at;
+    if (ours < 0 || isUsersCopy) return [{ text, at }];
+    const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
+    return origins.map(({ from }) => ({ text: from, at }));
+  });
+  // Where the user's own constraints already said it all, we generated nothing, and it goes with those.
+  const isPresent = (wanted: string): boolean =>
+    constraints.map(tryParseConstraint).some((parsed) => typeof parsed !== 'string' && canonical(parsed) === wanted);
+  const implied = rewritten.filter(({ to, impliedBy }) => to.length === 0 && (impliedBy?.some(isPresent) ?? true));
+  return [...undone, ...implied.map(({ from }) => ({ text: from, at: constraints.length }))];
+}

@@ -1,0 +1,89 @@
+import * as v from 'valibot';
+import { isFields } from '../../data.js';
+import { type FieldPath, invalidSpec } from '../../errors.js';
+import { isNamedPipe, type Isolation } from '../../platform/windows.js';
+import { checked, listOf, mapping, text } from '../../schema.js';
+
+/**
+ * The little that we need of a Swarm `ServiceSpec`. dockerode's type fits, as does the Engine API's JSON.
+ * @group Placing
+ */
+export interface SwarmServiceLike {
+  /** The service's name. */
+  readonly Name?: string | undefined;
+  /** The service's labels, where our record goes. */
+  readonly Labels?: object | null | undefined;
+  /** Replicated, global, or a job. */
+  readonly Mode?: object | null | undefined;
+  /** The container or plugin, and its placement. */
+  readonly TaskTemplate?: object | null | undefined;
+}
+
+export const isolationSchema: v.GenericSchema<string> = v.pipe(
+  text,
+  v.regex(/^(|default|process|hyperv)$/i, 'default, process or hyperv'),
+);
+
+const platformSchema = mapping({ Architecture: v.nullish(text), OS: v.nullish(text) });
+
+const serviceSchema = mapping({
+  Labels: v.nullish(mapping({})),
+  Mode: v.nullish(mapping({ Global: v.nullish(v.unknown()), GlobalJob: v.nullish(v.unknown()) })),
+  TaskTemplate: v.nullish(
+    mapping({
+      ContainerSpec: v.nullish(
+        mapping({
+          Image: v.nullish(text),
+          Isolation: v.nullish(isolationSchema),
+          Mounts: v.nullish(listOf(mapping({ Type: v.nullish(text), Source: v.nullish(text) }))),
+        }),
+      ),
+      PluginSpec: v.nullish(mapping({ Remote: v.nullish(text) })),
+      Placement: v.nullish(
+        mapping({ Constraints: v.nullish(listOf(text)), Platforms: v.nullish(listOf(platformSchema)) }),
+      ),
+    }),
+  ),
+});
+
+export type SwarmPlatform = v.InferOutput<typeof platformSchema>;
+
+export const IMAGE_PATH: FieldPath = ['TaskTemplate', 'ContainerSpec', 'Image'];
+export const CONSTRAINTS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Constraints'];
+export const PLATFORMS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Platforms'];
+
+/** The parts of a spec that bear on placement. */
+export interface Service {
+  /** Empty if there is none, as in a network attachment. */
+  image: string;
+  imagePath: FieldPath;
+  constraints: readonly string[];
+  platforms: readonly SwarmPlatform[];
+  isGlobal: boolean;
+  isFromStack: boolean;
+  isolation: Isolation | undefined;
+  mountsNamedPipe: boolean;
+}
+
+export function readService(spec: unknown, path: FieldPath = []): Service {
+  const { Labels, Mode, TaskTemplate } = checked(serviceSchema, spec, path);
+  if (!TaskTemplate && isFields(spec)) {
+    if (isFields(spec.Spec)) throw invalidSpec(path, 'is a whole service, as inspected. Pass its `Spec`');
+    if (spec.kind ?? spec.containers) throw invalidSpec(path, 'is a Kubernetes object. Use `placeWorkload`');
+  }
+  const { ContainerSpec, PluginSpec, Placement } = TaskTemplate ?? {};
+  const isolation = ContainerSpec?.Isolation?.toLowerCase();
+  const isPlugin = !ContainerSpec?.Image && PluginSpec;
+  return {
+    image: (isPlugin ? PluginSpec.Remote : ContainerSpec?.Image) ?? '',
+    imagePath: isPlugin ? ['TaskTemplate', 'PluginSpec', 'Remote'] : IMAGE_PATH,
+    constraints: Placement?.Constraints ?? [],
+    platforms: Placement?.Platforms ?? [],
+    isGlobal: Boolean(Mode?.Global ?? Mode?.GlobalJob),
+    isFromStack: 'com.docker.stack.image' in (Labels ?? {}),
+    isolation: isolation === 'process' || isolation === 'hyperv' ? isolation : undefined,
+    mountsNamedPipe:
+      ContainerSpec?.Mounts?.some(({ Type, Source }) => Type?.toLowerCase() === 'npipe' || isNamedPipe(Source)) ??
+      false,
+  };
+}

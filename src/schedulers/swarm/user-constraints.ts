@@ -1,0 +1,89 @@
+import { unique } from '../../data.js';
+import { type FieldPath, hasCode, invalidSpec, PlacementError, type Warning } from '../../errors.js';
+import type { Restriction } from '../../placement/plan.js';
+import { MACHINES } from '../../platform/architecture.js';
+import { type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
+import { buildOf, parseBuild } from '../../platform/windows.js';
+import { quote } from '../../text.js';
+import {
+  ARCHITECTURE_KEY,
+  type Constraint,
+  isKnownKey,
+  NODE_LABEL,
+  type Operator,
+  OS_KEY,
+  OS_VERSION_KEY,
+  parseConstraint,
+} from './constraint.js';
+import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
+
+// What the constraints that people write mean, and how to say that so that Swarm understands.
+
+export function readConstraint(text: string, path: FieldPath): Constraint {
+  const constraint = parseConstraint(text, path);
+  try {
+    if (constraint.key === OS_VERSION_KEY) parseBuild(constraint.value);
+    return constraint;
+  } catch (error) {
+    if (!(error instanceof PlacementError) || !hasCode(error, 'INVALID_OPTION')) throw error;
+    throw invalidSpec(path, `${quote(text)} names no build. ${error.message.replace(/\.$/, '')}`);
+  }
+}
+
+/** `undefined` for a constraint that says nothing about platforms. */
+export function restrictionOf(constraint: Constraint, buildLabel: string | undefined): Restriction | undefined {
+  const narrow = narrowing(constraint, buildLabel);
+  return narrow && { narrow, subject: () => `the constraint ${quote(constraint.text)}` };
+}
+
+function narrowing({ key, operator, value }: Constraint, buildLabel?: string): Restriction['narrow'] | undefined {
+  const by = (range: HostRange): Restriction['narrow'] =>
+    operator === '==' ? (hosts) => intersect(hosts, [range]) : (hosts) => subtract(hosts, range);
+  if (key === OS_KEY) return by({ os: value.toLowerCase() });
+  if (key === ARCHITECTURE_KEY) return by(hostsNamed(value));
+  if (key === OS_VERSION_KEY) {
+    const windows = buildRanges(operator, parseBuild(value)).map((range) => ({ os: 'windows', ...range }));
+    return (hosts) => intersect(hosts, windows);
+  }
+  const build = buildLabel !== undefined && key === NODE_LABEL + buildLabel ? buildOf(value) : undefined;
+  return build !== undefined && operator === '==' ? by({ minBuild: build, maxBuild: build }) : undefined;
+}
+
+function buildRanges(operator: Operator, build: number): HostSet {
+  const ranges: Record<Operator, HostSet> = {
+    '==': [{ minBuild: build, maxBuild: build }],
+    '!=': [{ maxBuild: build - 1 }, { minBuild: build + 1 }],
+    '>=': [{ minBuild: build }],
+    '>': [{ minBuild: build + 1 }],
+    '<=': [{ maxBuild: build }],
+    '<': [{ maxBuild: build - 1 }],
+  };
+  return ranges[operator];
+}
+
+/** An architecture constraint in the spellings that nodes report; `undefined` if it needs no rewriting. */
+export function respell({ key, operator, value }: Constraint, hosts: HostSet): string[] | undefined {
+  const name = value.toLowerCase();
+  if (key !== ARCHITECTURE_KEY || MACHINES.some((known) => known.name === name && known.os !== 'windows')) {
+    return undefined;
+  }
+  const named = hostsNamed(name);
+  const withWindows = hosts.some(mayBeWindows);
+  const ranges = operator === '==' ? intersect(hosts, [named]) : [named];
+  const machines = unique(
+    [...ranges, ...(operator === '!=' && withWindows ? [{ ...named, os: 'windows' }] : [])].flatMap(machinesOf),
+  );
+  if (machines.length === 1 && machines[0] === name) return undefined;
+  return operator === '=='
+    ? architectureConstraints(machines, withWindows)
+    : machines.map((machine) => `${ARCHITECTURE_KEY}!=${machine}`);
+}
+
+export function unknownKeyWarnings(constraints: readonly Constraint[]): Warning[] {
+  return constraints
+    .filter(({ key }) => key !== OS_VERSION_KEY && !isKnownKey(key))
+    .map(({ text }) => ({
+      code: 'MATCHES_NO_NODE',
+      message: `The constraint ${quote(text)} has a key that Swarm does not know, so it matches no node. A label is written ${NODE_LABEL}NAME.`,
+    }));
+}

@@ -1,0 +1,62 @@
+import { types } from 'node:util';
+import { type ErrorCode, invalidOption, PlacementError, type PlacementErrorDetails } from '../errors.js';
+import { BOM, decodeText, splitBom } from '../text.js';
+import { checkFileSize } from './size.js';
+
+export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
+  if (filename !== undefined && typeof filename !== 'string') throw invalidOption('`filename` must be a string.');
+  if (typeof input !== 'string' && !types.isUint8Array(input)) {
+    throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
+  }
+  checkFileSize(Buffer.byteLength(input), filename);
+  const { text, bom, encoding } =
+    typeof input === 'string' ? { ...splitBom(input), encoding: 'utf-8' } : decodeText(input);
+  // Text that was UTF-16 will be saved as UTF-8, which needs no mark.
+  const source = new SourceText(text, filename, bom && encoding === 'utf-8' ? BOM : '');
+  const nul = text.indexOf('\0');
+  if (nul < 0) return source;
+  const advice = typeof input === 'string' ? 'If it is UTF-16, pass its bytes.' : 'Save it as UTF-8 or UTF-16.';
+  throw source.error('INVALID_SPEC', nul, `The file holds a NUL character, so it is not text. ${advice}`);
+}
+
+/** A file's text, and the way to name a place in it. */
+export class SourceText {
+  /** As long as the original, but with LF for each lone CR, which the parser would not take for a line end. */
+  readonly text: string;
+  #lineStarts: number[] | undefined;
+
+  constructor(
+    readonly original: string,
+    readonly filename: string | undefined,
+    /** What preceded `original`. */
+    readonly bom = '',
+  ) {
+    this.text = original.replace(/\r(?!\n)/g, '\n');
+  }
+
+  lineAt(offset: number): number {
+    const starts = (this.#lineStarts ??= this.#findLineStarts());
+    let [low, high] = [0, starts.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((starts[middle] ?? 0) <= offset) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** `stack.yml:12`, which editors and terminals turn into a link. */
+  where(offset: number): string {
+    return `${this.filename === undefined ? 'Line ' : `${this.filename}:`}${this.lineAt(offset)}`;
+  }
+
+  error(code: ErrorCode, offset: number, message: string, details?: PlacementErrorDetails): PlacementError {
+    return new PlacementError(code, `${this.where(offset)}: ${message}`, details);
+  }
+
+  #findLineStarts(): number[] {
+    const starts = [0];
+    for (let at = this.text.indexOf('\n'); at >= 0; at = this.text.indexOf('\n', at + 1)) starts.push(at + 1);
+    return starts;
+  }
+}
