@@ -1,3 +1,5 @@
+import type { FieldPath } from './errors.js';
+
 /** A parsed JSON or YAML mapping whose fields are not checked yet. */
 export type Fields = Readonly<Record<string, unknown>>;
 
@@ -8,6 +10,10 @@ export function isFields(value: unknown): value is Fields {
 
 export function isList(value: unknown): value is readonly unknown[] {
   return Array.isArray(value);
+}
+
+export function isIterable(value: unknown): boolean {
+  return typeof value === 'object' && Symbol.iterator in Object(value);
 }
 
 export function unique<T>(items: Iterable<T>): T[] {
@@ -43,4 +49,30 @@ export function sameValue(a: unknown, b: unknown): boolean {
   if (!isFields(a) || !isFields(b)) return false;
   const keys = keysOf(a);
   return keys.length === keysOf(b).length && keys.every((key) => sameValue(a[key], fieldOf(b, key)));
+}
+
+/** Environment variables, as in `process.env`. */
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** The value at a path. It reads inherited properties too, since a caller's object may be a class with getters. */
+export function getIn(root: unknown, path: FieldPath): unknown {
+  let value = root;
+  for (const key of path) value = typeof value === 'object' && value !== null ? (value as Fields)[key] : undefined;
+  return value;
+}
+
+/** The string at a path, unless it is empty. */
+export function textIn(root: unknown, path: FieldPath): string | undefined {
+  const value = getIn(root, path);
+  return typeof value === 'string' && value !== '' ? value : undefined;
+}
+
+export function labelIn(labels: unknown, name: string): string | undefined {
+  const value = isFields(labels) ? labels[name] : undefined;
+  return typeof value === 'string' ? value : undefined;
+}
+
+/** The value at a path in a parsed file, where only own keys count. */
+export function valueAt(value: unknown, path: FieldPath): unknown {
+  return path.reduce(fieldOf, value);
 }

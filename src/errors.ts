@@ -79,6 +79,9 @@ export interface PlacementErrorDetails {
   cause?: unknown;
 }
 
+// A program may load two copies of this package, as tsx does in a CommonJS project. Both see this one symbol.
+const BRAND = Symbol.for('image-placement.PlacementError');
+
 /**
  * Every failure of this package, except an abort, which rejects with the signal's reason.
  * @group Errors and warnings
@@ -93,6 +96,17 @@ export class PlacementError extends Error {
   /** Where in the spec the field at fault is, if one field is. */
   declare readonly path?: FieldPath;
 
+  static {
+    Object.defineProperty(this.prototype, BRAND, { value: true });
+    Object.defineProperty(this, Symbol.hasInstance, {
+      value(this: unknown, value: unknown): boolean {
+        return this === PlacementError
+          ? BRAND in Object(value)
+          : Function.prototype[Symbol.hasInstance].call(this, value);
+      },
+    });
+  }
+
   /** Creates an error, as a source of your own does to say why it has no answer. */
   constructor(code: ErrorCode, message: string, details: PlacementErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
@@ -104,7 +118,7 @@ export class PlacementError extends Error {
 
 const OUTAGES: readonly ErrorCode[] = ['RATE_LIMITED', 'UNREACHABLE', 'TIMEOUT'];
 
-// Most telling first: an outage says nothing about the image, so it must not hide behind a later "not here".
+// In order of importance. If one source is down and another lacks the image, the outage is the error to report.
 const RECOVERABLE: readonly ErrorCode[] = [
   ...OUTAGES,
   'TLS',
@@ -119,13 +133,13 @@ export function isOutage(error: PlacementError): boolean {
   return OUTAGES.includes(error.code);
 }
 
-/** Whether the next source, and after it the fallback, may stand in. */
+/** Whether the next source, and then the fallback, may be tried after this error. */
 export function isRecoverable(error: PlacementError): boolean {
   return RECOVERABLE.includes(error.code);
 }
 
-/** The error to report of two; the first wins a tie. */
-export function moreTelling(first: PlacementError | undefined, second: PlacementError): PlacementError {
+/** Which of two errors to report. The first wins a tie. */
+export function moreImportant(first: PlacementError | undefined, second: PlacementError): PlacementError {
   return first && RECOVERABLE.indexOf(first.code) <= RECOVERABLE.indexOf(second.code) ? first : second;
 }
 
@@ -149,4 +163,21 @@ export function invalidSpec(path: FieldPath, problem: string): PlacementError {
 
 export function formatPath(path: FieldPath): string {
   return path.map((key, at) => (typeof key === 'number' ? `[${key}]` : at === 0 ? key : `.${key}`)).join('');
+}
+
+let flags: ReadonlyMap<string, string> = new Map();
+
+/** How a message names an option, such as `cache.directory`. In the command, this gives the flag that sets it. */
+export function optionName(name: string): string {
+  return flags.get(name.replace(/\[("(?:[^"\\]|\\.)*"|\d+)\]/g, '')) ?? `\`${name}\``;
+}
+
+/** How a message names one of a host's settings in the `hosts` option. */
+export function hostOptionName(host: string, setting: string): string {
+  return optionName(`hosts["${host}"].${setting}`);
+}
+
+/** The command calls this once as it starts. Keys are option names without their brackets, such as `hosts.ca`. */
+export function nameOptionsByFlags(byOption: Readonly<Record<string, string>>): void {
+  flags = new Map(Object.entries(byOption));
 }

@@ -16,31 +16,17 @@ export type { ImageAnswers, ResolveOptions, ResolveProgress } from './image/reso
 export { selectManifest } from './image/select.js';
 export type { SelectOptions } from './image/select.js';
 export type { HostRange } from './platform/hosts.js';
-export type {
-  Fallback,
-  FallbackPlacement,
-  PlacementOptions,
-  ResolvedImagesOption,
-  SwarmWindowsOptions,
-  WindowsOptions,
-} from './schedulers/options.js';
-export type {
-  ImageDecision,
-  NodeRequirements,
-  Placed,
-  RuntimeClassScheduling,
-  TolerationLike,
-} from './schedulers/result.js';
-export type { Checkable, EligibleNode, NodeReason, NodeReport, ReasonCode, RejectedNode } from './nodes/report.js';
-export { placeServiceSync } from './schedulers/swarm/place-service.js';
-export type { ServiceOptions } from './schedulers/swarm/place-service.js';
+export type * from './schedulers/options.js';
+export type { ImageDecision } from './placement/decide.js';
+export type * from './schedulers/result.js';
+export type { NodeReason, ReasonCode } from './nodes/reasons.js';
+export type { EligibleNode, NodeReport, RejectedNode } from './nodes/report.js';
+export type { ServiceOptions } from './schedulers/swarm/settings.js';
 export type { SwarmServiceLike } from './schedulers/swarm/service.js';
 export { windowsNodeLabels } from './schedulers/swarm/build-label.js';
 export type { BuildLabelOptions } from './schedulers/swarm/build-label.js';
-export { checkSwarmNodes } from './schedulers/swarm/check-nodes.js';
-export type { EngineImageLike, SwarmCheckOptions } from './schedulers/swarm/check-nodes.js';
-export { placeWorkloadSync } from './schedulers/kubernetes/place-workload.js';
-export type { WorkloadOptions } from './schedulers/kubernetes/place-pod.js';
+export type { EngineImageLike, SwarmCheckOptions } from './schedulers/swarm/node-filter.js';
+export type { WorkloadOptions } from './schedulers/kubernetes/settings.js';
 export type { KubernetesObjectLike, PodSpecLike } from './schedulers/kubernetes/workload.js';
 export { windowsRuntimeClass } from './schedulers/kubernetes/runtime-class.js';
 export type {
@@ -48,9 +34,10 @@ export type {
   WindowsRuntimeClass,
   WindowsRuntimeClassOptions,
 } from './schedulers/kubernetes/runtime-class.js';
-export { checkKubernetesNodes } from './schedulers/kubernetes/check-nodes.js';
-export type { KubernetesCheckOptions, NodeListLike } from './schedulers/kubernetes/check-nodes.js';
-export { findImages, placeService, placeWorkload, resolveImages } from './api/place.js';
+export type { KubernetesCheckOptions, NodeListLike } from './schedulers/kubernetes/node-filter.js';
+export { checkKubernetesNodes, checkSwarmNodes } from './api/check-nodes.js';
+export { findImages, placeService, placeServiceSync, placeWorkload, placeWorkloadSync } from './api/place.js';
+export { resolveImages } from './api/resolve.js';
 export { placeFile } from './api/place-file.js';
 export type { PlaceFileOptions } from './api/place-file.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';
@@ -64,14 +51,8 @@ export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/d
 export { type RegistryAuth, RegistryClient } from './registry/client.js';
 export type { CacheHitEvent, RateLimitEvent, RegistryEvent, RequestEvent, RetryEvent } from './registry/events.js';
 export type { CacheOptions, HostOptions, RegistryClientOptions } from './registry/options.js';
-export type {
-  Credential,
-  CredentialProvider,
-  CredentialRequest,
-  IdentityTokenCredential,
-  PasswordCredential,
-  RegistryTokenCredential,
-} from './credentials/provider.js';
+export type { Credential, CredentialProvider, CredentialRequest } from './credentials/provider.js';
+export type { IdentityTokenCredential, PasswordCredential, RegistryTokenCredential } from './credentials/provider.js';
 export { dockerCredentials } from './credentials/docker.js';
 export type { DockerCredentialsOptions } from './credentials/docker.js';
 export { pullSecretCredentials } from './credentials/pull-secrets.js';

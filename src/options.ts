@@ -1,25 +1,80 @@
+// Schemas for options. The message of each is the end of a sentence that starts with the option's name.
+import * as v from 'valibot';
 import { MAX_TIMER_MS } from './abort.js';
-import { type Fields, isFields } from './data.js';
-import { invalidOption } from './errors.js';
+import { type Fields, getIn, isFields, keysOf } from './data.js';
+import { invalidOption, optionName, PlacementError } from './errors.js';
 import { quote } from './text.js';
 
-/** A misspelt option that was ignored would be a silent guess. */
-export function checkOptions(name: string, value: unknown, known?: readonly string[]): Fields {
-  if (!isFields(value)) throw invalidOption(`${name} must be a plain object.`);
-  const unknown = known && Object.keys(value).find((key) => !known.includes(key) && value[key] !== undefined);
-  if (unknown) throw invalidOption(`${name} has the unknown option ${quote(unknown)}. It takes ${known.join(', ')}.`);
-  return value;
+export type Schema<T> = v.GenericSchema<unknown, T>;
+
+/** Checks an option, or with no name the whole options object. The error never shows a value, which may be a secret. */
+export function readOption<T>(schema: Schema<T>, value: unknown, name = ''): T {
+  const result = v.safeParse(schema, value, { abortEarly: true });
+  if (result.success) return result.output;
+  const [{ path = [], message }] = result.issues;
+  const steps = path.map(({ type, origin, key }) => {
+    if (type === 'map') return origin === 'key' ? '' : `[${quote(String(key))}]`;
+    return type === 'array' ? `[${key}]` : `.${String(key)}`;
+  });
+  throw invalidOption(`${optionName((name + steps.join('')).replace(/^\./, '') || 'options')} ${message}.`);
 }
 
-export function checkTimeout(name: string, value: unknown): void {
-  if (typeof value === 'number' && value > 0 && value <= MAX_TIMER_MS) return;
-  throw invalidOption(`\`${name}\` must be a number above 0 and at most ${MAX_TIMER_MS}.`);
+export function satisfying<T>(test: (value: unknown) => boolean, description: string): Schema<T> {
+  return v.custom<T>(test, `must be ${description}`);
 }
 
-/** The options of work that takes a while. */
-export function checkHooks({ signal, onProgress }: { signal?: unknown; onProgress?: unknown }): void {
-  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalidOption('`signal` must be an AbortSignal.');
-  if (onProgress !== undefined && typeof onProgress !== 'function') {
-    throw invalidOption('`onProgress` must be a function.');
-  }
+export function hasMethods(...names: string[]): (value: unknown) => boolean {
+  return (value) => names.every((name) => typeof getIn(value, [name]) === 'function');
+}
+
+export const plainObject = satisfying<Fields>(isFields, 'a plain object');
+export const anything = v.optional(v.unknown());
+export const flagOption = v.optional(v.boolean('must be true or false'));
+export const signalOption = v.optional(v.instance(AbortSignal, 'must be an AbortSignal'));
+export const callbackOption = v.optional(v.function('must be a function'));
+export const nonEmptyText = satisfying<string>(
+  (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
+  'a string that is not empty',
+);
+export const timeLimit = satisfying<number>(
+  (value) => typeof value === 'number' && value > 0 && value <= MAX_TIMER_MS,
+  `a number above 0 and at most ${MAX_TIMER_MS}`,
+);
+
+/** An object with these options and no others. Ignoring a misspelt option would be a silent guess. */
+export function optionsObject<T extends v.ObjectEntries>(
+  entries: T,
+): Schema<v.InferOutput<v.ObjectSchema<T, undefined>>> {
+  const unknownIn = (value: Fields): string | undefined => keysOf(value).find((key) => !Object.hasOwn(entries, key));
+  const known = Object.keys(entries).join(', ');
+  return v.pipe(
+    plainObject,
+    v.check(
+      (value) => unknownIn(value) === undefined,
+      ({ input }) => `has the unknown option ${quote(unknownIn(input) ?? '')}. It takes ${known}`,
+    ),
+    v.object(entries),
+  );
+}
+
+/** An object whose keys the caller chooses, as a Map. Valibot's own `record` would drop a key such as `constructor`. */
+export function keyedBy<K, V>(key: Schema<K>, value: Schema<V>, description: string): Schema<Map<K, V>> {
+  const toMap = v.transform((fields: Fields) => new Map<unknown, unknown>(Object.entries(fields)));
+  return v.pipe(satisfying<Fields>(isFields, description), toMap, v.map(key, value));
+}
+
+/** Turns a parser that throws a `PlacementError` into a schema. */
+export function parsedBy<T>(parse: (value: never) => T): Schema<T> {
+  return v.pipe(
+    v.unknown(),
+    v.rawTransform(({ dataset, addIssue, NEVER }) => {
+      try {
+        return parse(dataset.value as never);
+      } catch (error) {
+        if (!(error instanceof PlacementError)) throw error;
+        addIssue({ message: `is not valid. ${error.message.replace(/\.$/, '')}` });
+        return NEVER;
+      }
+    }),
+  );
 }

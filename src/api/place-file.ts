@@ -1,8 +1,9 @@
 import type { FileOptions, FilePlacementOptions } from '../files/options.js';
 import type { PlacedFile } from '../files/result.js';
 import type { ResolveOptions } from '../image/resolve.js';
-import { checkOptionNames } from '../placement/settings.js';
-import { resolveImages, resolveSpecs } from './place.js';
+import { readOption } from '../options.js';
+import { optionNamesSchema } from '../schedulers/settings.js';
+import { resolveImages, resolveUses } from './resolve.js';
 
 /**
  * Options of {@link placeFile}.
@@ -20,22 +21,14 @@ export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, Res
  * @group Placing
  */
 export async function placeFile(content: string | Uint8Array, options: PlaceFileOptions = {}): Promise<PlacedFile> {
-  checkOptionNames(options);
-  const [{ DeploymentFile }, { pauser }] = await Promise.all([
-    import('../files/deployment-file.js'),
-    import('../yaml/pause.js'),
-  ]);
-  const file = await DeploymentFile.read(content, options, pauser(options.signal));
-  file.checkOptions(options);
-  const { targets } = file;
-  const images = await resolveSpecs(
-    targets.map(({ spec }) => spec),
-    options,
-  );
-  // A digest that comes from a variable cannot be moved, so its own platforms are needed.
-  const unmoved = targets.flatMap(({ variableImages }) => variableImages).filter((image) => !images.has(image));
-  return file.place(
-    unmoved.length > 0 ? new Map([...images, ...(await resolveImages(unmoved, options))]) : images,
-    options,
-  );
+  readOption(optionNamesSchema, options);
+  // Loaded on first use, because the YAML parser is slow to import.
+  const { DeploymentFile } = await import('../files/deployment-file.js');
+  const file = await DeploymentFile.read(content, options);
+  const placing = file.checkOptions(options);
+  const images = await resolveUses(file.uses, options);
+  // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
+  const unmoved = file.variableImages.filter((image) => !images.has(image));
+  const more = unmoved.length > 0 ? await resolveImages(unmoved, options) : [];
+  return file.place({ ...placing, images: new Map([...images, ...more]) });
 }

@@ -1,24 +1,19 @@
-import { isFields, unique } from '../data.js';
-import type { PlacementError } from '../errors.js';
-import { type ImageAnswers, resolveFrom, type ResolveOptions } from '../image/resolve.js';
-import type { ImageSource, ResolvedImage } from '../image/source.js';
-import type { ImageUse } from '../placement/decide.js';
-import { tagToFollow } from '../placement/identity.js';
-import { movesPin } from '../placement/pin.js';
-import { checkOptionNames } from '../placement/settings.js';
-import { withOwnClient } from '../registry/client.js';
-import { readWorkloadSettings, type WorkloadOptions } from '../schedulers/kubernetes/place-pod.js';
-import { placeWorkloadSync, workloadImages } from '../schedulers/kubernetes/place-workload.js';
+import { unique } from '../data.js';
+import type { ResolveOptions } from '../image/resolve.js';
+import { readOption } from '../options.js';
+import { schedulerFor } from '../schedulers/detect.js';
+import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
+import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
-import type { PlacementOptions } from '../schedulers/options.js';
+import type { PlacementOptions, ResolvedImagesOption } from '../schedulers/options.js';
+import { findUses, place } from '../schedulers/pipeline.js';
 import type { Placed } from '../schedulers/result.js';
-import {
-  placeServiceSync,
-  readServiceSettings,
-  serviceImages,
-  type ServiceOptions,
-} from '../schedulers/swarm/place-service.js';
+import type { Scheduler } from '../schedulers/scheduler.js';
+import { optionNamesSchema } from '../schedulers/settings.js';
+import { swarm } from '../schedulers/swarm/scheduler.js';
 import type { SwarmServiceLike } from '../schedulers/swarm/service.js';
+import type { ServiceOptions } from '../schedulers/swarm/settings.js';
+import { nameToResolve, resolveUses } from './resolve.js';
 
 /**
  * Resolves a Swarm service's image and returns the spec with the placement that the image needs. Call it before each
@@ -29,14 +24,11 @@ import type { SwarmServiceLike } from '../schedulers/swarm/service.js';
  * {@includeCode ../../examples/swarm-update.ts}
  * @group Placing
  */
-export async function placeService<T extends SwarmServiceLike>(
+export function placeService<T extends SwarmServiceLike>(
   spec: T,
   options: ServiceOptions<NoInfer<T>> & ResolveOptions = {},
 ): Promise<Placed<T>> {
-  checkOptionNames(options);
-  const uses = withPreviousTags(serviceImages(spec), options);
-  if (uses.length > 0) readServiceSettings(options);
-  return placeServiceSync(spec, { ...options, images: await resolveUses(uses, options) });
+  return resolveAndPlace(swarm, spec, options);
 }
 
 /**
@@ -46,14 +38,39 @@ export async function placeService<T extends SwarmServiceLike>(
  * {@includeCode ../../examples/kubernetes-deployment.ts}
  * @group Placing
  */
-export async function placeWorkload<T extends KubernetesObjectLike | PodSpecLike>(
+export function placeWorkload<T extends KubernetesObjectLike | PodSpecLike>(
   object: T,
   options: WorkloadOptions<NoInfer<T>> & ResolveOptions = {},
 ): Promise<Placed<T>> {
-  checkOptionNames(options);
-  const uses = withPreviousTags(workloadImages(object), options);
-  if (uses.length > 0) readWorkloadSettings(options);
-  return placeWorkloadSync(object, { ...options, images: await resolveUses(uses, options) });
+  return resolveAndPlace(kubernetes, object, options);
+}
+
+/**
+ * {@link placeService} for images that are already resolved. It is pure: no I/O, and the same input gives the same output.
+ * @example
+ * {@includeCode ../../examples/place-batch.ts}
+ * @group Placing
+ */
+export function placeServiceSync<T extends SwarmServiceLike>(
+  spec: T,
+  options: ServiceOptions<NoInfer<T>> & ResolvedImagesOption,
+): Placed<T> {
+  readOption(optionNamesSchema, options);
+  return place(swarm, spec, options).placed;
+}
+
+/**
+ * {@link placeWorkload} for images that are already resolved. It is pure: no I/O, and the same input gives the same output.
+ * @example
+ * {@includeCode ../../examples/cdk8s.ts}
+ * @group Placing
+ */
+export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
+  object: T,
+  options: WorkloadOptions<NoInfer<T>> & ResolvedImagesOption,
+): Placed<T> {
+  readOption(optionNamesSchema, options);
+  return place(kubernetes, object, options).placed;
 }
 
 /**
@@ -67,68 +84,25 @@ export function findImages(
   spec: SwarmServiceLike | KubernetesObjectLike | PodSpecLike,
   options: Pick<PlacementOptions, 'repin'> = {},
 ): string[] {
-  checkOptionNames(options);
-  return unique(usesIn(spec).map((use) => nameToResolve(use, options)));
+  readOption(optionNamesSchema, options);
+  return unique(findUses(schedulerFor(spec), spec).map((use) => nameToResolve(use, options)));
 }
 
-/**
- * Resolves many images at once. An image that fails does not fail the call: its entry is the error.
- * @example
- * {@includeCode ../../examples/resolve-images.ts}
- * @group Resolving images
- */
-export async function resolveImages(
-  images: Iterable<string>,
-  options: ResolveOptions = {},
-): Promise<Map<string, ResolvedImage | PlacementError>> {
-  checkOptionNames(options);
-  return withSources(options, (sources) => resolveFrom(sources, images, options));
-}
-
-type BatchOptions = ResolveOptions & Pick<PlacementOptions, 'pin' | 'repin'>;
-
-/** The answers for all of these specs, in one batch. */
-export function resolveSpecs(specs: readonly unknown[], options: BatchOptions): Promise<ImageAnswers> {
-  return resolveUses(specs.flatMap(usesIn), options);
-}
-
-function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<ImageAnswers> {
-  return withSources(options, async (sources) => {
-    const names = uses.map((use) => nameToResolve(use, options));
-    const answers = await resolveFrom(sources, names, options);
-    // Where a tag cannot move its digest, the digest stays, and its own platforms are needed.
-    const staying = uses
-      .filter(({ image }, at) => !answers.has(image) && !movesPin(answers.get(names[at] ?? ''), options.pin ?? false))
-      .map(({ image }) => image);
-    return staying.length > 0 ? new Map([...answers, ...(await resolveFrom(sources, staying, options))]) : answers;
-  });
-}
-
-/** A tool may copy a `'digest-only'` pin from the live spec, whose record has the tag. */
-function withPreviousTags(
-  uses: ImageUse[],
-  { repin, previous }: { repin?: boolean | undefined; previous?: unknown },
-): ImageUse[] {
-  if (!repin || !previous || !uses.some(({ image }) => image.includes('@'))) return uses;
-  const running = usesIn(previous);
-  return uses.map((use) => ({
-    ...use,
-    recordedTag: use.recordedTag ?? running.find(({ image }) => image === use.image)?.recordedTag,
-  }));
-}
-
-function usesIn(spec: unknown): ImageUse[] {
-  const isService = isFields(spec) && !spec.kind && ('TaskTemplate' in spec || 'Spec' in spec);
-  return isService ? serviceImages(spec) : workloadImages(spec);
-}
-
-function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions): string {
-  return (repin ? tagToFollow(image, recordedTag) : undefined) ?? image;
-}
-
-function withSources<T>(
-  { sources }: ResolveOptions,
-  work: (sources: readonly ImageSource[] | ((image: string) => readonly ImageSource[])) => Promise<T>,
-): Promise<T> {
-  return sources === undefined ? withOwnClient((registry) => work([registry])) : work(sources);
+/** Resolves a spec's images, and runs the pipeline. */
+export async function resolveAndPlace<T>(
+  scheduler: Scheduler,
+  value: T,
+  options: PlacementOptions & ResolveOptions & { previous?: unknown },
+): Promise<Placed<T>> {
+  readOption(optionNamesSchema, options);
+  let uses = findUses(scheduler, value);
+  // A wrong option is reported before any registry is asked.
+  if (uses.length > 0) scheduler.readSettings(options);
+  // A tool may copy a `'digest-only'` pin from the live spec. Then only the live spec's record has the tag to follow.
+  if (options.repin && options.previous && uses.some(({ image }) => image.includes('@'))) {
+    const running = findUses(scheduler, options.previous);
+    const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
+    uses = uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
+  }
+  return place(scheduler, value, { ...options, images: await resolveUses(uses, options) }).placed;
 }

@@ -1,12 +1,19 @@
-import { isFields, unique } from '../data.js';
-import { invalidOption } from '../errors.js';
+import * as v from 'valibot';
+import { isIterable, isList, unique } from '../data.js';
 import type { ContentSource } from '../image/content.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import type { AbortOptions } from '../image/source.js';
 import type { SavedImage } from '../offline/bundle.js';
-import { checkPath } from '../offline/sources.js';
-import { checkHooks, checkOptions } from '../options.js';
-import { withOwnClient } from '../registry/client.js';
+import {
+  callbackOption,
+  hasMethods,
+  nonEmptyText,
+  optionsObject,
+  readOption,
+  satisfying,
+  signalOption,
+} from '../options.js';
+import { withDefaultClient } from './resolve.js';
 
 /**
  * Options of {@link saveBundle}.
@@ -25,6 +32,17 @@ export interface SaveBundleOptions extends AbortOptions {
   onProgress?: ((progress: ResolveProgress) => void) | undefined;
 }
 
+const isContentSource = hasMethods('getManifest', 'getConfig');
+const optionsSchema = optionsObject({
+  registry: v.optional(satisfying(isContentSource, 'a RegistryClient, or have its getManifest and getConfig')),
+  signal: signalOption,
+  onProgress: callbackOption,
+});
+const namesSchema = satisfying<string[]>(
+  (names) => isList(names) && names.length > 0 && names.every((name) => typeof name === 'string'),
+  'a list of at least one image, such as ["nginx:1.27"]',
+);
+
 /**
  * Saves the indexes, manifests and configs of images, with no layers, as an OCI image layout in a tar, which
  * {@link archiveSource} reads. The same images give the same bytes, in whatever order they are listed.
@@ -39,22 +57,15 @@ export async function saveBundle(
   path: string,
   options: SaveBundleOptions = {},
 ): Promise<SavedImage[]> {
-  checkHooks(checkOptions('`options`', options, ['registry', 'signal', 'onProgress']));
+  readOption(optionsSchema, options);
   const { registry, signal, onProgress } = options;
-  const names = typeof images === 'object' && Symbol.iterator in Object(images) ? unique(images) : [];
-  if (names.length === 0 || names.some((name) => typeof name !== 'string'))
-    throw invalidOption('A bundle needs a list of at least one image, such as ["nginx:1.27"].');
-  checkPath(path, 'The path of a bundle');
-  const given: unknown = registry;
-  const methods = isFields(given) ? [given.getManifest, given.getConfig] : [undefined];
-  if (given !== undefined && methods.some((method) => typeof method !== 'function')) {
-    throw invalidOption('`registry` must be a RegistryClient, or have its getManifest and getConfig.');
-  }
+  const names = readOption(namesSchema, isIterable(images) ? unique(images) : [], 'images');
+  readOption(nonEmptyText, path, 'path');
   signal?.throwIfAborted();
   const { writeBundle } = await import('../offline/bundle.js');
 
   let done = 0;
   const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
   const write = (source: ContentSource): Promise<SavedImage[]> => writeBundle(names, path, source, signal, onDone);
-  return registry ? write(registry) : withOwnClient(write);
+  return registry ? write(registry) : withDefaultClient(write);
 }

@@ -3,7 +3,6 @@ import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { printable } from '../text.js';
-import { pauser } from '../yaml/pause.js';
 import { checkFileSize } from '../yaml/size.js';
 import { CommandError } from './terminal.js';
 
@@ -48,7 +47,7 @@ export async function readDeploymentFile(
 ): Promise<{ file: DeploymentFile; filename: string }> {
   const { bytes, filename } = await readInput(path, signal);
   const { DeploymentFile } = await import('../files/deployment-file.js');
-  return { file: await DeploymentFile.read(bytes, { filename, env: process.env }, pauser(signal)), filename };
+  return { file: await DeploymentFile.read(bytes, { filename, env: process.env, signal }), filename };
 }
 
 export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {

@@ -1,19 +1,19 @@
 import type { Command } from 'commander';
-import { resolveImages } from '../api/place.js';
+import { resolveImages } from '../api/resolve.js';
 import { PlacementError } from '../errors.js';
 import type { ImageManifest, ResolvedImage } from '../image/source.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type Context, formatTable } from './terminal.js';
+import { type CommandContext, formatTable } from './terminal.js';
 
 const HELP = `
 Examples:
   image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
   image-placement inspect --offline --archive bundle.tar --json nginx:1.27`;
 
-export function addInspect(program: Command, context: Context): void {
+export function addInspect(program: Command, context: CommandContext): void {
   const command = program
     .command('inspect')
     .description('show the platforms, Windows releases and digests of images')
@@ -23,7 +23,11 @@ export function addInspect(program: Command, context: Context): void {
   addSourceFlags(command);
 }
 
-async function inspect(images: string[], flags: SourceFlags, { terminal, signal, markFailed }: Context): Promise<void> {
+async function inspect(
+  images: string[],
+  flags: SourceFlags,
+  { terminal, signal, markFailed }: CommandContext,
+): Promise<void> {
   const answers = await withSources(flags, terminal, (sources) =>
     resolveImages(images, { sources, signal, onProgress: terminal.progress }),
   );

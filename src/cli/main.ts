@@ -2,11 +2,12 @@
 import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import { Command, CommanderError } from 'commander';
-import { hasCode } from '../errors.js';
+import { hasCode, nameOptionsByFlags } from '../errors.js';
+import { FLAG_NAMES } from './flag-names.js';
 import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
 import { addSave } from './save.js';
-import { CommandError, type Context, Terminal } from './terminal.js';
+import { type CommandContext, CommandError, Terminal } from './terminal.js';
 
 const FAILURE = 1;
 const WRONG_USE = 2;
@@ -22,7 +23,7 @@ Examples:
 Logins come from \`docker login\` or \`podman login\`.
 Exit codes: 0 for success, 1 for a failure, 2 for wrong use, 130 after Ctrl-C.`;
 
-function createProgram(context: Context): Command {
+function createProgram(context: CommandContext): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
   const program = new Command('image-placement')
     .description('Keep Swarm services and Kubernetes pods off the nodes that cannot run their images.')
@@ -57,6 +58,7 @@ function exitCodeFor(error: unknown): number {
 async function main(): Promise<void> {
   const terminal = new Terminal(process.stdout, process.stderr);
   const signal = abortOnSignals();
+  nameOptionsByFlags(FLAG_NAMES);
   try {
     await createProgram({ terminal, signal, markFailed: () => (process.exitCode ??= FAILURE) }).parseAsync();
   } catch (error) {

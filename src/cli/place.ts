@@ -8,7 +8,7 @@ import { decodeText, encodeText, printable, splitBom } from '../text.js';
 import { fileError, type Input, readInput } from './input.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { CommandError, type Context } from './terminal.js';
+import { type CommandContext, CommandError } from './terminal.js';
 
 interface PlaceFlags extends PlacementFlags, SourceFlags {
   write?: boolean;
@@ -27,7 +27,7 @@ Examples:
   image-placement place --fallback-platform linux/amd64 stack.yml
   image-placement place --override 'example/models:*=any' deployment.yaml`;
 
-export function addPlace(program: Command, context: Context): void {
+export function addPlace(program: Command, context: CommandContext): void {
   const command = program
     .command('place')
     .description('add placement to a stack file, Kubernetes YAML or JSON, or Swarm service JSON')
@@ -40,7 +40,7 @@ export function addPlace(program: Command, context: Context): void {
   addSourceFlags(command);
 }
 
-async function place(path: string, flags: PlaceFlags, { terminal, signal, markFailed }: Context): Promise<void> {
+async function place(path: string, flags: PlaceFlags, { terminal, signal, markFailed }: CommandContext): Promise<void> {
   if (flags.write && path === '-') throw new CommandError('--write needs a file, not standard input.', 2);
   if (path === '-' && flags.runtimeClasses?.includes('-')) {
     throw new CommandError('Standard input can be read only once. Give --runtime-classes a file.', 2);

@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import type { PlaceFileOptions } from '../api/place-file.js';
 import { uniqueBy } from '../data.js';
 import type { Isolation } from '../platform/windows.js';
+import { runtimeClassesIn } from '../schedulers/kubernetes/runtime-class.js';
 import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
 
@@ -94,5 +95,5 @@ function fallbackFrom(flags: PlacementFlags): PlaceFileOptions['fallback'] {
 async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<PlaceFileOptions['runtimeClasses']> {
   const files = [];
   for (const path of paths) files.push(await readDeploymentFile(path, signal));
-  return files.flatMap(({ file }) => file.runtimeClasses);
+  return files.flatMap(({ file }) => runtimeClassesIn(file.objects));
 }

@@ -1,12 +1,12 @@
 import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { findImages } from '../api/place.js';
+import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
 import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
-import { CommandError, type Context, count } from './terminal.js';
+import { type CommandContext, CommandError, count } from './terminal.js';
 
 interface SaveFlags extends RegistryFlags {
   output: string;
@@ -21,7 +21,7 @@ Examples:
   image-placement save -o bundle.tar nginx:1.27 redis:7
   helm template . | image-placement save -o bundle.tar -f -`;
 
-export function addSave(program: Command, context: Context): void {
+export function addSave(program: Command, context: CommandContext): void {
   const command = program
     .command('save')
     .description('save what placement needs to know about images, to carry across an air gap')
@@ -34,7 +34,7 @@ export function addSave(program: Command, context: Context): void {
   addRegistryFlags(command);
 }
 
-async function save(named: string[], flags: SaveFlags, { terminal, signal }: Context): Promise<void> {
+async function save(named: string[], flags: SaveFlags, { terminal, signal }: CommandContext): Promise<void> {
   const { output, file: files = [] } = flags;
   if (named.length === 0 && files.length === 0) throw new CommandError('Name an image, or a file with -f.', 2);
   if (output === '-') throw new CommandError('A bundle cannot go to standard output. Give -o a path.', 2);
@@ -57,10 +57,7 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Con
 
 async function imagesOfFile(path: string, { repin }: SaveFlags, signal: AbortSignal): Promise<string[]> {
   const { file, filename } = await readDeploymentFile(path, signal);
-  const images = file.targets.flatMap(({ spec }) => [
-    ...findImages(spec),
-    ...(repin ? findImages(spec, { repin }) : []),
-  ]);
+  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, { repin })]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
   return images;
 }

@@ -109,16 +109,16 @@ async function checkArchive(path: string): Promise<void> {
   }
 }
 
-interface HostSettings {
+interface HostFlags {
   plainHttp?: boolean;
   insecure?: boolean;
   ca?: string;
   mirrors?: string[];
 }
 
-async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostSettings>> {
-  const hosts = new Map<string, HostSettings>();
-  const set = (host: string, settings: HostSettings): unknown => hosts.set(host, { ...hosts.get(host), ...settings });
+async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostFlags>> {
+  const hosts = new Map<string, HostFlags>();
+  const set = (host: string, settings: HostFlags): unknown => hosts.set(host, { ...hosts.get(host), ...settings });
   for (const host of flags.plainHttp ?? []) set(host, { plainHttp: true });
   for (const host of flags.insecure ?? []) set(host, { insecure: true });
   for (const [host, url] of flags.mirror ?? []) set(host, { mirrors: [...(hosts.get(host)?.mirrors ?? []), url] });

@@ -1,7 +1,6 @@
 import { PlacementError, systemCode, type Warning } from '../errors.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import { printable } from '../text.js';
-import { withFlagNames } from './flag-names.js';
 
 const COLOURS = { error: 31, warning: 33 };
 
@@ -71,12 +70,12 @@ export class Terminal {
     // hasColors() heeds NO_COLOR and TERM=dumb.
     const label =
       this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
-    this.note(`${label} ${withFlagNames(message)}`);
+    this.note(`${label} ${message}`);
   }
 }
 
 /** What every subcommand works with. */
-export interface Context {
+export interface CommandContext {
   terminal: Terminal;
   signal: AbortSignal;
   /** Ends the command with exit code 1 once it has finished its work. */

@@ -77,7 +77,7 @@ export function brokenConfig(origin: string, problem: string): PlacementError {
 }
 
 /** Gathers logins from several places. A broken place is reported only if no other has a login. */
-export class Findings {
+export class LoginCollector {
   readonly #logins: Credential[] = [];
   #failure: PlacementError | undefined;
 

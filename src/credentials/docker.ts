@@ -1,12 +1,14 @@
-import { type Fields, isFields } from '../data.js';
-import { invalidOption } from '../errors.js';
-import { checkOptions, checkTimeout } from '../options.js';
-import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
-import { type LoginFile, loginFiles, readLoginFile } from './files.js';
+import * as v from 'valibot';
+import { type LoginFile, loginFiles } from '../config/paths.js';
+import { type Environment, isFields } from '../data.js';
+import { systemCode } from '../errors.js';
+import { nonEmptyText, optionsObject, readOption, satisfying, timeLimit } from '../options.js';
+import { readSmallFile } from '../read-file.js';
+import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
+import { ExpiringCache } from './expiring-cache.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';
 import { dockerKey, entriesFor, entriesForHost } from './keys.js';
 import type { Credential, CredentialProvider, CredentialRequest } from './provider.js';
-import { Remembered } from './remembered.js';
 
 /**
  * Options of {@link dockerCredentials}.
@@ -30,6 +32,13 @@ export interface DockerCredentialsOptions {
   helperTimeoutMs?: number | undefined;
 }
 
+const optionsSchema = optionsObject({
+  directory: v.optional(nonEmptyText),
+  env: v.optional(satisfying<Environment>(isFields, 'an object, such as process.env')),
+  helperTimeoutMs: v.optional(timeLimit, 10_000),
+});
+
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const FILE_LIFETIME_MS = 1000;
 const HELPER_LIFETIME_MS = 60_000;
 
@@ -41,10 +50,9 @@ const HELPER_LIFETIME_MS = 60_000;
  * @group Registries and logins
  */
 export function dockerCredentials(options: DockerCredentialsOptions = {}): CredentialProvider {
-  checkValues(checkOptions('`options`', options, ['directory', 'env', 'helperTimeoutMs']));
-  const { directory, env = process.env, helperTimeoutMs: timeoutMs = 10_000 } = options;
-  const snapshots = new Remembered<Snapshot>(FILE_LIFETIME_MS);
-  const answers = new Remembered<Credential[]>(HELPER_LIFETIME_MS);
+  const { directory, env = process.env, helperTimeoutMs: timeoutMs } = readOption(optionsSchema, options);
+  const snapshots = new ExpiringCache<Snapshot>(FILE_LIFETIME_MS);
+  const answers = new ExpiringCache<Credential[]>(HELPER_LIFETIME_MS);
 
   async function readSnapshot(): Promise<Snapshot> {
     const files = await Promise.allSettled(
@@ -63,35 +71,39 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
     // Files are cheap to read, so a caller who cares about age gets them afresh.
     const maxAgeMs = request.maxAgeMs === undefined ? undefined : 0;
     const snapshot = await snapshots.get('', { maxAgeMs }, readSnapshot);
-    const findings = new Findings();
+    const collector = new LoginCollector();
 
     const { DOCKER_AUTH_CONFIG: variable } = env;
     if (variable) {
       try {
-        addStored(findings, { ...parseConfig(Buffer.from(variable), 'DOCKER_AUTH_CONFIG'), format: 'docker' }, request);
+        addStored(
+          collector,
+          { ...parseConfig(Buffer.from(variable), 'DOCKER_AUTH_CONFIG'), format: 'docker' },
+          request,
+        );
       } catch (error) {
-        findings.fail(error);
+        collector.fail(error);
       }
     }
     for (const file of snapshot.files) {
       try {
         if (file.status === 'rejected') throw file.reason;
         const helper = chooseHelper(file.value, registry);
-        if (!helper) addStored(findings, file.value, request);
+        if (!helper) addStored(collector, file.value, request);
         // A helper may prompt, so it runs only when it is needed.
-        const logins = helper && findings.isEmpty ? await ask(helper, request) : [];
-        findings.add(() => logins);
+        const logins = helper && collector.isEmpty ? await ask(helper, request) : [];
+        collector.add(() => logins);
       } catch (error) {
-        findings.fail(error);
+        collector.fail(error);
       }
     }
-    if (snapshot.defaultHelper && findings.isEmpty) {
+    if (snapshot.defaultHelper && collector.isEmpty) {
       // Nobody chose this helper, and on a server it has no keychain to reach, so its failure is no fault.
       const logins = await ask({ name: snapshot.defaultHelper, key: dockerKey(registry) }, request).catch(() => []);
       request.signal?.throwIfAborted();
-      findings.add(() => logins);
+      collector.add(() => logins);
     }
-    return findings.logins();
+    return collector.logins();
   };
 }
 
@@ -107,6 +119,17 @@ interface HelperChoice {
   key: string;
 }
 
+/** A file that does not exist reads as an empty one. */
+async function readLoginFile({ path, format, optional }: LoginFile): Promise<LoginConfig> {
+  const bytes = await readSmallFile(path, MAX_FILE_BYTES).catch((error: unknown) => {
+    const code = systemCode(error) ?? 'unknown error';
+    if (code === 'ENOENT' || code === 'ENOTDIR' || (optional === true && code === 'EACCES')) return Buffer.alloc(0);
+    throw brokenConfig(path, code === 'EISDIR' ? 'it is a folder' : `it cannot be read (${code})`);
+  });
+  if (!bytes) throw brokenConfig(path, 'it is larger than 4 MiB');
+  return parseConfig(bytes, path, format === 'legacy');
+}
+
 function isBlankDockerConfig({ format, auths, credHelpers, credsStore }: StoredConfig): boolean {
   return format === 'docker' && auths.length === 0 && credHelpers.length === 0 && credsStore === '';
 }
@@ -120,17 +143,9 @@ function chooseHelper(config: StoredConfig, registry: string): HelperChoice | un
   return { name, key: key === registry ? key : dockerKey(registry) };
 }
 
-function addStored(findings: Findings, config: StoredConfig, { registry, repository }: CredentialRequest): void {
+function addStored(collector: LoginCollector, config: StoredConfig, { registry, repository }: CredentialRequest): void {
   const fitting = entriesFor(config.auths, registry, repository);
   // Docker knows no namespaces: it drops a key's path.
   const entries = config.format === 'podman' || fitting.length > 0 ? fitting : entriesForHost(config.auths, registry);
-  for (const [, entry] of entries) findings.add(() => readEntry(entry, config.origin, registry));
-}
-
-function checkValues({ directory, env = {}, helperTimeoutMs = 1 }: Fields): void {
-  if (directory !== undefined && (typeof directory !== 'string' || directory === '')) {
-    throw invalidOption('`directory` must be the path of the folder that holds config.json.');
-  }
-  if (!isFields(env)) throw invalidOption('`env` must be an object, such as process.env.');
-  checkTimeout('helperTimeoutMs', helperTimeoutMs);
+  for (const [, entry] of entries) collector.add(() => readEntry(entry, config.origin, registry));
 }

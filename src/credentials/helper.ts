@@ -1,13 +1,12 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { delimiter, isAbsolute, join } from 'node:path';
-import { onAbort, type Signal, withDeadline } from '../abort.js';
-import { isFields } from '../data.js';
+import { onAbort, type Signal } from '../abort.js';
+import { type Environment, isFields } from '../data.js';
+import { Deadline } from '../deadline.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { decodeText, parseJson } from '../text.js';
 import { textField } from './config.js';
 import type { Credential } from './provider.js';
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface HelperCall {
   /** The part after `docker-credential-`. */
@@ -35,8 +34,7 @@ export function isHelperName(name: unknown): name is string {
 
 /** Speaks the protocol of github.com/docker/docker-credential-helpers. No error quotes what the helper printed. */
 export async function askHelper(call: HelperCall, signal: Signal): Promise<Credential[]> {
-  const { status, output } = await withDeadline(
-    call.timeoutMs,
+  const { status, output } = await new Deadline(call.timeoutMs).run(
     () => helperFailure(call, `gave no answer in ${call.timeoutMs} ms; it may be waiting for a locked keychain`),
     signal,
     (deadline) => run(call, deadline),

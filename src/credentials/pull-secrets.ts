@@ -1,8 +1,8 @@
 import { compareText, isFields, isList } from '../data.js';
-import { invalidOption } from '../errors.js';
+import { readOption, satisfying } from '../options.js';
 import { DOCKER_HUB } from '../reference/reference.js';
 import { matchesWildcards, quote } from '../text.js';
-import { brokenConfig, Findings, type LoginConfig, parseConfig, readEntry } from './config.js';
+import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { parseKey } from './keys.js';
 import type { CredentialProvider } from './provider.js';
 
@@ -34,6 +34,11 @@ interface KeyringEntry {
   origin: string;
 }
 
+const secretsSchema = satisfying(
+  (secrets) => isList(secrets) && secrets.every((secret) => secret === undefined || isFields(secret)),
+  'an array of Secret objects, such as the `items` of a SecretList',
+);
+
 const FILES = [
   { type: 'kubernetes.io/dockerconfigjson', name: '.dockerconfigjson', legacy: false },
   { type: 'kubernetes.io/dockercfg', name: '.dockercfg', legacy: true },
@@ -49,9 +54,7 @@ const FILES = [
  * @group Registries and logins
  */
 export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefined)[]): CredentialProvider {
-  if (!isList(secrets) || !secrets.every((secret) => secret === undefined || isFields(secret))) {
-    throw invalidOption('pullSecretCredentials takes an array of Secret objects, such as the `items` of a SecretList.');
-  }
+  readOption(secretsSchema, secrets, 'secrets');
   const keyring: KeyringEntry[] = [];
   const failures: unknown[] = [];
   for (const [at, secret] of secrets.entries()) {
@@ -70,12 +73,12 @@ export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefi
     if (matches.length === 0 && registry === DOCKER_HUB) {
       matches = keyring.filter(({ host, path }) => host + path === 'index.docker.io');
     }
-    const findings = new Findings();
-    for (const failure of failures) findings.fail(failure);
+    const collector = new LoginCollector();
+    for (const failure of failures) collector.fail(failure);
     for (const { entry, origin } of matches) {
-      findings.add(() => readEntry(entry, origin, registry).filter((login) => 'password' in login));
+      collector.add(() => readEntry(entry, origin, registry).filter((login) => 'password' in login));
     }
-    return findings.logins();
+    return collector.logins();
   };
 }
 

@@ -1,8 +1,11 @@
-import { isFields } from '../data.js';
+import { isFields, isIterable } from '../data.js';
 import { invalidOption } from '../errors.js';
+import { readOption, satisfying } from '../options.js';
 import { isRegistryHost } from '../reference/reference.js';
 import { entriesFor, parseKey } from './keys.js';
 import { type Credential, type CredentialProvider, readCredential } from './provider.js';
+
+const loginsSchema = satisfying((value) => isFields(value) && !isIterable(value), 'a plain object of logins by host');
 
 /**
  * Logins that you already hold, by `host[:port]`. A key such as `ghcr.io/team` covers only the repositories under it.
@@ -10,9 +13,7 @@ import { type Credential, type CredentialProvider, readCredential } from './prov
  * @group Registries and logins
  */
 export function staticCredentials(logins: Readonly<Record<string, Credential>>): CredentialProvider {
-  if (!isFields(logins) || Symbol.iterator in logins) {
-    throw invalidOption('staticCredentials takes a plain object of logins by host[:port].');
-  }
+  readOption(loginsSchema, logins, 'logins');
   const entries = Object.entries(logins).map(([key, login], at): [string, Credential] => {
     const { host } = parseKey(key);
     // A bad key is not shown: it may be a URL with a password in it.

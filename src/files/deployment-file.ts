@@ -1,181 +1,172 @@
-import { isFields, sameValue, uniqueBy } from '../data.js';
-import { type FieldPath, formatPath, hasCode, invalidOption, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
-import { checkRuntimeClasses, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
-import { stackTarget } from '../schedulers/swarm/stack.js';
+import * as v from 'valibot';
+import { type Environment, isFields, sameValue } from '../data.js';
+import { applyEdits, type Edit, editsUnder } from '../edits.js';
+import { formatPath, hasCode, PlacementError, type Warning } from '../errors.js';
+import type { AbortOptions } from '../image/source.js';
+import { readOption, satisfying } from '../options.js';
+import type { ImageUse } from '../placement/decide.js';
+import { detect, type Detected, SCHEDULERS } from '../schedulers/detect.js';
+import { kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
+import type { ResolvedImagesOption } from '../schedulers/options.js';
+import { findUses, place } from '../schedulers/pipeline.js';
+import type { Expand, Translation } from '../schedulers/scheduler.js';
 import { printable, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
-import { patchText } from '../yaml/patch.js';
-import type { Pause } from '../yaml/pause.js';
+import { editText } from '../yaml/patch.js';
+import { type Pause, pauser } from '../yaml/pause.js';
 import { readSource, type SourceText } from '../yaml/source-text.js';
-import { type Change, type Document, offsetOf, valueAt, withValues } from '../yaml/tree.js';
-import { detect, type Item } from './detect.js';
-import type { Variables } from './interpolate.js';
-import { findImageFields, serviceTarget, workloadTarget } from './objects.js';
+import { type Document, offsetOf } from '../yaml/tree.js';
+import { interpolate } from './interpolate.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import type { FileResult, PlacedFile } from './result.js';
-import { placeTarget, type Target } from './target.js';
+import { expandImages, explainUnpinned, withoutVariableDigests } from './variables.js';
 
-interface Place {
+/** A service or an object of the file, and the document that it is in. */
+interface Located extends Detected {
   document: Document;
-  path: FieldPath;
-  kind: string;
-  name?: string;
 }
 
-function titleOf({ kind, name = '' }: Place): string {
-  return printable(`${kind} ${name}`);
+/** One that has images to place. */
+interface Placeable extends Located, Translation {
+  uses: ImageUse[];
 }
+
+const isVariables = (env: unknown): boolean =>
+  isFields(env) && Object.values(env).every((value) => value === undefined || typeof value === 'string');
+const optionsSchema = v.object({
+  env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
+  filename: v.optional(v.string('must be a string')),
+});
 
 /** A stack file, Kubernetes manifest or service JSON that has been read, and can be placed once its images are known. */
 export class DeploymentFile {
-  readonly runtimeClasses: RuntimeClassLike[] = [];
+  /** Every service and object, also those with no image. */
+  readonly objects: unknown[] = [];
   readonly #documents: Document[] = [];
-  readonly #targets = new Map<Target, Place>();
+  readonly #placeables: Placeable[] = [];
   readonly #warnings: Warning[] = [];
 
   private constructor(
     private readonly source: SourceText,
-    private readonly variables: Variables,
     private readonly pause: Pause,
   ) {}
 
-  static async read(
-    input: string | Uint8Array,
-    { env = {}, filename }: FileOptions,
-    pause: Pause,
-  ): Promise<DeploymentFile> {
-    if (!isFields(env) || !Object.values(env).every((value) => value === undefined || typeof value === 'string')) {
-      throw invalidOption('`env` must map the names of variables to strings, as `process.env` does.');
-    }
+  static async read(input: string | Uint8Array, options: FileOptions & AbortOptions): Promise<DeploymentFile> {
+    const { env = {}, filename } = readOption(optionsSchema, options);
     const source = readSource(input, filename);
-    const file = new DeploymentFile(source, env, pause);
+    const file = new DeploymentFile(source, pauser(options.signal));
     let isKnown = false;
-    for await (const document of parseDocuments(source, pause)) {
+    for await (const document of parseDocuments(source, file.pause)) {
       file.#documents.push(document);
-      for (const item of detect(document.root.value)) {
-        file.#add(document, item);
-        isKnown = true;
-      }
+      const detected = file.#detect(document);
+      for (const each of detected ?? []) file.#add({ ...each, document }, (text, path) => interpolate(text, env, path));
+      isKnown ||= detected !== undefined;
     }
     if (isKnown) return file;
     const first = file.#documents.find(({ root }) => root.value !== null);
     const hint =
       typeof input === 'string' && /^.*\.(ya?ml|json)$/.test(input) ? " Pass the file's content, not its path." : '';
     const problem = first
-      ? 'This is not a stack file (with `services`), a Kubernetes object (with `kind`) or a Swarm service (with `TaskTemplate`).' +
-        hint
+      ? `This is not ${KNOWN_KINDS}.${hint}`
       : 'The file is empty. If it came through a pipe, check the command that wrote it.';
     throw source.error('INVALID_SPEC', first?.root.start ?? 0, problem);
   }
 
-  get targets(): Target[] {
-    return [...this.#targets.keys()];
+  get uses(): ImageUse[] {
+    return this.#placeables.flatMap(({ uses }) => uses);
   }
 
-  /** Finds a wrong option before any registry is asked. */
-  checkOptions(options: FilePlacementOptions): void {
-    checkRuntimeClasses(options.runtimeClasses);
-    for (const check of new Set(this.targets.map((target) => target.checkOptions))) check(options);
+  get variableImages(): string[] {
+    return this.#placeables.flatMap(({ variableImages }) => variableImages);
   }
 
-  async place(images: ImageAnswers, options: FilePlacementOptions): Promise<PlacedFile> {
-    const runtimeClasses = uniqueBy(
-      [...this.runtimeClasses.toReversed(), ...(options.runtimeClasses ?? [])],
-      (runtimeClass) => String(valueAt(runtimeClass, ['metadata', 'name'])),
-    );
+  /** Finds a wrong option before any registry is asked. Gives the options to place with. */
+  checkOptions(options: FilePlacementOptions): FilePlacementOptions {
+    for (const scheduler of new Set(this.#placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
+    // A file is pinned only on request, whatever its scheduler's default.
+    const own = { ...options, pin: options.pin ?? false };
+    return SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(this.objects, all) ?? all, own);
+  }
+
+  async place(options: FilePlacementOptions & ResolvedImagesOption): Promise<PlacedFile> {
     const results: FileResult[] = [];
     const warnings = [...this.#warnings];
-    const changes = new Map(this.#documents.map((document): [Document, Change[]] => [document, []]));
-    for (const [target, place] of this.#targets) {
-      const { document, path, ...names } = place;
-      const placed = this.#located(place, () => placeTarget(target, images, { ...options, runtimeClasses }), target);
-      const value = this.#located(place, () => target.valueFor(placed.spec));
-      const changed = !sameValue(valueAt(document.root.value, path), value);
-      if (changed) changes.get(document)?.push([path, value]);
+    const edits = new Map(this.#documents.map((document): [Document, Edit[]] => [document, []]));
+    for (const each of this.#placeables) {
+      const { document, path, object, kind, name, variableImages } = each;
+      const hidesDigests = variableImages.length > 0 && (options.pin || options.repin);
+      const images = hidesDigests ? withoutVariableDigests(options.images, each.uses, variableImages) : options.images;
+      const { placed, edits: ofSpec } = this.#locating(
+        each,
+        () => place(each.scheduler, each.spec, { ...options, images }),
+        each,
+      );
+      if (hidesDigests) placed.warnings = placed.warnings.map((warning) => explainUnpinned(warning, variableImages));
+
+      const own = this.#locating(each, () => each.toFileEdits(ofSpec, placed.spec));
+      const changed = !sameValue(object, applyEdits(object, own));
+      if (changed) edits.get(document)?.push(...editsUnder(path, own));
       const line = this.source.lineAt(offsetOf(document.root, path));
-      results.push({ ...names, line, ...placed, changed });
-      warnings.push(...placed.warnings.map((warning) => this.#locateWarning(place, warning)));
+      results.push({ kind, ...(typeof name === 'string' && { name }), line, ...placed, changed });
+      warnings.push(...placed.warnings.map((warning) => this.#locateWarning(each, warning)));
       await this.pause();
     }
-    const revisions = [...changes].map(([document, own]) => ({
-      document,
-      wanted: withValues(document.root.value, own),
-    }));
-    const text = await patchText(this.source, revisions, this.pause);
+    const text = await editText(this.source, edits, this.pause);
     return { text: this.source.bom + text, results, warnings, changed: text !== this.source.original };
   }
 
-  #add(document: Document, item: Item): void {
-    if (item.type === 'list') return;
-    const { type, path, value } = item;
-    if (type === 'stack') {
-      this.#addStack(document, path, value);
-      return;
-    }
-    // Its fields are checked when a pod names it.
-    if (value.kind === 'RuntimeClass') this.runtimeClasses.push(value as unknown as RuntimeClassLike);
-    const name = valueAt(value, type === 'service' ? ['Name'] : ['metadata', 'name']);
-    const kind = type === 'service' ? type : typeof value.kind === 'string' ? value.kind : 'workload';
-    const place = { document, path, kind, ...(typeof name === 'string' && { name }) };
-    const target = this.#located(place, () =>
-      (type === 'service' ? serviceTarget : workloadTarget)(value, this.variables),
-    );
-    if (target) this.#addTarget(target, place);
-  }
-
-  #addTarget(target: Target, place: Place): void {
-    // The batch that resolves the images would meet a fault in the spec too, but could not give its line.
-    this.#located(place, () => target.findUses(target.spec), target);
-    this.#targets.set(target, place);
-  }
-
-  #addStack(document: Document, path: FieldPath, services: unknown): void {
-    const { repeatedKey, root } = document;
+  #detect({ root, repeatedKey }: Document): Detected[] | undefined {
     // kubectl takes the last of a repeated key, and Helm charts rely on that. Docker refuses the file.
-    if (repeatedKey) {
+    if (repeatedKey && kindOf(root.value) === 'stack') {
       throw this.source.error(
         'INVALID_SPEC',
         repeatedKey.start,
         `The key ${quote(repeatedKey.key)} is repeated. Remove one.`,
       );
     }
-    if (services !== null && !isFields(services)) {
-      throw this.source.error('INVALID_SPEC', offsetOf(root, path), '`services` must map names to services.', { path });
-    }
-    for (const [name, service] of Object.entries(services ?? {})) {
-      const place = { document, path: [...path, name], kind: 'service', name };
-      const target = this.#located(place, () => stackTarget(name, service, this.variables));
-      const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
-      if (target) this.#addTarget(target, place);
-      else this.#warnings.push(this.#locateWarning(place, { code: 'UNCONSTRAINED', message }));
+    try {
+      return detect(root.value);
+    } catch (error) {
+      if (!hasCode(error, 'INVALID_SPEC')) throw error;
+      throw this.source.error(error.code, offsetOf(root, error.path ?? []), error.message, { path: error.path });
     }
   }
 
-  /** Adds the file and line to a failure. With `target`, the failure speaks of that target's spec. */
-  #located<T>(place: Place, work: () => T, target?: Target): T {
+  #add(located: Located, expand: Expand): void {
+    const { object, scheduler, translate } = located;
+    this.objects.push(object);
+    const translation = this.#locating(located, () => (translate ? translate(expand) : expandImages(located, expand)));
+    if (translation) {
+      const uses = this.#locating(located, () => findUses(scheduler, translation.spec), { ...translation, uses: [] });
+      this.#placeables.push({ ...located, ...translation, uses });
+    } else if (translate) {
+      const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
+      this.#warnings.push(this.#locateWarning(located, { code: 'UNCONSTRAINED', message }));
+    }
+  }
+
+  /** Adds the file and line to an error. Pass `translation` if the error's path is one of the translated spec. */
+  #locating<T>(located: Located, work: () => T, translation?: Pick<Placeable, 'uses' | 'toFilePath'>): T {
     try {
       return work();
     } catch (error) {
-      if (!(error instanceof PlacementError) || hasCode(error, 'INVALID_OPTION')) throw error;
-      const { code, image, path: own, message, cause } = error as PlacementError;
-      const inSpec =
-        own ?? (target && image !== undefined ? findImageFields(target.spec, new Set([image]))[0]?.[0] : undefined);
-      const inFile = inSpec && target ? target.fieldFor(inSpec) : (inSpec ?? []);
+      if (!(error instanceof PlacementError) || error.code === 'INVALID_OPTION') throw error;
+      const { code, image, path: own, message, cause } = error;
+      const inSpec = own ?? translation?.uses.find((use) => use.image === image)?.path;
+      const inFile = inSpec && translation ? translation.toFilePath(inSpec) : (inSpec ?? []);
       const text = own?.length ? message.replace(formatPath(own), () => formatPath(inFile)) : message;
-      const field = [...place.path, ...inFile];
-      throw this.source.error(code, offsetOf(place.document.root, field), `${titleOf(place)}: ${text}`, {
-        image,
-        path: field,
-        cause,
-      });
+      const path = [...located.path, ...inFile];
+      const offset = offsetOf(located.document.root, path);
+      throw this.source.error(code, offset, `${titleOf(located)}: ${text}`, { image, path, cause });
     }
   }
 
-  #locateWarning(place: Place, warning: Warning): Warning {
-    return {
-      ...warning,
-      message: `${this.source.where(offsetOf(place.document.root, place.path))}: ${titleOf(place)}: ${warning.message}`,
-    };
+  #locateWarning(located: Located, warning: Warning): Warning {
+    const where = this.source.where(offsetOf(located.document.root, located.path));
+    return { ...warning, message: `${where}: ${titleOf(located)}: ${warning.message}` };
   }
+}
+
+function titleOf({ kind, name }: Detected): string {
+  return printable(`${kind} ${typeof name === 'string' ? name : ''}`);
 }

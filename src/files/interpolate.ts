@@ -1,24 +1,13 @@
-import { fieldOf } from '../data.js';
+import { type Environment, fieldOf } from '../data.js';
 import { type FieldPath, invalidSpec } from '../errors.js';
 import { printable } from '../text.js';
 
-export type Variables = Readonly<Record<string, string | undefined>>;
-
 const MAX_NESTING = 32;
 
-/** Keeps Docker from taking a `$` in our text for the start of a variable. */
-export function escapeDollars(text: string): string {
-  return text.split('$').join('$$');
-}
-
-export function unescapeDollars(text: string): string {
-  return text.split('$$').join('$');
-}
-
 /** Expands variables as Compose does, except that an unset one is an error where Compose would put nothing. */
-export function interpolate(text: string, variables: Variables, path: FieldPath): string {
+export function interpolate(text: string, variables: Environment, path: FieldPath): string {
   const tokens = /\$\$|\$(?<bare>[a-z_]\w*)|\$\{(?<name>[a-z_]\w*)(?<operator>\}|:?[-?+])|[$}]|[^$}]+/giy;
-  const lookUp = (name: string): string | undefined => fieldOf(variables, name) as string | undefined;
+  const valueOf = (name: string): string | undefined => fieldOf(variables, name) as string | undefined;
   const missing = (name: string, state: string, note: string): never => {
     throw invalidSpec(path, `uses the variable ${name}, which is ${state}. ${note}`);
   };
@@ -41,7 +30,7 @@ export function interpolate(text: string, variables: Variables, path: FieldPath)
   }
 
   function substitute(name: string, operator: string, depth: number, used: boolean): string {
-    const value = lookUp(name);
+    const value = valueOf(name);
     const advice = `Set it, or give it a default: \${${name}:-value}`;
     if (operator === '}') return value ?? (used ? missing(name, 'not set', advice) : '');
     const isSet = value !== undefined && (value !== '' || !operator.startsWith(':'));
@@ -56,8 +45,4 @@ export function interpolate(text: string, variables: Variables, path: FieldPath)
   }
 
   return expand(0, true);
-}
-
-export function hasVariable(text: string): boolean {
-  return text.replaceAll('$$', '').includes('$');
 }

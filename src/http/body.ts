@@ -1,7 +1,9 @@
 import { promisify } from 'node:util';
-import { type Signal, withDeadline } from '../abort.js';
-import { PlacementError, systemCode } from '../errors.js';
+import type { Signal } from '../abort.js';
+import { Deadline } from '../deadline.js';
+import { optionName, PlacementError, systemCode } from '../errors.js';
 import type { DispatchResponse } from './dispatcher.js';
+import type { HttpRequest } from './send.js';
 
 const MAX_ERROR_BYTES = 64 * 1024;
 const ERROR_BODY_WAIT_MS = 500;
@@ -29,10 +31,14 @@ export async function readBody(response: DispatchResponse, maxBytes: number, hos
   return encoding ? decompress(bytes, encoding, maxBytes, host) : bytes;
 }
 
-/** The status says what matters, so a body that is huge, slow or broken is done without. */
+export function readAtMost(maxBytes: number): HttpRequest['read'] {
+  return (response, url) => readBody(response, maxBytes, url.host);
+}
+
+/** Gives `undefined` for a body that is huge, slow or broken, since the status alone is enough to go on. */
 export function readErrorBody(response: DispatchResponse, signal: Signal): Promise<Buffer | undefined> {
   const read = (): Promise<Buffer> => readBody(response, MAX_ERROR_BYTES, '');
-  return withDeadline(ERROR_BODY_WAIT_MS, () => new Error('slow body'), signal, read).catch(() => undefined);
+  return new Deadline(ERROR_BODY_WAIT_MS).run(() => new Error('slow body'), signal, read).catch(() => undefined);
 }
 
 async function decompress(bytes: Buffer, encoding: string, maxBytes: number, host: string): Promise<Buffer> {
@@ -53,6 +59,6 @@ async function decompress(bytes: Buffer, encoding: string, maxBytes: number, hos
 export function tooLarge(maxBytes: number, host: string): PlacementError {
   return new PlacementError(
     'TOO_LARGE',
-    `${host} has a reply of more than ${maxBytes / 2 ** 20} MiB, the limit. Check the image, or give its platforms in \`overrides\`.`,
+    `${host} has a reply of more than ${maxBytes / 2 ** 20} MiB, the limit. Check the image, or give its platforms in ${optionName('overrides')}.`,
   );
 }

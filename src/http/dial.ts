@@ -1,12 +1,13 @@
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
-import { connect as connectTls, type ConnectionOptions, type SecureContext } from 'node:tls';
+import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
 import { onAbort, type Signal } from '../abort.js';
 import { PlacementError, systemCode } from '../errors.js';
+import type { Certificates } from '../pem.js';
 import { bareHost, type LocalKind, portOf } from './address.js';
 import { guardedLookup } from './guard.js';
 import type { Proxy } from './proxy.js';
 
-export interface Tls {
+export interface TlsOptions {
   secureContext: SecureContext;
   rejectUnauthorized: boolean;
   /** From an earlier connection, to shorten the handshake. */
@@ -14,25 +15,25 @@ export interface Tls {
 }
 
 /** Everything needed to open connections to one origin. */
-export interface Route {
+export interface DialPlan {
   url: URL;
-  tls: Tls | undefined;
-  proxy: (Proxy & { tls: Tls | undefined }) | undefined;
+  tls: TlsOptions | undefined;
+  proxy: (Proxy & { tls: TlsOptions | undefined }) | undefined;
   forbidden: readonly LocalKind[];
 }
 
 const TCP_KEEP_ALIVE_MS = 30_000;
 
 /** Opens one connection. Unlike undici's own connector, it can be aborted at any stage. */
-export async function dial(route: Route, protocols: string[], signal: Signal): Promise<Socket> {
-  const { url, tls, proxy, forbidden } = route;
+export async function dial(plan: DialPlan, protocols: string[], signal: Signal): Promise<Socket> {
+  const { url, tls, proxy, forbidden } = plan;
   const socket = proxy ? await dialProxy(proxy, signal) : await openTcp(url, forbidden, signal);
   if (!tls) return socket;
   if (proxy) await openTunnel(socket, url, proxy, signal);
   return startTls(socket, url, tls, protocols, signal);
 }
 
-async function dialProxy({ url, tls }: NonNullable<Route['proxy']>, signal: Signal): Promise<Socket> {
+async function dialProxy({ url, tls }: NonNullable<DialPlan['proxy']>, signal: Signal): Promise<Socket> {
   try {
     const socket = await openTcp(url, [], signal);
     return tls ? await startTls(socket, url, tls, ['http/1.1'], signal) : socket;
@@ -81,7 +82,25 @@ function proxyRefusal(proxy: string, target: string, status: number): PlacementE
   );
 }
 
-function startTls(socket: Socket, url: URL, tls: Tls, protocols: string[], signal: Signal): Promise<Socket> {
+/** A TLS context that trusts the given authorities as well as the default ones. */
+export function secureContextFor(url: URL, { ca = [], cert, key }: Certificates): SecureContext {
+  let context: SecureContext;
+  try {
+    context = createSecureContext({ cert, key });
+  } catch (error) {
+    throw new PlacementError(
+      'TLS',
+      `the client certificate for ${url.host} cannot be used (${systemCode(error) ?? 'unreadable'}). ` +
+        'Check that it and its key are PEM, unencrypted, and belong together.',
+    );
+  }
+  // The `ca` option would replace the default authorities. This method adds to a copy of them.
+  const store = context.context as { addCACert(pem: string): void };
+  for (const pem of ca) store.addCACert(pem);
+  return context;
+}
+
+function startTls(socket: Socket, url: URL, tls: TlsOptions, protocols: string[], signal: Signal): Promise<Socket> {
   const host = bareHost(url.hostname);
   const options: ConnectionOptions = { ...tls, socket, host, ALPNProtocols: protocols };
   const secure = connectTls(isIP(host) ? options : { ...options, servername: host });

@@ -1,18 +1,15 @@
-import { PlacementError, systemCode } from '../errors.js';
+import { hostOptionName, PlacementError, systemCode } from '../errors.js';
 import { printable } from '../text.js';
 
 const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG|wrong version number|packet length too long/;
 const TLS_CODE = /^ERR_(?:SSL|TLS|OSSL)_|CERT|CRL|^UNABLE_TO_|^INVALID_(?:CA|PURPOSE)$|^PATH_LENGTH_|^EPROTO$/;
 
 /** The host answered a TLS handshake with something else. */
-export class NotTls extends PlacementError {
-  readonly origin: string;
-
-  constructor({ host, origin }: URL, cause: Error) {
-    super('TLS', `${host} does not speak TLS. If plain HTTP is intended, set \`plainHttp\` for it in \`hosts\`.`, {
+export class NotTlsError extends PlacementError {
+  constructor(host: string, cause: Error) {
+    super('TLS', `${host} does not speak TLS. If plain HTTP is intended, set ${hostOptionName(host, 'plainHttp')}.`, {
       cause,
     });
-    this.origin = origin;
   }
 }
 
@@ -49,7 +46,7 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
   const text = redact(original instanceof Error ? original.message : 'unknown error', secrets);
   const cause = Object.assign(new Error(text), code && { code });
   const { host } = url;
-  if (url.protocol === 'https:' && NOT_TLS.test(`${code ?? ''} ${text}`)) return new NotTls(url, cause);
+  if (url.protocol === 'https:' && NOT_TLS.test(`${code ?? ''} ${text}`)) return new NotTlsError(host, cause);
   if (isTlsFailure(original)) {
     const reason = code?.startsWith('ERR_SSL_') ? code : text;
     return new PlacementError('TLS', `TLS with ${host} failed (${reason}). ${tlsAdvice(code ?? '', host)}.`, { cause });
@@ -63,8 +60,8 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
 
 function tlsAdvice(code: string, host: string): string {
   if (code.includes('ALERT'))
-    return 'It may need a client certificate: give `cert` and `key` in `hosts`, or use certs.d';
+    return `It may need a client certificate: put one in certs.d/${host}, or give \`cert\` and \`key\` in \`hosts\``;
   if (/ALTNAME|EXPIRED|NOT_YET/.test(code))
     return "Check the host name, this machine's clock and the server's certificate";
-  return `If it has a private CA, give that as \`ca\` in \`hosts\`, or put it in certs.d/${host}/ca.crt`;
+  return `If it has a private CA, give that with ${hostOptionName(host, 'ca')}, or put it in certs.d/${host}/ca.crt`;
 }

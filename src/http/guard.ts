@@ -1,7 +1,14 @@
 import { lookup } from 'node:dns';
 import type { LookupFunction } from 'node:net';
-import { PlacementError } from '../errors.js';
+import { hostOptionName, PlacementError } from '../errors.js';
 import { isLoopback, type LocalKind, localKind } from './address.js';
+import type { Server } from './send.js';
+
+/** The kinds of address that a server may not send us to. A server on loopback may name others there. */
+export function forbiddenKinds(url: URL, server: Server): readonly LocalKind[] {
+  if (url.hostname === server.url.hostname) return [];
+  return server.onLoopback || isLoopback(server.url.hostname) ? ['link-local'] : ['link-local', 'loopback'];
+}
 
 /** Refuses a host that a server sent us to, if its name or the address that it resolves to is of a forbidden kind. */
 export function checkAddress(hostname: string, forbidden: readonly LocalKind[], address = hostname): void {
@@ -14,7 +21,7 @@ export function checkAddress(hostname: string, forbidden: readonly LocalKind[], 
   );
 }
 
-/** Checks the very addresses that the socket will use, so that a name cannot change its answer in between. */
+/** Checks the addresses that the socket will use. With a separate DNS query, a name could give another answer later. */
 export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFunction = lookup): LookupFunction {
   return (hostname, options, callback) => {
     resolve(hostname, options, (error, found, family) => {
@@ -39,7 +46,7 @@ export function checkScheme(from: URL, to: URL, { plainHttp, secret }: { plainHt
   const advice =
     downgrade && secret
       ? 'A login never goes from HTTPS to HTTP; have the registry name an HTTPS address.'
-      : `If that is intended, set \`plainHttp\` for it in \`hosts\`.`;
+      : `If that is intended, set ${hostOptionName(to.host, 'plainHttp')}.`;
   throw new PlacementError('TLS', `${from.host} pointed to ${to.host} over plain HTTP. ${advice}`);
 }
 

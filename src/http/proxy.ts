@@ -1,9 +1,8 @@
 import { isIP } from 'node:net';
 import { unescape } from 'node:querystring';
+import type { Environment } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { bareHost, inRange, isLoopback, portOf } from './address.js';
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Proxy {
   /** Without the login. */

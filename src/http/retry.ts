@@ -1,62 +1,54 @@
 import pRetry from 'p-retry';
-import { type Signal, sleep } from '../abort.js';
+import { sleep } from '../abort.js';
 import { type ErrorCode, hasCode, PlacementError } from '../errors.js';
+import type { Send } from './send.js';
 
-const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 5000;
-// No server means a wait of thirty years; Docker Hub has sent a Unix time.
+// A number of seconds this large is a Unix time, which Docker Hub has sent.
 const SMALLEST_UNIX_TIME = 1e9;
 
-/** A failure that says how long to wait before the next try. `Infinity` means that trying again is useless. */
-export class TryLater extends PlacementError {
-  readonly waitMs: number | undefined;
-
-  constructor(code: ErrorCode, message: string, waitMs: number | undefined) {
+/** A reply that says to try again later. */
+export class RetryableError extends PlacementError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    readonly status: number,
+    /** The wait that the server asked for. `Infinity` means that trying again is useless. */
+    readonly waitMs: number | undefined,
+  ) {
     super(code, message);
-    this.waitMs = waitMs;
   }
 }
 
 export interface RetryOptions {
   retries: number;
-  /** On the clock of `performance.now()`. No retry is begun that would start after it. */
-  deadline: number;
-  signal: Signal;
-  /** Whether this failure leaves the number of retries as it is. */
-  isFree: (error: Error) => boolean;
   onRetry: (error: PlacementError, attempt: number, delayMs: number) => void;
 }
 
-/** p-retry is slow to set up, so it takes over only once the first try has failed. */
-export function withRetries<T>(attempt: () => Promise<T>, options: RetryOptions): Promise<T> {
-  const first = attempt();
-  return first.catch((error: unknown) => {
-    if (!(error instanceof PlacementError)) throw error;
-    return retry((number) => (number === 1 ? first : attempt()), options);
-  });
-}
-
-function retry<T>(attempt: (number: number) => Promise<T>, options: RetryOptions): Promise<T> {
-  const { retries, deadline, signal, isFree, onRetry } = options;
-  return pRetry(attempt, {
-    retries,
-    // p-retry cannot take its delay from a response, so the waiting is done below.
-    minTimeout: 0,
-    shouldConsumeRetry: ({ error }) => !isFree(error),
-    shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
-      if (signal.aborted || !(hasCode(error, 'UNREACHABLE') || hasCode(error, 'RATE_LIMITED'))) return false;
-      const asked = error instanceof TryLater ? error.waitMs : undefined;
-      const delayMs = Math.max(asked ?? 0, backoff(retriesConsumed));
-      if (performance.now() + delayMs >= deadline) return false;
-      onRetry(error, attemptNumber, delayMs);
-      await sleep(delayMs, signal);
-      return true;
-    },
-  });
-}
-
-function backoff(retriesConsumed: number): number {
-  return Math.round(Math.min(FIRST_BACKOFF_MS * 2 ** retriesConsumed, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2));
+/** Sends a request again after an outage. A HEAD gets one try, since its caller follows it with a GET. */
+export function retry({ retries, onRetry }: RetryOptions, send: Send): Send {
+  return (request, deadline) => {
+    if (request.method === 'HEAD' || retries === 0) return send(request, deadline);
+    // The jitter is chosen here, because p-retry does not tell the delay that it chooses, and `onRetry` reports it.
+    const minTimeout = 100 + Math.round(Math.random() * 100);
+    return pRetry(() => send(request, deadline), {
+      retries,
+      minTimeout,
+      maxTimeout: MAX_BACKOFF_MS,
+      // p-retry uses only the methods of a signal that a Deadline has too.
+      signal: deadline as unknown as AbortSignal,
+      shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
+        if (deadline.aborted || !(hasCode(error, 'UNREACHABLE') || hasCode(error, 'RATE_LIMITED'))) return false;
+        const backoffMs = Math.min(minTimeout * 2 ** retriesConsumed, MAX_BACKOFF_MS);
+        const delayMs = Math.max(backoffMs, (error instanceof RetryableError && error.waitMs) || 0);
+        if (delayMs >= deadline.remainingMs) return false;
+        onRetry(error, attemptNumber, delayMs);
+        // p-retry waits for the backoff itself, but knows nothing of Retry-After.
+        if (delayMs > backoffMs) await sleep(delayMs - backoffMs, deadline);
+        return true;
+      },
+    });
+  };
 }
 
 /** Reads Retry-After as milliseconds from now. A date is measured by the server's own clock, if it gave its time. */

@@ -1,53 +1,55 @@
-import { type Signal, sleep } from '../abort.js';
-import type { PlacementError } from '../errors.js';
+import { sleep } from '../abort.js';
+import type { Deadline } from '../deadline.js';
+import { Pace } from './pace.js';
+import type { HostQueue } from './queue.js';
+import { RetryableError, type RetryOptions } from './retry.js';
+import type { Send } from './send.js';
 
-const MAX_PAUSE_MS = 60_000;
-const MIN_GAP_MS = 10;
-const MAX_GAP_MS = 1000;
-const GAP_DECAY = 0.95;
-const FORGET_AFTER_MS = 10_000;
+/** A 503 counts as throttling only this soon after an answer. Otherwise the host is more likely down. */
+const MAX_SILENCE_BEFORE_503_MS = 3000;
 
-/** Slows all requests to a host that has asked for it: first a pause, then gaps that shrink with each success. */
-export class Throttle {
-  /** How many requests the host has served. While this grows, being turned away only means waiting one's turn. */
-  served = 0;
-  #pausedUntil = 0;
-  #nextTurn = 0;
-  #gapMs = 0;
-  #reason: PlacementError | undefined;
+/** A request that is refused this often fails, so that a call ends even if the host serves every image but this one. */
+const MAX_REFUSALS = 16;
+const MAX_BACKOFF_MS = 1000;
 
-  /** Whether a request has to ask for its turn. */
-  get active(): boolean {
-    return this.#reason !== undefined;
+/**
+ * Handles a host that refuses some requests, with a 429 or a 503, while it serves others. A refused request waits for
+ * its turn and is sent again. That costs it neither time nor retries. Any other refusal is left to `retry`.
+ */
+export function throttle({ retries, onRetry }: RetryOptions, queue: HostQueue, timeoutMs: number, send: Send): Send {
+  const pace = new Pace();
+
+  function isThrottling({ code, status }: RetryableError, { askedAt }: Deadline): boolean {
+    const silentMs = performance.now() - pace.servedAt;
+    if (silentMs >= timeoutMs) return false;
+    return (
+      code === 'RATE_LIMITED' || (status === 503 && pace.servedAt > askedAt && silentMs < MAX_SILENCE_BEFORE_503_MS)
+    );
   }
 
-  /** Rejects at once if the turn would come after the deadline. */
-  async turn(deadline: number, signal: Signal): Promise<void> {
-    while (this.#reason) {
-      const now = performance.now();
-      const at = Math.max(this.#pausedUntil, this.#nextTurn);
-      if (at <= now) {
-        this.#nextTurn = now + this.#gapMs;
-        if (this.#gapMs < 1 || now > this.#pausedUntil + FORGET_AFTER_MS) [this.#reason, this.#gapMs] = [undefined, 0];
-        return;
+  return async (request, deadline) => {
+    for (let attempt = 1; ; attempt += 1) {
+      const earlier = pace.refusalToWaitFor(deadline);
+      if (earlier) await queue.wait(deadline, () => pace.turn(deadline), earlier);
+      try {
+        const response = await send(request, deadline);
+        pace.served();
+        return response;
+      } catch (error) {
+        // Waiting does not help with a spent quota, and a HEAD is still free then.
+        if (!(error instanceof RetryableError) || error.waitMs === Infinity) throw error;
+        const mayWait = isThrottling(error, deadline);
+        if (mayWait || error.code === 'RATE_LIMITED') pace.refused(error);
+        const { code, message, status, waitMs = 0 } = error;
+        if (!mayWait || retries === 0 || request.method === 'HEAD' || waitMs >= deadline.remainingMs) throw error;
+        if (attempt === MAX_REFUSALS) throw new RetryableError(code, message, status, Infinity);
+        const delayMs = Math.max(
+          waitMs,
+          Math.round(Math.min(50 * 2 ** attempt, MAX_BACKOFF_MS) * (0.5 + Math.random())),
+        );
+        onRetry(error, attempt, delayMs);
+        await queue.wait(deadline, () => sleep(delayMs, deadline), error);
       }
-      if (at >= deadline) throw this.#reason;
-      await sleep(Math.ceil(at - now), signal);
     }
-  }
-
-  /** Returns whether this begins a pause. The other refusals of one burst only extend it. */
-  pause(ms: number, reason: PlacementError): boolean {
-    const now = performance.now();
-    const begins = now >= this.#pausedUntil;
-    if (begins) this.#gapMs = Math.min(Math.max(this.#gapMs * 2, MIN_GAP_MS), MAX_GAP_MS);
-    this.#pausedUntil = Math.max(this.#pausedUntil, now + Math.min(ms, MAX_PAUSE_MS));
-    this.#reason = reason;
-    return begins;
-  }
-
-  succeeded(): void {
-    this.served += 1;
-    this.#gapMs *= GAP_DECAY;
-  }
+  };
 }

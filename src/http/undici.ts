@@ -17,6 +17,7 @@ export interface OwnDispatcher {
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 const KEEP_ALIVE_MS = 30_000;
 const MAX_STREAMS = 1024;
+const MAX_UNREAD_CHUNKS = 16;
 
 /** Many requests at once over one HTTP/2 connection. */
 export function multiplex(origin: string, connect: () => Promise<Socket>): OwnDispatcher {
@@ -46,8 +47,8 @@ function wrap(dispatcher: Dispatcher): OwnDispatcher {
 
 function send(dispatcher: Dispatcher, request: OwnRequest, signal: Signal): Promise<DispatchResponse> {
   return new Promise((resolve, reject) => {
-    const body = new Chunks();
     let controller: Dispatcher.DispatchController | undefined;
+    const body = new Chunks(() => controller);
     const abort = (): void => controller?.abort(new Error('the response is no longer needed'));
     const stop = onAbort(signal, () => {
       reject(signal.reason as Error);
@@ -77,15 +78,17 @@ function send(dispatcher: Dispatcher, request: OwnRequest, signal: Signal): Prom
   });
 }
 
-/** A body, at a fraction of a stream's cost. It needs no back pressure: its reader takes all at once, or aborts. */
+/** A response body that costs far less than a Node.js stream. It pauses the connection while its reader is behind. */
 class Chunks implements AsyncIterableIterator<Uint8Array> {
   readonly #unread: Uint8Array[] = [];
   #ended = false;
   #error: Error | undefined;
   #wake: (() => void) | undefined;
 
+  constructor(private readonly controller: () => Dispatcher.DispatchController | undefined) {}
+
   push(chunk: Uint8Array): void {
-    this.#unread.push(chunk);
+    if (this.#unread.push(chunk) >= MAX_UNREAD_CHUNKS) this.controller()?.pause();
     this.#wake?.();
   }
 
@@ -96,10 +99,17 @@ class Chunks implements AsyncIterableIterator<Uint8Array> {
   }
 
   async next(): Promise<IteratorResult<Uint8Array>> {
+    if (this.#unread.length === 0) this.controller()?.resume();
     if (this.#unread.length === 0 && !this.#ended) await new Promise<void>((resolve) => (this.#wake = resolve));
     if (this.#error) throw this.#error;
     const value = this.#unread.shift();
     return value ? { value } : { done: true, value };
+  }
+
+  /** Called when the reader stops early. */
+  return(): Promise<IteratorResult<Uint8Array>> {
+    if (!this.#ended) this.controller()?.abort(new Error('the rest of the body is not needed'));
+    return Promise.resolve({ done: true, value: undefined });
   }
 
   [Symbol.asyncIterator](): this {

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
 import { isFields } from '../data.js';
-import { PlacementError } from '../errors.js';
+import { optionName, PlacementError } from '../errors.js';
 import { normalizePlatform, type Platform } from '../platform/platform.js';
 import { isDigest } from '../reference/digest.js';
 import { decodeText, parseJson, printable } from '../text.js';
 import { type Content, type Descriptor, manifestPayload } from './content.js';
-import { isImageConfigType, kindOf, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
+import { isImageConfigType, manifestKind, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
 
 // Go writes an empty field as null.
 const optional = <T extends v.GenericSchema>(schema: T): v.NullishSchema<T, () => undefined> =>
@@ -72,11 +72,11 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
     throw invalidContent('manifest', 'is both an index and an image', image);
   }
   for (const type of [declared, content.mediaType]) {
-    if (kindOf(type) === (isIndex ? 'manifest' : 'index')) {
+    if (manifestKind(type) === (isIndex ? 'manifest' : 'index')) {
       throw invalidContent('manifest', `does not have the shape of its type, ${type ?? ''}`, image);
     }
   }
-  const known = [declared, content.mediaType].find(kindOf);
+  const known = [declared, content.mediaType].find(manifestKind);
 
   if (isIndex) {
     const { manifests = [], artifactType } = check(indexSchema, document, 'manifest', image);
@@ -154,7 +154,7 @@ function notJson(what: string, bytes: Uint8Array, image: string): PlacementError
 export function invalidContent(what: string, problem: string, image: string): PlacementError {
   return new PlacementError(
     'INVALID_MANIFEST',
-    `The ${what} of ${image} ${problem}. Check where it comes from, or give its platforms in \`overrides\`.`,
+    `The ${what} of ${image} ${problem}. Check where it comes from, or give its platforms in ${optionName('overrides')}.`,
     { image },
   );
 }

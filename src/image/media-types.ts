@@ -19,7 +19,7 @@ const KINDS = new Map<string, 'index' | 'manifest'>([
 
 export const MANIFEST_TYPES: readonly string[] = [...KINDS.keys()];
 
-export function kindOf(mediaType: string | undefined): 'index' | 'manifest' | undefined {
+export function manifestKind(mediaType: string | undefined): 'index' | 'manifest' | undefined {
   return KINDS.get(mediaType ?? '');
 }
 

@@ -1,6 +1,7 @@
 import { raceAbort } from '../abort.js';
-import { isFields, isList, unique } from '../data.js';
-import { invalidOption, isOutage, isRecoverable, moreTelling, PlacementError } from '../errors.js';
+import { isIterable, isList, unique } from '../data.js';
+import { isOutage, isRecoverable, moreImportant, optionName, PlacementError } from '../errors.js';
+import { hasMethods, readOption, satisfying } from '../options.js';
 import { isImageId, parseReference } from '../reference/reference.js';
 import type { AbortOptions, ImageSource, ResolvedImage } from './source.js';
 
@@ -40,19 +41,26 @@ export interface ResolveOptions extends AbortOptions {
   onProgress?: ((progress: ResolveProgress) => void) | undefined;
 }
 
-type Sources = NonNullable<ResolveOptions['sources']>;
+/** What is known about one image: what a source found, or why none did. */
+export type ImageAnswer = ResolvedImage | PlacementError;
 
-/** All images start at once: each source bounds its own work, and a dead one must cost one timeout, not one a batch. */
+export type Sources = NonNullable<ResolveOptions['sources']>;
+
+const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
+const sourcesSchema = satisfying<readonly ImageSource[]>(
+  (value) => isList(value) && value.every(hasMethods('resolve')),
+  'a list of image sources, or a function that returns one',
+);
+
+/** Starts every image at once and leaves the queueing to each source, so that a dead source costs one timeout in all. */
 export async function resolveFrom(
   sources: Sources,
   images: Iterable<string>,
   { signal, onProgress }: ResolveOptions,
-): Promise<Map<string, ResolvedImage | PlacementError>> {
+): Promise<Map<string, ImageAnswer>> {
   signal?.throwIfAborted();
-  if (typeof images !== 'object' || !(Symbol.iterator in Object(images))) {
-    throw invalidOption('Give the images as a list, such as ["nginx:1.27"].');
-  }
-  if (typeof sources !== 'function') checkSources(sources);
+  readOption(imagesSchema, images, 'images');
+  if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
   const names = unique(images);
   let done = 0;
   const answers = names.map(async (image) => {
@@ -64,18 +72,14 @@ export async function resolveFrom(
   return new Map(await raceAbort(Promise.all(answers), signal));
 }
 
-async function resolveOne(
-  sources: Sources,
-  image: string,
-  signal: AbortSignal | undefined,
-): Promise<ResolvedImage | PlacementError> {
+async function resolveOne(sources: Sources, image: string, signal: AbortSignal | undefined): Promise<ImageAnswer> {
   try {
     if (!isImageId(image)) parseReference(image);
   } catch (error) {
     return error as PlacementError;
   }
   let failure: PlacementError | undefined;
-  for (const source of typeof sources === 'function' ? checkSources(sources(image)) : sources) {
+  for (const source of typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources) {
     try {
       const answer = await source.resolve(image, { signal });
       return failure && isOutage(failure) ? afterOutage(answer, failure, image) : answer;
@@ -84,11 +88,12 @@ async function resolveOne(
       // Anything else is a bug in the source, which a fallback must not hide.
       if (!(error instanceof PlacementError)) throw error;
       if (!isRecoverable(error)) return error;
-      failure = moreTelling(failure, error);
+      failure = moreImportant(failure, error);
     }
   }
   return (
-    failure ?? new PlacementError('NOT_FOUND', `No source was given for ${image}. Add one to \`sources\`.`, { image })
+    failure ??
+    new PlacementError('NOT_FOUND', `No source was given for ${image}. Add ${optionName('sources')}.`, { image })
   );
 }
 
@@ -99,12 +104,4 @@ function afterOutage(answer: ResolvedImage, { code, message }: PlacementError, i
     warnings: [...answer.warnings, { code: 'SOURCE_OUTAGE', message: text, image }],
     outage: { code, message },
   };
-}
-
-function checkSources(sources: readonly ImageSource[]): readonly ImageSource[] {
-  const given: unknown = sources;
-  if (isList(given) && given.every((source) => isFields(source) && typeof source.resolve === 'function')) {
-    return sources;
-  }
-  throw invalidOption('`sources` must be a list of image sources, or a function that returns one.');
 }

@@ -1,10 +1,10 @@
 import { isList } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
-import { checkOptions } from '../options.js';
+import { anything, optionsObject, readOption } from '../options.js';
 import { defaultVariant, variantsOf } from '../platform/architecture.js';
-import { admits, hostsBeing, hostsRunning } from '../platform/hosts.js';
-import { formatPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
-import { buildOf, checkIsolation, type Isolation } from '../platform/windows.js';
+import { admits, hostsOfPlatform, hostsRunning } from '../platform/hosts.js';
+import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
+import { buildOf, type Isolation, isolationOption } from '../platform/windows.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 
 /**
@@ -24,6 +24,8 @@ export interface SelectOptions {
   allow32BitOn64Bit?: boolean | undefined;
 }
 
+const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64Bit: anything });
+
 /**
  * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
  * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first.
@@ -39,13 +41,10 @@ export function selectManifest(
   if (image instanceof PlacementError) throw image;
   const { manifests, platforms } = Object(image) as Partial<ResolvedImage>;
   if (!isList(manifests) || !isList(platforms)) throw invalidOption('Give a resolved image.');
-  checkOptions('`options`', options, ['isolation', 'allow32BitOn64Bit']);
+  const { isolation = 'process', allow32BitOn64Bit } = readOption(optionsSchema, options);
   const platform = readHost(host);
-  const machine = hostsBeing({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
-  const rules = {
-    isolation: checkIsolation(options.isolation, '`isolation`') ?? 'process',
-    allow32BitOn64Bit: options.allow32BitOn64Bit ?? false,
-  };
+  const machine = hostsOfPlatform({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
+  const rules = { isolation, allow32BitOn64Bit: Boolean(allow32BitOn64Bit) };
   const offered = new Set(image.platforms.map(formatPlatform));
   const rank = ({ architecture, variant = '', osVersion, osFeatures = [] }: Platform): number[] => [
     Number(architecture === platform.architecture),
@@ -69,9 +68,7 @@ export function selectManifest(
 
 function readHost(host: Platform | string): Platform {
   if (typeof host === 'string') return parsePlatform(host);
-  const { os, architecture, variant, osVersion } = Object(host) as Partial<Platform>;
-  if ([os, architecture, variant ?? '', osVersion ?? ''].every((part) => typeof part === 'string'))
-    return normalizePlatform(host);
+  if (isPlatform(host)) return normalizePlatform(host);
   throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
 }
 

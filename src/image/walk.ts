@@ -1,5 +1,5 @@
 import { uniqueBy } from '../data.js';
-import { hasCode, PlacementError } from '../errors.js';
+import { hasCode, optionName, PlacementError } from '../errors.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
 import { printable } from '../text.js';
 import type { Content, ContentReader } from './content.js';
@@ -12,7 +12,7 @@ import {
   parseManifest,
   readPlatform,
 } from './manifest.js';
-import { DOCKER_PLUGIN_CONFIG, isImageConfigType, kindOf } from './media-types.js';
+import { DOCKER_PLUGIN_CONFIG, isImageConfigType, manifestKind } from './media-types.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 
 const MAX_INDEX_DEPTH = 4;
@@ -99,17 +99,19 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
 }
 
 function declaredPlatform(entry: IndexEntry): Platform | undefined {
-  return kindOf(entry.mediaType) === 'index' ? undefined : readPlatform(entry.platform);
+  return manifestKind(entry.mediaType) === 'index' ? undefined : readPlatform(entry.platform);
 }
 
 export function mayBeRunnable({ mediaType, artifactType, annotations, platform }: IndexEntry): boolean {
-  if (mediaType && !kindOf(mediaType)) return false;
+  if (mediaType && !manifestKind(mediaType)) return false;
   if (artifactType && !isImageConfigType(artifactType)) return false;
   return annotations?.['vnd.docker.reference.type'] !== 'attestation-manifest' && !isPlaceholder(platform);
 }
 
 function tooLarge({ image }: Walk, problem: string): PlacementError {
-  return new PlacementError('TOO_LARGE', `${image} ${problem}. Give its platforms in \`overrides\`.`, { image });
+  return new PlacementError('TOO_LARGE', `${image} ${problem}. Give its platforms in ${optionName('overrides')}.`, {
+    image,
+  });
 }
 
 function notAnImage(manifest: Manifest, image: string): PlacementError {

@@ -1,8 +1,7 @@
 import { isList, uniqueBy } from '../data.js';
-import type { ImageUse } from '../placement/decide.js';
-import { type Identity, isSameImage, tryIdentify } from '../placement/identity.js';
+import type { ImageDecision, ImageUse } from '../placement/decide.js';
+import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
 import { splitReference } from '../reference/reference.js';
-import type { ImageDecision } from '../schedulers/result.js';
 
 /** How to read one entry of a node's image list. */
 export interface ImageListFormat {
@@ -10,7 +9,7 @@ export interface ImageListFormat {
   sizeField: string;
 }
 
-export interface Wanted extends Identity {
+export interface WantedImage extends ImageIdentity {
   /** How any spelling of the tagged name ends. */
   tagEnding: string | undefined;
 }
@@ -20,7 +19,7 @@ const SAME_DIGEST_ELSEWHERE = 0.75;
 const SAME_TAG = 0.5;
 
 /** The spec's images, each with the digest that it resolved to even if it was not pinned. */
-export function wantedImages(uses: readonly ImageUse[], decisions: readonly ImageDecision[] = []): Wanted[] {
+export function wantedImages(uses: readonly ImageUse[], decisions: readonly ImageDecision[] = []): WantedImage[] {
   const resolved = decisions.map(({ image, digest }) => ({ identity: tryIdentify(image), digest }));
   const wanted = uses.flatMap(({ image, recordedTag }) => {
     const written = tryIdentify(image, recordedTag);
@@ -36,24 +35,24 @@ export function wantedImages(uses: readonly ImageUse[], decisions: readonly Imag
 
 /** For each node's image list, the share of the wanted bytes that it holds, from 0 to 1. */
 export function localityScores(
-  wanted: readonly Wanted[],
+  wanted: readonly WantedImage[],
   lists: readonly unknown[],
   format: ImageListFormat,
 ): number[] {
   const scores = lists.map(() => 0);
   let total = 0;
   for (const image of wanted) {
-    const held = lists.map((list) => bestHolding(image, list, format));
+    const held = lists.map((list) => bestMatch(image, list, format));
     // One size for all nodes, so that a better match always outranks a larger copy.
-    const size = held.reduce((largest, holding) => Math.max(largest, holding?.size ?? 0), 1);
+    const size = held.reduce((largest, found) => Math.max(largest, found?.size ?? 0), 1);
     total += size;
-    held.forEach((holding, at) => (scores[at] = (scores[at] ?? 0) + (holding?.match ?? 0) * size));
+    held.forEach((found, at) => (scores[at] = (scores[at] ?? 0) + (found?.match ?? 0) * size));
   }
   return scores.map((score) => (total > 0 ? score / total : 0));
 }
 
-function bestHolding(
-  image: Wanted,
+function bestMatch(
+  image: WantedImage,
   list: unknown,
   { nameFields, sizeField }: ImageListFormat,
 ): { match: number; size: number } | undefined {
@@ -70,7 +69,7 @@ function bestHolding(
   return best;
 }
 
-function mayName({ digest, tagEnding }: Wanted, names: unknown): boolean {
+function mayName({ digest, tagEnding }: WantedImage, names: unknown): boolean {
   if (!isList(names)) return false;
   for (const name of names) {
     if (typeof name !== 'string') continue;
@@ -81,7 +80,7 @@ function mayName({ digest, tagEnding }: Wanted, names: unknown): boolean {
   return false;
 }
 
-function matchOf({ name, tag, digest }: Wanted, names: readonly string[]): number {
+function matchOf({ name, tag, digest }: WantedImage, names: readonly string[]): number {
   const sameRepository = names.flatMap((text) => tryIdentify(text) ?? []).filter((held) => held.name === name);
   if (digest !== undefined) {
     if (sameRepository.some((held) => held.digest === digest)) return SAME_DIGEST;

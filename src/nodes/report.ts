@@ -1,39 +1,8 @@
-import { compareText, isFields, isList } from '../data.js';
-import { invalidOption, type Warning } from '../errors.js';
-import { admits, describeBuilds, describeHosts, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
-import { formatBuild } from '../platform/windows.js';
-import type { Placed } from '../schedulers/result.js';
-import { type ImageListFormat, localityScores, type Wanted } from './locality.js';
-
-/**
- * Why a node was rejected. `IMAGE_INCOMPATIBLE` means that the scheduler would admit it, but the image cannot run
- * there. Later releases may add codes.
- * @group Checking nodes
- */
-export type ReasonCode =
-  | 'MISSING_FIELDS'
-  | 'NOT_READY'
-  | 'UNAVAILABLE'
-  | 'PLATFORM'
-  | 'WINDOWS_BUILD'
-  | 'NO_BUILD_LABEL'
-  | 'CONSTRAINT'
-  | 'NODE_NAME'
-  | 'NODE_SELECTOR'
-  | 'AFFINITY'
-  | 'TAINT'
-  | 'IMAGE_INCOMPATIBLE';
-
-/**
- * One reason that a node does not fit.
- * @group Checking nodes
- */
-export interface NodeReason {
-  /** The kind of reason. */
-  code: ReasonCode;
-  /** What is needed and what the node has, for people. */
-  message: string;
-}
+import { compareText } from '../data.js';
+import type { Warning } from '../errors.js';
+import { type HostRange, type HostSet, intersect } from '../platform/hosts.js';
+import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
+import { hostReason, type NodeReason, type ReasonCode } from './reasons.js';
 
 /**
  * A node that can run the spec.
@@ -76,59 +45,26 @@ export interface NodeReport {
   warnings: Warning[];
 }
 
-/**
- * A result of placing. `{ spec }` alone also works, but then only the scheduler's own rules are checked.
- * @group Checking nodes
- */
-export type Checkable<T> = Pick<Placed<T>, 'spec'> & Partial<Placed<T>>;
-
-export interface Verdict {
+/** One node, as a scheduler sees it. */
+export interface CheckedNode {
   id: string;
   name: string;
+  /** Why the scheduler would not choose it. */
   reasons: NodeReason[];
-  /** A Windows node whose build matters and is not known. */
-  isUnchecked?: boolean;
+  /** Its platform. May be left out for a node that has reasons. */
+  host?: HostRange;
+  /** Its list of images, in the scheduler's format. */
   images?: unknown;
 }
 
-export function checkArguments(placed: unknown, nodes: unknown): readonly unknown[] {
-  if (!isFields(placed) || !isFields(placed.spec) || (placed.kind && !isList(placed.images))) {
-    throw invalidOption('Give the result of placing, or `{ spec }`, not the spec itself.');
-  }
-  const list = isFields(nodes) ? nodes.items : nodes;
-  if (!isList(list)) throw invalidOption('Give the nodes as a list, as the API returns them.');
-  return list;
-}
-
-export function missingFields(fields: readonly string[]): NodeReason {
-  return { code: 'MISSING_FIELDS', message: `node has no valid ${fields.join(', ')}` };
-}
-
-/** Why these hosts leave out this one, if they do. */
-export function hostReason(hosts: HostSet, host: HostRange): NodeReason | undefined {
-  if (admits(hosts, host)) return undefined;
-  const { os, architecture, variants, minBuild: build } = host;
-  const sameMachine = intersect(hosts, [{ os, architecture, variants }]);
-  if (sameMachine.length === 0 || build === undefined) {
-    return {
-      code: 'PLATFORM',
-      message: `needs ${describeHosts(hosts)}; node is ${describeHosts([{ os, architecture, variants }])}`,
-    };
-  }
-  const needed = [...new Set(sameMachine.map(describeBuilds))].join(' or ');
-  return { code: 'WINDOWS_BUILD', message: `needs Windows build ${needed}; node has ${formatBuild(build)}` };
-}
-
-export function incompatibility(hosts: HostSet | undefined, host: HostRange): NodeReason[] {
-  const reason = hosts && hostReason(hosts, host);
-  return reason
-    ? [{ code: 'IMAGE_INCOMPATIBLE', message: `${reason.message}, which the scheduler would not notice` }]
-    : [];
-}
-
-export function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
-  if (host.os !== 'windows' || host.minBuild !== undefined) return false;
-  return !intersect(hosts ?? [], [host]).some(({ minBuild, maxBuild }) => (minBuild ?? maxBuild) === undefined);
+/** What the nodes are compared with. */
+export interface ReportBasis {
+  /** The hosts that can run the images, if the spec was placed. */
+  hosts: HostSet | undefined;
+  wanted: readonly WantedImage[];
+  imageList: ImageListFormat;
+  /** The node label that holds a Windows build, for messages. */
+  buildLabel: string;
 }
 
 const SUMMARIES: Record<ReasonCode, string> = {
@@ -147,13 +83,13 @@ const SUMMARIES: Record<ReasonCode, string> = {
 };
 
 export function nodeReport(
-  verdicts: readonly Verdict[],
-  locality: { wanted: readonly Wanted[]; format: ImageListFormat },
-  buildLabel: string,
+  nodes: readonly CheckedNode[],
+  { hosts, wanted, imageList, buildLabel }: ReportBasis,
 ): NodeReport {
+  const verdicts = nodes.map((node) => withIncompatibility(node, hosts));
   const fit = verdicts.filter(({ reasons }) => reasons.length === 0);
   const lists = fit.map(({ images }) => images);
-  const scores = localityScores(locality.wanted, lists, locality.format);
+  const scores = localityScores(wanted, lists, imageList);
   const eligible = fit
     .map(({ id, name }, at) => ({ id, name, score: scores[at] ?? 0 }))
     .sort((a, b) => b.score - a.score || compareText(a.name, b.name) || compareText(a.id, b.id));
@@ -167,7 +103,7 @@ export function nodeReport(
     counts.set(text, (counts.get(text) ?? 0) + 1);
   }
   const warnings = fit
-    .filter(({ isUnchecked }) => isUnchecked)
+    .filter(({ host }) => host && isBuildUnchecked(hosts, host))
     .map(({ name }): Warning => ({
       code: 'WINDOWS_BUILD_UNENFORCED',
       message: `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image.`,
@@ -178,4 +114,18 @@ export function nodeReport(
     ...[...counts].map(([text, count]) => `${count} ${text}`),
   ];
   return { eligible, rejected, summary: parts.join('; '), warnings };
+}
+
+/** A scheduler may admit a node that cannot run the images, where it cannot express the exact hosts. */
+function withIncompatibility(node: CheckedNode, hosts: HostSet | undefined): CheckedNode {
+  const reason = node.reasons.length === 0 && hosts && node.host && hostReason(hosts, node.host);
+  if (!reason) return node;
+  const message = `${reason.message}, which the scheduler would not notice`;
+  return { ...node, reasons: [{ code: 'IMAGE_INCOMPATIBLE', message }] };
+}
+
+/** Whether this is a Windows host whose build matters and is not known. */
+function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
+  if (host.os !== 'windows' || host.minBuild !== undefined) return false;
+  return !intersect(hosts ?? [], [host]).some(({ minBuild, maxBuild }) => (minBuild ?? maxBuild) === undefined);
 }

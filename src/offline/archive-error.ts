@@ -5,11 +5,11 @@ export const TRUNCATED = 'it is cut short. Copy or save it again';
 
 /** What is wrong with an archive, from code that knows neither its path nor the image that was asked for. */
 export class ArchiveFault extends Error {
-  readonly code: 'INVALID_ARCHIVE' | 'TOO_LARGE';
-
-  constructor(problem: string, code: ArchiveFault['code'] = 'INVALID_ARCHIVE') {
+  constructor(
+    problem: string,
+    readonly code: 'INVALID_ARCHIVE' | 'TOO_LARGE' = 'INVALID_ARCHIVE',
+  ) {
     super(problem);
-    this.code = code;
   }
 }
 

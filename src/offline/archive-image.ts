@@ -1,5 +1,5 @@
 import { isFields, isList } from '../data.js';
-import { hasCode, PlacementError } from '../errors.js';
+import { hasCode, optionName, PlacementError } from '../errors.js';
 import {
   type Content,
   type ContentReader,
@@ -15,8 +15,8 @@ import { digestOf } from '../reference/digest.js';
 import { parseJson, printable, quote } from '../text.js';
 import { indexOf, walkConfig } from './assemble.js';
 import type { Catalog, Listing } from './catalog.js';
+import type { FoundImage, ImageQuery } from './finder.js';
 import { blobPath, type ReadMember } from './members.js';
-import type { Answer, Query } from './sources.js';
 
 const NAMES_SHOWN = 5;
 
@@ -27,21 +27,28 @@ export interface Archive {
   declared: boolean;
 }
 
-interface Search extends Archive, Query {
+interface Search extends Archive, ImageQuery {
   signal: AbortSignal | undefined;
 }
 
 type Found = ImageShape & { digest?: string };
 
 /** Answers from an archive that has been listed, with the platforms that it offers. */
-export async function findImage(archive: Archive, query: Query, signal: AbortSignal | undefined): Promise<Answer> {
+export async function findImage(
+  archive: Archive,
+  query: ImageQuery,
+  signal: AbortSignal | undefined,
+): Promise<FoundImage> {
   const search = { ...archive, ...query, signal };
   const { catalog } = archive;
   const found = await (catalog.format === 'classic' ? findClassic(search, catalog) : findInLayout(search, catalog));
   const offersAll = archive.declared || catalog.format === 'bundle';
   const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
   if (platforms.length === 0) {
-    throw notFound(search, 'its index is there, but none of its platforms. Save it again, or pass `declared: true`');
+    throw notFound(
+      search,
+      `its index is there, but none of its platforms. Save it again, or pass ${optionName('declared: true')}`,
+    );
   }
   return { ...found, platforms, warnings: [] };
 }

@@ -1,13 +1,14 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { SharedWork, type Signal } from '../abort.js';
+import type { Signal } from '../abort.js';
 import type { ImageReference } from '../reference/reference.js';
+import { SharedWork } from '../shared-work.js';
 import { archiveError, ArchiveFault } from './archive-error.js';
 import { type Archive, findImage } from './archive-image.js';
 import { readCatalog } from './catalog.js';
+import type { FindImage } from './finder.js';
 import { LISTINGS, openFolder, type ReadMember, undefinedIfMissing } from './members.js';
-import type { LookUp } from './sources.js';
 import { openTar } from './tar-members.js';
 
 const FILES_AT_ONCE = 16;
@@ -20,7 +21,7 @@ interface Version {
 }
 
 /** Keeps one archive listed for all callers, for as long as it stays the same on disk. */
-export function archiveLookUp(path: string, name: ImageReference | undefined, declared: boolean): LookUp {
+export function archiveFinder(path: string, name: ImageReference | undefined, declared: boolean): FindImage {
   const opening = new SharedWork<Archive>();
   const limit = pLimit(FILES_AT_ONCE);
   let cached: { stamp: string; archive: Archive } | undefined;

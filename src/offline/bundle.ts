@@ -1,7 +1,7 @@
 import { raceAbort } from '../abort.js';
 import { writeAtomically } from '../atomic-write.js';
 import { compareText } from '../data.js';
-import { moreTelling, PlacementError } from '../errors.js';
+import { moreImportant, PlacementError } from '../errors.js';
 import {
   type Content,
   type ContentReader,
@@ -142,7 +142,7 @@ function notSaved(
   failures: ReadonlyMap<string, PlacementError>,
 ): PlacementError {
   const errors = images.flatMap((image) => failures.get(image) ?? []);
-  const { code, image } = errors.reduce(moreTelling);
+  const { code, image } = errors.reduce(moreImportant);
   const lines = images.flatMap((name) => {
     const error = failures.get(name);
     // An invalid name may hold a password, which the error's own copy leaves out.

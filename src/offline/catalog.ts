@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { isFields, uniqueBy } from '../data.js';
 import { type IndexEntry, parseManifest } from '../image/manifest.js';
-import { kindOf, OCI_INDEX } from '../image/media-types.js';
+import { manifestKind, OCI_INDEX } from '../image/media-types.js';
 import { mayBeRunnable } from '../image/walk.js';
 import { formatReference, type ImageReference, tryParseReference } from '../reference/reference.js';
 import { parseJson, quote } from '../text.js';
@@ -104,7 +104,7 @@ function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
   const bareTag = refName && !/[/:@]/.test(refName) ? refName : undefined;
   const names = [fullName, bareTag ? undefined : refName].flatMap((text) => tryParseReference(text ?? '') ?? []);
   // A named artifact stays, so that asking for it says what it is. A named attestation would shadow its image.
-  const isArtifact = names.length > 0 && !entry.platform && kindOf(entry.mediaType) !== undefined;
+  const isArtifact = names.length > 0 && !entry.platform && manifestKind(entry.mediaType) !== undefined;
   return mayBeRunnable(entry) || isArtifact ? [{ image: entry, id: entry.digest, names, bareTag }] : [];
 }
 

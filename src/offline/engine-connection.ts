@@ -2,14 +2,14 @@ import { readFile } from 'node:fs/promises';
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
+import { dockerFolder, engineAddress } from '../config/paths.js';
 import { type ErrorCode, invalidOption, PlacementError, systemCode } from '../errors.js';
 import { bareHost } from '../http/address.js';
 import { readBody } from '../http/body.js';
 import { isTlsFailure } from '../http/failure.js';
-import { pemText } from '../http/trust.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
+import { pemText } from '../pem.js';
 import { printable } from '../text.js';
-import { dockerFolder, environment } from './docker-folder.js';
 import { undefinedIfMissing } from './members.js';
 
 export interface Engine {
@@ -20,9 +20,7 @@ export interface Engine {
   certificates?: string | undefined;
 }
 
-const DEFAULT_HOST = process.platform === 'win32' ? 'npipe:////./pipe/docker_engine' : 'unix:///var/run/docker.sock';
-
-export function findEngine(host = environment('DOCKER_HOST')?.trim() ?? DEFAULT_HOST): Engine {
+export function findEngine(host = engineAddress(process.env)): Engine {
   const [, scheme = 'tcp', rest = host] = /^(\w+):\/\/(.*)$/.exec(host) ?? [];
   if (scheme === 'unix' && rest) return { host, address: { socketPath: rest } };
   if (scheme === 'npipe' && rest) return { host, address: { socketPath: rest.replaceAll('/', '\\') } };
@@ -34,11 +32,11 @@ export function findEngine(host = environment('DOCKER_HOST')?.trim() ?? DEFAULT_
     );
   }
   const url = new URL(`tcp://${rest}`);
-  const secure = scheme === 'https' || environment('DOCKER_TLS_VERIFY') !== undefined;
+  const secure = scheme === 'https' || Boolean(process.env.DOCKER_TLS_VERIFY);
   return {
     host: `${scheme}://${url.host}`,
     address: { hostname: bareHost(url.hostname), port: url.port || (secure ? 2376 : 2375) },
-    certificates: secure ? (environment('DOCKER_CERT_PATH') ?? dockerFolder()) : undefined,
+    certificates: secure ? process.env.DOCKER_CERT_PATH || (dockerFolder(process.env) ?? '~/.docker') : undefined,
   };
 }
 
@@ -51,7 +49,7 @@ export async function getFromEngine(
   signal.throwIfAborted();
   const { address, certificates } = engine;
   try {
-    const options = { ...address, ...(certificates && (await readCertificates(certificates))), path, signal };
+    const options = { ...address, ...(certificates && (await readEngineCertificates(certificates))), path, signal };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       (certificates ? tlsRequest : plainRequest)({ ...options, agent: false }, resolve)
         .on('error', reject)
@@ -68,7 +66,7 @@ export async function getFromEngine(
   }
 }
 
-async function readCertificates(folder: string): Promise<RequestOptions> {
+async function readEngineCertificates(folder: string): Promise<RequestOptions> {
   const [ca, cert, key] = await Promise.all(
     ['ca.pem', 'cert.pem', 'key.pem'].map(async (name) => {
       const bytes = await readFile(join(folder, name)).catch(undefinedIfMissing);

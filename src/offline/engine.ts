@@ -1,18 +1,18 @@
 import pLimit from 'p-limit';
-import { withDeadline } from '../abort.js';
 import { type Fields, isFields, isList, unique } from '../data.js';
-import type { ErrorCode, PlacementError } from '../errors.js';
+import { Deadline } from '../deadline.js';
+import { type ErrorCode, optionName, type PlacementError } from '../errors.js';
 import { platformsOf } from '../image/source.js';
 import { formatPlatform } from '../platform/platform.js';
 import { type ImageReference, qualifiedName, tryParseReference } from '../reference/reference.js';
 import { parseJson, printable } from '../text.js';
 import { walkConfig } from './assemble.js';
 import { type Engine, engineError, findEngine, getFromEngine } from './engine-connection.js';
-import type { LookUp, Query } from './sources.js';
+import type { FindImage, ImageQuery } from './finder.js';
 
 const REQUESTS_AT_ONCE = 16;
 
-export function engineLookUp(host: string | undefined, timeoutMs: number): LookUp {
+export function engineFinder(host: string | undefined, timeoutMs: number): FindImage {
   const engine = findEngine(host);
   const limit = pLimit(REQUESTS_AT_ONCE);
   let timedOutAt = 0;
@@ -20,7 +20,12 @@ export function engineLookUp(host: string | undefined, timeoutMs: number): LookU
   return async (query, signal) => {
     const { image, reference } = query;
     const timedOut = (): Error =>
-      engineError(engine, 'TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``, image);
+      engineError(
+        engine,
+        'TIMEOUT',
+        `did not answer within ${timeoutMs} ms. Check it, or raise ${optionName('timeoutMs')}`,
+        image,
+      );
     const queuedAt = performance.now();
     const details = await limit(async () => {
       // Time in the queue is free, but a silent engine costs a batch one timeout.
@@ -29,7 +34,7 @@ export function engineLookUp(host: string | undefined, timeoutMs: number): LookU
         timedOutAt = performance.now();
         return timedOut();
       };
-      return withDeadline(timeoutMs, giveUp, signal, (own) => inspect(engine, query, own.toAbortSignal()));
+      return new Deadline(timeoutMs).run(giveUp, signal, (own) => inspect(engine, query, own.toAbortSignal()));
     });
 
     const { Os: os, Architecture: architecture, Variant: variant, OsVersion: version } = details;
@@ -45,7 +50,7 @@ export function engineLookUp(host: string | undefined, timeoutMs: number): LookU
   };
 }
 
-async function inspect(engine: Engine, { image, reference }: Query, signal: AbortSignal): Promise<Fields> {
+async function inspect(engine: Engine, { image, reference }: ImageQuery, signal: AbortSignal): Promise<Fields> {
   // The full name, since an engine takes a short one such as `cafe` for the start of an image id.
   const name = reference?.digest ? `${qualifiedName(reference)}@${reference.digest}` : image;
   const { status, body } = await getFromEngine(engine, `/images/${encodeURI(name)}/json`, image, signal);
@@ -59,7 +64,10 @@ async function inspect(engine: Engine, { image, reference }: Query, signal: Abor
     throw fail(code, `answered ${status} for ${image} (${printable(said)}). Check its address and its log`);
   }
   if (!isFields(document) || !document.Os || !document.Architecture) {
-    throw fail('INVALID_MANIFEST', `names no platform for ${image}. Use an archive of it, or \`overrides\``);
+    throw fail(
+      'INVALID_MANIFEST',
+      `names no platform for ${image}. Use an archive of it, or ${optionName('overrides')}`,
+    );
   }
   return document;
 }

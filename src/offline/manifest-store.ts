@@ -2,6 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
+import { dockerFolder } from '../config/paths.js';
 import { compareText } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { MAX_CONTENT_BYTES, verifyContent } from '../image/content.js';
@@ -11,9 +12,8 @@ import { isDigest } from '../reference/digest.js';
 import { parseJson, quote } from '../text.js';
 import { archiveError, ArchiveFault } from './archive-error.js';
 import { indexOf } from './assemble.js';
-import { dockerFolder } from './docker-folder.js';
+import type { FindImage, FoundImage } from './finder.js';
 import { openFolder, undefinedIfMissing } from './members.js';
-import type { Answer, LookUp } from './sources.js';
 
 const LISTS_AT_ONCE = 16;
 const FILE_MANAGER_LITTER = /^(?:\.|thumbs\.db$|desktop\.ini$)/i;
@@ -32,8 +32,8 @@ const memberSchema = v.union([
   ),
 ]);
 
-export function manifestStoreLookUp(directory = dockerFolder()): LookUp {
-  const store = join(directory, 'manifests');
+export function manifestStoreFinder(directory = dockerFolder(process.env)): FindImage {
+  const store = join(directory ?? '~/.docker', 'manifests');
   const limit = pLimit(LISTS_AT_ONCE);
 
   return async ({ image, reference }) => {
@@ -50,7 +50,7 @@ export function manifestStoreLookUp(directory = dockerFolder()): LookUp {
   };
 }
 
-async function readList(folder: string, image: string): Promise<Answer | undefined> {
+async function readList(folder: string, image: string): Promise<FoundImage | undefined> {
   const files = (await readdir(folder).catch(undefinedIfMissing)) ?? [];
   const names = files.filter((name) => !FILE_MANAGER_LITTER.test(name)).sort(compareText);
   if (names.length === 0) return undefined;

@@ -1,10 +1,10 @@
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 import { resolve as absolutePath } from 'node:path';
-import { raceAbort } from '../abort.js';
-import { invalidOption } from '../errors.js';
-import type { ImageSource, ResolvedImage } from '../image/source.js';
-import { checkHooks, checkOptions, checkTimeout } from '../options.js';
-import { formatReference, type ImageReference, isImageId, parseReference } from '../reference/reference.js';
+import * as v from 'valibot';
+import type { ImageSource } from '../image/source.js';
+import { anything, flagOption, nonEmptyText, optionsObject, readOption, timeLimit } from '../options.js';
+import { parseReference } from '../reference/reference.js';
+import { recordedSource } from './finder.js';
 
 /**
  * Options of {@link archiveSource}.
@@ -54,18 +54,9 @@ export interface EngineSourceOptions {
   timeoutMs?: number | undefined;
 }
 
-/** What was asked for: a name, or else an image id, which is then the `image`. */
-export interface Query {
-  /** Fully qualified. */
-  image: string;
-  reference: ImageReference | undefined;
-}
-
-export type Answer = Pick<ResolvedImage, 'digest' | 'kind' | 'platforms' | 'manifests' | 'warnings'>;
-
-export type LookUp = (query: Query, signal: AbortSignal | undefined) => Promise<Answer>;
-
-const DEFAULT_ENGINE_TIMEOUT_MS = 15_000;
+const archiveSchema = optionsObject({ name: anything, declared: flagOption });
+const manifestStoreSchema = optionsObject({ directory: v.optional(nonEmptyText) });
+const engineSchema = optionsObject({ host: v.optional(nonEmptyText), timeoutMs: v.optional(timeLimit, 15_000) });
 
 /**
  * Finds images in a bundle, an OCI layout or the output of `docker save`: a folder, a tar or a gzipped tar.
@@ -75,13 +66,11 @@ const DEFAULT_ENGINE_TIMEOUT_MS = 15_000;
  * @group Offline sources
  */
 export function archiveSource(path: string, options: ArchiveSourceOptions = {}): ImageSource {
-  checkOptions('`options`', options, ['name', 'declared']);
-  const location = absolutePath(checkPath(path, 'The path of an archive'));
+  const { declared = false } = readOption(archiveSchema, options);
+  const location = absolutePath(readOption(nonEmptyText, path, 'path'));
   const name = options.name === undefined ? undefined : parseReference(options.name);
-  const { declared = false } = options;
-  if (typeof declared !== 'boolean') throw invalidOption('`declared` must be true or false.');
   return recordedSource(`archive ${path}`, async () =>
-    (await import('./archive.js')).archiveLookUp(location, name, declared),
+    (await import('./archive.js')).archiveFinder(location, name, declared),
   );
 }
 
@@ -90,11 +79,9 @@ export function archiveSource(path: string, options: ArchiveSourceOptions = {}):
  * @group Offline sources
  */
 export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): ImageSource {
-  checkOptions('`options`', options, ['directory']);
-  const { directory } = options;
-  if (directory !== undefined) checkPath(directory, '`directory`');
+  const { directory } = readOption(manifestStoreSchema, options);
   return recordedSource('Docker manifest store', async () =>
-    (await import('./manifest-store.js')).manifestStoreLookUp(directory),
+    (await import('./manifest-store.js')).manifestStoreFinder(directory),
   );
 }
 
@@ -103,36 +90,6 @@ export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): I
  * @group Offline sources
  */
 export function engineSource(options: EngineSourceOptions = {}): ImageSource {
-  checkOptions('`options`', options, ['host', 'timeoutMs']);
-  const { host, timeoutMs = DEFAULT_ENGINE_TIMEOUT_MS } = options;
-  if (host !== undefined) checkPath(host, '`host`');
-  checkTimeout('timeoutMs', timeoutMs);
-  return recordedSource('Docker Engine', async () => (await import('./engine.js')).engineLookUp(host, timeoutMs));
-}
-
-export function checkPath(path: unknown, what: string): string {
-  if (typeof path === 'string' && path !== '' && !path.includes('\0')) return path;
-  throw invalidOption(`${what} must be a string that is not empty.`);
-}
-
-function recordedSource(name: string, load: () => Promise<LookUp>): ImageSource {
-  let loading: Promise<LookUp> | undefined;
-  return {
-    name,
-    async resolve(image, options) {
-      const signal = options?.signal;
-      checkHooks({ signal });
-      signal?.throwIfAborted();
-      const query = readQuery(image);
-      loading ??= load();
-      const answering = loading.then((lookUp) => lookUp(query, signal));
-      return { reference: query.image, ...(await raceAbort(answering, signal)), freshness: 'recorded', source: name };
-    },
-  };
-}
-
-function readQuery(text: string): Query {
-  if (isImageId(text)) return { image: `sha256:${text.slice(-64)}`, reference: undefined };
-  const reference = parseReference(text);
-  return { image: formatReference(reference), reference };
+  const { host, timeoutMs } = readOption(engineSchema, options);
+  return recordedSource('Docker Engine', async () => (await import('./engine.js')).engineFinder(host, timeoutMs));
 }

@@ -2,7 +2,7 @@ import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } 
 import { matchesWildcards } from '../text.js';
 
 /** Which image a spec means, however it is spelled. */
-export interface Identity {
+export interface ImageIdentity {
   /** `registry/repository`, or an image id. */
   name: string;
   /** As written; else from our record; else `latest`, unless there is a digest. */
@@ -10,7 +10,7 @@ export interface Identity {
   digest: string | undefined;
 }
 
-export function identify(image: string, recordedTag?: string): Identity {
+export function identify(image: string, recordedTag?: string): ImageIdentity {
   if (isImageId(image)) return { name: image, tag: undefined, digest: undefined };
   const reference = parseReference(image);
   const { digest, tag = digest ? recordedTag : 'latest' } = reference;
@@ -18,7 +18,7 @@ export function identify(image: string, recordedTag?: string): Identity {
 }
 
 /** For names that we only compare with, such as those in `previous`. */
-export function tryIdentify(image: string, recordedTag?: string): Identity | undefined {
+export function tryIdentify(image: string, recordedTag?: string): ImageIdentity | undefined {
   try {
     return identify(image, recordedTag);
   } catch {
@@ -27,7 +27,7 @@ export function tryIdentify(image: string, recordedTag?: string): Identity | und
 }
 
 /** Whether `wanted` means the image that was `known`, whose digest may be cut short. A digest outranks a tag. */
-export function isSameImage(wanted: Identity, known: Identity): boolean {
+export function isSameImage(wanted: ImageIdentity, known: ImageIdentity): boolean {
   if (wanted.name !== known.name) return false;
   if (wanted.digest === undefined) return wanted.tag === known.tag;
   return known.digest !== undefined && wanted.digest.startsWith(known.digest);
@@ -40,7 +40,7 @@ export function tagToFollow(image: string, recordedTag: string | undefined): str
 }
 
 /** Covers every spelling that pinning may turn a name into, so that a glob which matched once goes on matching. */
-export function matchesGlob(glob: string, image: string, { name, tag, digest }: Identity): boolean {
+export function matchesGlob(glob: string, image: string, { name, tag, digest }: ImageIdentity): boolean {
   const names = [splitReference(image).name, name];
   if (name.startsWith(`${DOCKER_HUB}/`)) {
     const repository = name.slice(DOCKER_HUB.length + 1);

@@ -1,47 +1,45 @@
-import { isFields, isList } from '../data.js';
-import { invalidOption, isOutage, isRecoverable, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { isFields, isList, textIn } from '../data.js';
+import { invalidOption, isOutage, isRecoverable, optionName, PlacementError, type Warning } from '../errors.js';
+import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
 import { isDigest } from '../reference/digest.js';
 import { splitReference } from '../reference/reference.js';
-import { type Identity, tagToFollow } from './identity.js';
-import type { Settings } from './settings.js';
-
-export type Answer = ResolvedImage | PlacementError;
+import { type ImageIdentity, tagToFollow } from './identity.js';
+import type { PlacementSettings } from './settings.js';
 
 type Pinnable = ResolvedImage & { digest: string };
 
 /** The image to write, and the answer that describes it. */
 export interface Pinning {
-  answer: Answer;
+  answer: ImageAnswer;
   written: string;
   digest: string | undefined;
   warning?: Warning;
 }
 
-function isPinnable(answer: Answer | undefined, pin: Settings['pin']): answer is Pinnable {
+function isPinnable(answer: ImageAnswer | undefined, pin: PlacementSettings['pin']): answer is Pinnable {
   if (!answer || answer instanceof PlacementError || !isDigest(answer.digest)) return false;
   return answer.freshness === 'live' || (answer.freshness === 'recorded' && pin !== false && pin !== 'live');
 }
 
 /** Whether `repin` can follow this answer for a tag. */
-export function movesPin(answer: Answer | undefined, pin: Settings['pin']): answer is Pinnable {
+export function movesPin(answer: ImageAnswer | undefined, pin: PlacementSettings['pin']): answer is Pinnable {
   return isPinnable(answer, pin) && !isDuringOutage(answer);
 }
 
 /** Whether a source was down and no other could say what the image is now. */
-export function isDuringOutage(answer: Answer): boolean {
+export function isDuringOutage(answer: ImageAnswer): boolean {
   if (answer instanceof PlacementError) return isOutage(answer);
   return answer.freshness === 'stale' || (answer.freshness !== 'live' && answer.outage !== undefined);
 }
 
-/** `running` is this same image as it was last written. */
+/** Chooses the name to write for an image. `running` is the name that the same image has in the live spec. */
 export function pinImage(
   image: string,
-  identity: Identity,
+  identity: ImageIdentity,
   running: string | undefined,
   answers: ImageAnswers,
-  settings: Settings,
+  settings: PlacementSettings,
 ): Pinning {
   if (identity.digest !== undefined) {
     if (settings.repin) return repin(image, identity, answers, settings);
@@ -67,7 +65,7 @@ export function pinImage(
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
 }
 
-function repin(image: string, identity: Identity, answers: ImageAnswers, { pin }: Settings): Pinning {
+function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, { pin }: PlacementSettings): Pinning {
   const tagged = tagToFollow(image, identity.tag);
   const ofTag = tagged === undefined ? undefined : answerFor(tagged, answers);
   if (ofTag instanceof PlacementError && !isRecoverable(ofTag)) throw ofTag;
@@ -75,14 +73,19 @@ function repin(image: string, identity: Identity, answers: ImageAnswers, { pin }
     const keepsForm = pin !== true && splitReference(image).tag === undefined;
     return pinned(image, identity, ofTag, pin === 'digest-only' || keepsForm);
   }
-  // The tag's platforms say nothing about the digest that stays, unless the tag still points to it.
+  // The old digest stays. The tag's platforms describe it only if the tag still points to it.
   const describesDigest = ofTag instanceof PlacementError || ofTag?.digest === identity.digest;
   const answer = ofTag && describesDigest && !answers.has(image) ? ofTag : answerFor(image, answers);
   const reason = ofTag ? whyUnpinnable(ofTag) : 'it has no tag to follow';
   return { answer, written: image, digest: identity.digest, warning: notPinned(image, `keeps its digest: ${reason}`) };
 }
 
-function pinned(image: string, { name, tag = 'latest' }: Identity, answer: Pinnable, digestOnly: boolean): Pinning {
+function pinned(
+  image: string,
+  { name, tag = 'latest' }: ImageIdentity,
+  answer: Pinnable,
+  digestOnly: boolean,
+): Pinning {
   const { digest } = answer;
   return {
     answer,
@@ -91,18 +94,18 @@ function pinned(image: string, { name, tag = 'latest' }: Identity, answer: Pinna
   };
 }
 
-function whyUnpinnable(answer: Answer): string {
+function whyUnpinnable(answer: ImageAnswer): string {
   if (answer instanceof PlacementError) return answer.message.replace(/\.$/, '');
   if (answer.digest === undefined) return `${answer.source} does not know the registry's digest`;
   if (isDuringOutage(answer)) return 'its registry is down, so the tag may have moved';
-  return `the digest from ${answer.source} is not a registry's live answer; pass \`pin: true\` to use it`;
+  return `the digest from ${answer.source} is not a registry's live answer; pass ${optionName('pin: true')} to use it`;
 }
 
 function notPinned(image: string, text: string): Warning {
   return { code: 'NOT_PINNED', message: `${image} ${text}.`, image };
 }
 
-function answerFor(image: string, answers: ImageAnswers): Answer {
+function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   const answer: unknown = answers.get(image);
   if (answer instanceof PlacementError) return answer;
   if (answer === undefined) {
@@ -113,14 +116,10 @@ function answerFor(image: string, answers: ImageAnswers): Answer {
     !isFields(answer) ||
     !isList(answer.platforms) ||
     !isList(answer.warnings) ||
-    !answer.platforms.every(isPlatform)
+    !answer.platforms.every((platform) => textIn(platform, ['os']) && textIn(platform, ['architecture']))
   ) {
     throw invalidOption(`The answer for ${image} is not a ResolvedImage: it needs \`platforms\` and \`warnings\`.`);
   }
   if (answer.platforms.length > 0) return answer as unknown as ResolvedImage;
   return new PlacementError('NOT_AN_IMAGE', `${image} has no runnable platform. Check the name and tag.`, { image });
-}
-
-function isPlatform(value: unknown): boolean {
-  return isFields(value) && [value.os, value.architecture].every((part) => typeof part === 'string' && part !== '');
 }

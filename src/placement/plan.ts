@@ -1,43 +1,20 @@
-import { unique, uniqueBy } from '../data.js';
-import { hasCode, invalidOption, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { unique } from '../data.js';
+import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
+import { hasMethods, readOption, satisfying } from '../options.js';
 import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
-import {
-  ANY_HOST,
-  describeHosts,
-  type HostSet,
-  hostsRunning,
-  intersect,
-  levelBound,
-  platformsOfHosts,
-} from '../platform/hosts.js';
+import { ANY_HOST, describeHosts, type HostSet, hostsRunning, intersect, rangesWithLevels } from '../platform/hosts.js';
 import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
-import type { NodeRequirements, Placed } from '../schedulers/result.js';
 import { printable } from '../text.js';
-import { decideImage, type Decision, type ImageUse, type Remembered } from './decide.js';
+import { decideImage, type Decision, type DecisionContext, type ImageUse } from './decide.js';
 import { isSameImage } from './identity.js';
-import type { Basis, Settings } from './settings.js';
+import type { Compatibility, Restriction } from './settings.js';
 
-/** One side of the intersection. */
-export interface Restriction {
-  narrow: (hosts: HostSet) => HostSet;
-  /** Who restricts, for messages. */
-  subject: () => string;
-  /** Added to the warning when this one loses a platform that the others allow. Without it, there is no warning. */
-  lossHint?: string;
-}
-
-export interface PlanRequest {
+export interface PlanRequest extends DecisionContext {
   uses: readonly ImageUse[];
-  answers: ImageAnswers;
-  history: readonly Remembered[];
-  settings: Settings;
   isolation: Isolation;
-  /** What the user's spec itself says about platforms. */
-  own: readonly Restriction[];
-  /** What a fallback's constraints or selector say about them. */
-  restrictionsOf: (basis: Basis) => Restriction[];
+  /** What a fallback's `rules` say about platforms. */
+  restrictionsOf: (rules: unknown) => Restriction[];
 }
 
 /** Where a spec may run, in no scheduler's terms. */
@@ -48,53 +25,59 @@ export interface Plan {
   warnings: Warning[];
 }
 
+const answersSchema = satisfying(hasMethods('get'), 'the Map from `resolveImages`');
+
 export function restrictTo(hosts: HostSet, subject: () => string): Restriction {
   return { subject, narrow: (current) => intersect(current, hosts) };
 }
 
 export function planPlacement(request: PlanRequest): Plan {
-  if (typeof (request.answers as Partial<ImageAnswers> | undefined)?.get !== 'function') {
-    throw invalidOption('`images` must be the Map that `resolveImages` returns.');
-  }
-  const decisions = decideAll(request, request.history);
+  readOption(answersSchema, request.answers, 'images');
+  const decisions = request.uses.map((use) => decideImage(use, request));
   try {
     return combine(decisions, request);
   } catch (error) {
-    // An earlier guess, or what an image shared with a guess or with one since replaced, is no reason to refuse.
+    // An earlier placement may be narrower than its image needs: it was assumed, or it also covered an image that was
+    // assumed or has since been replaced. If such a placement leaves no host, plan again without it.
     const replaced = decisions.some(
       ({ identity }) => !request.history.some((old) => isSameImage(identity, old.identity)),
     );
-    const isShaky = replaced || request.history.some(({ basis }) => basis?.assumed);
-    const isLoose = (basis: Basis | undefined): boolean => basis?.assumed === true || (isShaky && !!basis?.hosts);
-    const restsOnLoose = decisions.some(({ outcome, basis }) => outcome.decidedBy === 'previous' && isLoose(basis));
-    if (!hasCode(error, 'NO_COMMON_PLATFORM') || !restsOnLoose) throw error;
-    const firm = request.history.map((old) => (isLoose(old.basis) ? { ...old, basis: undefined } : old));
-    return combine(decideAll(request, firm), request);
+    const mayBeTooNarrow = replaced || request.history.some(({ compatibility }) => compatibility?.assumed);
+    const isUncertain = (compatibility: Compatibility | undefined): boolean =>
+      compatibility?.assumed === true || (mayBeTooNarrow && !!compatibility?.hosts);
+    const usesUncertain = decisions.some(
+      ({ outcome, compatibility }) => outcome.decidedBy === 'previous' && isUncertain(compatibility),
+    );
+    if (!hasCode(error, 'NO_COMMON_PLATFORM') || !usesUncertain) throw error;
+    const certain = request.history.map((old) =>
+      isUncertain(old.compatibility) ? { ...old, compatibility: undefined } : old,
+    );
+    const again = request.uses.map((use) => decideImage(use, { ...request, history: certain }));
+    return combine(again, request);
   }
-}
-
-function decideAll({ uses, settings, answers, own }: PlanRequest, history: readonly Remembered[]): Decision[] {
-  const ownHosts = (): HostSet => own.reduce((hosts, { narrow }) => narrow(hosts), ANY_HOST);
-  return uses.map((use) => decideImage(use, { settings, answers, history, ownHosts }));
 }
 
 function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
   const { allow32BitOn64Bit, minimumBuild } = settings;
-  const sides = decisions.map(({ use: { image, user }, basis }) => {
-    const hosts = basis.platforms?.flatMap((platform) => hostsRunning(platform, { isolation, allow32BitOn64Bit }));
-    return restrictTo(hosts ?? basis.hosts ?? ANY_HOST, () => (user ? `${user} (${image})` : image));
+  const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
+    const hosts = compatibility.platforms?.flatMap((platform) =>
+      hostsRunning(platform, { isolation, allow32BitOn64Bit }),
+    );
+    return restrictTo(hosts ?? compatibility.hosts ?? ANY_HOST, () => (usedBy ? `${usedBy} (${image})` : image));
   });
-  for (const { basis } of decisions) sides.push(...restrictionsOf(basis));
-  if (settings.hosts) sides.push(restrictTo(settings.hosts, () => '`platforms`'));
-  if (minimumBuild) sides.push(restrictTo([{ minBuild: minimumBuild }], () => '`windows.minimumBuild`'));
-  sides.push(...own);
+  for (const { compatibility } of decisions)
+    if (compatibility.rules) restrictions.push(...restrictionsOf(compatibility.rules));
+  if (settings.hosts) restrictions.push(restrictTo(settings.hosts, () => optionName('platforms')));
+  if (minimumBuild)
+    restrictions.push(restrictTo([{ minBuild: minimumBuild }], () => optionName('windows.minimumBuild')));
+  restrictions.push(...own);
 
   const warnings = decisions.flatMap((decision) => [...decision.warnings, ...unreadableBuilds(decision)]);
   let hosts = ANY_HOST;
-  for (const side of sides) {
-    const narrowed = side.narrow(hosts);
-    if (narrowed.length === 0) throw noCommonPlatform(sides, decisions);
-    if (side.lossHint) warnings.push(...lostPlatforms(side, side.lossHint, hosts));
+  for (const restriction of restrictions) {
+    const narrowed = restriction.narrow(hosts);
+    if (narrowed.length === 0) throw noCommonPlatform(restrictions, decisions);
+    if (restriction.lossHint) warnings.push(...lostPlatforms(restriction, restriction.lossHint, hosts));
     hosts = narrowed;
   }
   return { decisions, hosts, isolation, warnings: [...warnings, ...unknownPlatforms(hosts)] };
@@ -106,17 +89,17 @@ function lostPlatforms({ narrow, subject }: Restriction, hint: string, hosts: Ho
   return [{ code: 'PLATFORMS_NARROWED', message: `${subject()} rules out ${describeHosts(lost)}. ${hint}` }];
 }
 
-function noCommonPlatform(sides: readonly Restriction[], decisions: readonly Decision[]): PlacementError {
-  const named = sides.map((side) => ({ ...side, alone: side.narrow(ANY_HOST) }));
+function noCommonPlatform(restrictions: readonly Restriction[], decisions: readonly Decision[]): PlacementError {
+  const named = restrictions.map((restriction) => ({ ...restriction, alone: restriction.narrow(ANY_HOST) }));
   const allows = named.flatMap(({ subject, alone }) =>
     describeHosts(alone) === describeHosts(ANY_HOST) ? [] : [`${subject()} allows ${describeHosts(alone)}`],
   );
   const offered = named.slice(0, decisions.length).flatMap(({ alone }) => alone);
   const ruledOut = offered.flatMap((range) => {
-    const against = sides.filter(({ narrow }) => narrow([range]).length === 0).map(({ subject }) => subject());
+    const against = restrictions.filter(({ narrow }) => narrow([range]).length === 0).map(({ subject }) => subject());
     return against.length > 0 ? [`${describeHosts([range])} is ruled out by ${against.join(' and ')}`] : [];
   });
-  const hints = sides.flatMap(({ lossHint }) => lossHint ?? []);
+  const hints = restrictions.flatMap(({ lossHint }) => lossHint ?? []);
   const lines = unique([...allows, ...ruledOut]).map((line) => `\n- ${line}`);
   const advice = ['Use images built for a common platform, or loosen a constraint.', ...hints].join(' ');
   return new PlacementError('NO_COMMON_PLATFORM', `No node can run this:${lines.join('')}\n${advice}`, {
@@ -124,10 +107,12 @@ function noCommonPlatform(sides: readonly Restriction[], decisions: readonly Dec
   });
 }
 
-function unreadableBuilds({ use: { image }, basis }: Decision): Warning[] {
-  const odd = basis.platforms?.find(({ os, osVersion }) => os === 'windows' && osVersion && !buildOf(osVersion));
+function unreadableBuilds({ use: { image }, compatibility }: Decision): Warning[] {
+  const odd = compatibility.platforms?.find(
+    ({ os, osVersion }) => os === 'windows' && osVersion && !buildOf(osVersion),
+  );
   if (!odd) return [];
-  const message = `${image} gives the Windows version "${printable(odd.osVersion ?? '')}", which restricts no build. Give its build in \`overrides\`.`;
+  const message = `${image} gives the Windows version "${printable(odd.osVersion ?? '')}", which restricts no build. Give its build in ${optionName('overrides')}.`;
   return [{ code: 'UNKNOWN_PLATFORM', message, image }];
 }
 
@@ -144,28 +129,9 @@ export function inexact(message: string): Warning {
 }
 
 /** Warns about the CPU levels among these hosts, which the scheduler cannot see. */
-export function unseenLevels(hosts: HostSet, scheduler: string): Warning[] {
-  const bound = levelBound(hosts);
+export function cpuLevelWarnings(hosts: HostSet, scheduler: string): Warning[] {
+  const bound = rangesWithLevels(hosts);
   if (bound.length === 0) return [];
   const text = `${scheduler} cannot see CPU levels, so nodes below ${describeHosts(bound)} are admitted too.`;
   return [inexact(`${text} If you have such nodes, exclude them by a label of your own.`)];
-}
-
-export function report<T>(
-  input: T,
-  spec: T,
-  { decisions, hosts, isolation, warnings }: Plan,
-  extras: { warnings: readonly Warning[]; requirements: Omit<NodeRequirements, 'hosts' | 'isolation'> },
-): Placed<T> {
-  return {
-    spec,
-    platforms: platformsOfHosts(hosts),
-    images: uniqueBy(
-      decisions.map(({ outcome }) => outcome),
-      ({ image }) => image,
-    ),
-    warnings: uniqueBy([...warnings, ...extras.warnings], ({ message }) => message),
-    changed: spec !== input,
-    requirements: { hosts: hosts.map((range) => ({ ...range })), isolation, ...extras.requirements },
-  };
 }

@@ -49,7 +49,7 @@ export function hostsRunning({ os, architecture, variant, osVersion }: PlatformP
 }
 
 /** The hosts that are this platform. */
-export function hostsBeing({ os, architecture, variant, osVersion }: PlatformPattern): HostRange {
+export function hostsOfPlatform({ os, architecture, variant, osVersion }: PlatformPattern): HostRange {
   const build = os === 'windows' ? buildOf(osVersion) : undefined;
   return hostRange({ os, architecture, variants: variant ? [variant] : undefined, minBuild: build, maxBuild: build });
 }
@@ -143,7 +143,7 @@ export function admits(hosts: HostSet, host: HostRange): boolean {
 }
 
 /** The ranges whose CPU levels matter: a scheduler that cannot see levels would admit more than these. */
-export function levelBound(hosts: HostSet): HostSet {
+export function rangesWithLevels(hosts: HostSet): HostSet {
   return hosts.filter(
     (range) => range.variants && !hosts.some((other) => covers(other, { ...range, variants: undefined })),
   );

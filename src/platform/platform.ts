@@ -1,4 +1,4 @@
-import { unique } from '../data.js';
+import { isFields, isList, unique } from '../data.js';
 import { invalidOption, type PlacementError } from '../errors.js';
 import { quote } from '../text.js';
 import { defaultVariant, KNOWN_ARCHITECTURES, readCpu } from './architecture.js';
@@ -118,7 +118,21 @@ export function normalizePlatform(platform: Platform): Platform {
  * @group Names and platforms
  */
 export function formatPlatform(platform: Platform): string {
+  if (!isPlatform(platform)) {
+    throw invalidOption('Give an object with an `os` and an `architecture`. `parsePlatform` makes one from text.');
+  }
   const { os, architecture, variant, osVersion = '', osFeatures = [] } = normalizePlatform(platform);
   const details = osVersion || osFeatures.length > 0 ? `(${[osVersion, ...osFeatures].map(encode).join('+')})` : '';
   return `${os}${details}/${architecture}${variant ? `/${variant}` : ''}`;
+}
+
+/** Whether a caller's value has the shape of a platform. JSON's `null` counts as an absent field. */
+export function isPlatform(value: unknown): value is Platform {
+  if (!isFields(value)) return false;
+  const { os, architecture, variant, osVersion, osFeatures } = value;
+  const features = osFeatures ?? [];
+  return (
+    isList(features) &&
+    [os, architecture, variant ?? '', osVersion ?? '', ...features].every((part) => typeof part === 'string')
+  );
 }

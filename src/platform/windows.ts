@@ -1,4 +1,6 @@
+import * as v from 'valibot';
 import { invalidOption } from '../errors.js';
+import { parsedBy } from '../options.js';
 import { quote } from '../text.js';
 
 /**
@@ -85,7 +87,5 @@ export function isNamedPipe(path: string | null | undefined): boolean {
   return /^\\\\\.\\pipe\\/i.test(path ?? '');
 }
 
-export function checkIsolation(isolation: unknown, option: string): Isolation | undefined {
-  if (isolation === undefined || isolation === 'process' || isolation === 'hyperv') return isolation;
-  throw invalidOption(`${option} must be 'process' or 'hyperv'.`);
-}
+export const isolationOption = v.optional(v.picklist(['process', 'hyperv'], "must be 'process' or 'hyperv'"));
+export const buildOption = parsedBy((value: unknown) => parseBuild(String(value)));

@@ -1,19 +1,19 @@
-import { SharedWork } from '../abort.js';
 import type { CredentialProvider } from '../credentials/provider.js';
-import { isFields } from '../data.js';
-import { invalidOption, PlacementError } from '../errors.js';
+import { getIn } from '../data.js';
+import { PlacementError } from '../errors.js';
 import type { Content, ContentSource, Descriptor } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
 import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
-import { checkHooks } from '../options.js';
+import { readOption, satisfying, signalOption } from '../options.js';
 import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
+import { SharedWork } from '../shared-work.js';
 import { encodeRegistryAuth } from './logins.js';
-import { type Caller, Lookup } from './lookup.js';
+import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
-import { Registries } from './registries.js';
-import { nameOf, resolveImage, topManifest } from './resolve.js';
-import { readProviders, readSettings } from './settings.js';
+import { resolveImage, topManifest } from './resolve.js';
+import { readProviders, readRegistrySettings } from './settings.js';
+import { SharedState } from './shared-state.js';
 import { workingLogin } from './working-login.js';
 
 /**
@@ -24,6 +24,11 @@ export interface RegistryAuth {
   /** The value of the X-Registry-Auth header. It is encoded, not encrypted. */
   base64: string;
 }
+
+const descriptorSchema = satisfying(
+  (descriptor) => isDigest(getIn(descriptor, ['digest'])),
+  'the `config` of a manifest, with a sha256 or sha512 `digest`',
+);
 
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
@@ -37,29 +42,24 @@ export interface RegistryAuth {
 export class RegistryClient implements ImageSource, ContentSource {
   /** `'registry'`, as it appears in results and messages. */
   readonly name: string = 'registry';
-  #caller: Caller;
+  #client: ClientState;
   readonly #running = new SharedWork<unknown>();
 
   /** @throws {@link PlacementError} `INVALID_OPTION`, naming the option at fault. */
   constructor(options: RegistryClientOptions = {}) {
-    const registries = new Registries(readSettings(options));
-    this.#caller = { registries, providers: readProviders(options.credentials), id: registries.newClient() };
+    const shared = new SharedState(readRegistrySettings(options));
+    this.#client = { shared, providers: readProviders(options.credentials), id: shared.newClient() };
   }
 
   /** Finds an image's digest and platforms. A known tag costs one HEAD request, and a known digest none. */
   async resolve(image: string, options?: AbortOptions): Promise<ResolvedImage> {
     // The look-up is shared as text, so that each caller gets a copy of its own.
-    const text = await this.#share('resolve', image, options, async (lookup, seal) => {
-      // A caller who comes after the tag was read may have pushed since.
-      const { answer, stale, warnings } = await resolveImage(lookup, this.#caller.registries.settings, seal);
+    const text = await this.#share('resolve', image, options, async (lookup) => {
+      const { answer, stale, warnings } = await resolveImage(lookup);
       const { digest, kind, manifests } = answer;
       const found = { reference: lookup.image, digest, kind, platforms: platformsOf(manifests), manifests };
-      return JSON.stringify({
-        ...found,
-        freshness: stale ? 'stale' : 'live',
-        source: this.name,
-        warnings,
-      } satisfies ResolvedImage);
+      const freshness = stale ? 'stale' : 'live';
+      return JSON.stringify({ ...found, freshness, source: this.name, warnings } satisfies ResolvedImage);
     });
     return JSON.parse(text) as ResolvedImage;
   }
@@ -72,8 +72,8 @@ export class RegistryClient implements ImageSource, ContentSource {
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
       const { mediaType } = parseManifest(found, lookup.image);
       // Only a tag can have moved.
-      const earlier = digest ? undefined : await lookup.cache.answer(nameOf(lookup));
-      if (earlier && earlier.digest !== found.digest) await lookup.cache.forgetAnswer(nameOf(lookup));
+      const earlier = digest ? undefined : await lookup.cache.entry(lookup.name);
+      if (earlier && earlier.digest !== found.digest) await lookup.cache.deleteEntry(lookup.name);
       return { ...found, mediaType };
     });
     return copyOf(content);
@@ -81,9 +81,7 @@ export class RegistryClient implements ImageSource, ContentSource {
 
   /** Gets a config from the image's repository, by the descriptor in the image's manifest. */
   async getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content> {
-    if (!isFields(descriptor) || !isDigest(descriptor.digest)) {
-      throw invalidOption('`descriptor` must have a sha256 or sha512 `digest`. Pass the `config` of a manifest.');
-    }
+    readOption(descriptorSchema, descriptor, 'descriptor');
     const { digest, size, mediaType } = descriptor;
     const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
       const known = lookup.cache.content('config', digest);
@@ -99,7 +97,7 @@ export class RegistryClient implements ImageSource, ContentSource {
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;
     const base64 = await this.#share('login', image, options, async (lookup) => {
-      const login = await workingLogin(lookup, this.#caller.registries);
+      const login = await workingLogin(lookup);
       return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
     });
     return base64 === undefined ? undefined : { base64 };
@@ -107,11 +105,11 @@ export class RegistryClient implements ImageSource, ContentSource {
 
   /** A client with other logins, such as one tenant's. It shares connections and limits, but no answer in memory. */
   withCredentials(credentials: CredentialProvider | readonly CredentialProvider[]): RegistryClient {
-    const { registries } = this.#caller;
-    // Without a default: a tenant whose logins are missing must not get this machine's.
+    const { shared } = this.#client;
+    // The list keeps `undefined` from meaning the default: a tenant with no logins must not get this machine's.
     const providers = readProviders([credentials].flat());
     const client = new RegistryClient({ credentials: [], cache: { maxBytes: 0 } });
-    client.#caller = { registries, providers, id: registries.newClient() };
+    client.#client = { shared, providers, id: shared.newClient() };
     return client;
   }
 
@@ -120,7 +118,7 @@ export class RegistryClient implements ImageSource, ContentSource {
    * alive. A later call opens new ones.
    */
   close(): Promise<void> {
-    return this.#caller.registries.http.close();
+    return this.#client.shared.close();
   }
 
   /** Concurrent calls for the same thing share one look-up. Each gets an error of its own, under its own spelling. */
@@ -128,10 +126,9 @@ export class RegistryClient implements ImageSource, ContentSource {
     what: string,
     image: string,
     options: AbortOptions | undefined,
-    work: (lookup: Lookup, seal: () => void) => Promise<T>,
+    work: (lookup: Lookup) => Promise<T>,
   ): Promise<T> {
-    const signal = options?.signal;
-    checkHooks({ signal });
+    const signal = readOption(signalOption, options?.signal, 'signal');
     signal?.throwIfAborted();
     if (isImageId(image)) {
       const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
@@ -141,26 +138,14 @@ export class RegistryClient implements ImageSource, ContentSource {
     const name = formatReference(reference);
     const key = `${what} ${name}`;
     try {
-      return (await this.#running.run(key, signal, (shared) =>
-        Lookup.perform(this.#caller, reference, shared, (lookup) =>
-          work(lookup, () => this.#running.seal(key, shared)),
-        ),
+      return (await this.#running.run(key, signal, (run) =>
+        new Lookup(this.#client, reference, run, () => this.#running.stopSharing(key, run)).perform(work),
       )) as T;
     } catch (error) {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
       const message = error.image === undefined ? `Cannot resolve ${name}: ${error.message}` : error.message;
       throw new PlacementError(error.code, message, { image, cause: error.cause });
     }
-  }
-}
-
-/** For a call that was given no client. */
-export async function withOwnClient<T>(work: (client: RegistryClient) => Promise<T>): Promise<T> {
-  const client = new RegistryClient();
-  try {
-    return await work(client);
-  } finally {
-    await client.close();
   }
 }
 

@@ -1,18 +1,19 @@
 import { randomBytes, scrypt } from 'node:crypto';
-import { constants } from 'node:fs';
-import { link, mkdir, open, readdir, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { link, mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
 import { TEMPORARY_PREFIX, writeAtomically } from '../atomic-write.js';
 import { systemCode } from '../errors.js';
-import { digestOf, isDigest } from '../reference/digest.js';
+import { readSmallFile } from '../read-file.js';
+import { digestOf } from '../reference/digest.js';
 import { parseJson } from '../text.js';
-import type { Answer } from './cache.js';
+import { type CacheEntry, cacheEntrySchema } from './cache-entry.js';
 
 export interface DiskKey {
-  identity: string;
+  /** Stands for the logins and mirrors of the look-up. Empty if there are none. */
+  owner: string;
   repository: string;
   name: string;
 }
@@ -28,29 +29,7 @@ const ABANDONED_AFTER_MS = 60_000;
 // Pruning goes below the bound, so that it is seldom needed.
 const PRUNE_TO = 0.8;
 
-const digestSchema = v.custom<string>(isDigest);
-const answerSchema = v.object({
-  digest: digestSchema,
-  kind: v.picklist(['index', 'manifest']),
-  manifests: v.pipe(
-    v.array(
-      v.object({
-        platform: v.object({
-          os: v.string(),
-          architecture: v.string(),
-          variant: v.exactOptional(v.string()),
-          osVersion: v.exactOptional(v.string()),
-          osFeatures: v.exactOptional(v.array(v.string())),
-        }),
-        digest: v.exactOptional(digestSchema),
-      }),
-    ),
-    v.nonEmpty(),
-  ),
-  checkedAt: v.number(),
-  access: v.object({ endpoint: v.number(), login: v.number() }),
-});
-const entrySchema = v.object({ checksum: v.string(), answer: v.unknown() });
+const fileSchema = v.object({ checksum: v.string(), answer: v.unknown() });
 
 /** Answers in a folder, one file each, replaced atomically. Whatever cannot be read is a miss. */
 export class DiskCache {
@@ -64,22 +43,23 @@ export class DiskCache {
   #pruning: Promise<void> | undefined;
 
   constructor(directory: string, maxBytes: number) {
-    this.#folder = join(directory, FORMAT);
+    this.#folder = resolve(directory, FORMAT);
     this.#maxBytes = maxBytes;
   }
 
-  async read(key: DiskKey): Promise<Answer | undefined> {
+  async read(key: DiskKey): Promise<CacheEntry | undefined> {
     try {
       const id = await this.#id(key);
-      const { checksum, answer } = v.parse(entrySchema, parseJson(await this.#files(() => readSmall(this.#path(id)))));
-      return checksum === checksumOf(id, answer) ? v.parse(answerSchema, answer) : undefined;
+      const bytes = await this.#files(readSmallFile, this.#path(id), MAX_ENTRY_BYTES);
+      const { checksum, answer } = v.parse(fileSchema, parseJson(bytes ?? ''));
+      return checksum === checksumOf(id, answer) ? v.parse(cacheEntrySchema, answer) : undefined;
     } catch {
       return undefined;
     }
   }
 
   /** Resolves to the reason, if it fails. */
-  async write(key: DiskKey, answer: Answer): Promise<string | undefined> {
+  async write(key: DiskKey, answer: CacheEntry): Promise<string | undefined> {
     try {
       const id = await this.#id(key);
       const bytes = Buffer.from(`${JSON.stringify({ checksum: checksumOf(id, answer), answer })}\n`);
@@ -104,25 +84,25 @@ export class DiskCache {
     return join(this.#folder, `${id}.json`);
   }
 
-  async #id({ identity, repository, name }: DiskKey): Promise<string> {
-    const fingerprint = identity && (await this.#fingerprint(identity));
+  async #id({ owner, repository, name }: DiskKey): Promise<string> {
+    const fingerprint = owner && (await this.#fingerprint(owner));
     return digestOf(`${fingerprint} ${repository} ${name}`).slice('sha256:'.length);
   }
 
   /** Salted and slow, so that a file's name is of little use for guessing a password. */
-  async #fingerprint(identity: string): Promise<string> {
+  async #fingerprint(owner: string): Promise<string> {
     const salt = await (this.#salt ??= this.#loadSalt().catch((error: unknown) => {
       this.#salt = undefined;
       throw error;
     }));
-    let fingerprint = this.#fingerprints.get(identity);
+    let fingerprint = this.#fingerprints.get(owner);
     if (!fingerprint) {
-      fingerprint = new Promise((resolve, reject) => {
-        scrypt(identity, salt, 32, { N: 16384, r: 8, p: 1 }, (error, key) =>
-          error ? reject(error) : resolve(key.toString('hex')),
+      fingerprint = new Promise((done, fail) => {
+        scrypt(owner, salt, 32, { N: 16384, r: 8, p: 1 }, (error, key) =>
+          error ? fail(error) : done(key.toString('hex')),
         );
       });
-      this.#fingerprints.set(identity, fingerprint);
+      this.#fingerprints.set(owner, fingerprint);
     }
     return fingerprint;
   }
@@ -130,7 +110,7 @@ export class DiskCache {
   async #loadSalt(): Promise<string> {
     const path = join(this.#folder, 'salt');
     const read = async (): Promise<string | undefined> =>
-      SALT.exec((await readSmall(path).catch(() => '')).toString())?.[0];
+      SALT.exec(String(await readSmallFile(path, BLOCK_BYTES).catch(() => '')))?.[0];
     const existing = await read();
     if (existing) return existing;
     const salt = randomBytes(16).toString('hex');
@@ -186,17 +166,4 @@ function checksumOf(id: string, answer: unknown): string {
 
 function onDisk(bytes: number): number {
   return Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
-}
-
-async function readSmall(path: string): Promise<Buffer> {
-  // Opening a named pipe would otherwise wait for a writer.
-  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  try {
-    const info = await file.stat();
-    if (!info.isFile() || info.size > MAX_ENTRY_BYTES) throw new Error('not a cache file');
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(info.size), 0, info.size, 0);
-    return buffer.subarray(0, bytesRead);
-  } finally {
-    await file.close();
-  }
 }

@@ -79,7 +79,7 @@ export type RegistryEvent = RequestEvent | RetryEvent | CacheHitEvent | RateLimi
 export type Emit = (event: RegistryEvent) => void;
 
 /** A listener is there to watch, so its failure must not end a look-up, or the process. */
-export function harmless(listener: (event: RegistryEvent) => unknown): Emit {
+export function ignoringFailures(listener: (event: RegistryEvent) => unknown): Emit {
   return (event) => {
     try {
       const result = listener(event);

@@ -1,4 +1,4 @@
-import { type Signal, withDeadline } from '../abort.js';
+import type { Signal } from '../abort.js';
 import {
   type Credential,
   type CredentialProvider,
@@ -6,6 +6,7 @@ import {
   readCredential,
 } from '../credentials/provider.js';
 import { isList, uniqueBy } from '../data.js';
+import { Deadline } from '../deadline.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { DOCKER_HUB } from '../reference/reference.js';
@@ -33,7 +34,7 @@ export async function findLogins(
   const tooSlow = (): Error => broken(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
   const results = await Promise.allSettled(
     providers.map((provider) =>
-      withDeadline(timeoutMs, tooSlow, signal, async (deadline) => {
+      new Deadline(timeoutMs).run(tooSlow, signal, async (deadline) => {
         const found: unknown = await provider({
           ...request,
           // Made on demand, since most providers answer at once.

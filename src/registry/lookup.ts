@@ -1,98 +1,97 @@
 import type { Signal } from '../abort.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { hasCode, PlacementError, type Warning } from '../errors.js';
+import { digestOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, qualifiedName } from '../reference/reference.js';
-import type { CacheScope } from './cache.js';
+import { CacheScope } from './cache.js';
+import type { UsedAccess } from './cache-entry.js';
+import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } from './endpoints.js';
 import { findLogins } from './logins.js';
-import type { Budget } from './queue.js';
-import type { Registries } from './registries.js';
 import { Repository } from './repository.js';
-import { type Access, type Endpoint, travel } from './route.js';
+import type { SharedState } from './shared-state.js';
 
-/** One client's view of the registries. */
-export interface Caller {
-  registries: Registries;
+/** One client: its logins, and what it shares with others. */
+export interface ClientState {
+  shared: SharedState;
   providers: readonly CredentialProvider[];
   id: number;
 }
 
-export interface Outcome<T> {
-  value: T;
-  access: Access;
-}
+type RepositoryWork<T> = (repository: Repository) => Promise<T>;
 
-// A stuck provider must leave time to try without it. By default a helper's own limit, and its message, come first.
+// A stuck provider must leave time to try without a login. This share is still longer than a helper's default limit.
 const PROVIDER_SHARE = 3 / 4;
 const MAX_LOGIN_AGE_AFTER_REFUSAL_MS = 1000;
 
-/** One call's way to one image: its endpoints, their logins, the cache that those may see, and the time left. */
-export class Lookup {
-  readonly reference: ImageReference;
+/** One call's look-up of one image: its endpoints, their logins, the cache that those may see, and the time left. */
+export class Lookup implements LookupState {
   /** The fully qualified name. */
   readonly image: string;
-  readonly #caller: Caller;
-  readonly #signal: Signal;
-  readonly #budget: Budget;
-  readonly #heldSince: number | undefined;
-  readonly #startedAt = performance.now();
-  #endpoints: readonly Endpoint[] = [];
-  #identity = '';
+  readonly shared: SharedState;
+  /** Taken before the look-up waits for its turn to begin. */
+  readonly askedAt = performance.now();
+  endpoints: readonly Endpoint[] = [];
+  remainingMs: number;
+  #cacheOwner = '';
 
-  private constructor(caller: Caller, reference: ImageReference, signal: Signal, heldSince: number | undefined) {
-    this.reference = reference;
+  constructor(
+    private readonly client: ClientState,
+    readonly reference: ImageReference,
+    readonly signal: Signal,
+    /** Call it once the tag has been read: a caller who comes later may have pushed since, and must not join. */
+    readonly stopSharing: () => void,
+  ) {
     this.image = formatReference(reference);
-    this.#caller = caller;
-    this.#signal = signal;
-    this.#heldSince = heldSince;
-    this.#budget = { remainingMs: caller.registries.settings.timeoutMs };
+    this.shared = client.shared;
+    this.remainingMs = client.shared.settings.timeoutMs;
   }
 
-  static perform<T>(
-    caller: Caller,
-    reference: ImageReference,
-    signal: Signal,
-    work: (lookup: Lookup) => Promise<T>,
-  ): Promise<T> {
-    return caller.registries.host(reference.registry).admit(async (heldSince) => {
-      const lookup = new Lookup(caller, reference, signal, heldSince);
-      lookup.#use(await lookup.#findEndpoints(undefined));
-      return work(lookup);
+  perform<T>(work: (lookup: Lookup) => Promise<T>): Promise<T> {
+    return this.shared.host(this.reference.registry).openLookups(async () => {
+      this.#use(await this.#findEndpoints(undefined));
+      return work(this);
     });
   }
 
+  /** The digest if there is one, else the tag. */
+  get name(): string {
+    return this.reference.digest ?? this.reference.tag ?? 'latest';
+  }
+
   get cache(): CacheScope {
-    return this.#caller.registries.cache.scope(this.#caller.id, this.#identity, qualifiedName(this.reference));
+    const key = { owner: this.#cacheOwner, repository: qualifiedName(this.reference) };
+    return new CacheScope(this.shared.cache, this.client.id, key);
   }
 
   /** The image's own registry. */
   get registry(): Endpoint {
-    return this.#endpoints.at(-1) as Endpoint;
+    return this.endpoints.at(-1) as Endpoint;
   }
 
-  endpointOf({ endpoint }: Access): Endpoint | undefined {
-    return this.#endpoints[endpoint];
+  endpointOf({ endpoint }: UsedAccess): Endpoint | undefined {
+    return this.endpoints[endpoint];
   }
 
-  /** Does the work wherever it can be done. After a refusal the providers are asked again, for a rotated password. */
-  async run<T>(hint: Access | undefined, work: (repository: Repository) => Promise<T>): Promise<Outcome<T>> {
-    const first = await this.#travel(hint, work).catch((error: unknown) => {
+  /** Does the work at the first endpoint that can. After a refusal it asks the providers again, as a password may have changed. */
+  async run<T>(hint: UsedAccess | undefined, work: RepositoryWork<T>): Promise<EndpointResult<T>> {
+    const first = await this.#tryEndpoints(hint, work).catch((error: unknown) => {
       if (hasCode(error, 'DENIED')) return error;
       throw error;
     });
     if (first instanceof PlacementError) {
-      if (await this.#renewLogins()) return this.#travel(undefined, work);
+      if (await this.#renewLogins()) return this.#tryEndpoints(undefined, work);
       throw first;
     }
-    const before = this.#endpoints;
+    const before = this.endpoints;
     if (!this.#wasRefused(first.access) || !(await this.#renewLogins())) return first;
-    return this.#travel(undefined, work).catch(() => {
+    return this.#tryEndpoints(undefined, work).catch(() => {
       this.#use(before);
       return first;
     });
   }
 
-  /** What to say about an answer that was got without a login. */
-  warnings(access: Access): Warning[] {
+  /** Warns if the image was read anonymously because its login was refused or could not be read. */
+  warnings(access: UsedAccess): Warning[] {
     const { image } = this;
     const endpoint = this.endpointOf(access);
     if (!endpoint || access.login >= 0) return [];
@@ -110,73 +109,57 @@ export class Lookup {
     return warnings;
   }
 
-  #wasRefused(access: Access): boolean {
+  #wasRefused(access: UsedAccess): boolean {
     return access.login < 0 && Boolean(this.endpointOf(access)?.logins.length);
   }
 
-  #travel<T>(hint: Access | undefined, work: (repository: Repository) => Promise<T>): Promise<Outcome<T>> {
-    const { grants } = this.#caller.registries;
-    const trip = {
-      endpoints: this.#endpoints,
-      grants,
-      budget: this.#budget,
-      heldSince: this.#heldSince,
-      signal: this.#signal,
-      hint,
-    };
-    return travel(trip, (endpoint, session, limits) =>
-      work(new Repository(this.image, endpoint, session, this.cache, limits)),
-    );
+  #tryEndpoints<T>(hint: UsedAccess | undefined, work: RepositoryWork<T>): Promise<EndpointResult<T>> {
+    return tryEndpoints(this, hint, (attempt) => work(new Repository(this.image, this.cache, attempt)));
   }
 
   /** Returns whether there are other logins to try now. */
   async #renewLogins(): Promise<boolean> {
-    if (this.#budget.remainingMs <= 0) return false;
-    // What a provider has learned since this look-up began is new enough, so one helper run serves many images.
-    const endpoints = await this.#findEndpoints(
-      Math.min(performance.now() - this.#startedAt, MAX_LOGIN_AGE_AFTER_REFUSAL_MS),
-    );
-    const changed = ![this.#identity, ''].includes(identityOf(endpoints));
+    if (this.remainingMs <= 0) return false;
+    // Any answer that a provider got since this look-up began is new enough, so one run of a helper serves many images.
+    const maxAgeMs = Math.min(performance.now() - this.askedAt, MAX_LOGIN_AGE_AFTER_REFUSAL_MS);
+    const endpoints = await this.#findEndpoints(maxAgeMs);
+    const changed = ![this.#cacheOwner, ''].includes(cacheOwnerOf(endpoints));
     if (changed) this.#use(endpoints);
     return changed;
   }
 
   #use(endpoints: readonly Endpoint[]): void {
-    this.#endpoints = endpoints;
-    this.#identity = identityOf(endpoints);
+    this.endpoints = endpoints;
+    this.#cacheOwner = cacheOwnerOf(endpoints);
   }
 
   async #findEndpoints(maxAgeMs: number | undefined): Promise<Endpoint[]> {
-    const { registries, providers } = this.#caller;
+    const { shared, providers } = this.client;
     const { registry: own, repository: name } = this.reference;
-    const mirrors = registries.settings.mirrors.get(own) ?? [];
+    const mirrors = shared.settings.mirrors.get(own) ?? [];
     const started = performance.now();
-    const timeoutMs = this.#budget.remainingMs * PROVIDER_SHARE;
+    const timeoutMs = this.remainingMs * PROVIDER_SHARE;
     const endpoints = await Promise.all(
       [...mirrors, { registry: own, prefix: '' }].map(async ({ registry, prefix }, at) => {
         const repository = prefix + name;
         const request = { registry, repository, ...(maxAgeMs !== undefined && { maxAgeMs }) };
         const mirrorOf = at < mirrors.length ? own : undefined;
-        return {
-          host: registries.host(registry),
-          repository,
-          mirrorOf,
-          ...(await findLogins(providers, request, timeoutMs, this.#signal)),
-        };
+        const logins = await findLogins(providers, request, timeoutMs, this.signal);
+        return { host: shared.host(registry), repository, mirrorOf, ...logins };
       }),
     );
-    if (providers.length > 0) this.#budget.remainingMs -= Math.min(performance.now() - started, timeoutMs);
+    if (providers.length > 0) this.remainingMs -= Math.min(performance.now() - started, timeoutMs);
     return endpoints;
   }
 }
 
-/** Stands for all the logins and certificates that a look-up may use, and for the mirrors, whose word is not the registry's. */
-function identityOf(endpoints: readonly Endpoint[]): string {
+/** Look-ups share cached answers only if they have the same logins, client certificates and mirrors. This text says which. */
+function cacheOwnerOf(endpoints: readonly Endpoint[]): string {
   const ownName = endpoints.at(-1)?.repository ?? '';
   return endpoints
     .flatMap(({ host, repository, mirrorOf, logins }) => [
       ...logins.map(({ id }) => id),
-      ...(host.certificateId ? [host.certificateId] : []),
+      ...(host.server.settings.cert ? [digestOf(host.server.settings.cert)] : []),
       ...(mirrorOf ? [`${host.name}/${repository.slice(0, -ownName.length)}`] : []),
     ])
     .join();

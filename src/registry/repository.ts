@@ -1,7 +1,7 @@
-import { withDeadline } from '../abort.js';
+import { Deadline } from '../deadline.js';
 import { isOutage, PlacementError } from '../errors.js';
-import { header, tooLarge } from '../http/body.js';
-import { isSuccess } from '../http/http-client.js';
+import { header, readAtMost, tooLarge } from '../http/body.js';
+import { type HttpRequest, isSuccess, type Send } from '../http/send.js';
 import {
   type Content,
   type ContentReader,
@@ -13,17 +13,17 @@ import {
 import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../image/media-types.js';
 import { isDigest } from '../reference/digest.js';
 import type { CacheScope } from './cache.js';
-import type { Limits } from './queue.js';
-import type { Endpoint } from './route.js';
-import type { Session } from './session.js';
-import { refusal } from './status.js';
+import type { Attempt } from './endpoints.js';
+import { requestFailure } from './status.js';
 
 const ACCEPT = {
   manifest: MANIFEST_TYPES.join(', '),
   config: [OCI_CONFIG, DOCKER_CONFIG, '*/*'].join(', '),
 };
 
-type Kind = keyof typeof ACCEPT;
+const readContent = readAtMost(MAX_CONTENT_BYTES);
+
+type ContentKind = keyof typeof ACCEPT;
 
 interface Fetched extends Omit<Content, 'digest'> {
   /** The digest header, which is only a claim. */
@@ -34,18 +34,14 @@ interface Fetched extends Omit<Content, 'digest'> {
 
 /** The verified manifests and configs of one repository, for the length of one look-up. */
 export class Repository implements ContentReader {
-  readonly #image: string;
-  readonly #endpoint: Endpoint;
-  readonly #session: Session;
-  readonly #cache: CacheScope;
-  readonly #limits: Limits;
+  readonly #send: Send;
 
-  constructor(image: string, endpoint: Endpoint, session: Session, cache: CacheScope, limits: Limits) {
-    this.#image = image;
-    this.#endpoint = endpoint;
-    this.#session = session;
-    this.#cache = cache;
-    this.#limits = limits;
+  constructor(
+    private readonly image: string,
+    private readonly cache: CacheScope,
+    private readonly attempt: Attempt,
+  ) {
+    this.#send = attempt.endpoint.host.sendFor(attempt.session, attempt.endpoint.mirrorOf !== undefined);
   }
 
   getManifest(descriptor: Descriptor): Promise<Content> {
@@ -65,35 +61,31 @@ export class Repository implements ContentReader {
 
   /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
   async claimedDigest(tag: string): Promise<string | undefined> {
-    const { signal, deadline } = this.#limits;
-    const ms = Math.max((deadline - performance.now()) / 2, 1);
-    const request = {
-      target: this.#path('manifest', tag),
-      method: 'HEAD',
-      accept: ACCEPT.manifest,
-      maxBytes: MAX_CONTENT_BYTES,
-    } as const;
+    const { deadline } = this.attempt;
+    const limit = new Deadline(Math.max(deadline.remainingMs / 2, 1), deadline.askedAt);
+    const stopSharing = limit.sharePauses(deadline);
     try {
-      const slow = (): Error => new PlacementError('TIMEOUT', 'the HEAD request took too long.');
-      const response = await withDeadline(ms, slow, signal, (inner) =>
-        this.#session.request(request, { signal: inner, deadline: deadline - ms }),
+      const response = await limit.run(this.attempt.endpoint.host.timedOut, deadline, () =>
+        this.#send(this.#request('HEAD', 'manifest', tag), limit),
       );
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
     } catch (error) {
-      if (!signal.aborted && error instanceof PlacementError && isOutage(error)) return undefined;
+      if (!deadline.aborted && error instanceof PlacementError && isOutage(error)) return undefined;
       throw error;
+    } finally {
+      stopSharing();
     }
   }
 
-  async #byDigest(kind: Kind, { digest, size = 0, mediaType }: Descriptor): Promise<Content> {
-    const known = this.#cache.content(kind, digest);
+  async #byDigest(kind: ContentKind, { digest, size = 0, mediaType }: Descriptor): Promise<Content> {
+    const known = this.cache.content(kind, digest);
     if (known) return known;
-    if (size > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.#endpoint.host.name);
+    if (size > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
     let found = await this.#get(kind, digest);
     // A stream of no stated length that is cut off can look complete, and a mismatch allows no fallback.
     if (!found.framed && found.bytes.length < size) found = await this.#get(kind, digest);
-    verifyContent(kind, found.bytes, digest, this.#image);
+    verifyContent(kind, found.bytes, digest, this.image);
     return this.#keep(kind, {
       digest,
       bytes: found.bytes,
@@ -101,15 +93,9 @@ export class Repository implements ContentReader {
     });
   }
 
-  async #get(kind: Kind, name: string): Promise<Fetched> {
-    const request = {
-      target: this.#path(kind, name),
-      method: 'GET',
-      accept: ACCEPT[kind],
-      maxBytes: MAX_CONTENT_BYTES,
-    } as const;
-    const response = await this.#session.request(request, this.#limits);
-    if (!isSuccess(response)) throw refusal(response, kind, this.#session.secrets);
+  async #get(kind: ContentKind, name: string): Promise<Fetched> {
+    const response = await this.#send(this.#request('GET', kind, name), this.attempt.deadline);
+    if (!isSuccess(response)) throw requestFailure(response, kind, this.attempt.session.secrets);
     const [mediaType = ''] = (header(response, 'content-type') ?? 'application/octet-stream').split(';');
     return {
       bytes: response.body,
@@ -119,14 +105,22 @@ export class Repository implements ContentReader {
     };
   }
 
-  #keep(kind: Kind, content: Content): Content {
-    this.#cache.keepContent(kind, content);
+  #keep(kind: ContentKind, content: Content): Content {
+    this.cache.setContent(kind, content);
     return content;
   }
 
-  #path(kind: Kind, name: string): string {
-    const { repository, mirrorOf } = this.#endpoint;
+  #request(method: 'GET' | 'HEAD', kind: ContentKind, name: string): HttpRequest {
+    const { host, repository, mirrorOf } = this.attempt.endpoint;
     const query = mirrorOf ? `?ns=${encodeURIComponent(mirrorOf)}` : '';
-    return `/v2/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${name}${query}`;
+    const target = `/v2/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${name}${query}`;
+    return {
+      server: host.server,
+      target,
+      method,
+      accept: ACCEPT[kind],
+      read: readContent,
+      secrets: this.attempt.session.secrets,
+    };
   }
 }

@@ -1,62 +1,55 @@
 import { unique } from '../data.js';
-import { type ErrorCode, isOutage, PlacementError, type Warning } from '../errors.js';
+import { type ErrorCode, isOutage, optionName, PlacementError, type Warning } from '../errors.js';
 import type { Content } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
 import { walkImage } from '../image/walk.js';
-import type { Answer } from './cache.js';
-import type { Lookup, Outcome } from './lookup.js';
+import type { CacheEntry } from './cache-entry.js';
+import type { EndpointResult } from './endpoints.js';
+import type { Lookup } from './lookup.js';
 import type { Repository } from './repository.js';
-import type { Settings } from './settings.js';
 
 export interface Resolution {
-  answer: Answer;
+  answer: CacheEntry;
   stale: boolean;
   warnings: Warning[];
 }
 
-type Finding = Omit<Answer, 'access'>;
+type Finding = Omit<CacheEntry, 'access'>;
 
 /** What the registry has said about a known answer so far, even if the look-up then fails. */
-interface Verdict {
-  known: Answer | undefined;
+interface Revalidation {
+  known: CacheEntry | undefined;
   confirmed: boolean;
   superseded: boolean;
 }
 
 const WITHDRAWN: readonly ErrorCode[] = ['NOT_FOUND', 'DENIED'];
 
-/** The digest if there is one, else the tag. */
-export function nameOf({ reference }: Lookup): string {
-  return reference.digest ?? reference.tag ?? 'latest';
-}
-
 export function topManifest(lookup: Lookup, repository: Repository): Promise<Content> {
   const { digest } = lookup.reference;
-  return digest ? repository.getManifest({ digest }) : repository.getTag(nameOf(lookup));
+  return digest ? repository.getManifest({ digest }) : repository.getTag(lookup.name);
 }
 
 /** The caching rules: when a known answer stands, when it needs confirming, and when it may stand in. */
-export async function resolveImage(
-  lookup: Lookup,
-  { tagTtlMs, staleIfErrorMs, emit }: Settings,
-  onTagRead?: () => void,
-): Promise<Resolution> {
+export async function resolveImage(lookup: Lookup): Promise<Resolution> {
+  const { emit } = lookup.shared.settings;
+  const { tagTtlMs, staleIfErrorMs } = lookup.shared.settings.cache;
   const { image, reference, cache } = lookup;
-  const known = await cache.answer(nameOf(lookup));
+  const known = await cache.entry(lookup.name);
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
     emit?.({ type: 'cache-hit', image, state: 'fresh' });
     return { answer: known, stale: false, warnings: lookup.warnings(known.access) };
   }
-  const verdict = { known, confirmed: false, superseded: false };
+  const revalidation = { known, confirmed: false, superseded: false };
   try {
-    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, verdict, onTagRead));
-    if (verdict.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
+    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, revalidation));
+    if (revalidation.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
     return await keep(lookup, outcome);
   } catch (error) {
     if (!known || !(error instanceof PlacementError)) throw error;
     // A tag that has moved, gone or been withheld must not come back, in this outage or the next.
-    const withdrawn = verdict.superseded || WITHDRAWN.includes(error.code);
-    if (withdrawn) await cache.forgetAnswer(nameOf(lookup));
+    const withdrawn = revalidation.superseded || WITHDRAWN.includes(error.code);
+    if (withdrawn) await cache.deleteEntry(lookup.name);
     if (withdrawn || !isOutage(error) || !isYounger(known, staleIfErrorMs)) throw error;
     emit?.({ type: 'cache-hit', image, state: 'stale' });
     const when = new Date(known.checkedAt).toISOString();
@@ -65,42 +58,37 @@ export async function resolveImage(
   }
 }
 
-async function inspect(
-  lookup: Lookup,
-  repository: Repository,
-  verdict: Verdict,
-  onTagRead?: () => void,
-): Promise<Finding> {
-  const { known } = verdict;
+async function inspect(lookup: Lookup, repository: Repository, revalidation: Revalidation): Promise<Finding> {
+  const { known } = revalidation;
   const checkedAt = Date.now();
   if (known) {
-    const claimed = await repository.claimedDigest(nameOf(lookup));
-    verdict.confirmed = claimed === known.digest;
-    if (verdict.confirmed) return { ...known, checkedAt };
-    verdict.superseded ||= claimed !== undefined;
+    const claimed = await repository.claimedDigest(lookup.name);
+    revalidation.confirmed = claimed === known.digest;
+    if (revalidation.confirmed) return { ...known, checkedAt };
+    revalidation.superseded ||= claimed !== undefined;
   }
   const root = await topManifest(lookup, repository);
   if (root.digest === known?.digest) return { ...known, checkedAt };
-  if (!lookup.reference.digest) onTagRead?.();
+  if (!lookup.reference.digest) lookup.stopSharing();
   // A maintenance page is no sign that the tag has moved.
   if (known) parseManifest(root, lookup.image);
-  verdict.superseded = true;
+  revalidation.superseded = true;
   return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image })), checkedAt };
 }
 
-async function keep(lookup: Lookup, { value, access }: Outcome<Finding>): Promise<Resolution> {
+async function keep(lookup: Lookup, { value, access }: EndpointResult<Finding>): Promise<Resolution> {
   const answer = { ...value, access };
   const warnings = lookup.warnings(access);
-  const problem = await lookup.cache.keepAnswer(unique([nameOf(lookup), answer.digest]), answer);
+  const problem = await lookup.cache.setEntry(unique([lookup.name, answer.digest]), answer);
   if (problem) {
-    const message = `${problem}, so answers are not kept. Check \`cache.directory\`.`;
+    const message = `${problem}, so answers are not kept. Check ${optionName('cache.directory')}.`;
     warnings.push({ code: 'CACHE_UNAVAILABLE', message });
   }
   return { answer, stale: false, warnings };
 }
 
 /** An entry from the future was written under a wrong clock, and has no known age. */
-function isYounger({ checkedAt }: Answer, ms: number): boolean {
+function isYounger({ checkedAt }: CacheEntry, ms: number): boolean {
   const age = Date.now() - checkedAt;
   return age >= 0 && age < ms;
 }

@@ -1,161 +1,144 @@
-import { resolve } from 'node:path';
+import * as v from 'valibot';
 import { MAX_TIMER_MS } from '../abort.js';
+import { withCertsFolders } from '../config/certs.js';
 import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
-import { type Fields, isFields, isList } from '../data.js';
+import { getIn, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
+import { portOf } from '../http/address.js';
+import type { ConnectOptions } from '../http/connect.js';
 import type { HttpDispatcher } from '../http/dispatcher.js';
-import { type HostSettings, pemText, readCertificates } from '../http/trust.js';
-import { checkOptions } from '../options.js';
+import type { HostSettings } from '../http/send.js';
+import {
+  anything,
+  callbackOption,
+  flagOption,
+  hasMethods,
+  keyedBy,
+  nonEmptyText,
+  optionsObject,
+  parsedBy,
+  readOption,
+  satisfying,
+  type Schema,
+} from '../options.js';
+import { pemText, readCertificates } from '../pem.js';
 import { DOCKER_HUB, HUB_API, isRegistryHost, normalizeRegistry, tryParseReference } from '../reference/reference.js';
-import { quote } from '../text.js';
-import { type Emit, harmless } from './events.js';
+import { type Emit, ignoringFailures } from './events.js';
 import type { RegistryClientOptions } from './options.js';
 
 export interface Mirror {
   registry: string;
   /** Empty, or ending in a slash. */
   prefix: string;
+  plainHttp: boolean;
 }
 
 /** The options, checked and with their defaults. */
-export interface Settings {
+export interface RegistrySettings extends Omit<v.InferOutput<typeof optionsSchema>, 'hosts'>, ConnectOptions {
   /** By the host in the URL. */
   hosts: Map<string, HostSettings>;
   mirrors: Map<string, Mirror[]>;
-  maxBytes: number;
-  tagTtlMs: number;
-  directory: string | undefined;
-  staleIfErrorMs: number;
-  timeoutMs: number;
-  retries: number;
-  concurrency: number;
-  dispatcher: HttpDispatcher | undefined;
-  userAgent: string;
   emit: Emit | undefined;
 }
+
+const count = (least: number): Schema<number> =>
+  satisfying((value) => Number.isSafeInteger(value) && Number(value) >= least, `a whole number, ${least} or more`);
+const duration = (least: number, most: number): Schema<number> =>
+  satisfying((ms) => typeof ms === 'number' && ms >= least && ms <= most, `from ${least} to ${most} milliseconds`);
+
+/** The content of a PEM or DER file. `read` gives nothing for content that is not the `thing`. */
+const fileContent = (thing: string, read: (content: string | Uint8Array) => string): Schema<string> =>
+  v.pipe(
+    v.unknown(),
+    v.transform((value) => (typeof value === 'string' || value instanceof Uint8Array ? read(value) : '')),
+    v.nonEmpty(`holds no ${thing}. Give the content of the file, not its path`),
+  );
+const certificates = fileContent('valid certificate', (content) => readCertificates(content).join(''));
+const privateKey = fileContent('PEM private key', (content) =>
+  pemText(content).includes('PRIVATE KEY-----') ? pemText(content) : '',
+);
+
+const hostSchema = v.pipe(
+  v.custom<unknown>((host) => !getIn(host, ['cert']) === !getIn(host, ['key']), 'needs both `cert` and `key`'),
+  optionsObject({
+    plainHttp: flagOption,
+    insecure: flagOption,
+    ca: v.optional(v.lazy((ca) => (isList(ca) ? v.array(certificates) : certificates))),
+    cert: v.optional(certificates),
+    key: v.optional(privateKey),
+    mirrors: v.nullish(v.array(parsedBy(parseMirror), 'must be a list'), []),
+  }),
+);
+const hostName = v.custom<string>((name) => isRegistryHost(String(name)), 'must have host[:port] alone as each key');
+
+const isAsciiLine = (text: unknown): boolean => typeof text === 'string' && /^[\x20-\x7e]+$/.test(text);
+
+const optionsSchema = optionsObject({
+  credentials: anything,
+  hosts: v.nullish(keyedBy(hostName, v.optional(hostSchema, {}), 'a plain object'), {}),
+  cache: v.nullish(
+    optionsObject({
+      maxBytes: v.nullish(count(0), 32 * 2 ** 20),
+      tagTtlMs: v.nullish(duration(0, Infinity), 0),
+      directory: v.optional(nonEmptyText),
+      staleIfErrorMs: v.nullish(duration(0, Infinity), 0),
+    }),
+    {},
+  ),
+  timeoutMs: v.nullish(duration(1, MAX_TIMER_MS), 15_000),
+  retries: v.nullish(count(0), 2),
+  concurrency: v.nullish(count(1), 64),
+  dispatcher: v.optional(satisfying<HttpDispatcher>(hasMethods('request'), 'like an undici Agent, with `request`')),
+  userAgent: v.optional(satisfying<string>(isAsciiLine, 'one line of ASCII text'), 'image-placement'),
+  onEvent: callbackOption,
+});
+
+const providersSchema = satisfying<CredentialProvider[]>(
+  (providers) => (providers as unknown[]).every((provider) => typeof provider === 'function'),
+  "a function or a list of them. For a fixed login, use staticCredentials({ 'host': login })",
+);
 
 export function apiHost(registry: string): string {
   return registry === DOCKER_HUB ? HUB_API : registry;
 }
 
-export function readSettings(options: RegistryClientOptions): Settings {
-  const names = [
-    'credentials',
-    'hosts',
-    'cache',
-    'timeoutMs',
-    'retries',
-    'concurrency',
-    'dispatcher',
-    'userAgent',
-    'onEvent',
-  ];
-  checkOptions('The argument of RegistryClient', options, names);
-  const { dispatcher, onEvent, userAgent = 'image-placement' } = options;
-  const cache = checkOptions('`cache`', options.cache ?? {}, ['maxBytes', 'tagTtlMs', 'directory', 'staleIfErrorMs']);
-  const { directory } = cache;
-  if (directory !== undefined && (typeof directory !== 'string' || directory === '')) {
-    throw invalidOption('`cache.directory` must be the path of a folder.');
+export function readRegistrySettings(options: RegistryClientOptions): RegistrySettings {
+  const given = readOption(optionsSchema, options);
+  const hosts = new Map<string, HostSettings>();
+  const mirrors = new Map<string, Mirror[]>();
+  const add = (registry: string, settings: HostSettings): unknown =>
+    hosts.set(apiHost(registry), { ...hosts.get(apiHost(registry)), ...settings });
+  for (const [name, { mirrors: own, plainHttp, ca = [], ...rest }] of given.hosts) {
+    add(normalizeRegistry(name), { ...rest, ...(plainHttp && { plainHttp }), ca: [ca].flat() });
+    for (const mirror of own) if (mirror.plainHttp) add(mirror.registry, { plainHttp: true });
+    mirrors.set(normalizeRegistry(name), own);
   }
-  if (dispatcher !== undefined && !(isFields(dispatcher) && typeof dispatcher.request === 'function')) {
-    throw invalidOption('`dispatcher` must have a `request` method, as an undici Agent does.');
-  }
-  if (onEvent !== undefined && typeof onEvent !== 'function') throw invalidOption('`onEvent` must be a function.');
-  if (typeof userAgent !== 'string' || !/^[\x20-\x7e]+$/.test(userAgent)) {
-    throw invalidOption('`userAgent` must be one line of ASCII text.');
-  }
+  const emit = given.onEvent && ignoringFailures(given.onEvent);
+  const env = { ...process.env };
   return {
-    ...readHosts(options.hosts ?? {}),
-    maxBytes: count('cache.maxBytes', cache.maxBytes ?? 32 * 2 ** 20, 0),
-    tagTtlMs: duration('cache.tagTtlMs', cache.tagTtlMs ?? 0, 0, Infinity),
-    staleIfErrorMs: duration('cache.staleIfErrorMs', cache.staleIfErrorMs ?? 0, 0, Infinity),
-    directory: directory && resolve(directory),
-    timeoutMs: duration('timeoutMs', options.timeoutMs ?? 15_000, 1, MAX_TIMER_MS),
-    retries: count('retries', options.retries ?? 2, 0),
-    concurrency: count('concurrency', options.concurrency ?? 64, 1),
-    dispatcher,
-    userAgent,
-    emit: onEvent && harmless(onEvent),
+    ...given,
+    hosts,
+    mirrors,
+    emit,
+    env,
+    settingsFor: (url) => hosts.get(url.host) ?? hosts.get(`${url.hostname}:${portOf(url)}`) ?? {},
+    findCertificates: (url, settings) => withCertsFolders(url, settings, env),
+    onRequest: emit && ((report) => emit({ type: 'request', ...report })),
   };
 }
 
 export function readProviders(credentials: unknown = dockerCredentials()): CredentialProvider[] {
-  const providers = isList(credentials) ? [...credentials] : [credentials];
-  if (providers.every((provider) => typeof provider === 'function')) return providers as CredentialProvider[];
-  throw invalidOption(
-    "`credentials` must be a function or a list of them. For a fixed login, use staticCredentials({ 'host': login }).",
-  );
+  return readOption(providersSchema, [credentials].flat(), 'credentials');
 }
 
-function readHosts(input: unknown): Pick<Settings, 'hosts' | 'mirrors'> {
-  const hosts = new Map<string, HostSettings>([[HUB_API, { alias: DOCKER_HUB }]]);
-  const mirrors = new Map<string, Mirror[]>();
-  const add = (registry: string, settings: HostSettings): void => {
-    hosts.set(apiHost(registry), { ...hosts.get(apiHost(registry)), ...settings });
-  };
-  for (const [name, value = {}] of Object.entries(checkOptions('`hosts`', input))) {
-    if (!isRegistryHost(name))
-      throw invalidOption('Each key of `hosts` must be host[:port], with no scheme, login or path.');
-    const where = `hosts[${quote(name)}]`;
-    const host = checkOptions(`\`${where}\``, value, ['plainHttp', 'insecure', 'ca', 'cert', 'key', 'mirrors']);
-    add(normalizeRegistry(name), readHost(where, host));
-    const list = host.mirrors ?? [];
-    if (!isList(list)) throw invalidOption(`\`${where}.mirrors\` must be a list.`);
-    const parsed = list.map((mirror, at) => readMirror(`${where}.mirrors[${at}]`, mirror));
-    for (const { registry, plainHttp } of parsed) if (plainHttp) add(registry, { plainHttp });
-    mirrors.set(normalizeRegistry(name), parsed);
-  }
-  return { hosts, mirrors };
-}
-
-function readHost(where: string, { plainHttp, insecure, ca = [], cert, key }: Fields): HostSettings {
-  for (const [name, flag] of Object.entries({ plainHttp, insecure })) {
-    if (flag !== undefined && typeof flag !== 'boolean')
-      throw invalidOption(`\`${where}.${name}\` must be true or false.`);
-  }
-  if ((cert === undefined) !== (key === undefined))
-    throw invalidOption(`\`${where}\` needs both \`cert\` and \`key\`.`);
-  return {
-    ...(plainHttp === true && { plainHttp }),
-    insecure: insecure === true,
-    ca: (isList(ca) ? ca : [ca]).flatMap((item) => certificates(`${where}.ca`, item)),
-    ...(cert !== undefined && {
-      cert: certificates(`${where}.cert`, cert).join(''),
-      key: privateKey(`${where}.key`, key),
-    }),
-  };
-}
-
-function certificates(name: string, value: unknown): string[] {
-  const found = typeof value === 'string' || value instanceof Uint8Array ? readCertificates(value) : [];
-  if (found.length > 0) return found;
-  throw invalidOption(`\`${name}\` holds no valid certificate. Give the content of the file, not its path.`);
-}
-
-function privateKey(name: string, value: unknown): string {
-  const pem = typeof value === 'string' || value instanceof Uint8Array ? pemText(value) : '';
-  if (pem.includes('PRIVATE KEY-----')) return pem;
-  throw invalidOption(`\`${name}\` holds no PEM private key. Give the content of the file, not its path.`);
-}
-
-function readMirror(name: string, value: unknown): Mirror & { plainHttp: boolean } {
+function parseMirror(value: unknown): Mirror {
   const parts =
     typeof value === 'string' ? /^(https?:\/\/)?([^/]+)(?:\/v2(?=\/|$))?(?:\/(.*?))?\/?$/i.exec(value) : null;
   const [, scheme, host = '', path] = parts ?? [];
   const prefix = path ? `${path}/` : '';
   if (!isRegistryHost(host) || !tryParseReference(`localhost/${prefix}name`)) {
-    throw invalidOption(`\`${name}\` must be [http[s]://]host[:port][/repository-prefix], with no login.`);
+    throw invalidOption('Write [http[s]://]host[:port][/repository-prefix], with no login.');
   }
   return { registry: normalizeRegistry(host), prefix, plainHttp: scheme?.toLowerCase() === 'http://' };
-}
-
-function count(name: string, value: unknown, least: number): number {
-  if (typeof value === 'number' && Number.isSafeInteger(value) && value >= least) return value;
-  throw invalidOption(`\`${name}\` must be a whole number, ${least} or more.`);
-}
-
-function duration(name: string, value: unknown, least: number, most: number): number {
-  if (typeof value === 'number' && value >= least && value <= most) return value;
-  throw invalidOption(`\`${name}\` must be a number of milliseconds from ${least} to ${most}.`);
 }

@@ -1,15 +1,15 @@
 import { isFields, isList } from '../data.js';
-import { PlacementError } from '../errors.js';
+import { optionName, PlacementError } from '../errors.js';
 import { header } from '../http/body.js';
 import { redact } from '../http/failure.js';
-import type { HttpResponse } from '../http/http-client.js';
-import { parseRetryAfter, TryLater } from '../http/retry.js';
+import { parseRetryAfter, RetryableError } from '../http/retry.js';
+import type { HttpResponse, Send } from '../http/send.js';
 import { parseJson } from '../text.js';
 import type { RateLimitEvent } from './events.js';
 
 export type RateLimit = Omit<RateLimitEvent, 'type' | 'host'>;
 
-interface Complaint {
+interface ErrorReply {
   code: string;
   /** The status and the server's own words, fit for a message. */
   summary: string;
@@ -18,8 +18,22 @@ interface Complaint {
 const MISSING_CODES = /^(?:NAME_UNKNOWN|NAME_INVALID|MANIFEST_UNKNOWN|BLOB_UNKNOWN|TAG_INVALID|NOT_FOUND)$/;
 const LONGEST_USEFUL_WAIT_MS = 60_000;
 
+/** A layer of the request stack that throws for a response which is about the server, and not about the request. */
+export function raiseOutages(onRateLimit: (limit: RateLimit) => void, send: Send): Send {
+  return async (request, deadline) => {
+    const response = await send(request, deadline);
+    const quota = readRateLimit(response);
+    if (quota) onRateLimit(quota);
+    const outage = quota?.limited
+      ? rateLimited(response, quota, request.secrets)
+      : serverFault(response, request.secrets);
+    if (outage) throw outage;
+    return response;
+  };
+}
+
 /** What a response says about limits, if anything. */
-export function readRateLimit(response: HttpResponse): RateLimit | undefined {
+function readRateLimit(response: HttpResponse): RateLimit | undefined {
   const { status } = response;
   const limited = status === 429 || (status === 403 && header(response, 'retry-after') !== undefined);
   const [, remaining, remainingWindow] = quotaHeader(response, 'ratelimit-remaining');
@@ -35,7 +49,7 @@ export function readRateLimit(response: HttpResponse): RateLimit | undefined {
   };
 }
 
-/** Shaped `76;w=21600`. */
+/** Reads a header such as `76;w=21600`: a count, and a window in seconds. */
 function quotaHeader(response: HttpResponse, name: string): (string | undefined)[] {
   return /^\s*(\d{1,15})(?:\s*;\s*w=(\d{1,15}))?/.exec(header(response, name) ?? '') ?? [];
 }
@@ -44,9 +58,9 @@ function retryAfter(response: HttpResponse): number | undefined {
   return parseRetryAfter(header(response, 'retry-after'), header(response, 'date'));
 }
 
-export function rateLimited(response: HttpResponse, quota: RateLimit, secrets: Iterable<string>): TryLater {
+function rateLimited(response: HttpResponse, quota: RateLimit, secrets: Iterable<string>): RetryableError {
   const { limit, remaining, windowSeconds, retryAfterMs } = quota;
-  const { summary } = complaint(response, secrets);
+  const { summary } = readErrorReply(response, secrets);
   const spent =
     (remaining === 0 || /pull rate limit/i.test(summary)) && (retryAfterMs ?? Infinity) > LONGEST_USEFUL_WAIT_MS;
   const facts = [
@@ -54,24 +68,28 @@ export function rateLimited(response: HttpResponse, quota: RateLimit, secrets: I
     remaining !== undefined &&
       `Quota: ${remaining}${limit === undefined ? '' : ` of ${limit}`} remaining${windowSeconds ? ` per ${windowSeconds} s` : ''}.`,
     retryAfterMs !== undefined && `It asks for a wait of ${Math.ceil(retryAfterMs / 1000)} s.`,
-    'Log in, use a mirror or `cache.directory`, or try again later.',
+    `Log in, use a mirror or ${optionName('cache.directory')}, or try again later.`,
   ];
-  return new TryLater('RATE_LIMITED', facts.filter(Boolean).join(' '), spent ? Infinity : retryAfterMs);
+  return new RetryableError(
+    'RATE_LIMITED',
+    facts.filter(Boolean).join(' '),
+    response.status,
+    spent ? Infinity : retryAfterMs,
+  );
 }
 
-/** The error for a status that says nothing about the request, only about the server. */
-export function serverFault(response: HttpResponse, secrets: Iterable<string>): TryLater | undefined {
+function serverFault(response: HttpResponse, secrets: Iterable<string>): RetryableError | undefined {
   const { status, url } = response;
   if (status < 500 && ![407, 408, 421, 499].includes(status)) return undefined;
   const advice = status === 407 ? 'Check the login in HTTP_PROXY' : 'Try again later, or check it and any proxy';
-  const message = `${url.host} is not working (${complaint(response, secrets).summary}). ${advice}.`;
-  return new TryLater('UNREACHABLE', message, status === 407 ? Infinity : retryAfter(response));
+  const message = `${url.host} is not working (${readErrorReply(response, secrets).summary}). ${advice}.`;
+  return new RetryableError('UNREACHABLE', message, status, status === 407 ? Infinity : retryAfter(response));
 }
 
 /** The error for any other failed request for a manifest or a config. */
-export function refusal(response: HttpResponse, what: string, secrets: Iterable<string>): PlacementError {
+export function requestFailure(response: HttpResponse, what: string, secrets: Iterable<string>): PlacementError {
   const { status, url } = response;
-  const { code, summary } = complaint(response, secrets);
+  const { code, summary } = readErrorReply(response, secrets);
   if (status === 404 || status === 410 || (status === 400 && MISSING_CODES.test(code))) {
     return new PlacementError(
       'NOT_FOUND',
@@ -90,13 +108,13 @@ export function refusal(response: HttpResponse, what: string, secrets: Iterable<
 export function denied(response: HttpResponse, secrets: Iterable<string>): PlacementError {
   return new PlacementError(
     'DENIED',
-    `${response.url.host} denied access (${complaint(response, secrets).summary}). ` +
+    `${response.url.host} denied access (${readErrorReply(response, secrets).summary}). ` +
       'The image is private or missing, or the login is wrong: check the name, and log in with `docker login`.',
   );
 }
 
-/** Reads the distribution and OAuth error formats, and plain text. HTML and XML are noise, and may quote a signature. */
-function complaint({ status, body, url }: HttpResponse, secrets: Iterable<string>): Complaint {
+/** Reads the distribution and OAuth error formats, and plain text. HTML and XML are left out: they may quote a signature. */
+function readErrorReply({ status, body, url }: HttpResponse, secrets: Iterable<string>): ErrorReply {
   const document = parseJson(body);
   const first = isFields(document) && isList(document.errors) ? document.errors[0] : document;
   const said = isFields(first)

@@ -1,7 +1,6 @@
 import * as v from 'valibot';
-import { isFields } from '../data.js';
+import { getIn, isFields } from '../data.js';
 import { type FieldPath, invalidSpec, type Warning } from '../errors.js';
-import { getIn } from '../paths.js';
 import { parseJson } from '../text.js';
 
 export const RECORD_VERSION = 1;

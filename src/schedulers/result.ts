@@ -1,24 +1,8 @@
-import type { PlacementError, Warning } from '../errors.js';
+import type { Warning } from '../errors.js';
+import type { ImageDecision } from '../placement/decide.js';
 import type { HostRange } from '../platform/hosts.js';
 import type { Platform } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
-
-/**
- * How the platforms of one image were decided.
- * @group Placing
- */
-export interface ImageDecision {
-  /** The image as the input names it. */
-  image: string;
-  /** What decided. The last four always come with a warning. */
-  decidedBy: 'override' | 'source' | 'previous' | 'fallback' | 'spec' | 'unconstrained';
-  /** The source that answered, if one decided. */
-  source?: string;
-  /** The image's digest, if it is known, whether or not it was pinned. */
-  digest?: string;
-  /** Why the image did not resolve. */
-  error?: PlacementError;
-}
 
 /**
  * A Kubernetes toleration.
@@ -80,6 +64,8 @@ export interface Placed<T> {
   requirements?: NodeRequirements;
 }
 
-export function unplaced<T>(spec: T): Placed<T> {
-  return { spec, platforms: [], images: [], warnings: [], changed: false };
-}
+/**
+ * A result of placing. `{ spec }` alone also works, but then only the scheduler's own rules are checked.
+ * @group Checking nodes
+ */
+export type Checkable<T> = Pick<Placed<T>, 'spec'> & Partial<Placed<T>>;

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { isFields } from '../data.js';
-import { invalidOption } from '../errors.js';
+import * as v from 'valibot';
 import { errorReply, jsonReply, type Reply, type Route, TOKEN_PATH } from './routes.js';
 
 /**
@@ -22,9 +21,19 @@ export interface TestRegistryAuth {
 /** Answers a request itself, with a challenge or a token, or lets it through by giving `undefined`. */
 export type Gate = (route: Route, url: URL, authorization: string | undefined) => Reply | undefined;
 
+export const authOption = v.optional(
+  v.object(
+    {
+      username: v.string('must be a string'),
+      password: v.string('must be a string'),
+      scheme: v.optional(v.picklist(['basic', 'bearer'], 'must be "basic" or "bearer"')),
+    },
+    'needs a `username` and a `password`',
+  ),
+);
+
 export function createGate(auth: TestRegistryAuth | undefined): Gate {
   if (auth === undefined) return () => undefined;
-  checkAuth(auth);
   const login = `Basic ${Buffer.from(`${auth.username}:${auth.password}`).toString('base64')}`;
   if (auth.scheme === 'basic') {
     return (_route, _url, authorization) => (authorization === login ? undefined : challenge('Basic realm="test"'));
@@ -48,15 +57,6 @@ export function createGate(auth: TestRegistryAuth | undefined): Gate {
     const scope = `repository:${route.repository}:pull`;
     return granted?.some((each) => each.startsWith(scope)) ? undefined : challenge(`${realm},scope="${scope}"`);
   };
-}
-
-function checkAuth(auth: unknown): void {
-  if (!isFields(auth) || typeof auth.username !== 'string' || typeof auth.password !== 'string') {
-    throw invalidOption('`auth` needs a `username` and a `password`, both strings.');
-  }
-  if (auth.scheme !== undefined && auth.scheme !== 'basic' && auth.scheme !== 'bearer') {
-    throw invalidOption('`auth.scheme` must be "basic" or "bearer".');
-  }
 }
 
 function challenge(header: string): Reply {

@@ -11,7 +11,7 @@ import {
 import { parsePlatform } from '../platform/platform.js';
 import { parseReference } from '../reference/reference.js';
 import { quote } from '../text.js';
-import type { Repository, Store, StoredDescriptor } from './store.js';
+import type { Store, StoredDescriptor, StoredRepository } from './store.js';
 
 const FORMATS = {
   oci: {
@@ -75,7 +75,7 @@ export function platformFields(text: string): object {
 
 /** The title goes into the config, so that two names never share a digest. */
 export function putImage(
-  repository: Repository,
+  repository: StoredRepository,
   platform: object,
   title: string,
   format: ImageFormat,
@@ -96,7 +96,7 @@ export function putImage(
 }
 
 /** The entry that BuildKit adds to an index for each image. */
-export function putAttestation(repository: Repository, subject: string): object {
+export function putAttestation(repository: StoredRepository, subject: string): object {
   const platform = { architecture: 'unknown', os: 'unknown' };
   const statement = repository.putBlob(
     { _type: 'https://in-toto.io/Statement/v0.1', subject: [{ digest: { sha256: subject.split(':')[1] } }] },

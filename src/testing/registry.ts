@@ -1,8 +1,8 @@
 import { createServer } from 'node:http';
+import * as v from 'valibot';
 import { isFields } from '../data.js';
-import { invalidOption } from '../errors.js';
-import { checkOptions } from '../options.js';
-import { createGate, type TestRegistryAuth } from './auth.js';
+import { optionsObject, readOption, satisfying } from '../options.js';
+import { authOption, createGate, type TestRegistryAuth } from './auth.js';
 import { pushImage, SAMPLE_IMAGES } from './images.js';
 import { listenOnLoopback } from './listen.js';
 import { errorReply, routeOf, serveContent } from './routes.js';
@@ -55,6 +55,11 @@ export interface TestRegistry {
   close(): Promise<void>;
 }
 
+const optionsSchema = optionsObject({
+  images: v.optional(satisfying(isFields, 'an object of names and platforms: { "team/app:1": ["linux/amd64"] }')),
+  auth: authOption,
+});
+
 /**
  * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP. Import it from
  * `image-placement/testing`.
@@ -64,10 +69,8 @@ export interface TestRegistry {
  * @group Testing
  */
 export async function startTestRegistry(options: TestRegistryOptions = {}): Promise<TestRegistry> {
-  checkOptions('`options`', options, ['images', 'auth']);
+  readOption(optionsSchema, options);
   const { images = SAMPLE_IMAGES, auth } = options;
-  if (!isFields(images))
-    throw invalidOption('`images` must map names to platforms: { "team/app:1": ["linux/amd64"] }.');
   const gate = createGate(auth);
   const store = new Store();
   for (const [name, platforms] of Object.entries(images)) pushImage(store, name, platforms);

@@ -2,7 +2,7 @@ import { type Content, manifestDigest } from '../image/content.js';
 import { type DigestAlgorithm, digestOf } from '../reference/digest.js';
 
 /** Bytes and text are stored as they are; anything else as JSON. */
-export type Document = Uint8Array | string | object;
+export type Storable = Uint8Array | string | object;
 
 export interface StoredDescriptor {
   mediaType: string;
@@ -11,12 +11,12 @@ export interface StoredDescriptor {
 }
 
 /** The content of one repository. */
-export class Repository {
+export class StoredRepository {
   /** By tag and by digest. */
   readonly manifests = new Map<string, Content>();
   readonly blobs = new Map<string, Uint8Array>();
 
-  putBlob(document: Document, mediaType: string, algorithm?: DigestAlgorithm): StoredDescriptor {
+  putBlob(document: Storable, mediaType: string, algorithm?: DigestAlgorithm): StoredDescriptor {
     const bytes = toBytes(document);
     const digest = digestOf(bytes, algorithm);
     this.blobs.set(digest, bytes);
@@ -24,7 +24,7 @@ export class Repository {
   }
 
   putManifest(
-    document: Document,
+    document: Storable,
     mediaType: string,
     { tag, algorithm }: { tag?: string | undefined; algorithm?: DigestAlgorithm | undefined } = {},
   ): StoredDescriptor {
@@ -37,21 +37,21 @@ export class Repository {
 }
 
 export class Store {
-  readonly #repositories = new Map<string, Repository>();
+  readonly #repositories = new Map<string, StoredRepository>();
 
-  find(name: string): Repository | undefined {
+  find(name: string): StoredRepository | undefined {
     return this.#repositories.get(name);
   }
 
   /** Creates the repository if it is new. */
-  open(name: string): Repository {
-    const repository = this.find(name) ?? new Repository();
+  open(name: string): StoredRepository {
+    const repository = this.find(name) ?? new StoredRepository();
     this.#repositories.set(name, repository);
     return repository;
   }
 }
 
-export function toBytes(document: Document): Uint8Array {
+export function toBytes(document: Storable): Uint8Array {
   if (document instanceof Uint8Array) return document;
   return Buffer.from(typeof document === 'string' ? document : JSON.stringify(document));
 }

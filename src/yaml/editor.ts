@@ -1,8 +1,8 @@
-import type { Draft, Renderer } from './render.js';
+import type { NewEntry, Renderer } from './render.js';
 import { columnOf, indentBefore, type Style } from './style.js';
-import type { Collection, Entry, Node } from './tree.js';
+import type { Collection, Entry, YamlNode } from './tree.js';
 
-export interface Edit {
+export interface TextEdit {
   start: number;
   end: number;
   text: string;
@@ -12,10 +12,10 @@ export interface Edit {
 export interface Rearrangement {
   removed: ReadonlySet<Entry>;
   /** New entries, by the index of the old entry that they go before. */
-  added: ReadonlyMap<number, readonly Draft[]>;
+  added: ReadonlyMap<number, readonly NewEntry[]>;
 }
 
-export function applyEdits(text: string, edits: readonly Edit[]): string {
+export function applyTextEdits(text: string, edits: readonly TextEdit[]): string {
   const parts: string[] = [];
   let done = 0;
   // The sort is stable: of two insertions at one place, the inner one was made first and stays first.
@@ -28,7 +28,7 @@ export function applyEdits(text: string, edits: readonly Edit[]): string {
 
 /** Turns changes to entries into edits of the text that touch as few lines as they can. */
 export class Editor {
-  readonly edits: Edit[] = [];
+  readonly edits: TextEdit[] = [];
 
   constructor(
     private readonly text: string,
@@ -89,7 +89,7 @@ export class Editor {
   }
 
   /** The comments in and around a value that goes, each on a line of its own. */
-  #commentLines(node: Node, start: number, end: number, column: number): string {
+  #commentLines(node: YamlNode, start: number, end: number, column: number): string {
     const gaps: string[] = [];
     let at = start;
     for (const [from, to] of [...this.#textSpans(node), [end, end] as const]) {
@@ -101,12 +101,12 @@ export class Editor {
   }
 
   /** Where a `#` starts no comment. */
-  #textSpans(node: Node): (readonly [number, number])[] {
+  #textSpans(node: YamlNode): (readonly [number, number])[] {
     if (!('entries' in node)) return [[this.#isBlockScalar(node) ? this.#lineEnd(node.start) : node.start, node.end]];
     return node.entries.flatMap((entry) => [[entry.start, entry.lead] as const, ...this.#textSpans(entry.node)]);
   }
 
-  #isBlockScalar({ start, end }: Node): boolean {
+  #isBlockScalar({ start, end }: YamlNode): boolean {
     return start < end && '|>'.includes(this.text.charAt(start));
   }
 
@@ -127,7 +127,7 @@ export class Editor {
     });
   }
 
-  #endWith(last: Entry, drafts: readonly Draft[], hadFollowers: boolean): void {
+  #endWith(last: Entry, drafts: readonly NewEntry[], hadFollowers: boolean): void {
     const { end } = last.node;
     const comma = this.#commaAfter(last);
     if (hadFollowers && comma !== undefined) this.#edit(comma, comma + 1, '');
@@ -158,7 +158,7 @@ export class Editor {
     this.#edit(this.#match(/\s*/y, gapStart) === entry.start ? gapStart : entry.start, end, '');
   }
 
-  #flowEntries(drafts: readonly Draft[], beside: Entry): { lines: string; separator: string } {
+  #flowEntries(drafts: readonly NewEntry[], beside: Entry): { lines: string; separator: string } {
     const indent = indentBefore(this.text, beside.start);
     const separator = indent === undefined ? this.style.space : `\n${indent}`;
     return { lines: drafts.map((draft) => this.renderer.flowEntry(draft, indent)).join(`,${separator}`), separator };

@@ -1,4 +1,4 @@
-import type { Document, Entry, Node } from './tree.js';
+import type { Document, Entry, YamlNode } from './tree.js';
 
 /**
  * Reads JSON, also several values in a row as `jq` prints them, in a tenth of the time and memory that the YAML parser
@@ -22,7 +22,7 @@ export function parseJsonDocuments(text: string, maxDepth: number): Document[] |
     at += 1;
   }
 
-  function readScalar(): Node {
+  function readScalar(): YamlNode {
     const start = at;
     if (text[at] === '"') {
       for (at += 1; at < text.length && text[at] !== '"';) at += text[at] === '\\' ? 2 : 1;
@@ -43,7 +43,7 @@ export function parseJsonDocuments(text: string, maxDepth: number): Document[] |
     return { start, lead: at, key, node: readNode(depth) };
   }
 
-  function readNode(depth: number): Node {
+  function readNode(depth: number): YamlNode {
     const opening = peek();
     if (opening !== '{' && opening !== '[') return readScalar();
     if (depth > maxDepth) throw new SyntaxError('Too deep');

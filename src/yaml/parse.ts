@@ -5,7 +5,7 @@ import { printable, quote } from '../text.js';
 import { parseJsonDocuments } from './parse-json.js';
 import type { Pause } from './pause.js';
 import type { SourceText } from './source-text.js';
-import { type AliasNode, type Collection, type Document, type Entry, mergeSources, type Node } from './tree.js';
+import { type AliasNode, type Collection, type Document, type Entry, mergeSources, type YamlNode } from './tree.js';
 
 const MAX_DEPTH = 256;
 const MAX_ALIASED_VALUES = 5_000_000;
@@ -73,7 +73,7 @@ interface Extent {
 
 class TreeBuilder {
   // An anchor maps to nothing while its own node is being read.
-  readonly #anchors = new Map<string, Node | undefined>();
+  readonly #anchors = new Map<string, YamlNode | undefined>();
   readonly #reusedAnchors = new Set<string>();
   readonly #extents = new Map<unknown, Extent>();
   #hasAliases = false;
@@ -90,7 +90,7 @@ class TreeBuilder {
     return { root, hasAliases: this.#hasAliases, reusedAnchors: this.#reusedAnchors, repeatedKey: this.#repeatedKey };
   }
 
-  #node(yaml: ParsedNode | null, lead: number): Node {
+  #node(yaml: ParsedNode | null, lead: number): YamlNode {
     if (!yaml) return { kind: 'scalar', start: lead, end: lead, value: null };
     if (isAlias(yaml)) return this.#alias(yaml.source, yaml.range[0], yaml.range[1]);
     const { anchor, tag } = yaml;
@@ -107,7 +107,7 @@ class TreeBuilder {
     return node;
   }
 
-  #scalar(value: unknown, start: number, end: number, lead: number): Node {
+  #scalar(value: unknown, start: number, end: number, lead: number): YamlNode {
     if (start === end) return { kind: 'scalar', start: lead, end: lead, value };
     // The range of a `|` or `>` scalar takes in its last line end.
     const lineEnd = this.source.text[end - 1] !== '\n' ? 0 : this.source.text[end - 2] === '\r' ? 2 : 1;

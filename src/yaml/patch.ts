@@ -1,17 +1,28 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
+import { applyEdits, type Edit } from '../edits.js';
 import { align } from './align.js';
-import { applyEdits, type Edit, Editor } from './editor.js';
+import { applyTextEdits, Editor, type TextEdit } from './editor.js';
 import { parseDocuments } from './parse.js';
 import type { Pause } from './pause.js';
-import { canMerge, type Draft, Renderer } from './render.js';
+import { canMerge, type NewEntry, Renderer } from './render.js';
 import { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';
-import { type Collection, type Document, entriesByKey, type Entry, mergeSources, type Node } from './tree.js';
+import { type Collection, type Document, entriesByKey, type Entry, mergeSources, type YamlNode } from './tree.js';
 
 /** A document, and the value that it should have. */
 export interface Revision {
   document: Document;
   wanted: unknown;
+}
+
+/** Applies edits to the text. `edits` must list every document of the file, in order. */
+export function editText(
+  source: SourceText,
+  edits: ReadonlyMap<Document, readonly Edit[]>,
+  pause: Pause,
+): Promise<string> {
+  const revisions = [...edits].map(([document, own]) => ({ document, wanted: applyEdits(document.root.value, own) }));
+  return patchText(source, revisions, pause);
 }
 
 /** Edits the text until each of its documents has the wanted value, and proves that by reading the result. */
@@ -20,7 +31,7 @@ export async function patchText(source: SourceText, revisions: readonly Revision
   const changed = revisions.filter(({ document, wanted }) => !sameValue(document.root.value, wanted));
   if (!changed[0]) return source.original;
   const edits = changed.flatMap(({ document, wanted }) => new Patcher(source, document, lineEnd).editsFor(wanted));
-  const text = applyEdits(source.original, edits);
+  const text = applyTextEdits(source.original, edits);
 
   const intact = await countIntact(new SourceText(text, source.filename), revisions, pause);
   if (intact === revisions.length) return text;
@@ -28,7 +39,7 @@ export async function patchText(source: SourceText, revisions: readonly Revision
     'INVALID_SPEC',
     (revisions[intact] ?? changed[0]).document.root.start,
     'This document cannot be edited without changing what else it says. ' +
-      'Write the parts that take the placement as plain `key: value` lines, with no tags or `?` keys.',
+      'Write the parts that need to change as plain `key: value` lines, with no tags or `?` keys.',
   );
 }
 
@@ -53,7 +64,7 @@ async function countIntact(edited: SourceText, revisions: readonly Revision[], p
  */
 class Patcher {
   /** The new value of each anchored node passed so far. One whose text was removed never gets here. */
-  readonly #anchored = new Map<Node, unknown>();
+  readonly #anchored = new Map<YamlNode, unknown>();
   readonly #editor: Editor;
   readonly #text: string;
 
@@ -70,7 +81,7 @@ class Patcher {
     this.#editor = new Editor(source.text, style, renderer);
   }
 
-  editsFor(wanted: unknown): Edit[] {
+  editsFor(wanted: unknown): TextEdit[] {
     this.#editInPlace(this.document.root, wanted);
     return this.#editor.edits;
   }
@@ -81,7 +92,7 @@ class Patcher {
   }
 
   /** False, with nothing edited, if the node has to be written anew. */
-  #editInPlace(node: Node, wanted: unknown): boolean {
+  #editInPlace(node: YamlNode, wanted: unknown): boolean {
     if (node.kind === 'alias') return sameValue(this.#anchored.get(node.target), wanted);
     if (node.kind === 'scalar' || node.entries.length === 0) return sameValue(node.value, wanted);
     if (node.value === wanted && !this.document.hasAliases) return true;
@@ -91,7 +102,7 @@ class Patcher {
 
   #editList(list: Collection, wanted: readonly unknown[]): boolean {
     const removed = new Set(list.entries);
-    const added = new Map<number, Draft[]>();
+    const added = new Map<number, NewEntry[]>();
     let position = 0;
     align(list.value as unknown[], wanted).forEach((index, wantedIndex) => {
       const value = wanted[wantedIndex];
@@ -166,7 +177,7 @@ class Patcher {
   }
 }
 
-function lastLeaf(entries: readonly Entry[]): Node | undefined {
+function lastLeaf(entries: readonly Entry[]): YamlNode | undefined {
   const node = entries.at(-1)?.node;
   return node && 'entries' in node ? lastLeaf(node.entries) : node;
 }

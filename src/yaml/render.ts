@@ -1,20 +1,20 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { align } from './align.js';
 import type { Style } from './style.js';
-import { entriesByKey, type Node, resolved, type ScalarNode } from './tree.js';
+import { entriesByKey, resolved, type ScalarNode, type YamlNode } from './tree.js';
 
 /** A value to write, and the node that it derives from, whose spelling it keeps. */
-export interface Draft {
+export interface NewEntry {
   /** Absent in a list. */
   key?: string;
   value: unknown;
-  origin?: Node | undefined;
+  origin?: YamlNode | undefined;
 }
 
 /** What `*name` would give at the place being written, or `undefined` if the node cannot be named there. */
-export type AliasValue = (node: Node) => unknown;
+export type AliasValue = (node: YamlNode) => unknown;
 
-type Shape = string | { brackets: '{}' | '[]'; merge?: string; children: Draft[] };
+type Shape = string | { brackets: '{}' | '[]'; merge?: string; children: NewEntry[] };
 
 // Anything that YAML 1.1 or 1.2 could take for a number, a date, a boolean or null fails one of these.
 const PLAIN = /^(?:[a-z]|\d[\w.:-]*\/)[\w./@=!<>+:-]*(?: [\w./@=!<>+-]+)*(?<!:)$/i;
@@ -29,13 +29,13 @@ export class Renderer {
   ) {}
 
   /** An entry of an indented mapping or list. */
-  blockEntry(draft: Draft, indent: string): string {
+  blockEntry(draft: NewEntry, indent: string): string {
     const head = draft.key === undefined ? '-' : `${this.#string(draft.key, false)}:`;
     return head + this.blockValue(draft, indent, draft.key === undefined);
   }
 
   /** All that follows the colon or dash. `compact` starts a collection on the same line. */
-  blockValue(draft: Draft, indent: string, compact: boolean): string {
+  blockValue(draft: NewEntry, indent: string, compact: boolean): string {
     const shape = this.#shape(draft, false);
     if (typeof shape === 'string') return ` ${shape}`;
     const underKey = draft.key !== undefined && shape.brackets === '[]' ? this.style.listIndent : this.style.indent;
@@ -46,12 +46,12 @@ export class Renderer {
   }
 
   /** An entry between brackets. Given the indentation of its line, JSON spreads over several. */
-  flowEntry(draft: Draft, indent: string | undefined): string {
+  flowEntry(draft: NewEntry, indent: string | undefined): string {
     const head = draft.key === undefined ? '' : `${this.#string(draft.key, true)}:${this.style.space}`;
     return head + this.flowValue(draft, indent);
   }
 
-  flowValue(draft: Draft, indent: string | undefined): string {
+  flowValue(draft: NewEntry, indent: string | undefined): string {
     const shape = this.#shape(draft, true);
     if (typeof shape === 'string') return shape;
     const inner = this.style.json && indent !== undefined ? indent + this.style.indent : undefined;
@@ -65,7 +65,7 @@ export class Renderer {
     return shape.brackets.charAt(0) + body + shape.brackets.charAt(1);
   }
 
-  #shape({ value, origin }: Draft, flow: boolean): Shape {
+  #shape({ value, origin }: NewEntry, flow: boolean): Shape {
     const source = origin && resolved(origin);
     const shared = source && this.aliasValue(source);
     const alias = `*${source?.anchor ?? ''}`;

@@ -1,10 +1,9 @@
 import { types } from 'node:util';
-import { type ErrorCode, invalidOption, PlacementError, type PlacementErrorDetails } from '../errors.js';
+import { type ErrorCode, PlacementError, type PlacementErrorDetails } from '../errors.js';
 import { BOM, decodeText, splitBom } from '../text.js';
 import { checkFileSize } from './size.js';
 
 export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
-  if (filename !== undefined && typeof filename !== 'string') throw invalidOption('`filename` must be a string.');
   if (typeof input !== 'string' && !types.isUint8Array(input)) {
     throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
   }

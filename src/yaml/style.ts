@@ -1,5 +1,5 @@
 import type { SourceText } from './source-text.js';
-import type { Collection, Document, Node } from './tree.js';
+import type { Collection, Document, YamlNode } from './tree.js';
 
 /** How a document is laid out, so that what we add looks like the rest. */
 export interface Style {
@@ -41,15 +41,15 @@ export function styleOf({ text, original }: SourceText, { root }: Document, file
   return { json: false, lineEnd, indent, listIndent: nestedIndent(text, root, 'list') ?? indent, space: ' ' };
 }
 
-function nestedIndent(text: string, root: Node, kind: Collection['kind']): string | undefined {
-  const nestedIn = (map: Collection): Node | undefined =>
+function nestedIndent(text: string, root: YamlNode, kind: Collection['kind']): string | undefined {
+  const nestedIn = (map: Collection): YamlNode | undefined =>
     map.entries.find(({ node }) => node.kind === kind && !node.flow)?.node;
   const parent = findMap(root, (map) => nestedIn(map) !== undefined);
   const child = parent && nestedIn(parent);
   return child && ' '.repeat(Math.max(0, columnOf(text, child.start) - columnOf(text, parent.start)));
 }
 
-function findMap(node: Node, test: (map: Collection) => boolean): Collection | undefined {
+function findMap(node: YamlNode, test: (map: Collection) => boolean): Collection | undefined {
   if (node.kind !== 'map' && node.kind !== 'list') return undefined;
   if (node.kind === 'map' && test(node)) return node;
   for (const entry of node.entries) {

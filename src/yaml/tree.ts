@@ -1,4 +1,3 @@
-import { fieldOf, isFields, isList } from '../data.js';
 import type { FieldPath } from '../errors.js';
 
 interface Located {
@@ -18,7 +17,7 @@ export interface ScalarNode extends Located {
 
 export interface AliasNode extends Located {
   kind: 'alias';
-  target: Node;
+  target: YamlNode;
 }
 
 export interface Collection extends Located {
@@ -28,7 +27,7 @@ export interface Collection extends Located {
   entries: Entry[];
 }
 
-export type Node = ScalarNode | AliasNode | Collection;
+export type YamlNode = ScalarNode | AliasNode | Collection;
 
 /** A key and its value, or an item of a list. */
 export interface Entry {
@@ -38,13 +37,13 @@ export interface Entry {
   lead: number;
   /** Empty in a list. */
   key: string;
-  node: Node;
+  node: YamlNode;
   /** Whether the key is YAML's `<<`. */
   merge?: boolean;
 }
 
 export interface Document {
-  root: Node;
+  root: YamlNode;
   hasAliases: boolean;
   /** Anchor names that are defined more than once, so that what `*name` means depends on where it stands. */
   reusedAnchors: ReadonlySet<string>;
@@ -52,11 +51,11 @@ export interface Document {
   repeatedKey: Entry | undefined;
 }
 
-export function resolved(node: Node): ScalarNode | Collection {
+export function resolved(node: YamlNode): ScalarNode | Collection {
   return node.kind === 'alias' ? resolved(node.target) : node;
 }
 
-export function mergeSources({ node }: Entry): Node[] {
+export function mergeSources({ node }: Entry): YamlNode[] {
   return node.kind === 'list' ? node.entries.map((item) => item.node) : [node];
 }
 
@@ -77,7 +76,7 @@ export function entriesByKey(map: Collection): ReadonlyMap<string, Entry> {
 }
 
 /** The offset of a field, or of its nearest ancestor that is written out. */
-export function offsetOf(root: Node, path: FieldPath): number {
+export function offsetOf(root: YamlNode, path: FieldPath): number {
   let at: Pick<Entry, 'start' | 'node'> = { start: root.start, node: root };
   for (const key of path) {
     const node = resolved(at.node);
@@ -87,23 +86,4 @@ export function offsetOf(root: Node, path: FieldPath): number {
     at = entry;
   }
   return at.start;
-}
-
-export function valueAt(value: unknown, path: FieldPath): unknown {
-  return path.reduce(fieldOf, value);
-}
-
-export type Change = readonly [path: FieldPath, value: unknown];
-
-/** A copy with each path set to its value, sharing all that lies off those paths. `undefined` removes a field. */
-export function withValues(value: unknown, changes: readonly Change[]): unknown {
-  const below = new Map<string | number, Change[]>();
-  for (const [[key, ...rest], replacement] of changes) {
-    if (key === undefined) return replacement;
-    if (!below.get(key)?.push([rest, replacement])) below.set(key, [[rest, replacement]]);
-  }
-  if (below.size === 0) return value;
-  if (isList(value)) return value.map((item, index) => withValues(item, below.get(index) ?? []));
-  const changed = [...below].map(([key, inner]) => [key, withValues(fieldOf(value, key), inner)] as const);
-  return { ...(isFields(value) ? value : {}), ...Object.fromEntries(changed) };
 }

@@ -2,6 +2,8 @@ import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { startTestRegistry } from 'image-placement/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { deployment, IMAGES, ON_ARM64, read, useRegistry } from '../files/support.js';
+import { redirect } from '../support/faults.js';
+import { startRegistry } from '../support/registry.js';
 import { run, scratch, stack } from './support.js';
 
 const fixture = useRegistry();
@@ -163,4 +165,18 @@ test('a missing archive is noticed while the registry is up', async () => {
 
 test('a bad --archive-name is wrong use', async () => {
   expect((await run(['inspect', '--offline', '--archive', 'x', '--archive-name', 'A B', 'app'])).code).toBe(2);
+});
+
+describe("a registry's error names the flag that helps", () => {
+  test('for a host that does not speak TLS', async () => {
+    const [registry, storage] = [await startRegistry(), await startRegistry()];
+    registry.inject(redirect(307, ({ path }) => `https://${storage.host}${path}`));
+    const { stderr } = await run(['inspect', `${registry.host}/sample/web:1`]);
+    expect(stderr).toContain(`${storage.host} does not speak TLS. If plain HTTP is intended, set --plain-http. [TLS]`);
+  });
+
+  test('for a private CA', async () => {
+    const { stderr } = await run(['inspect', `${(await startRegistry({ tls: true })).host}/sample/web:1`]);
+    expect([stderr.includes('with --ca'), stderr.includes('`')]).toEqual([true, false]);
+  });
 });

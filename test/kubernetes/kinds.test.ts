@@ -1,4 +1,4 @@
-import { placeWorkload } from 'image-placement';
+import { placeFile, placeWorkload } from 'image-placement';
 import { describe, expect, test } from 'vitest';
 import { AMD, ARM64, codes, failed, thrown } from '../support/answers.js';
 import { admitted, deployment, edit, place, podSpec, RECORD, requiring, rule, term } from '../support/kubernetes.js';
@@ -149,4 +149,18 @@ test.each<[any, string]>([
     code: 'INVALID_SPEC',
     message: expect.stringContaining(text),
   });
+});
+
+test('of two RuntimeClasses with one name, the last counts, as kubectl would leave it', async () => {
+  const classes = ['amd64', 'arm64'].map((architecture) => ({
+    kind: 'RuntimeClass',
+    metadata: { name: 'vm' },
+    handler: 'vm',
+    scheduling: { nodeSelector: { 'kubernetes.io/arch': architecture } },
+  }));
+  const list = { kind: 'List', items: [classes[0], deployment('app:1', { runtimeClassName: 'vm' }), classes[1]] };
+  const options = { sources: [], overrides: { '*': [AMD, ARM64] } };
+  const onArm64 = [{ os: 'linux', architecture: 'arm64' }];
+  expect((await placeWorkload(list, options)).platforms).toEqual(onArm64);
+  expect((await placeFile(JSON.stringify(list), options)).results[0].platforms).toEqual(onArm64);
 });

@@ -3,10 +3,12 @@ import { AMD, answer, ARM64, codes, digestOf, failed, thrown, windows } from '..
 import {
   admitted,
   ARCH,
+  BUILD,
   deployment,
   edit,
   imagesOf,
   KUBE_NODES,
+  kubeNode,
   OS,
   place,
   podOf,
@@ -183,4 +185,16 @@ test('a damaged record counts as none, which can only narrow', () => {
   const damaged = edit(live, (_, { spec }) => (spec.template.metadata.annotations[RECORD] = '{'));
   const placed = place(damaged, as([AMD, ARM64]));
   expect([admitted(placed.spec), codes(placed)]).toEqual([['amd64'], ['RECORD_UNREADABLE']]);
+});
+
+test('an edit to one of two terms for the same OS is not bypassed through the other term', () => {
+  const image = as([windows(17763), 'windows(10.0.26100.1)/arm64']);
+  const edited = edit(place(deployment(), image).spec, (pod) => termsOf(pod)![0].matchExpressions.push(GPU));
+  const nodes = [
+    kubeNode('amd64', 'windows', 'amd64', { [BUILD]: '10.0.17763' }),
+    kubeNode('amd64 with a GPU', 'windows', 'amd64', { [BUILD]: '10.0.17763', pool: 'gpu' }),
+    kubeNode('arm64', 'windows', 'arm64', { [BUILD]: '10.0.26100' }),
+  ];
+  expect(admitted(edited, nodes)).toEqual(['amd64 with a GPU', 'arm64']);
+  expect(admitted(place(edited, image).spec, nodes)).toEqual(['amd64 with a GPU', 'arm64']);
 });

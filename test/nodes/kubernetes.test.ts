@@ -119,3 +119,12 @@ test('a RuntimeClass that was not given gets a warning from placing and from the
   expect(warningsWith({})).toEqual(['UNKNOWN_RUNTIME_CLASS', 'UNKNOWN_RUNTIME_CLASS']);
   expect(warningsWith({ runtimeClasses: [runtimeClass] })).toEqual([]);
 });
+
+test.each([
+  ['not-ready', []],
+  ['unreachable', []],
+  ['out-of-service', ['TAINT']],
+])('admission gives every pod a toleration for the NoExecute taint %s, or none', (name, reasons) => {
+  const taints = [{ key: `node.kubernetes.io/${name}`, effect: 'NoExecute' }];
+  expect(check({}, { spec: { taints } })).toEqual(reasons);
+});

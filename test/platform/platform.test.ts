@@ -78,3 +78,11 @@ test('any text is refused, or has one normal form', () => {
   });
   fc.assert(property, { seed: 4, numRuns: 3000 });
 });
+
+test.each<any>(['linux/amd64', null, { os: 'linux' }, { os: 'linux', architecture: 'arm', variant: 7 }])(
+  'formatPlatform refuses %j with a PlacementError',
+  (value) => {
+    const expected = { name: 'PlacementError', code: 'INVALID_OPTION' };
+    expect(() => formatPlatform(value)).toThrow(expect.objectContaining(expected));
+  },
+);

@@ -11,4 +11,13 @@ export interface Correction {
   appliesTo(call: Call): boolean;
 }
 
-export const CORRECTIONS: Correction[] = [];
+export const CORRECTIONS: Correction[] = [
+  {
+    reason: 'Of two RuntimeClasses with one name in a List, kubectl leaves the last. The release used the first.',
+    appliesTo({ verb, input }) {
+      const classes = verb === 'placeWorkload' ? input.items?.filter(({ kind }: any) => kind === 'RuntimeClass') : [];
+      const names = classes?.map(({ metadata }: any) => metadata.name) ?? [];
+      return new Set(names).size < names.length;
+    },
+  },
+];

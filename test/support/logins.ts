@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { dockerCredentials, type DockerCredentialsOptions } from 'image-placement';
 import { onTestFinished } from 'vitest';
-import { type Document, toBytes } from '../../src/testing/store.js';
+import { type Storable, toBytes } from '../../src/testing/store.js';
 
 export const base64 = (text: string) => Buffer.from(text).toString('base64');
 
@@ -30,7 +30,7 @@ export function createHome() {
     XDG_RUNTIME_DIR: path('run'),
   };
 
-  function write(name: string, document: Document, mode?: number) {
+  function write(name: string, document: Storable, mode?: number) {
     mkdirSync(dirname(path(name)), { recursive: true });
     writeFileSync(path(name), toBytes(document), { mode });
     return path(name);
@@ -40,7 +40,7 @@ export function createHome() {
     env,
     path,
     write,
-    config: (document: Document) => write('.docker/config.json', document),
+    config: (document: Storable) => write('.docker/config.json', document),
     provider: (options?: DockerCredentialsOptions) => dockerCredentials({ env, ...options }),
     /** Installs a credential helper whose script has `key`, `fs` and `answer(Username, Secret)` in scope. */
     helper(name: string, script: string) {

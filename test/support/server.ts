@@ -5,7 +5,7 @@ import { createServer as createTcpServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 import { listenOnLoopback } from '../../src/testing/listen.js';
 import { type Reply, type Route, routeOf } from '../../src/testing/routes.js';
-import { type Document, toBytes } from '../../src/testing/store.js';
+import { type Storable, toBytes } from '../../src/testing/store.js';
 import { certificates } from './tls.js';
 
 export { errorReply, jsonReply, type Reply } from '../../src/testing/routes.js';
@@ -35,7 +35,7 @@ export interface ServerOptions {
   port?: number;
 }
 
-export function reply(status: number, body: Document = '', headers: Reply['headers'] = {}): Reply {
+export function reply(status: number, body: Storable = '', headers: Reply['headers'] = {}): Reply {
   return { status, headers, body: toBytes(body) };
 }
 

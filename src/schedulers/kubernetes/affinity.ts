@@ -6,6 +6,7 @@ import {
   ARCHITECTURE_LABEL,
   BUILD_LABEL,
   isEmptyTerm,
+  type Labels,
   meets,
   OS_LABEL,
   type Requirement,
@@ -84,7 +85,7 @@ function requirementsOf({ systems, architectures, builds }: Block): Requirement[
 /** Terms are ORed, so each of the user's is combined with each of ours. Appending ours would widen the placement. */
 export function planAffinity(
   hosts: HostSet,
-  user: { terms: readonly Term[]; nodeSelector: Readonly<Record<string, string>> },
+  user: { terms: readonly Term[]; nodeSelector: Labels },
   extraBuilds: readonly number[],
 ): Addition[] {
   const ours = termsFor(hosts, extraBuilds);

@@ -1,10 +1,11 @@
 import * as v from 'valibot';
+import { getIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
-import { getIn } from '../../paths.js';
+import type { ImageUse } from '../../placement/decide.js';
 import { isNamedPipe } from '../../platform/windows.js';
 import { checked, listOf, mapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
-import { type Term, termSchema } from './selector.js';
+import { type Labels, type Term, termSchema } from './selector.js';
 import type { Workload } from './workload.js';
 
 export const TERMS_PATH: FieldPath = [
@@ -57,22 +58,16 @@ const podSchema = mapping({
 const metadataSchema = v.nullish(mapping({ annotations: v.nullish(mapping({})) }));
 
 /** A container or a volume that names an image. */
-export interface Slot {
-  image: string;
-  /** For messages. */
-  user: string;
-  /** From the pod spec. */
-  imagePath: FieldPath;
+export interface PodImage extends ImageUse {
+  usedBy: string;
   pullPolicyPath: FieldPath;
   pullPolicy: string | undefined;
-  mounted: boolean;
-  hostProcess: boolean;
 }
 
 /** The parts of a pod spec that bear on placement. */
 export interface Pod {
-  slots: Slot[];
-  nodeSelector: Readonly<Record<string, string>>;
+  images: PodImage[];
+  nodeSelector: Labels;
   terms: readonly Term[];
   os: string | undefined;
   runtimeClassName: string | undefined;
@@ -85,34 +80,32 @@ export function readPod(object: unknown, { podPath, metadataPath }: Workload, pa
     checked(metadataSchema, getIn(object, at), [...path, ...at]);
   }
   const hostProcess = pod.securityContext?.windowsOptions?.hostProcess ?? false;
-  const slots: Slot[] = [];
+  const images: PodImage[] = [];
   for (const field of ['containers', 'initContainers'] as const) {
     pod[field]?.forEach(({ name, image, imagePullPolicy, securityContext }, at) => {
-      slots.push({
+      images.push({
         image,
-        user: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
-        imagePath: [field, at, 'image'],
-        pullPolicyPath: [field, at, 'imagePullPolicy'],
+        usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
+        path: [...podPath, field, at, 'image'],
+        pullPolicyPath: [...podPath, field, at, 'imagePullPolicy'],
         pullPolicy: imagePullPolicy ?? undefined,
-        mounted: false,
         hostProcess: securityContext?.windowsOptions?.hostProcess ?? hostProcess,
       });
     });
   }
   pod.volumes?.forEach(({ name, image }, at) => {
     if (!image?.reference) return;
-    slots.push({
+    images.push({
       image: image.reference,
-      user: `volume ${name ? quote(name) : at}`,
-      imagePath: ['volumes', at, 'image', 'reference'],
-      pullPolicyPath: ['volumes', at, 'image', 'pullPolicy'],
+      usedBy: `volume ${name ? quote(name) : at}`,
+      path: [...podPath, 'volumes', at, 'image', 'reference'],
+      pullPolicyPath: [...podPath, 'volumes', at, 'image', 'pullPolicy'],
       pullPolicy: image.pullPolicy ?? undefined,
       mounted: true,
-      hostProcess: false,
     });
   });
   return {
-    slots,
+    images,
     nodeSelector: pod.nodeSelector ?? {},
     terms: pod.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [],
     os: pod.os?.name,

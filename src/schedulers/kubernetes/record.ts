@@ -1,17 +1,17 @@
 import * as v from 'valibot';
-import { compareText, unique } from '../../data.js';
+import { compareText, textIn, unique } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import { textIn } from '../../paths.js';
-import type { Decision, ImageUse, Remembered } from '../../placement/decide.js';
-import { type Identity, isSameImage, tryIdentify } from '../../placement/identity.js';
-import type { Basis } from '../../placement/settings.js';
+import type { Decision, ImageUse } from '../../placement/decide.js';
+import type { HistoryEntry } from '../../placement/history.js';
+import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
+import type { Compatibility } from '../../placement/settings.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import type { Isolation } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
 import { readRecord, RECORD_VERSION } from '../record.js';
 import type { Addition } from './affinity.js';
 import type { Pod } from './pod.js';
-import { normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
+import { type Labels, normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
 import type { Workload } from './workload.js';
 
 // The record is on the pod template, so that it rolls back with it. Any change to a template starts a rollout, so it
@@ -20,7 +20,7 @@ export function recordPath(metadataPath: FieldPath): FieldPath {
   return [...metadataPath, 'annotations', 'image-placement/record'];
 }
 
-// That a placement was only assumed can change alone, so it is noted on the object.
+// A placement can go from assumed to confirmed with no other change. That is noted on the object, outside the template.
 export const ASSUMED_PATH: FieldPath = ['metadata', 'annotations', 'image-placement/assumed'];
 
 // A stored format: docs/kubernetes.md describes it, and later releases must read it.
@@ -47,11 +47,11 @@ export interface RecordParts {
   hyperv: boolean;
   userTerms: readonly Term[];
   written: readonly Addition[];
-  nodeSelector: Readonly<Record<string, string>>;
+  nodeSelector: Labels;
   alwaysPull: readonly string[];
 }
 
-export function formatRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
+export function formatPodRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
   const selector = Object.entries(added.nodeSelector).sort(([a], [b]) => compareText(a, b));
   return JSON.stringify({
     v: RECORD_VERSION,
@@ -66,15 +66,17 @@ export function formatRecord({ decisions, hosts, hyperv, userTerms, written, ...
 }
 
 export function formatAssumed(decisions: readonly Decision[]): string {
-  return unique(decisions.filter(({ basis }) => basis.assumed).map(({ identity }) => storeImage(identity))).join();
+  return unique(
+    decisions.filter(({ compatibility }) => compatibility.assumed).map(({ identity }) => storeImage(identity)),
+  ).join();
 }
 
-/** A digest that the template holds is marked by its start, which is enough to notice an edit. */
-function storeImage({ name, tag, digest }: Identity): string {
+/** Stores only the start of a digest, which is enough to notice that the template's digest was edited. */
+function storeImage({ name, tag, digest }: ImageIdentity): string {
   return `${name}${tag ? `:${tag}` : ''}${digest ? `#${digest.slice(3, 19).replace(':', '-')}` : ''}`;
 }
 
-function loadImage(text: string): Identity {
+function loadImage(text: string): ImageIdentity {
   const [tagged = '', mark] = text.split('#');
   const { name, tag } = tagged.includes('/') ? splitReference(tagged) : { name: tagged, tag: undefined };
   return { name, tag, digest: mark && `sha${mark.replace('-', ':')}` };
@@ -98,40 +100,29 @@ export function recordedHosts({ hosts }: PodRecord): HostSet {
 }
 
 /** The pod's images, with the tags that the record keeps for `'digest-only'` pins. */
-export function usesOf({ slots }: Pod, record: PodRecord | undefined): ImageUse[] {
-  return slots.map(({ image, user, mounted, hostProcess }, at) => {
+export function usesOf({ images }: Pod, record: PodRecord | undefined): ImageUse[] {
+  return images.map((use, at) => {
+    const { image } = use;
     const identity = record && image.includes('@') ? tryIdentify(image) : undefined;
     // Two tags may share a digest, so the entry at the same position comes first.
     const recorded =
       identity && [...(record?.images.slice(at, at + 1) ?? []), ...(record?.images ?? [])].map(loadImage);
     const recordedTag = identity && recorded?.find((known) => isSameImage(identity, known))?.tag;
-    return { image, user, mounted, hostProcess, recordedTag };
+    return recordedTag ? { ...use, recordedTag } : use;
   });
 }
 
-export function rememberRecord(object: unknown, record: PodRecord | undefined, isolation: Isolation): Remembered[] {
+export function podHistory(object: unknown, record: PodRecord | undefined, isolation: Isolation): HistoryEntry[] {
   if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
   const assumedImages = textIn(object, ASSUMED_PATH)?.split(',') ?? [];
-  const [hosts, { nodeSelector }] = [recordedHosts(record), record];
-  // The selector came from a fallback, so it belongs to the assumed images. After a rollback those are not known.
-  const firm: Basis = record.images.some((image) => assumedImages.includes(image))
+  const [hosts, { nodeSelector: rules }] = [recordedHosts(record), record];
+  // The selector came from a fallback, so it belongs to the assumed images. A rollback loses the list of those, and
+  // then every image keeps it.
+  const firm: Compatibility = record.images.some((image) => assumedImages.includes(image))
     ? { hosts }
-    : { hosts, nodeSelector };
+    : { hosts, rules };
   return record.images.map((image) => ({
     identity: loadImage(image),
-    basis: assumedImages.includes(image) ? { hosts, nodeSelector, assumed: true } : firm,
+    compatibility: assumedImages.includes(image) ? { hosts, rules, assumed: true } : firm,
   }));
-}
-
-/** The images that run now. Another tool may have changed one since, and then the record does not describe it. */
-export function rememberRunning(uses: readonly ImageUse[], recorded: readonly Remembered[]): Remembered[] {
-  return uses.flatMap(({ image, recordedTag }) => {
-    const identity = tryIdentify(image, recordedTag);
-    if (!identity) return [];
-    const describes = ({ identity: known }: Remembered): boolean =>
-      known.digest === undefined
-        ? isSameImage(known, identity)
-        : identity.digest !== undefined && isSameImage(identity, known);
-    return [{ identity, written: image, basis: recorded.find(describes)?.basis }];
-  });
 }

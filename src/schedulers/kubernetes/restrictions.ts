@@ -1,4 +1,5 @@
-import { type Restriction, restrictTo } from '../../placement/plan.js';
+import { restrictTo } from '../../placement/plan.js';
+import type { Restriction } from '../../placement/settings.js';
 import { readCpu } from '../../platform/architecture.js';
 import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
@@ -8,6 +9,7 @@ import {
   ARCHITECTURE_LABEL,
   BUILD_LABEL,
   isEmptyTerm,
+  type Labels,
   OS_LABEL,
   type Requirement,
   selectorRequirements,
@@ -17,7 +19,7 @@ import {
 
 const WINDOWS: HostRange = { os: 'windows' };
 
-export function podRestrictions({ nodeSelector, terms, os, slots, mountsNamedPipe }: Pod): Restriction[] {
+export function podRestrictions({ nodeSelector, terms, os, images, mountsNamedPipe }: Pod): Restriction[] {
   const restrictions = selectorRestriction(nodeSelector, "the pod's nodeSelector");
   const live = terms.filter((term) => !isEmptyTerm(term));
   if (live.length > 0) {
@@ -29,23 +31,20 @@ export function podRestrictions({ nodeSelector, terms, os, slots, mountsNamedPip
     });
   }
   if (os) restrictions.push(restrictTo([{ os }], () => "the pod's `os`"));
-  if (slots.some(({ hostProcess }) => hostProcess)) restrictions.push(restrictTo([WINDOWS], () => '`hostProcess`'));
+  if (images.some(({ hostProcess }) => hostProcess)) restrictions.push(restrictTo([WINDOWS], () => '`hostProcess`'));
   if (mountsNamedPipe) {
     restrictions.push(restrictTo([{ ...WINDOWS, minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe volume'));
   }
   return restrictions;
 }
 
-export function selectorRestriction(
-  selector: Readonly<Record<string, string>> | undefined,
-  subject: string,
-): Restriction[] {
+export function selectorRestriction(selector: Labels | undefined, subject: string): Restriction[] {
   const requirements = selectorRequirements(selector);
   if (requirements.length === 0) return [];
   return [{ subject: () => subject + spellingHint(selector), narrow: (hosts) => narrowBy(hosts, requirements) }];
 }
 
-function spellingHint(selector: Readonly<Record<string, string>> | undefined): string {
+function spellingHint(selector: Labels | undefined): string {
   const written = selector?.[ARCHITECTURE_LABEL] ?? '';
   const { architecture } = readCpu(written);
   return architecture === written ? '' : ` (nodes say ${printable(architecture)}, not ${printable(written)})`;

@@ -1,12 +1,10 @@
 import * as v from 'valibot';
-import { isList } from '../../data.js';
-import { hasCode, invalidOption, type Warning } from '../../errors.js';
-import { checkOptions } from '../../options.js';
-import { getIn } from '../../paths.js';
+import { getIn, isList } from '../../data.js';
+import { hasCode, invalidOption, optionName, type Warning } from '../../errors.js';
+import { optionsObject, readOption, satisfying } from '../../options.js';
 import type { Plan } from '../../placement/plan.js';
-import { readBuild } from '../../placement/settings.js';
 import { admits, type HostRange, hostsRunning } from '../../platform/hosts.js';
-import { checkIsolation, formatBuild, type Isolation, KNOWN_BUILDS } from '../../platform/windows.js';
+import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../platform/windows.js';
 import { checked, listOf, mapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
 import type { RuntimeClassScheduling } from '../result.js';
@@ -68,6 +66,14 @@ export interface WindowsRuntimeClass {
 const ISOLATION_ANNOTATION = 'image-placement/isolation';
 const DNS_LABEL = '[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?';
 
+const matching = (pattern: string, description: string): v.GenericSchema<unknown, string | undefined> =>
+  v.optional(satisfying<string>((value) => new RegExp(`^(?!.{254})${pattern}$`).test(String(value)), description));
+const optionsSchema = optionsObject({
+  isolation: isolationOption,
+  name: matching(`${DNS_LABEL}(?:\\.${DNS_LABEL})*`, 'a DNS name: lower-case letters, digits, "-" and "."'),
+  handler: matching(DNS_LABEL, 'a DNS label: up to 63 lower-case letters, digits and "-"'),
+});
+
 // The taint that the Kubernetes documentation recommends, and the one that GKE sets.
 const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
 
@@ -79,19 +85,13 @@ const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
  * @group Windows
  */
 export function windowsRuntimeClass(release: string, options: WindowsRuntimeClassOptions = {}): WindowsRuntimeClass {
-  checkOptions('`options`', options, ['isolation', 'name', 'handler']);
-  const build = readBuild(release, 'release');
-  const isolation = checkIsolation(options.isolation, '`isolation`') ?? 'process';
+  const given = readOption(optionsSchema, options);
+  const build = readOption(buildOption, release, 'release');
   const {
+    isolation = 'process',
     name = `windows-${build}${isolation === 'hyperv' ? '-hyperv' : ''}`,
     handler = isolation === 'hyperv' ? 'runhcs-wcow-hypervisor' : 'runhcs-wcow-process',
-  } = options;
-  if (name.length > 253 || !new RegExp(`^${DNS_LABEL}(?:\\.${DNS_LABEL})*$`).test(name)) {
-    throw invalidOption('`name` must be a DNS name: lower-case letters, digits, "-" and ".".');
-  }
-  if (!new RegExp(`^${DNS_LABEL}$`).test(handler)) {
-    throw invalidOption('`handler` must be a DNS label: up to 63 lower-case letters, digits and "-".');
-  }
+  } = given;
   return {
     apiVersion: 'node.k8s.io/v1',
     kind: 'RuntimeClass',
@@ -125,20 +125,29 @@ export interface RuntimeClass {
   scheduling: RuntimeClassScheduling;
 }
 
-export function checkRuntimeClasses(classes: unknown = []): readonly unknown[] {
-  if (isList(classes)) return classes;
-  throw invalidOption(
-    '`runtimeClasses` must be a list of RuntimeClass objects, such as the `items` of a RuntimeClassList.',
-  );
+const classesSchema = v.optional(
+  satisfying<readonly unknown[]>(isList, 'a list of RuntimeClass objects, such as the `items` of a RuntimeClassList'),
+  [],
+);
+
+/** The RuntimeClasses among these objects, last first: of two with one name, `kubectl apply` leaves the last. */
+export function runtimeClassesIn(objects: readonly unknown[]): RuntimeClassLike[] {
+  return objects.filter((object) => getIn(object, ['kind']) === 'RuntimeClass').reverse() as RuntimeClassLike[];
+}
+
+/** A class in the same list or file wins over one in the options, since applying it replaces the cluster's. */
+export function withRuntimeClasses<O extends object>(objects: readonly unknown[], options: O): O {
+  const given = readOption(classesSchema, getIn(options, ['runtimeClasses']), 'runtimeClasses');
+  return { ...options, runtimeClasses: [...runtimeClassesIn(objects), ...given] };
 }
 
 export function unknownRuntimeClass(name: string): Warning {
-  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account.`;
+  const message = `The RuntimeClass ${quote(name)} was not given in ${optionName('runtimeClasses')}, so its selector, tolerations and isolation were not taken into account.`;
   return { code: 'UNKNOWN_RUNTIME_CLASS', message };
 }
 
 export function findRuntimeClass(name: string, given: unknown): RuntimeClass | undefined {
-  const classes = checkRuntimeClasses(given);
+  const classes = readOption(classesSchema, given, 'runtimeClasses');
   const at = classes.findIndex((candidate) => getIn(candidate, ['metadata', 'name']) === name);
   if (at < 0) return undefined;
   try {

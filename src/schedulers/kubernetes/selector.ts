@@ -21,6 +21,8 @@ export const termSchema = mapping({
   matchFields: v.nullish(requirementsSchema),
 });
 
+/** Label names and their values, as in a `nodeSelector`. */
+export type Labels = Readonly<Record<string, string>>;
 export type Requirement = v.InferOutput<typeof requirementSchema>;
 export type Term = v.InferOutput<typeof termSchema>;
 
@@ -29,7 +31,7 @@ export function isEmptyTerm({ matchExpressions, matchFields }: Term): boolean {
   return !matchExpressions?.length && !matchFields?.length;
 }
 
-export function selectorRequirements(selector: Readonly<Record<string, string>> | null | undefined): Requirement[] {
+export function selectorRequirements(selector: Labels | null | undefined): Requirement[] {
   return Object.entries(selector ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
 }
 

@@ -1,6 +1,5 @@
-import { isList } from '../../data.js';
-import type { NodeReason } from '../../nodes/report.js';
-import { getIn, textIn } from '../../paths.js';
+import { getIn, isList, textIn } from '../../data.js';
+import type { NodeReason } from '../../nodes/reasons.js';
 
 export type Toleration = Readonly<Partial<Record<'key' | 'operator' | 'value' | 'effect', string | null | undefined>>>;
 

@@ -4,7 +4,7 @@ import type { Pod } from './pod.js';
 import type { PodRecord } from './record.js';
 import { isEmptyTerm, OS_LABEL, type Requirement, requirementKey, type Term, termKey } from './selector.js';
 
-/** The pod as the user wrote it, with the edits that they have made since we placed it. */
+/** Takes our edits out of a pod, and keeps any that the user has made since. */
 export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {
   if (!record) return pod;
   const { nodeSelector = {}, alwaysPull = [] } = record;
@@ -14,8 +14,8 @@ export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {
     nodeSelector: Object.fromEntries(
       Object.entries(pod.nodeSelector).filter(([key, value]) => nodeSelector[key] !== value),
     ),
-    slots: pod.slots.map((slot) =>
-      slot.pullPolicy === 'Always' && alwaysPull.includes(slot.user) ? { ...slot, pullPolicy: undefined } : slot,
+    images: pod.images.map((entry) =>
+      entry.pullPolicy === 'Always' && alwaysPull.includes(entry.usedBy) ? { ...entry, pullPolicy: undefined } : entry,
     ),
   };
 }
@@ -34,12 +34,14 @@ function undoTerms(terms: readonly Term[], { userTerms = [], written = [] }: Pod
     const rest = one.hadOurs ? userPart(one, traced, written) : one.term;
     return one.hadOurs && isEmptyTerm(rest) ? [] : [rest];
   });
-  // Terms that the images ruled out exist only in the record. They go if the user has replaced the whole affinity.
+  // A term of the user's that the images ruled out exists only in the record. It comes back, unless the user has
+  // since replaced the whole affinity.
   const isOursInPart = traced.some(({ hadOurs, isUnedited }) => hadOurs || isUnedited);
   const hidden = isOursInPart ? userTerms.filter((_, at) => !written.some(({ term }) => term === at)) : [];
   return uniqueBy([...visible, ...hidden], termKey);
 }
 
+/** A term of the pod, matched with the term of ours that it came from. */
 interface Traced {
   term: Term;
   origin: Addition | undefined;
@@ -49,7 +51,10 @@ interface Traced {
   isUnedited: boolean;
 }
 
-/** One term of the user's may have become several. If they were edited unequally, each keeps what tells it apart. */
+/**
+ * We may have turned one term of the user's into several, such as one for Linux and one for Windows. If the user then
+ * edited only some of them, each keeps what we added to tell it from the others. Otherwise the edit could be bypassed.
+ */
 function userPart({ term, origin, rest }: Traced, traced: readonly Traced[], written: readonly Addition[]): Term {
   const siblings = written.filter((addition) => addition.term === origin?.term);
   const isEditedAlike = (sibling: Addition): boolean => {

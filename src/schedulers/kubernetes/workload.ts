@@ -1,7 +1,7 @@
-import { isFields, isList } from '../../data.js';
-import { type FieldPath, invalidSpec } from '../../errors.js';
-import { getIn } from '../../paths.js';
+import { getIn, isList } from '../../data.js';
+import type { FieldPath } from '../../errors.js';
 import { checked, mapping } from '../../schema.js';
+import { refuseKinds } from '../kind.js';
 
 /**
  * The little that we need of a Kubernetes object. The types of `@kubernetes/client-node` fit, as does plain JSON.
@@ -55,12 +55,12 @@ export function findWorkload(object: unknown, path: FieldPath = []): Workload | 
   if (typeof kind === 'string') {
     const builtIn = typeof apiVersion === 'string' && BUILT_IN_GROUP.test(apiVersion) ? TEMPLATES.get(kind) : undefined;
     if (builtIn) return workloadAt(builtIn, kind === 'Pod' || kind === 'Job');
-    // An operator may supply the images of its own template.
+    // A custom resource's template may name no image, because its operator fills one in.
     const containers = getIn(object, [...TEMPLATE, 'spec', 'containers']);
     const namesImage = isList(containers) && containers.some((container) => getIn(container, ['image']));
     return namesImage ? workloadAt(TEMPLATE, false) : undefined;
   }
-  if (getIn(object, ['TaskTemplate'])) throw invalidSpec(path, 'is a Swarm service. Use `placeService`');
+  if (getIn(object, ['TaskTemplate'])) refuseKinds(['service'], object, path);
   if (getIn(object, ['containers']) !== undefined) return { podPath: [], metadataPath: undefined, isImmutable: false };
   const template = [...TEMPLATES.values()].find((at) => getIn(object, [...at, 'spec', 'containers']) !== undefined);
   return template && workloadAt(template, false);
@@ -68,19 +68,4 @@ export function findWorkload(object: unknown, path: FieldPath = []): Workload | 
 
 function workloadAt(template: FieldPath, isImmutable: boolean): Workload {
   return { podPath: [...template, 'spec'], metadataPath: [...template, 'metadata'], isImmutable };
-}
-
-/** The items of a `List`, or of a `DeploymentList` and its like. */
-export function itemsOf(object: unknown): readonly unknown[] | undefined {
-  if (!isFields(object)) return undefined;
-  const { kind = 'List', items } = object;
-  if (typeof kind !== 'string' || !kind.endsWith('List')) return undefined;
-  if (isList(items)) return items;
-  if (object.kind === 'List' && (items ?? undefined) !== undefined) throw invalidSpec(['items'], 'must be a list');
-  return undefined;
-}
-
-/** Tells the items of a list apart. */
-export function objectKey(object: unknown): string {
-  return JSON.stringify([getIn(object, ['kind']), getIn(object, ['metadata', 'name'])]);
 }

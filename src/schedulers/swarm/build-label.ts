@@ -1,10 +1,10 @@
-import { invalidOption, type Warning } from '../../errors.js';
-import { checkOptions } from '../../options.js';
+import * as v from 'valibot';
+import { optionName, type Warning } from '../../errors.js';
+import { plainObject, readOption, satisfying } from '../../options.js';
 import { buildsKey, listBuilds } from '../../placement/builds.js';
 import { inexact } from '../../placement/plan.js';
-import { readBuild } from '../../placement/settings.js';
 import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
-import { formatBuild } from '../../platform/windows.js';
+import { buildOption, formatBuild } from '../../platform/windows.js';
 import { NODE_LABEL } from './constraint.js';
 
 // A manager cannot see a node's Windows build, so builds are enforced through node labels.
@@ -31,18 +31,19 @@ export interface BuildLabelOptions {
  * @group Windows
  */
 export function windowsNodeLabels(osVersion: string, options: BuildLabelOptions = {}): Record<string, string> {
-  checkOptions('`options`', options);
-  const label = checkBuildLabel(options.buildLabel) ?? DEFAULT_BUILD_LABEL;
-  return { [label]: formatBuild(readBuild(osVersion, 'osVersion')), [`${label}.known`]: 'true' };
+  const label = readBuildLabel(options) ?? DEFAULT_BUILD_LABEL;
+  return { [label]: formatBuild(readOption(buildOption, osVersion, 'osVersion')), [`${label}.known`]: 'true' };
 }
 
-export function checkBuildLabel(label: unknown): string | undefined {
-  if (label === undefined || (typeof label === 'string' && /^[\w.-]+$/.test(label) && !label.startsWith(NODE_LABEL))) {
-    return label;
-  }
-  throw invalidOption(
-    `\`buildLabel\` must be a label's name, without "${NODE_LABEL}": letters, digits, "_", "-" and ".", but no slash.`,
-  );
+export const buildLabelOption = v.optional(
+  satisfying<string>(
+    (label) => typeof label === 'string' && /^[\w.-]+$/.test(label) && !label.startsWith(NODE_LABEL),
+    `a label's name, without "${NODE_LABEL}": letters, digits, "_", "-" and ".", but no slash`,
+  ),
+);
+
+export function readBuildLabel(options: unknown): string | undefined {
+  return readOption(buildLabelOption, readOption(plainObject, options).buildLabel, 'buildLabel');
 }
 
 export function buildConstraints(
@@ -54,7 +55,7 @@ export function buildConstraints(
   const isWindowsOnly = hosts.every(({ os }) => os === 'windows');
   if (label === undefined) {
     const matters = isWindowsOnly || (minimumBuild !== undefined && windows.length > 0);
-    return { constraints: [], warnings: matters ? [UNENFORCED] : [] };
+    return { constraints: [], warnings: matters ? [unenforced()] : [] };
   }
   const builds = listBuilds(windows, extraBuilds);
   const warnings: Warning[] = [];
@@ -80,7 +81,7 @@ export function buildConstraints(
     warnings.push(
       inexact(
         `Of the known Windows builds, ${fit.length > 0 ? `only ${fit.join(', ')}` : 'none'} can run this. Swarm can only rule builds out by name, so a ` +
-          'build that is not known yet is admitted. List such builds in `windows.extraHostBuilds`.',
+          `build that is not known yet is admitted. List such builds in ${optionName('windows.extraHostBuilds')}.`,
       ),
     );
   }
@@ -89,10 +90,10 @@ export function buildConstraints(
   return { constraints: isWindowsOnly ? [`${key}.known==true`, ...constraints] : constraints, warnings };
 }
 
-const UNENFORCED: Readonly<Warning> = Object.freeze({
-  code: 'WINDOWS_BUILD_UNENFORCED',
-  message:
+function unenforced(): Warning {
+  const message =
     "Swarm cannot see a node's Windows build, so this service may land on one that cannot run it. Label each Windows " +
     `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.BUILD --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE) ` +
-    `and set \`windows.buildLabel\` to '${DEFAULT_BUILD_LABEL}'.`,
-});
+    `and set ${optionName('windows.buildLabel')} to '${DEFAULT_BUILD_LABEL}'.`;
+  return { code: 'WINDOWS_BUILD_UNENFORCED', message };
+}

@@ -1,5 +1,7 @@
 import { compareText, sameValue } from '../../data.js';
-import { type Restriction, restrictTo } from '../../placement/plan.js';
+import { optionName } from '../../errors.js';
+import { restrictTo } from '../../placement/plan.js';
+import type { Restriction } from '../../placement/settings.js';
 import { hostsNamed, platformText } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';
@@ -28,7 +30,7 @@ export function platformsRestriction(platforms: readonly string[]): Restriction 
   }));
   return {
     ...restrictTo(hosts, () => "The spec's own Placement.Platforms"),
-    lossHint: "If the Docker CLI wrote Placement.Platforms, pass `existingPlatforms: 'replace'` once.",
+    lossHint: `If the Docker CLI wrote Placement.Platforms, pass ${optionName("existingPlatforms: 'replace'")} once.`,
   };
 }
 

@@ -1,6 +1,6 @@
 import { compareText, unique, uniqueBy } from '../../data.js';
 import { MACHINES, readCpu } from '../../platform/architecture.js';
-import { type HostRange, hostsBeing, type HostSet } from '../../platform/hosts.js';
+import { type HostRange, type HostSet, hostsOfPlatform } from '../../platform/hosts.js';
 import { ARCHITECTURE_KEY } from './constraint.js';
 import type { SwarmPlatform } from './service.js';
 
@@ -32,7 +32,7 @@ export function hostsNamed(name: string): HostRange {
   const [architecture = '', variant] = name.split('/');
   const machine = MACHINES.find((known) => known.name === name.toLowerCase());
   const cpu = machine ?? readCpu(architecture, variant);
-  return hostsBeing({ architecture: cpu.architecture, variant: cpu.variant });
+  return hostsOfPlatform({ architecture: cpu.architecture, variant: cpu.variant });
 }
 
 /** Constraints that admit these machines and no other that we know. ANDed constraints have no "one of". */

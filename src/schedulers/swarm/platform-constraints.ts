@@ -1,5 +1,5 @@
 import { unique } from '../../data.js';
-import type { Warning } from '../../errors.js';
+import { optionName, type Warning } from '../../errors.js';
 import { inexact } from '../../placement/plan.js';
 import { MACHINES } from '../../platform/architecture.js';
 import { admits, type HostSet, mayBeWindows } from '../../platform/hosts.js';
@@ -34,6 +34,6 @@ export function platformConstraints(all: HostSet): { constraints: string[]; warn
   );
   const message =
     `Swarm's constraints cannot pair an OS with an architecture, so they also admit ${surplus.join(', ')}. ` +
-    'If you have such nodes, narrow `platforms` or use one service for each OS.';
+    `If you have such nodes, narrow ${optionName('platforms')} or use one service for each OS.`;
   return { constraints, warnings: surplus.length > 0 ? [inexact(message)] : [] };
 }

@@ -1,9 +1,9 @@
 import * as v from 'valibot';
 import { compareText, unique } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import type { Decision, Remembered } from '../../placement/decide.js';
-import { isSameImage, tryIdentify } from '../../placement/identity.js';
-import type { Basis } from '../../placement/settings.js';
+import type { Decision } from '../../placement/decide.js';
+import type { HistoryEntry } from '../../placement/history.js';
+import { tryIdentify } from '../../placement/identity.js';
 import type { PlatformPattern } from '../../platform/platform.js';
 import { buildOf, formatBuild } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
@@ -11,7 +11,7 @@ import { readRecord, RECORD_VERSION } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
 import { isAmbiguous } from './machines.js';
 
-// A service label, because changing one restarts nothing and it rolls back with the spec.
+// The record is a service label, because changing one restarts nothing and it rolls back with the spec.
 export const RECORD_PATH: FieldPath = ['Labels', 'image-placement.record'];
 
 const texts = v.optional(v.array(v.string()));
@@ -35,26 +35,26 @@ const recordSchema = v.object({
 
 export type ServiceRecord = v.InferOutput<typeof recordSchema>;
 
-export type Edits = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms'>;
+export type RecordedChanges = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms'>;
 
 export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRecord | undefined {
   return readRecord(recordSchema, spec, RECORD_PATH, warnings);
 }
 
-export function formatRecord({ written, identity, basis }: Decision, edits: Edits): string {
+export function formatServiceRecord({ written, identity, compatibility }: Decision, changes: RecordedChanges): string {
   const some = <T>(list: readonly T[] | undefined): readonly T[] | undefined => (list?.length ? list : undefined);
   const { tag, digest } = splitReference(written);
   return JSON.stringify({
     v: RECORD_VERSION,
     image: written,
     tag: digest !== undefined && tag === undefined ? identity.tag : undefined,
-    runsOn: basis.platforms && unique(basis.platforms.map(storePlatform)).sort(compareText),
-    assumed: basis.assumed ? true : undefined,
-    fallback: some(basis.constraints),
-    added: some(edits.added),
-    rewritten: some(edits.rewritten),
-    platforms: some(edits.platforms),
-    ownPlatforms: some(edits.ownPlatforms),
+    runsOn: compatibility.platforms && unique(compatibility.platforms.map(storePlatform)).sort(compareText),
+    assumed: compatibility.assumed ? true : undefined,
+    fallback: some(compatibility.rules as string[] | undefined),
+    added: some(changes.added),
+    rewritten: some(changes.rewritten),
+    platforms: some(changes.platforms),
+    ownPlatforms: some(changes.ownPlatforms),
   });
 }
 
@@ -74,37 +74,19 @@ function loadPlatform(text: string): PlatformPattern {
   };
 }
 
-function basisOf({ runsOn, fallback, assumed }: ServiceRecord): Basis {
-  return { platforms: runsOn?.map(loadPlatform), constraints: fallback, assumed };
-}
-
-export function recordedTag(image: string, record: ServiceRecord | undefined): string | undefined {
-  return record?.image === image ? record.tag : undefined;
-}
-
-export function rememberRecord(record: ServiceRecord | undefined): Remembered[] {
+export function serviceHistory(record: ServiceRecord | undefined): HistoryEntry[] {
   const identity = record && tryIdentify(record.image, record.tag);
-  return identity ? [{ identity, written: record.image, basis: basisOf(record) }] : [];
-}
-
-/** The image that runs now. Another tool may have changed it since, and then the record does not describe it. */
-export function rememberRunning(image: string, record: ServiceRecord | undefined): Remembered[] {
-  const identity = tryIdentify(image, recordedTag(image, record));
   if (!identity) return [];
-  const [recorded] = rememberRecord(record);
+  const { image, runsOn, fallback, assumed } = record;
   return [
-    {
-      identity,
-      written: image,
-      basis: recorded && isSameImage(recorded.identity, identity) ? recorded.basis : undefined,
-    },
+    { identity, written: image, compatibility: { platforms: runsOn?.map(loadPlatform), rules: fallback, assumed } },
   ];
 }
 
 /** The constraints as the user wrote them, each with its position in the spec. */
 export function undoConstraints(
   constraints: readonly string[],
-  { added = [], rewritten = [] }: Edits = {},
+  { added = [], rewritten = [] }: RecordedChanges = {},
 ): { text: string; at: number }[] {
   const pending = new Set(rewritten);
   const undone = constraints.flatMap((text, at) => {
@@ -114,7 +96,7 @@ export function undoConstraints(
     const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
     return origins.map(({ from }) => ({ text: from, at }));
   });
-  // Where the user's own constraints already said it all, we generated nothing, and it goes with those.
+  // A rewritten constraint added nothing if the user's other constraints implied it. It lasts as long as they do.
   const isPresent = (wanted: string): boolean =>
     constraints.map(tryParseConstraint).some((parsed) => typeof parsed !== 'string' && canonical(parsed) === wanted);
   const implied = rewritten.filter(({ to, impliedBy }) => to.length === 0 && (impliedBy?.some(isPresent) ?? true));

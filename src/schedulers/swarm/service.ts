@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { isFields } from '../../data.js';
-import { type FieldPath, invalidSpec } from '../../errors.js';
+import type { FieldPath } from '../../errors.js';
 import { isNamedPipe, type Isolation } from '../../platform/windows.js';
 import { checked, listOf, mapping, text } from '../../schema.js';
+import { refuseKinds } from '../kind.js';
 
 /**
  * The little that we need of a Swarm `ServiceSpec`. dockerode's type fits, as does the Engine API's JSON.
@@ -67,10 +67,7 @@ export interface Service {
 
 export function readService(spec: unknown, path: FieldPath = []): Service {
   const { Labels, Mode, TaskTemplate } = checked(serviceSchema, spec, path);
-  if (!TaskTemplate && isFields(spec)) {
-    if (isFields(spec.Spec)) throw invalidSpec(path, 'is a whole service, as inspected. Pass its `Spec`');
-    if (spec.kind ?? spec.containers) throw invalidSpec(path, 'is a Kubernetes object. Use `placeWorkload`');
-  }
+  if (!TaskTemplate) refuseKinds(['inspected service', 'kubernetes'], spec, path);
   const { ContainerSpec, PluginSpec, Placement } = TaskTemplate ?? {};
   const isolation = ContainerSpec?.Isolation?.toLowerCase();
   const isPlugin = !ContainerSpec?.Image && PluginSpec;

@@ -1,16 +1,15 @@
-import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../../data.js';
-import { type FieldPath, invalidSpec } from '../../errors.js';
-import { escapeDollars, hasVariable, interpolate, unescapeDollars, type Variables } from '../../files/interpolate.js';
-import type { Target } from '../../files/target.js';
+import { fieldOf, type Fields, isFields, isList, sameValue, valueAt } from '../../data.js';
+import { type Edit, setOrRemove } from '../../edits.js';
+import { type FieldPath, invalidSpec, PlacementError } from '../../errors.js';
 import { isNamedPipe } from '../../platform/windows.js';
 import { checked, listOf, text } from '../../schema.js';
 import { quote } from '../../text.js';
-import { type Change, valueAt, withValues } from '../../yaml/tree.js';
-import { placeStackService, readServiceSettings, serviceImages } from './place-service.js';
+import type { Member } from '../list.js';
+import type { Expand, Translation } from '../scheduler.js';
 import { RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema } from './service.js';
 
-// Between a service of a stack file and the ServiceSpec that Docker would make of it.
+// Translates a service of a stack file into the ServiceSpec that Docker would make of it, and our edits back again.
 
 const RECORD_LABEL = String(RECORD_PATH.at(-1));
 const CONSTRAINTS: FieldPath = ['deploy', 'placement', 'constraints'];
@@ -24,14 +23,26 @@ const MODES: Fields = {
   'global-job': 'GlobalJob',
 };
 
-/** `undefined` for a service with no image. Errors carry paths from the service. */
-export function stackTarget(name: string, service: unknown, variables: Variables): Target | undefined {
+export interface StackService extends Member {
+  name: string;
+}
+
+export function stackServices(stack: unknown): StackService[] {
+  const services = fieldOf(stack, 'services') ?? {};
+  if (!isFields(services))
+    throw new PlacementError('INVALID_SPEC', '`services` must map names to services.', { path: ['services'] });
+  return Object.entries(services).map(([name, object]) => ({ name, object, path: ['services', name] }));
+}
+
+/** Gives `undefined` for a service with no image. The paths in its errors start at the service. */
+export function translateStackService(
+  { name, object: service }: StackService,
+  expand: Expand,
+): Translation | undefined {
   for (const path of [[], ['deploy'], ['deploy', 'placement']]) {
     if (!isFields(valueAt(service, path) ?? {})) throw invalidSpec(path, 'must be a mapping');
   }
-  const read = (...path: FieldPath): string => {
-    return interpolate(checked(text, valueAt(service, path) ?? '', path), variables, path);
-  };
+  const read = (...path: FieldPath): string => expand(checked(text, valueAt(service, path) ?? '', path), path);
   const writtenImage = fieldOf(service, 'image');
   if (typeof writtenImage !== 'string' && !writtenImage) return undefined;
   const image = read('image');
@@ -43,14 +54,14 @@ export function stackTarget(name: string, service: unknown, variables: Variables
   const written = checked(listOf(text), valueAt(service, CONSTRAINTS) ?? [], CONSTRAINTS);
   const constraints = written.map((original, at) => ({ original, expanded: read(...CONSTRAINTS, at) }));
   const labels = valueAt(service, LABELS) ?? {};
-  const record = readRecord(labels);
+  const record = storedRecord(labels);
 
   const spec = {
     Name: name,
     ...(record !== undefined && { Labels: { [RECORD_LABEL]: record } }),
     Mode: { [mode]: {} },
     TaskTemplate: {
-      ContainerSpec: { Image: image, Isolation: read('isolation'), Mounts: readMounts(service, variables) },
+      ContainerSpec: { Image: image, Isolation: read('isolation'), Mounts: readMounts(service, expand) },
       Placement: { Constraints: constraints.map(({ expanded }) => expanded) },
     },
   };
@@ -58,21 +69,19 @@ export function stackTarget(name: string, service: unknown, variables: Variables
   const isVariable = typeof writtenImage === 'string' && hasVariable(writtenImage);
   return {
     spec,
-    findUses: serviceImages,
     variableImages: isVariable ? [image] : [],
-    checkOptions: readServiceSettings,
-    place: (options) => placeStackService(spec, options),
-    valueFor(placed) {
+    toFileEdits(_, placed) {
       const newImage = valueAt(placed, IMAGE_PATH);
       const newConstraints = writeConstraints((valueAt(placed, CONSTRAINTS_PATH) ?? []) as string[], constraints);
       const newRecord = valueAt(placed, RECORD_PATH) as string | undefined;
-      const changes: Change[] = [];
-      if (!isVariable && newImage !== image) changes.push([['image'], newImage]);
-      if (!sameValue(newConstraints, written)) changes.push([CONSTRAINTS, newConstraints]);
-      if (newRecord !== record) changes.push([LABELS, writeRecord(labels, newRecord)]);
-      return withoutEmptied(withValues(service, changes), changes);
+      const edits: Edit[] = [];
+      if (!isVariable && newImage !== image) edits.push({ path: ['image'], value: newImage });
+      if (!sameValue(newConstraints, written)) edits.push(setOrRemove(CONSTRAINTS, newConstraints, 2));
+      if (newRecord !== record) edits.push(recordEdit(labels, newRecord));
+      // Removals go last. Otherwise `deploy` could be removed and added again, which would move it.
+      return edits.sort((a, b) => Number(a.value === undefined) - Number(b.value === undefined));
     },
-    fieldFor(path) {
+    toFilePath(path) {
       if (path[0] === 'Labels') return [...LABELS, RECORD_LABEL];
       if (path.includes('Constraints')) return [...CONSTRAINTS, ...path.slice(CONSTRAINTS_PATH.length)];
       return ['image'];
@@ -81,10 +90,10 @@ export function stackTarget(name: string, service: unknown, variables: Variables
 }
 
 /** Only a named pipe matters, so a volume whose variables are unset is no reason to fail. */
-function readMounts(service: unknown, variables: Variables): object[] {
+function readMounts(service: unknown, expand: Expand): object[] {
   const lenient = (value: unknown): string => {
     try {
-      return typeof value === 'string' ? interpolate(value, variables, []) : '';
+      return typeof value === 'string' ? expand(value, []) : '';
     } catch {
       return '';
     }
@@ -120,29 +129,29 @@ function isRecordItem(item: unknown): item is string {
   return typeof item === 'string' && item.startsWith(`${RECORD_LABEL}=`);
 }
 
-function readRecord(labels: unknown): unknown {
+function storedRecord(labels: unknown): unknown {
   if (!isList(labels) && !isFields(labels)) throw invalidSpec(LABELS, 'must be a list or a mapping');
   const stored = isList(labels) ? labels.findLast(isRecordItem)?.slice(RECORD_LABEL.length + 1) : labels[RECORD_LABEL];
   return typeof stored === 'string' ? unescapeDollars(stored) : (stored ?? undefined);
 }
 
-function writeRecord(labels: unknown, record: string | undefined): unknown {
-  const stored = record && escapeDollars(record);
-  if (!isList(labels)) return withValues(labels, [[[RECORD_LABEL], stored]]);
-  const items = stored === undefined ? [] : [`${RECORD_LABEL}=${stored}`];
+function recordEdit(labels: unknown, record: string | undefined): Edit {
+  const stored = escapeDollars(record ?? '');
+  if (!isList(labels)) return setOrRemove([...LABELS, RECORD_LABEL], stored, 2);
+  const items = stored ? [`${RECORD_LABEL}=${stored}`] : [];
   const at = labels.findLastIndex(isRecordItem);
-  return at < 0 ? [...labels, ...items] : labels.toSpliced(at, 1, ...items);
+  return setOrRemove(LABELS, at < 0 ? [...labels, ...items] : labels.toSpliced(at, 1, ...items), 1);
 }
 
-/** Takes away each list or mapping that the changes left empty, so that undoing a placement leaves no husk. */
-function withoutEmptied(service: unknown, changes: readonly Change[]): unknown {
-  let result = service;
-  for (const [path] of changes) {
-    for (let length = path.length; length > 0; length -= 1) {
-      const value = valueAt(result, path.slice(0, length));
-      const isEmpty = isList(value) ? value.length === 0 : isFields(value) && keysOf(value).length === 0;
-      if (isEmpty) result = withValues(result, [[path.slice(0, length), undefined]]);
-    }
-  }
-  return result;
+/** Keeps Docker from taking a `$` in our text for the start of a variable. */
+function escapeDollars(text: string): string {
+  return text.split('$').join('$$');
+}
+
+function unescapeDollars(text: string): string {
+  return text.split('$$').join('$');
+}
+
+function hasVariable(text: string): boolean {
+  return text.replaceAll('$$', '').includes('$');
 }

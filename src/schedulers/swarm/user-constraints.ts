@@ -1,6 +1,6 @@
 import { unique } from '../../data.js';
-import { type FieldPath, hasCode, invalidSpec, PlacementError, type Warning } from '../../errors.js';
-import type { Restriction } from '../../placement/plan.js';
+import { type FieldPath, hasCode, invalidSpec, type Warning } from '../../errors.js';
+import type { Restriction } from '../../placement/settings.js';
 import { MACHINES } from '../../platform/architecture.js';
 import { type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
 import { buildOf, parseBuild } from '../../platform/windows.js';
@@ -17,7 +17,7 @@ import {
 } from './constraint.js';
 import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
 
-// What the constraints that people write mean, and how to say that so that Swarm understands.
+// Reads the user's own platform constraints, and rewrites those that Swarm would never match, such as `arch==amd64`.
 
 export function readConstraint(text: string, path: FieldPath): Constraint {
   const constraint = parseConstraint(text, path);
@@ -25,15 +25,17 @@ export function readConstraint(text: string, path: FieldPath): Constraint {
     if (constraint.key === OS_VERSION_KEY) parseBuild(constraint.value);
     return constraint;
   } catch (error) {
-    if (!(error instanceof PlacementError) || !hasCode(error, 'INVALID_OPTION')) throw error;
+    if (!hasCode(error, 'INVALID_OPTION')) throw error;
     throw invalidSpec(path, `${quote(text)} names no build. ${error.message.replace(/\.$/, '')}`);
   }
 }
 
-/** `undefined` for a constraint that says nothing about platforms. */
-export function restrictionOf(constraint: Constraint, buildLabel: string | undefined): Restriction | undefined {
-  const narrow = narrowing(constraint, buildLabel);
-  return narrow && { narrow, subject: () => `the constraint ${quote(constraint.text)}` };
+/** Leaves out the constraints that say nothing about platforms. */
+export function constraintRestrictions(constraints: readonly Constraint[], buildLabel?: string): Restriction[] {
+  return constraints.flatMap((constraint) => {
+    const narrow = narrowing(constraint, buildLabel);
+    return narrow ? [{ narrow, subject: () => `the constraint ${quote(constraint.text)}` }] : [];
+  });
 }
 
 function narrowing({ key, operator, value }: Constraint, buildLabel?: string): Restriction['narrow'] | undefined {
@@ -62,7 +64,7 @@ function buildRanges(operator: Operator, build: number): HostSet {
 }
 
 /** An architecture constraint in the spellings that nodes report; `undefined` if it needs no rewriting. */
-export function respell({ key, operator, value }: Constraint, hosts: HostSet): string[] | undefined {
+export function toNodeSpelling({ key, operator, value }: Constraint, hosts: HostSet): string[] | undefined {
   const name = value.toLowerCase();
   if (key !== ARCHITECTURE_KEY || MACHINES.some((known) => known.name === name && known.os !== 'windows')) {
     return undefined;

@@ -1,8 +1,8 @@
 import { compareText, uniqueBy } from '../../data.js';
 import type { HostSet } from '../../platform/hosts.js';
 import { canonical, type Constraint, OS_VERSION_KEY } from './constraint.js';
-import type { Edits } from './record.js';
-import { respell } from './user-constraints.js';
+import type { RecordedChanges } from './record.js';
+import { toNodeSpelling } from './user-constraints.js';
 
 export interface ConstraintParts {
   user: readonly Constraint[];
@@ -17,9 +17,9 @@ export interface ConstraintParts {
 export function mergeConstraints(
   { user, fallback, platform, build }: ConstraintParts,
   hosts: HostSet,
-): Pick<Edits, 'added' | 'rewritten'> & { constraints: string[] } {
+): Pick<RecordedChanges, 'added' | 'rewritten'> & { constraints: string[] } {
   const rewrite = (constraint: Constraint): readonly string[] | undefined =>
-    constraint.key === OS_VERSION_KEY ? build : respell(constraint, hosts);
+    constraint.key === OS_VERSION_KEY ? build : toNodeSpelling(constraint, hosts);
   const rewrites = user.map((constraint) => ({ constraint, to: rewrite(constraint) }));
   const present = new Set(rewrites.flatMap(({ constraint, to }) => (to ? [] : [canonical(constraint)])));
   const constraints: string[] = [];

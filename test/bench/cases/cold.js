@@ -5,6 +5,7 @@ import { checkAnswers, IMAGES } from '../workload.js';
 // For each server, the concurrencies to try. `undefined` is the default.
 const CLIENTS = {
   sdk: { title: 'image-placement', http2: [undefined, 128, 200], http1: [undefined, 32] },
+  'native-signals': { title: 'The same with native signals', http2: [200] },
   floor: { title: 'Bare undici (the floor)', http2: [128, 200] },
   oci: { title: 'oci-registry-client', isPeer: true, http2: [16, 32, 64], http1: [32, 64] },
   snyk: { title: '@snyk/docker-registry-v2-client', isPeer: true, http2: [16, 32, 64], http1: [32, 64] },

@@ -1,0 +1,57 @@
+import type { PlacementError } from '../errors.js';
+import { type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
+import type { ResolvedImage } from '../image/source.js';
+import { readOption } from '../options.js';
+import type { ImageUse } from '../placement/decide.js';
+import { tagToFollow } from '../placement/identity.js';
+import { movesPin } from '../placement/pin.js';
+import { RegistryClient } from '../registry/client.js';
+import type { PlacementOptions } from '../schedulers/options.js';
+import { optionNamesSchema } from '../schedulers/settings.js';
+
+/**
+ * Resolves many images at once. An image that fails does not fail the call: its entry is the error.
+ * @example
+ * {@includeCode ../../examples/resolve-images.ts}
+ * @group Resolving images
+ */
+export async function resolveImages(
+  images: Iterable<string>,
+  options: ResolveOptions = {},
+): Promise<Map<string, ResolvedImage | PlacementError>> {
+  readOption(optionNamesSchema, options);
+  return withSources(options, (sources) => resolveFrom(sources, images, options));
+}
+
+type BatchOptions = ResolveOptions & Pick<PlacementOptions, 'pin' | 'repin'>;
+
+/** Resolves, in one batch, all that placing these images needs. */
+export function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<ImageAnswers> {
+  return withSources(options, async (sources) => {
+    const names = uses.map((use) => nameToResolve(use, options));
+    const answers = await resolveFrom(sources, names, options);
+    // If `repin` cannot follow a tag, the old digest stays, so that digest has to be resolved too.
+    const staying = uses
+      .filter(({ image }, at) => !answers.has(image) && !movesPin(answers.get(names[at] ?? ''), options.pin ?? false))
+      .map(({ image }) => image);
+    return staying.length > 0 ? new Map([...answers, ...(await resolveFrom(sources, staying, options))]) : answers;
+  });
+}
+
+export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions): string {
+  return (repin ? tagToFollow(image, recordedTag) : undefined) ?? image;
+}
+
+function withSources<T>({ sources }: ResolveOptions, work: (sources: Sources) => Promise<T>): Promise<T> {
+  return sources === undefined ? withDefaultClient((registry) => work([registry])) : work(sources);
+}
+
+/** Makes a client for one call that was given none. */
+export async function withDefaultClient<T>(work: (client: RegistryClient) => Promise<T>): Promise<T> {
+  const client = new RegistryClient();
+  try {
+    return await work(client);
+  } finally {
+    await client.close();
+  }
+}

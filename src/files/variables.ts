@@ -1,0 +1,53 @@
+import { sameValue } from '../data.js';
+import { applyEdits } from '../edits.js';
+import { invalidSpec, PlacementError, type Warning } from '../errors.js';
+import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
+import type { ImageUse } from '../placement/decide.js';
+import { tagToFollow } from '../placement/identity.js';
+import type { Detected } from '../schedulers/detect.js';
+import { findUses } from '../schedulers/pipeline.js';
+import type { Expand, Translation } from '../schedulers/scheduler.js';
+
+// An image that a file writes with a variable is placed by the variable's value, but its text is never changed.
+
+/** For an object that the file holds just as its scheduler takes it. Gives `undefined` if it has no image. */
+export function expandImages({ scheduler, object }: Detected, expand: Expand): Translation | undefined {
+  const uses = findUses(scheduler, object);
+  if (uses.length === 0) return undefined;
+  const expansions = uses.flatMap(({ image, path }) =>
+    image.includes('$') ? { path, value: expand(image, path) } : [],
+  );
+  const empty = expansions.find(({ value }) => value === '');
+  if (empty) throw invalidSpec(empty.path, 'is empty');
+  return {
+    spec: applyEdits(object, expansions) as object,
+    variableImages: expansions.map(({ value }) => value),
+    toFileEdits: (edits) => edits.filter((edit) => !expansions.some(({ path }) => sameValue(path, edit.path))),
+    toFilePath: (path) => path,
+  };
+}
+
+/** Hides the digests of the images with a variable, so that they are not pinned while the spec's other images are. */
+export function withoutVariableDigests(
+  answers: ImageAnswers,
+  uses: readonly ImageUse[],
+  variableImages: readonly string[],
+): ImageAnswers {
+  const tagged = ({ image, recordedTag }: ImageUse): string => tagToFollow(image, recordedTag) ?? image;
+  const hidden = uses.filter(({ image }) => variableImages.includes(image)).map(tagged);
+  const visible = new Map<string, ImageAnswer>();
+  for (const name of uses.flatMap((use) => [use.image, tagged(use)])) {
+    const answer = answers.get(name);
+    const copy = answer && !(answer instanceof PlacementError) && hidden.includes(name) ? { ...answer } : undefined;
+    delete copy?.digest;
+    if (answer) visible.set(name, copy ?? answer);
+  }
+  return visible;
+}
+
+/** Gives the true reason why an image with a variable was not pinned. */
+export function explainUnpinned(warning: Warning, variableImages: readonly string[]): Warning {
+  const { code, image = '' } = warning;
+  const message = `${image} was not pinned: an image with a variable stays as written.`;
+  return code === 'NOT_PINNED' && variableImages.includes(image) ? { ...warning, message } : warning;
+}

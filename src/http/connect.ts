@@ -1,0 +1,155 @@
+import { Cancellation, onAbort, raceAbort } from '../abort.js';
+import type { Environment } from '../data.js';
+import type { Certificates } from '../pem.js';
+import type { LocalKind } from './address.js';
+import { readErrorBody } from './body.js';
+import { type DialPlan, secureContextFor, type TlsOptions } from './dial.js';
+import type { DispatchResponse, HttpDispatcher } from './dispatcher.js';
+import { networkFailure } from './failure.js';
+import { checkAddress, checkScheme, forbiddenKinds } from './guard.js';
+import { OriginConnections, StreamRefusedError } from './origin-connections.js';
+import { proxyFor } from './proxy.js';
+import {
+  type HostSettings,
+  type HttpRequest,
+  type HttpResponse,
+  isSuccess,
+  type Send,
+  type Server,
+  urlOf,
+} from './send.js';
+
+export interface ConnectOptions {
+  /** The settings of any host other than the request's own server. */
+  settingsFor: (url: URL) => HostSettings;
+  /** Adds the certificates that this machine has for a host. */
+  findCertificates: (url: URL, given: Certificates) => Promise<Certificates>;
+  env: Environment;
+  dispatcher?: HttpDispatcher | undefined;
+  userAgent: string;
+  /** The most HTTP/1.1 connections to one origin. */
+  concurrency: number;
+  onRequest: ((report: { method: string; url: string; status?: number; durationMs: number }) => void) | undefined;
+}
+
+const MAX_REPLAYS = 3;
+const NO_BODY = Buffer.alloc(0);
+
+/** The bottom of the request stack: sends one request over one of a server's connections, or a caller's dispatcher. */
+export class Connector {
+  readonly #origins = new Map<string, OriginConnections>();
+
+  constructor(private readonly options: ConnectOptions) {}
+
+  readonly send: Send = async (request, deadline) => {
+    deadline.throwIfAborted();
+    const { server, via, method } = request;
+    const url = urlOf(request);
+    const secret = (request.authorization ?? request.form) !== undefined;
+    const from = via ?? server.url;
+    if (url.origin !== from.origin)
+      checkScheme(from, url, { plainHttp: this.#settings(url, server).plainHttp === true, secret });
+    const forbidden = forbiddenKinds(url, server);
+    checkAddress(url.hostname, forbidden);
+
+    const signal = new Cancellation();
+    const stop = onAbort(deadline, () => signal.abort());
+    const started = performance.now();
+    let status: number | undefined;
+    const read = async (response: DispatchResponse): Promise<HttpResponse> => {
+      status = response.statusCode;
+      // The length and encoding in the answer to a HEAD describe a body that is not sent.
+      const sent = method === 'HEAD' ? { ...response, headers: {} } : response;
+      const reading = isSuccess({ status }) ? request.read(sent, url) : readErrorBody(sent, deadline);
+      const body = await raceAbort(reading, signal);
+      if (!body) signal.abort();
+      return { status, headers: response.headers, body: body ?? NO_BODY, url };
+    };
+    try {
+      return await this.#dispatch(request, url, forbidden, signal, read);
+    } catch (error) {
+      signal.abort();
+      deadline.throwIfAborted();
+      throw networkFailure(error, url, request.secrets);
+    } finally {
+      stop();
+      this.options.onRequest?.({
+        method,
+        url: via ? url.origin : url.origin + url.pathname,
+        ...(status !== undefined && { status }),
+        durationMs: performance.now() - started,
+      });
+    }
+  };
+
+  /** Requests in flight finish first. A later request opens new connections. */
+  async close(): Promise<void> {
+    const origins = [...this.#origins.values()];
+    this.#origins.clear();
+    await Promise.all(origins.map((connections) => connections.close()));
+  }
+
+  async #dispatch(
+    { server, method, accept, authorization, form }: HttpRequest,
+    url: URL,
+    forbidden: readonly LocalKind[],
+    signal: Cancellation,
+    read: (response: DispatchResponse) => Promise<HttpResponse>,
+  ): Promise<HttpResponse> {
+    const { dispatcher, userAgent } = this.options;
+    const headers: Record<string, string> = { accept, 'user-agent': userAgent };
+    if (authorization) headers.authorization = authorization;
+    if (form) headers['content-type'] = 'application/x-www-form-urlencoded';
+    const path = url.pathname + url.search;
+    const request = { origin: url.origin, path, method, headers, ...(form && { body: form.toString() }) };
+    if (dispatcher) {
+      const response = dispatcher.request({ ...request, signal: signal.toAbortSignal() });
+      return read(await raceAbort(Promise.resolve(response), signal));
+    }
+    for (let replays = 0; ; replays += 1) {
+      try {
+        // undici drops every open stream at a GOAWAY, so under a server that sends many only HTTP/1.1 gets through.
+        const connections = this.#connectionsTo(url, server, forbidden, replays < MAX_REPLAYS);
+        const response = await connections.exchange(request, signal, read);
+        if (url.origin === server.url.origin) server.onLoopback = connections.onLoopback;
+        return response;
+      } catch (error) {
+        if (!(error instanceof StreamRefusedError) || replays === MAX_REPLAYS) throw error;
+      }
+    }
+  }
+
+  #connectionsTo(url: URL, server: Server, forbidden: readonly LocalKind[], offerHttp2: boolean): OriginConnections {
+    // A connection that was opened under looser address checks must not serve this request.
+    const key = [url.origin, ...forbidden, offerHttp2].join(' ');
+    const known = this.#origins.get(key);
+    if (known && !known.retired) return known;
+    for (const [other, { retired }] of this.#origins) if (retired) this.#origins.delete(other);
+    const plan = this.#plan(new URL(url.origin), server, forbidden);
+    const connections = new OriginConnections(plan, offerHttp2, this.options.concurrency);
+    this.#origins.set(key, connections);
+    return connections;
+  }
+
+  async #plan(url: URL, server: Server, forbidden: readonly LocalKind[]): Promise<DialPlan> {
+    const proxy = proxyFor(url, this.options.env);
+    const proxyTls = proxy && (await this.#tls(proxy.url, this.options.settingsFor(proxy.url)));
+    const tls = await this.#tls(url, this.#settings(url, server), server);
+    return { url, forbidden, tls, proxy: proxy && { ...proxy, tls: proxyTls } };
+  }
+
+  /** As in Docker, a registry's authorities also vouch for the token service and the storage that it names. */
+  async #tls(url: URL, settings: HostSettings, server?: Server): Promise<TlsOptions | undefined> {
+    if (url.protocol !== 'https:') return undefined;
+    const { findCertificates } = this.options;
+    const own = await findCertificates(url, settings);
+    const inherits = server?.url.protocol === 'https:' && server.url.origin !== url.origin;
+    const { ca = [] } = inherits ? await findCertificates(server.url, server.settings) : {};
+    const secureContext = secureContextFor(url, { ...own, ca: [...(own.ca ?? []), ...ca] });
+    return { secureContext, rejectUnauthorized: !settings.insecure };
+  }
+
+  #settings(url: URL, server: Server): HostSettings {
+    return url.host === server.url.host ? server.settings : this.options.settingsFor(url);
+  }
+}

@@ -1,0 +1,56 @@
+import type { Deadline } from '../deadline.js';
+import type { Certificates } from '../pem.js';
+import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
+
+/** How to reach one host. */
+export interface HostSettings extends Certificates {
+  plainHttp?: boolean | undefined;
+  insecure?: boolean | undefined;
+}
+
+/** The server that the user named. Any other host that it sends us to is checked before it is contacted. */
+export interface Server {
+  /** `host[:port]`. */
+  readonly name: string;
+  /** Its origin. The scheme changes to HTTP if it turns out to be on loopback and not to speak TLS. */
+  url: URL;
+  readonly settings: HostSettings;
+  /** Whether its name led to this machine. */
+  onLoopback?: boolean;
+}
+
+export interface HttpRequest {
+  server: Server;
+  /** A path on the server, or a URL that the server has sent us to. */
+  target: string | URL;
+  /** The URL that redirected to `target`, or whose challenge named it, if that was not on the server. */
+  via?: URL | undefined;
+  method: DispatchRequest['method'];
+  accept: string;
+  /** This and `form` hold secrets, so they do not follow a redirect to another origin. */
+  authorization?: string | undefined;
+  form?: URLSearchParams | undefined;
+  /** Reads the body of a successful response, which arrives no faster than it is read. A retry calls it again. */
+  read: (response: DispatchResponse, url: URL) => Promise<Buffer>;
+  /** What must be kept out of messages. */
+  secrets: Set<string>;
+}
+
+export interface HttpResponse {
+  status: number;
+  headers: DispatchResponse['headers'];
+  body: Buffer;
+  /** Where the redirects ended. Its path and query may be a signature. */
+  url: URL;
+}
+
+/** One layer of the request stack. It rejects with a `PlacementError`, or with the reason that the deadline aborted. */
+export type Send = (request: HttpRequest, deadline: Deadline) => Promise<HttpResponse>;
+
+export function urlOf({ server, target }: HttpRequest): URL {
+  return typeof target === 'string' ? new URL(target, server.url) : target;
+}
+
+export function isSuccess({ status }: { status: number }): boolean {
+  return status >= 200 && status < 300;
+}

@@ -1,0 +1,25 @@
+import { X509Certificate } from 'node:crypto';
+import { decodeText, splitBom } from './text.js';
+
+/** What is needed for TLS with one host, as PEM. */
+export interface Certificates {
+  /** Authorities to trust as well as the default ones. */
+  ca?: readonly string[] | undefined;
+  cert?: string | undefined;
+  key?: string | undefined;
+}
+
+/** The certificates in a PEM or DER file, as PEM. Empty if there are none, or one is damaged. */
+export function readCertificates(input: string | Uint8Array): string[] {
+  const blocks = pemText(input).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [input];
+  try {
+    return blocks.map((block) => new X509Certificate(block).toString());
+  } catch {
+    return [];
+  }
+}
+
+export function pemText(input: string | Uint8Array): string {
+  const { text } = typeof input === 'string' ? splitBom(input) : decodeText(input);
+  return text.replace(/\r\n?/g, '\n');
+}

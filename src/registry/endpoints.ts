@@ -1,0 +1,137 @@
+import type { Signal } from '../abort.js';
+import { Deadline } from '../deadline.js';
+import { hasCode, isRecoverable, PlacementError } from '../errors.js';
+import type { UsedAccess } from './cache-entry.js';
+import type { RegistryHost } from './host.js';
+import type { Logins } from './logins.js';
+import { Session, type TokenCache } from './tokens.js';
+
+/** A place to ask for a repository, with the logins for it. */
+export interface Endpoint extends Logins {
+  host: RegistryHost;
+  repository: string;
+  /** The registry that this host stands in for, if it is a mirror. */
+  mirrorOf: string | undefined;
+}
+
+export interface EndpointResult<T> {
+  value: T;
+  access: UsedAccess;
+}
+
+/** What one look-up has to work with. */
+export interface LookupState {
+  /** The mirrors in order, then the registry. */
+  endpoints: readonly Endpoint[];
+  readonly shared: { tokens: TokenCache };
+  /** What is left of `timeoutMs`. */
+  remainingMs: number;
+  readonly askedAt: number;
+  readonly signal: Signal;
+}
+
+/** One try of a look-up: at one endpoint, with one login or none. */
+export interface Attempt {
+  endpoint: Endpoint;
+  session: Session;
+  deadline: Deadline;
+}
+
+/** Tries each endpoint, and at each every login and then none, until one works. `hint` is what worked last time. */
+export async function tryEndpoints<T>(
+  state: LookupState,
+  hint: UsedAccess | undefined,
+  work: (attempt: Attempt) => Promise<T>,
+): Promise<EndpointResult<T>> {
+  const { endpoints, signal } = state;
+  const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.queue.failing);
+  const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
+  const failures = new Map<Endpoint, PlacementError>();
+  for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
+    const position = endpoints.indexOf(endpoint);
+    const preferred = hint?.endpoint === position ? hint.login : -1;
+    // Each endpoint that is left gets an equal share of the time that is left.
+    const deadline = new Deadline(Math.max(state.remainingMs / (endpoints.length - turn), 1), state.askedAt);
+    try {
+      const { value, login } = await deadline.run(endpoint.host.timedOut, signal, () =>
+        tryLogins(endpoint, preferred, state.shared.tokens, (session) => work({ endpoint, session, deadline })),
+      );
+      return { value, access: { endpoint: position, login } };
+    } catch (error) {
+      if (signal.aborted || !(error instanceof PlacementError) || !isRecoverable(error)) throw error;
+      failures.set(endpoint, error);
+    } finally {
+      // When one child of an index fails, the requests for the others are still open.
+      deadline.abort(null);
+      state.remainingMs -= deadline.limitMs - deadline.remainingMs;
+    }
+  }
+  throw summarize(failures);
+}
+
+async function tryLogins<T>(
+  { host, repository, logins, problem }: Endpoint,
+  preferred: number,
+  tokens: TokenCache,
+  work: (session: Session) => Promise<T>,
+): Promise<{ value: T; login: number }> {
+  const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
+  const anonymously = async (): Promise<{ value: T; login: number }> => ({
+    value: await work(new Session(tokens, host.name, repository, undefined)),
+    login: -1,
+  });
+  // Sending a wrong password again for each public image would get the account locked.
+  const refusalKey = `${host.name} ${logins.map(({ id }) => id).join()}`;
+  if (tokens.refusedLogins.has(refusalKey)) {
+    try {
+      return await anonymously();
+    } catch (error) {
+      if (!isWithheld(error)) throw error;
+    }
+  }
+  let failure: PlacementError | undefined;
+  for (const login of order) {
+    const session = new Session(tokens, host.name, repository, logins[login]);
+    try {
+      const value = await work(session);
+      tokens.refusedLogins.delete(refusalKey);
+      return { value, login };
+    } catch (error) {
+      // Some registries tell a login that may not read a repository that it does not exist.
+      if (hasCode(error, 'NOT_FOUND') && session.authorized) failure = error;
+      else if (hasCode(error, 'DENIED')) failure ??= error;
+      else throw error;
+    }
+  }
+  try {
+    const outcome = await anonymously();
+    if (failure?.code === 'DENIED') tokens.refusedLogins.set(refusalKey, true);
+    return outcome;
+  } catch (error) {
+    if (failure?.code === 'NOT_FOUND' && error instanceof PlacementError && isRecoverable(error)) throw failure;
+    if (problem && hasCode(error, 'DENIED')) {
+      throw new PlacementError(
+        'CREDENTIALS',
+        `${host.name} needs a login, which could not be read. ${problem.message}`,
+        { cause: problem },
+      );
+    }
+    throw failure && isWithheld(error) ? failure : error;
+  }
+}
+
+function isWithheld(error: unknown): boolean {
+  return hasCode(error, 'DENIED') || hasCode(error, 'NOT_FOUND');
+}
+
+/** Reports the registry's own error, and lists how each mirror failed. */
+function summarize(failures: ReadonlyMap<Endpoint, PlacementError>): PlacementError {
+  const all = [...failures];
+  const own = all.find(([{ mirrorOf }]) => !mirrorOf)?.[1] as PlacementError;
+  const mirrors = all.filter(([{ mirrorOf }]) => mirrorOf).map(([{ host }, { code }]) => `${host.name} (${code})`);
+  if (mirrors.length === 0) return own;
+  return new PlacementError(own.code, `${own.message} Mirrors tried: ${mirrors.join(', ')}.`, {
+    image: own.image,
+    cause: own.cause,
+  });
+}

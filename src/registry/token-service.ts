@@ -1,0 +1,90 @@
+import { type Credential, isHeaderSafe } from '../credentials/provider.js';
+import { isFields } from '../data.js';
+import { PlacementError } from '../errors.js';
+import { readAtMost } from '../http/body.js';
+import { type HttpRequest, type HttpResponse, isSuccess } from '../http/send.js';
+import { parseJson } from '../text.js';
+import type { BearerChallenge } from './challenges.js';
+import { basicValue } from './logins.js';
+import { denied } from './status.js';
+
+export interface IssuedToken {
+  value: string;
+  /** On the clock of `Date.now()`, which keeps running while the machine sleeps. */
+  expiresAt: number;
+}
+
+const MAX_TOKEN_BYTES = 1024 * 1024;
+const DEFAULT_LIFETIME_S = 60;
+const RENEW_EARLY_MS = 5000;
+
+/**
+ * Gets a token for the challenge that `issuer` gave in answer to `request`. A password goes by GET, since many token
+ * services take no POST. An identity token goes by POST: https://distribution.github.io/distribution/spec/auth/oauth/
+ */
+export async function fetchToken(
+  challenge: BearerChallenge,
+  issuer: URL,
+  credential: Credential | undefined,
+  { server, secrets }: HttpRequest,
+  send: (request: HttpRequest) => Promise<HttpResponse>,
+): Promise<IssuedToken> {
+  const target = realmUrl(challenge.realm, issuer);
+  const common = { server, target, accept: 'application/json', read: readAtMost(MAX_TOKEN_BYTES), secrets };
+  const service: Record<string, string> = challenge.service ? { service: challenge.service } : {};
+  const askedAt = Date.now();
+  let response: HttpResponse | undefined;
+  let login = credential && 'password' in credential ? credential : undefined;
+  if (credential && 'identityToken' in credential) {
+    const { identityToken } = credential;
+    const grant = { grant_type: 'refresh_token', refresh_token: identityToken, client_id: 'image-placement' };
+    response = await send({
+      ...common,
+      method: 'POST',
+      form: new URLSearchParams({ ...grant, ...service, scope: challenge.scope }),
+    });
+    login = { username: '<token>', password: identityToken };
+    secrets.add(basicValue(login));
+  }
+  if (!response || [404, 405].includes(response.status)) {
+    if (challenge.service) target.searchParams.set('service', challenge.service);
+    for (const scope of challenge.scope.split(' ').filter(Boolean)) target.searchParams.append('scope', scope);
+    response = await send({ ...common, method: 'GET', authorization: login && `Basic ${basicValue(login)}` });
+  }
+  if (!isSuccess(response)) throw denied(response, secrets);
+  return readToken(response, askedAt);
+}
+
+function realmUrl(realm: string, issuer: URL): URL {
+  const url = URL.canParse(realm, issuer.href) ? new URL(realm, issuer) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw new PlacementError(
+      'DENIED',
+      `${issuer.host} names a token service that is not an HTTP URL. Check the registry's realm setting.`,
+    );
+  }
+  // A registry behind a TLS proxy often does not know that it is served over HTTPS.
+  if (url.protocol === 'http:' && issuer.protocol === 'https:' && url.hostname === issuer.hostname) {
+    const port = url.port || issuer.port;
+    url.protocol = 'https:';
+    url.port = port;
+  }
+  return url;
+}
+
+function readToken({ body, url }: HttpResponse, askedAt: number): IssuedToken {
+  const reply = parseJson(body);
+  if (!isFields(reply)) {
+    throw new PlacementError(
+      'UNREACHABLE',
+      `the token service at ${url.host} did not answer with JSON. Check it and any proxy.`,
+    );
+  }
+  const value = [reply.token, reply.access_token].find(
+    (token): token is string => typeof token === 'string' && isHeaderSafe(token),
+  );
+  if (!value)
+    throw new PlacementError('DENIED', `the token service at ${url.host} gave no usable token. Check the login.`);
+  const lifetimeMs = (Number(reply.expires_in) > 0 ? Number(reply.expires_in) : DEFAULT_LIFETIME_S) * 1000;
+  return { value, expiresAt: askedAt + Math.max(lifetimeMs - RENEW_EARLY_MS, lifetimeMs / 2) };
+}

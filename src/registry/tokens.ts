@@ -1,0 +1,88 @@
+import { LRUCache } from 'lru-cache';
+import type { Deadline } from '../deadline.js';
+import { SharedWork } from '../shared-work.js';
+import { type BearerChallenge, type Challenge, challengeKey } from './challenges.js';
+import { basicValue, type Login, secretsOf } from './logins.js';
+import type { IssuedToken } from './token-service.js';
+
+/** An Authorization header, and the challenge that it answers. */
+export interface Token {
+  authorization: string;
+  challenge: Challenge;
+  expiresAt: number;
+  /** It is the login itself, and not something that a token service issued for it. */
+  isLogin: boolean;
+  /** It answers another repository's challenge, and the host has not accepted it yet. */
+  guessed: boolean;
+}
+
+const MIN_CACHE_BYTES = 1024 * 1024;
+const TOKEN_OVERHEAD_BYTES = 600;
+
+/** The tokens of a client and of all those made from it, by host, repository and login. */
+export class TokenCache {
+  readonly known: LRUCache<string, Token>;
+  readonly requests = new SharedWork<Token>();
+  /** The logins that a host has refused in the last minute for an image that anyone may read. */
+  readonly refusedLogins = new LRUCache<string, true>({ max: 1000, ttl: 60_000 });
+
+  constructor(maxBytes: number) {
+    this.known = new LRUCache({
+      maxSize: Math.max(maxBytes, MIN_CACHE_BYTES),
+      sizeCalculation: ({ authorization }) => authorization.length + TOKEN_OVERHEAD_BYTES,
+    });
+  }
+}
+
+/** One look-up's use of one repository, under one login or none. */
+export class Session {
+  /** What a server might echo in an error. */
+  readonly secrets: Set<string>;
+  /** Whether a request has carried an Authorization header. */
+  authorized = false;
+  readonly #key: string;
+
+  constructor(
+    private readonly tokens: TokenCache,
+    host: string,
+    readonly repository: string,
+    readonly login: Login | undefined,
+  ) {
+    this.#key = `${host}/${repository} ${login?.id ?? ''}`;
+    this.secrets = new Set(login && secretsOf(login.credential));
+  }
+
+  get knownToken(): Token | undefined {
+    const token = this.tokens.known.get(this.#key);
+    return token && token.expiresAt > Date.now() ? token : undefined;
+  }
+
+  forget(token: Token): void {
+    if (this.tokens.known.peek(this.#key) === token) this.tokens.known.delete(this.#key);
+  }
+
+  /** Gives `undefined` if this login cannot answer the challenge. */
+  async answer(
+    challenge: Challenge,
+    guessed: boolean,
+    deadline: Deadline,
+    fetch: (challenge: BearerChallenge, deadline: Deadline) => Promise<IssuedToken>,
+  ): Promise<Token | undefined> {
+    const credential = this.login?.credential;
+    const keep = (authorization: string, expiresAt?: number): Token => {
+      const token = { authorization, challenge, guessed, expiresAt: expiresAt ?? Infinity, isLogin: !expiresAt };
+      this.tokens.known.set(this.#key, token);
+      return token;
+    };
+    if (credential && 'registryToken' in credential) return keep(`Bearer ${credential.registryToken}`);
+    if (challenge.scheme === 'basic')
+      return credential && 'password' in credential ? keep(`Basic ${basicValue(credential)}`) : undefined;
+    // Another look-up may have got this token while ours waited for its challenge.
+    const known = this.knownToken;
+    if (known && challengeKey(known.challenge) === challengeKey(challenge)) return known;
+    return this.tokens.requests.run(`${this.#key} ${challengeKey(challenge)}`, deadline, async (shared) => {
+      const { value, expiresAt } = await fetch(challenge, shared);
+      return keep(`Bearer ${value}`, expiresAt);
+    });
+  }
+}

@@ -1,0 +1,50 @@
+import { getIn, isFields, isList } from '../data.js';
+import { type FieldPath, formatPath, invalidSpec, PlacementError } from '../errors.js';
+
+/** An object, and where it is in the value that the caller gave. */
+export interface Member {
+  object: unknown;
+  path: FieldPath;
+}
+
+/** The items of a `List`, or of a `DeploymentList` and its like, with any lists among them opened too. */
+export function listMembers(value: unknown, path: FieldPath = []): Member[] | undefined {
+  if (!isFields(value)) return undefined;
+  const { kind = 'List', items } = value;
+  if (typeof kind !== 'string' || !kind.endsWith('List')) return undefined;
+  if (!isList(items)) {
+    if (value.kind === 'List' && (items ?? undefined) !== undefined)
+      throw invalidSpec([...path, 'items'], 'must be a list');
+    return undefined;
+  }
+  return items.flatMap((object, at) => {
+    const member = { object, path: [...path, 'items', at] };
+    return listMembers(object, member.path) ?? member;
+  });
+}
+
+/** Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace. */
+export function previousFinder(live: readonly Member[]): (item: unknown) => unknown {
+  const keyOf = (item: unknown): string => JSON.stringify([getIn(item, ['kind']), getIn(item, ['metadata', 'name'])]);
+  const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
+  const byKey = new Map<string, unknown[]>();
+  for (const { object } of live) if (!byKey.get(keyOf(object))?.push(object)) byKey.set(keyOf(object), [object]);
+  return (item) => {
+    const namesakes = byKey.get(keyOf(item)) ?? [];
+    if (!namespaceOf(item) && namesakes.length === 1) return namesakes[0];
+    return namesakes.find((candidate) => namespaceOf(candidate) === namespaceOf(item));
+  };
+}
+
+/** Runs work on one member, and makes any error about its spec say which member that is. */
+export function inMember<T>({ path: prefix }: Member, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    const isAboutSpec = error instanceof PlacementError && (error.path ?? error.code === 'NO_COMMON_PLATFORM');
+    if (prefix.length === 0 || !isAboutSpec) throw error;
+    const { code, message, image, path = [] } = error;
+    const separator = path.length > 0 ? '.' : ': ';
+    throw new PlacementError(code, formatPath(prefix) + separator + message, { image, path: [...prefix, ...path] });
+  }
+}

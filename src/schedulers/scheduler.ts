@@ -1,0 +1,99 @@
+import type { Fields } from '../data.js';
+import type { Edit } from '../edits.js';
+import type { FieldPath, Warning } from '../errors.js';
+import type { ImageListFormat } from '../nodes/locality.js';
+import type { CheckedNode } from '../nodes/report.js';
+import type { ImageDecision, ImageUse } from '../placement/decide.js';
+import type { HistoryEntry } from '../placement/history.js';
+import type { Plan } from '../placement/plan.js';
+import type { PlacementSettings, Restriction } from '../placement/settings.js';
+import type { HostSet } from '../platform/hosts.js';
+import type { Isolation } from '../platform/windows.js';
+import type { NodeRequirements } from './result.js';
+
+/** One thing that is placed as a whole: a Swarm service, or one pod template. */
+export interface Unit {
+  /** Its images. A unit with none is left as it is. */
+  uses: ImageUse[];
+  /** What was wrong with our record in it, if anything. */
+  warnings: Warning[];
+}
+
+/** What the user wrote in a unit, once our earlier edits are undone. */
+export interface Reading {
+  restrictions: Restriction[];
+  isolation: Isolation;
+  warnings: Warning[];
+}
+
+/** A plan in the scheduler's own terms. */
+export interface Written {
+  /** Their paths start at the object that holds the unit. */
+  edits: Edit[];
+  warnings: Warning[];
+  /** What the node check will need, and cannot read from the spec. */
+  requirements?: Omit<NodeRequirements, 'hosts' | 'isolation'>;
+}
+
+/** The placement that a live unit has and cannot change. */
+export interface FixedPlacement extends Written {
+  hosts: HostSet;
+  /** The live names of the unit's images, in the order of its `uses`. */
+  images: string[];
+}
+
+/** The scheduler's own rules for choosing nodes, prepared for one unit. */
+export interface NodeFilter {
+  check: (node: unknown) => CheckedNode;
+  imageList: ImageListFormat;
+  buildLabel: string;
+  warnings: Warning[];
+}
+
+/** All that the pipeline needs to know about Swarm, Kubernetes or another scheduler. No method does I/O. */
+export interface Scheduler<
+  U extends Unit = Unit,
+  R extends Reading = Reading,
+  S extends PlacementSettings = PlacementSettings,
+> {
+  /** Checks and parses the options. `settingsReader` makes the part that all schedulers share. */
+  readSettings(options: object): S;
+  /** Checks an object and finds its units. `at` is where the object is, for errors. */
+  find(object: unknown, at: FieldPath): U[];
+  read(unit: U, settings: S): R;
+  /** The images that our record in the unit describes. */
+  recorded(unit: U, isolation: Isolation): HistoryEntry[];
+  /** What a fallback's `rules` say about platforms. */
+  fallbackRestrictions?(rules: unknown, settings: S): Restriction[];
+  write(reading: R, plan: Plan, previous: U | undefined): Written;
+  /** For a unit that is live and immutable, and that the user has not changed. */
+  fixedPlacement?(reading: R, previous: U | undefined): FixedPlacement | undefined;
+  nodeFilter(unit: U, requirements: NodeRequirements | undefined, options: Fields): NodeFilter;
+  /** Whether its objects can come in a `List`. */
+  hasLists?: boolean;
+  /** Adds the options that other objects of the same list or file supply. */
+  optionsFrom?<O extends object>(objects: readonly unknown[], options: O): O;
+}
+
+/** What the pipeline makes of one unit. */
+export interface UnitResult {
+  edits: Edit[];
+  images: ImageDecision[];
+  warnings: Warning[];
+  requirements: NodeRequirements;
+}
+
+/** Expands the variables in a file's text. `path` is the field that holds the text, for errors. */
+export type Expand = (text: string, path: FieldPath) => string;
+
+/** A service or an object of a file, as a spec that its scheduler takes, and the way back to the file. */
+export interface Translation {
+  /** With variables expanded. */
+  spec: object;
+  /** What the images that the file writes with a variable expand to. */
+  variableImages: readonly string[];
+  /** Turns the edits that gave the spec `placed` into edits of the file's own object. */
+  toFileEdits: (edits: readonly Edit[], placed: object) => Edit[];
+  /** Where the file's own object has a field of `spec`. */
+  toFilePath: (path: FieldPath) => FieldPath;
+}

@@ -1,0 +1,99 @@
+import * as v from 'valibot';
+import { fieldOf, isFields } from '../data.js';
+import { invalidOption, optionName } from '../errors.js';
+import {
+  anything,
+  callbackOption,
+  flagOption,
+  keyedBy,
+  optionsObject,
+  parsedBy,
+  readOption,
+  signalOption,
+} from '../options.js';
+import type { PlacementSettings } from '../placement/settings.js';
+import { hostsOfPlatform } from '../platform/hosts.js';
+import { parsePlatformPattern } from '../platform/platform.js';
+import { buildOption, isolationOption } from '../platform/windows.js';
+
+/** The options of every placing and resolving function. It is one list, so that one object can serve several calls. */
+export const optionNamesSchema = optionsObject({
+  ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
+  ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
+  ...v.entriesFromList(['images', 'env', 'filename'], anything),
+  signal: signalOption,
+  onProgress: callbackOption,
+});
+
+const PLATFORM_LIST = 'must be a list of at least one platform, such as ["linux/amd64"]';
+const platformsSchema = v.array(parsedBy(parsePlatformPattern), PLATFORM_LIST);
+const somePlatformsSchema = v.pipe(platformsSchema, v.nonEmpty(PLATFORM_LIST));
+const overrideSchema = v.lazy((given) => (given === 'any' ? v.literal('any') : somePlatformsSchema));
+
+const settingsSchema = v.object({
+  fallback: anything,
+  overrides: v.optional(keyedBy(v.string(), overrideSchema, 'an object that maps image globs to lists of platforms')),
+  platforms: v.optional(somePlatformsSchema),
+  pin: v.optional(v.union([v.boolean(), v.literal('digest-only')], "must be true, false or 'digest-only'")),
+  repin: flagOption,
+  allow32BitOn64Bit: flagOption,
+  windows: v.optional(
+    optionsObject({
+      buildLabel: anything,
+      isolation: isolationOption,
+      minimumBuild: v.optional(buildOption),
+      extraHostBuilds: v.optional(v.array(buildOption, 'must be a list')),
+    }),
+  ),
+});
+
+/**
+ * Makes a scheduler's `readSettings`. `rulesField` is the field of a fallback that holds rules in this scheduler's own
+ * terms, and `rulesSchema` checks it.
+ */
+export function settingsReader(
+  defaultPin: PlacementSettings['pin'],
+  rulesField: string,
+  rulesSchema: v.GenericSchema<unknown, object>,
+): (options: object) => PlacementSettings {
+  const fallbackSchema = optionsObject({
+    platforms: v.optional(platformsSchema),
+    ...v.entriesFromList(['constraints', 'nodeSelector'], anything),
+    [rulesField]: v.optional(rulesSchema),
+  });
+
+  function readFallback(fallback: unknown): ReturnType<PlacementSettings['fallbackFor']> {
+    if (fallback === undefined || fallback === 'unconstrained' || fallback === 'reject') return fallback;
+    if (fallback instanceof Promise)
+      throw invalidOption('A `fallback` function must return its result, not a promise.');
+    const given = readOption(fallbackSchema, isFields(fallback) ? fallback : {}, 'fallback');
+    const platforms = given.platforms?.length ? given.platforms : undefined;
+    const rules = Object.keys(fieldOf(given, rulesField) ?? {}).length > 0 ? fieldOf(given, rulesField) : undefined;
+    if (platforms ?? rules) return { platforms, rules, assumed: true };
+    throw invalidOption(
+      `${optionName('fallback')} has nothing that this scheduler can use. ` +
+        `Give ${optionName('fallback.platforms')} or ${optionName(`fallback.${rulesField}`)}, or 'unconstrained' or 'reject'.`,
+    );
+  }
+
+  return (options) => {
+    const { fallback, overrides = [], platforms, windows, ...flags } = readOption(settingsSchema, options);
+    const decide = typeof fallback === 'function' ? (fallback as PlacementSettings['fallbackFor']) : undefined;
+    // A fixed fallback is checked now, because an outage is the worst time to find a typing error in it.
+    const fixed = decide ? undefined : readFallback(fallback);
+    return {
+      fallbackFor: (image, error) => (decide ? readFallback(decide(image, error)) : fixed),
+      overrides: [...overrides].map(([glob, list]) => ({
+        glob,
+        compatibility: list === 'any' ? {} : { platforms: list },
+      })),
+      hosts: platforms?.map(hostsOfPlatform),
+      pin: flags.pin ?? defaultPin,
+      repin: flags.repin ?? false,
+      allow32BitOn64Bit: flags.allow32BitOn64Bit ?? false,
+      isolation: windows?.isolation,
+      minimumBuild: windows?.minimumBuild,
+      extraBuilds: windows?.extraHostBuilds ?? [],
+    };
+  };
+}

@@ -1,0 +1,48 @@
+import type { FieldPath, Warning } from '../../errors.js';
+import { restrictTo } from '../../placement/plan.js';
+import { NAMED_PIPE_BUILD } from '../../platform/windows.js';
+import type { Reading, Unit } from '../scheduler.js';
+import type { Constraint } from './constraint.js';
+import { platformsRestriction, userPlatforms } from './existing-platforms.js';
+import { readServiceRecord, type ServiceRecord, undoConstraints } from './record.js';
+import { CONSTRAINTS_PATH, readService, type Service } from './service.js';
+import type { ServiceSettings } from './settings.js';
+import { constraintRestrictions, readConstraint } from './user-constraints.js';
+
+export interface ServiceUnit extends Unit {
+  service: Service;
+  record: ServiceRecord | undefined;
+}
+
+export interface ServiceReading extends Reading {
+  service: Service;
+  settings: ServiceSettings;
+  /** The constraints and the `Platforms` that the user wrote. */
+  user: Constraint[];
+  ownPlatforms: readonly string[];
+}
+
+const NAMED_PIPE = restrictTo([{ os: 'windows', minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe mount');
+
+export function findService(spec: unknown, at: FieldPath): ServiceUnit {
+  const service = readService(spec, at);
+  const { image, imagePath: path } = service;
+  const warnings: Warning[] = [];
+  const record = image ? readServiceRecord(spec, warnings) : undefined;
+  const recordedTag = record?.image === image ? record.tag : undefined;
+  return { service, record, warnings, uses: image ? [{ image, path, recordedTag }] : [] };
+}
+
+export function readServiceUnit({ service, record }: ServiceUnit, settings: ServiceSettings): ServiceReading {
+  const user = undoConstraints(service.constraints, record).map(({ text, at }) =>
+    readConstraint(text, [...CONSTRAINTS_PATH, at]),
+  );
+  const ownPlatforms = settings.replacesPlatforms ? [] : userPlatforms(service, record);
+  const restrictions = [
+    ...constraintRestrictions(user, settings.buildLabel),
+    ...(service.mountsNamedPipe ? [NAMED_PIPE] : []),
+    ...(ownPlatforms.length > 0 ? [platformsRestriction(ownPlatforms)] : []),
+  ];
+  const isolation = service.isolation ?? settings.isolation ?? 'process';
+  return { service, settings, user, ownPlatforms, restrictions, isolation, warnings: [] };
+}
