@@ -23,3 +23,8 @@ export function pemText(input: string | Uint8Array): string {
   const { text } = typeof input === 'string' ? splitBom(input) : decodeText(input);
   return text.replace(/\r\n?/g, '\n');
 }
+/** The text of a PEM private key, or `''` if the input holds none. */
+export function readPrivateKey(input: string | Uint8Array): string {
+  const text = pemText(input);
+  return text.includes('PRIVATE KEY-----') ? text : '';
+}

@@ -17,7 +17,9 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'windows.extraHostBuilds': '--windows-extra-host-build',
   'hosts.plainHttp': '--plain-http',
   'hosts.ca': '--ca',
+  'hosts.cert': '--registry-config',
   'hosts.mirrors': '--mirror',
+  'hosts.mirrorsOnly': '--mirrors-only',
   timeoutMs: '--timeout',
   'cache.directory': '--cache-dir',
 };

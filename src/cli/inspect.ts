@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { resolveImages } from '../api/resolve.js';
-import { PlacementError } from '../errors.js';
+import { hasCode, PlacementError } from '../errors.js';
 import type { ImageManifest, ResolvedImage } from '../image/source.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
@@ -31,6 +31,8 @@ async function inspect(
   const answers = await withSources(flags, terminal, (sources) =>
     resolveImages(images, { sources, signal, onProgress: terminal.progress }),
   );
+  // A broken registry configuration fails every image alike, so it is reported once, as wrong use.
+  for (const answer of answers.values()) if (hasCode(answer, 'INVALID_OPTION')) throw answer;
   const tables: string[] = [];
   for (const answer of answers.values()) {
     if (answer instanceof PlacementError) {

@@ -4,6 +4,7 @@ import { PlacementError } from '../errors.js';
 import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
 import { RegistryClient } from '../registry/client.js';
+import type { HostOptions } from '../registry/options.js';
 import { decodeText, printable } from '../text.js';
 import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
 import { fileError } from './input.js';
@@ -14,6 +15,9 @@ export interface RegistryFlags {
   insecure?: string[];
   ca?: Pair[];
   mirror?: Pair[];
+  mirrorsOnly?: string[];
+  http1?: string[];
+  registryConfig?: string[];
   timeout?: number;
   retries?: number;
   cacheDir?: string;
@@ -46,11 +50,18 @@ export function addSourceFlags(command: Command): void {
 
 export function addRegistryFlags(command: Command): void {
   command
-    .optionsGroup('Registries:')
+    .optionsGroup("Registries (a host may be '*', for every host):")
     .option('--plain-http <host>', 'use HTTP for this host[:port]; repeatable', each(commaList))
     .option('--insecure <host>', 'accept any certificate from this host; repeatable', each(commaList))
     .option('--ca <host=file>', 'trust this PEM file for this host; repeatable', each(pair('registry.example=ca.pem')))
     .option('--mirror <host=url>', 'ask this mirror first; repeatable', each(pair('docker.io=https://mirror.example')))
+    .option('--mirrors-only <host>', 'never contact this registry itself; repeatable', each(commaList))
+    .option('--http1 <host>', 'use HTTP/1.1 for this host, not HTTP/2; repeatable', each(commaList))
+    .option(
+      '--registry-config <path>',
+      "the nodes' hosts.toml folder, registries.conf, registries.yaml or daemon.json; repeatable",
+      each(nonEmpty),
+    )
     .option('--timeout <time>', 'the limit for one image, retries included (default: 15s)', duration)
     .option('--retries <count>', 'how often a failed request is repeated', wholeNumber)
     .option('--cache-dir <folder>', 'keep answers between runs', nonEmpty)
@@ -71,6 +82,7 @@ export async function withRegistry<T>(
   }
   const registry = new RegistryClient({
     hosts: await hostsFrom(flags),
+    registryConfig: flags.registryConfig,
     timeoutMs: flags.timeout,
     retries: flags.retries,
     cache: { directory: flags.cacheDir, tagTtlMs: flags.tagTtl, staleIfErrorMs: flags.staleIfError },
@@ -109,18 +121,15 @@ async function checkArchive(path: string): Promise<void> {
   }
 }
 
-interface HostFlags {
-  plainHttp?: boolean;
-  insecure?: boolean;
-  ca?: string;
-  mirrors?: string[];
-}
+type HostFlags = HostOptions & { ca?: string };
 
 async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostFlags>> {
   const hosts = new Map<string, HostFlags>();
   const set = (host: string, settings: HostFlags): unknown => hosts.set(host, { ...hosts.get(host), ...settings });
   for (const host of flags.plainHttp ?? []) set(host, { plainHttp: true });
   for (const host of flags.insecure ?? []) set(host, { insecure: true });
+  for (const host of flags.mirrorsOnly ?? []) set(host, { mirrorsOnly: true });
+  for (const host of flags.http1 ?? []) set(host, { http2: false });
   for (const [host, url] of flags.mirror ?? []) set(host, { mirrors: [...(hosts.get(host)?.mirrors ?? []), url] });
   for (const [host, path] of flags.ca ?? []) {
     const bytes = await readFile(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));

@@ -28,7 +28,8 @@ export async function readCertsFolder(folder: string): Promise<Certificates> {
     const [, stem = '', extension] = /^(.*)\.(crt|cert|key)$/.exec(file) ?? [];
     if (extension === 'crt') {
       const bytes = await read(file);
-      const certificates = bytes ? readCertificates(bytes) : undefined;
+      // Docker skips an empty file, which provisioning tools often leave.
+      const certificates = bytes && pemText(bytes).trim() ? readCertificates(bytes) : undefined;
       if (certificates?.length === 0) throw badFile(folder, file, 'holds no valid certificate. Replace or remove it');
       ca.push(...(certificates ?? []));
     } else if (extension) {

@@ -8,7 +8,7 @@ import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry 
 import { ExpiringCache } from './expiring-cache.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';
 import { dockerKey, entriesFor, entriesForHost } from './keys.js';
-import type { Credential, CredentialProvider, CredentialRequest } from './provider.js';
+import { type Credential, type CredentialProvider, type CredentialRequest, withSource } from './provider.js';
 
 /**
  * Options of {@link dockerCredentials}.
@@ -66,7 +66,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
     return answers.get(`${name} ${key}`, request, (signal) => askHelper({ name, key, env, timeoutMs }, signal));
   }
 
-  return async (request) => {
+  return withSource('docker', async (request) => {
     const { registry } = request;
     // Files are cheap to read, so a caller who cares about age gets them afresh.
     const maxAgeMs = request.maxAgeMs === undefined ? undefined : 0;
@@ -104,7 +104,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
       collector.add(() => logins);
     }
     return collector.logins();
-  };
+  });
 }
 
 type StoredConfig = LoginConfig & Pick<LoginFile, 'format'>;

@@ -1,11 +1,10 @@
-import { access, constants, stat } from 'node:fs/promises';
-import { delimiter, isAbsolute, join } from 'node:path';
 import { onAbort, type Signal } from '../abort.js';
 import { type Environment, isFields } from '../data.js';
 import { Deadline } from '../deadline.js';
 import { PlacementError, systemCode } from '../errors.js';
 import { decodeText, parseJson } from '../text.js';
 import { textField } from './config.js';
+import { findProgram, invocationOf } from './program.js';
 import type { Credential } from './provider.js';
 
 export interface HelperCall {
@@ -68,7 +67,8 @@ async function run(call: HelperCall, signal: Signal): Promise<Exit> {
     helperFailure(call, `could not be started (${systemCode(error) ?? 'unknown error'})`);
 
   return new Promise<Exit>((resolve, reject) => {
-    const child = spawn(program, ['get'], { env: call.env, stdio: ['pipe', 'pipe', 'ignore'], windowsHide: true });
+    const { file, args, ...options } = invocationOf(program, 'get', call.env);
+    const child = spawn(file, args, { ...options, stdio: ['pipe', 'pipe', 'ignore'], windowsHide: true });
     child.on('error', reject);
     const end = (): void => {
       child.kill('SIGKILL');
@@ -101,24 +101,6 @@ export async function defaultHelper(env: Environment): Promise<string | undefine
   const byPlatform: Partial<Record<string, string>> = { darwin: 'osxkeychain', win32: 'wincred' };
   const name = byPlatform[process.platform] ?? ((await findProgram('pass', env)) ? 'pass' : 'secretservice');
   return (await findProgram(programOf(name), env)) && name;
-}
-
-/** Skips relative entries of PATH, so that a checked-out repository cannot supply the helper. */
-async function findProgram(name: string, env: Environment): Promise<string | undefined> {
-  const file = process.platform === 'win32' && !/\.exe$/i.test(name) ? `${name}.exe` : name;
-  const folders = (env.PATH ?? env.Path ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
-  const paths = folders.map((folder) => join(folder, file));
-  const runnable = await Promise.all(paths.map(isRunnable));
-  return paths[runnable.indexOf(true)];
-}
-
-async function isRunnable(path: string): Promise<boolean> {
-  try {
-    await access(path, constants.X_OK);
-    return (await stat(path)).isFile();
-  } catch {
-    return false;
-  }
 }
 
 function programOf(name: string): string {

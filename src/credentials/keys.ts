@@ -1,4 +1,4 @@
-import { DOCKER_HUB, HUB_API, normalizeRegistry } from '../reference/reference.js';
+import { canonicalHost, DOCKER_HUB } from '../reference/reference.js';
 
 /** Where a stored login applies. */
 export interface LoginKey {
@@ -15,12 +15,6 @@ export function parseKey(key: string): LoginKey {
   const rest = key.trim().replace(/^https?:\/\//i, '');
   const slash = `${rest}/`.indexOf('/');
   return { host: rest.slice(0, slash).toLowerCase(), path: rest.slice(slash), hasScheme: rest !== key.trim() };
-}
-
-/** Docker Hub's three names count as one. */
-function canonicalHost(host: string): string {
-  const normal = normalizeRegistry(host);
-  return normal === HUB_API ? DOCKER_HUB : normal;
 }
 
 /** The key under which `docker login` stores a registry, in its file and in a helper. */

@@ -75,3 +75,18 @@ export function readCredential(value: unknown): Credential | undefined {
 export function isHeaderSafe(token: string): boolean {
   return /^[\x21-\x7e]+$/.test(token);
 }
+
+/** Where a login comes from, which decides the advice when it is refused. */
+export type LoginSource = 'docker' | 'pull secret' | 'static' | 'provider' | 'registry configuration';
+
+const sources = new WeakMap<CredentialProvider, LoginSource>();
+
+export function withSource(source: LoginSource, provider: CredentialProvider): CredentialProvider {
+  sources.set(provider, source);
+  return provider;
+}
+
+/** A provider that the caller wrote is `'provider'`. */
+export function sourceOf(provider: CredentialProvider): LoginSource {
+  return sources.get(provider) ?? 'provider';
+}

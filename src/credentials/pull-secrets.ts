@@ -4,7 +4,7 @@ import { DOCKER_HUB } from '../reference/reference.js';
 import { matchesWildcards, quote } from '../text.js';
 import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { parseKey } from './keys.js';
-import type { CredentialProvider } from './provider.js';
+import { type CredentialProvider, withSource } from './provider.js';
 
 /**
  * The fields of a Kubernetes Secret that are read. `V1Secret` of `@kubernetes/client-node` fits.
@@ -68,7 +68,7 @@ export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefi
   // Reverse order puts a longer path before its prefix, and a name before a wildcard.
   keyring.sort((a, b) => compareText(b.host + b.path, a.host + a.path));
 
-  return ({ registry, repository }) => {
+  return withSource('pull secret', ({ registry, repository }) => {
     let matches = keyring.filter(({ host, path }) => hostMatches(host, registry) && `/${repository}`.startsWith(path));
     if (matches.length === 0 && registry === DOCKER_HUB) {
       matches = keyring.filter(({ host, path }) => host + path === 'index.docker.io');
@@ -79,7 +79,7 @@ export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefi
       collector.add(() => readEntry(entry, origin, registry).filter((login) => 'password' in login));
     }
     return collector.logins();
-  };
+  });
 }
 
 function readSecret({ type, metadata, data, stringData }: PullSecretLike, at: number): LoginConfig | undefined {

@@ -3,7 +3,7 @@ import { invalidOption } from '../errors.js';
 import { readOption, satisfying } from '../options.js';
 import { isRegistryHost } from '../reference/reference.js';
 import { entriesFor, parseKey } from './keys.js';
-import { type Credential, type CredentialProvider, readCredential } from './provider.js';
+import { type Credential, type CredentialProvider, readCredential, withSource } from './provider.js';
 
 const loginsSchema = satisfying((value) => isFields(value) && !isIterable(value), 'a plain object of logins by host');
 
@@ -24,5 +24,7 @@ export function staticCredentials(logins: Readonly<Record<string, Credential>>):
       `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or a one-word \`registryToken\`, as strings.`,
     );
   });
-  return ({ registry, repository }) => entriesFor(entries, registry, repository).map(([, login]) => ({ ...login }));
+  return withSource('static', ({ registry, repository }) =>
+    entriesFor(entries, registry, repository).map(([, login]) => ({ ...login })),
+  );
 }

@@ -2,6 +2,7 @@ import { promisify } from 'node:util';
 import type { Signal } from '../abort.js';
 import { Deadline } from '../deadline.js';
 import { optionName, PlacementError, systemCode } from '../errors.js';
+import { parseJson } from '../text.js';
 import type { DispatchResponse } from './dispatcher.js';
 import type { HttpRequest } from './send.js';
 
@@ -31,8 +32,24 @@ export async function readBody(response: DispatchResponse, maxBytes: number, hos
   return encoding ? decompress(bytes, encoding, maxBytes, host) : bytes;
 }
 
-export function readAtMost(maxBytes: number): HttpRequest['read'] {
-  return (response, url) => readBody(response, maxBytes, url.host);
+/**
+ * Reads a JSON document. A proxy can end a reply of no stated length cleanly although its backend died halfway, so a
+ * document that starts as JSON and does not parse is then an outage. One of `expectedBytes` is whole in any case.
+ */
+export function readDocument(maxBytes: number, expectedBytes = Infinity): HttpRequest['read'] {
+  return async (response, url) => {
+    const bytes = await readBody(response, maxBytes, url.host);
+    const mayBeCut = header(response, 'content-length') === undefined && bytes.length < expectedBytes;
+    if (mayBeCut && /^\s*(?:\{|$)/.test(bytes.toString('latin1', 0, 256)) && parseJson(bytes) === undefined) {
+      throw new Error('the response was cut short');
+    }
+    return bytes;
+  };
+}
+
+/** Waits for the end of the reply to a HEAD, whose length and encoding describe a body that is not sent. */
+export function drain(response: DispatchResponse): Promise<Buffer> {
+  return readBody({ ...response, headers: {} }, MAX_ERROR_BYTES, '');
 }
 
 /** Gives `undefined` for a body that is huge, slow or broken, since the status alone is enough to go on. */

@@ -1,23 +1,17 @@
 import { Cancellation, onAbort, raceAbort } from '../abort.js';
+import type { LocalKind } from '../address.js';
 import type { Environment } from '../data.js';
+import type { HostSettings } from '../host-settings.js';
 import type { Certificates } from '../pem.js';
-import type { LocalKind } from './address.js';
-import { readErrorBody } from './body.js';
+import { drain, readErrorBody } from './body.js';
 import { type DialPlan, secureContextFor, type TlsOptions } from './dial.js';
 import type { DispatchResponse, HttpDispatcher } from './dispatcher.js';
-import { networkFailure } from './failure.js';
+import { networkFailure, refusesHttp1 } from './failure.js';
 import { checkAddress, checkScheme, forbiddenKinds } from './guard.js';
-import { OriginConnections, StreamRefusedError } from './origin-connections.js';
+import { ReplayError } from './http2.js';
+import { OriginConnections } from './origin-connections.js';
 import { proxyFor } from './proxy.js';
-import {
-  type HostSettings,
-  type HttpRequest,
-  type HttpResponse,
-  isSuccess,
-  type Send,
-  type Server,
-  urlOf,
-} from './send.js';
+import { type HttpRequest, type HttpResponse, isSuccess, type Send, type Server, urlOf } from './send.js';
 
 export interface ConnectOptions {
   /** The settings of any host other than the request's own server. */
@@ -32,12 +26,16 @@ export interface ConnectOptions {
   onRequest: ((report: { method: string; url: string; status?: number; durationMs: number }) => void) | undefined;
 }
 
-const MAX_REPLAYS = 3;
+/** After this many connections that took no request, a request goes over HTTP/1.1. */
+const MAX_REFUSALS = 3;
+const MAX_REPLAYS = 100;
 const NO_BODY = Buffer.alloc(0);
 
 /** The bottom of the request stack: sends one request over one of a server's connections, or a caller's dispatcher. */
 export class Connector {
   readonly #origins = new Map<string, OriginConnections>();
+  /** The origins whose HTTP/2 has proved faulty. */
+  readonly #http1Only = new Set<string>();
 
   constructor(private readonly options: ConnectOptions) {}
 
@@ -58,9 +56,12 @@ export class Connector {
     let status: number | undefined;
     const read = async (response: DispatchResponse): Promise<HttpResponse> => {
       status = response.statusCode;
-      // The length and encoding in the answer to a HEAD describe a body that is not sent.
-      const sent = method === 'HEAD' ? { ...response, headers: {} } : response;
-      const reading = isSuccess({ status }) ? request.read(sent, url) : readErrorBody(sent, deadline);
+      const reading =
+        method === 'HEAD'
+          ? drain(response)
+          : isSuccess({ status })
+            ? request.read(response, url)
+            : readErrorBody(response, deadline);
       const body = await raceAbort(reading, signal);
       if (!body) signal.abort();
       return { status, headers: response.headers, body: body ?? NO_BODY, url };
@@ -97,7 +98,8 @@ export class Connector {
     read: (response: DispatchResponse) => Promise<HttpResponse>,
   ): Promise<HttpResponse> {
     const { dispatcher, userAgent } = this.options;
-    const headers: Record<string, string> = { accept, 'user-agent': userAgent };
+    const configured = url.origin === server.url.origin ? server.settings.headers : undefined;
+    const headers: Record<string, string> = { 'user-agent': userAgent, ...configured, accept };
     if (authorization) headers.authorization = authorization;
     if (form) headers['content-type'] = 'application/x-www-form-urlencoded';
     const path = url.pathname + url.search;
@@ -106,15 +108,20 @@ export class Connector {
       const response = dispatcher.request({ ...request, signal: signal.toAbortSignal() });
       return read(await raceAbort(Promise.resolve(response), signal));
     }
-    for (let replays = 0; ; replays += 1) {
+    const mayUseHttp2 = this.#settings(url, server).http2 !== false;
+    for (let [replays, refusals] = [0, 0]; ; replays += 1) {
       try {
-        // undici drops every open stream at a GOAWAY, so under a server that sends many only HTTP/1.1 gets through.
-        const connections = this.#connectionsTo(url, server, forbidden, replays < MAX_REPLAYS);
+        const offerHttp2 = mayUseHttp2 && refusals < MAX_REFUSALS && !this.#http1Only.has(url.origin);
+        const connections = this.#connectionsTo(url, server, forbidden, offerHttp2);
         const response = await connections.exchange(request, signal, read);
         if (url.origin === server.url.origin) server.onLoopback = connections.onLoopback;
         return response;
       } catch (error) {
-        if (!(error instanceof StreamRefusedError) || replays === MAX_REPLAYS) throw error;
+        // A server that has only HTTP/2 must not be left with no way to reach it.
+        if (refusesHttp1(error)) this.#http1Only.delete(url.origin);
+        if (!(error instanceof ReplayError) || replays === MAX_REPLAYS) throw error;
+        if (error.why === 'broken') this.#http1Only.add(url.origin);
+        if (error.why === 'refused') refusals += 1;
       }
     }
   }

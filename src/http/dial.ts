@@ -1,11 +1,11 @@
-import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import { isIP, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
-import { onAbort, type Signal } from '../abort.js';
+import { MAX_TIMER_MS, type Signal } from '../abort.js';
+import { bareHost, type LocalKind, portOf } from '../address.js';
 import { PlacementError, systemCode } from '../errors.js';
 import type { Certificates } from '../pem.js';
-import { bareHost, type LocalKind, portOf } from './address.js';
-import { guardedLookup } from './guard.js';
 import type { Proxy } from './proxy.js';
+import { established, openTcp } from './tcp.js';
 
 export interface TlsOptions {
   secureContext: SecureContext;
@@ -22,15 +22,13 @@ export interface DialPlan {
   forbidden: readonly LocalKind[];
 }
 
-const TCP_KEEP_ALIVE_MS = 30_000;
-
 /** Opens one connection. Unlike undici's own connector, it can be aborted at any stage. */
 export async function dial(plan: DialPlan, protocols: string[], signal: Signal): Promise<Socket> {
   const { url, tls, proxy, forbidden } = plan;
   const socket = proxy ? await dialProxy(proxy, signal) : await openTcp(url, forbidden, signal);
-  if (!tls) return socket;
-  if (proxy) await openTunnel(socket, url, proxy, signal);
-  return startTls(socket, url, tls, protocols, signal);
+  if (proxy?.socks) await openSocksTunnel(socket, url, proxy, signal);
+  else if (proxy && tls) await openTunnel(socket, url, proxy, signal);
+  return tls ? startTls(socket, url, tls, protocols, signal) : socket;
 }
 
 async function dialProxy({ url, tls }: NonNullable<DialPlan['proxy']>, signal: Signal): Promise<Socket> {
@@ -43,18 +41,6 @@ async function dialProxy({ url, tls }: NonNullable<DialPlan['proxy']>, signal: S
       `the proxy ${url.host} cannot be reached (${systemCode(error) ?? 'closed'}). Check the proxy variables and NO_PROXY.`,
     );
   }
-}
-
-function openTcp(url: URL, forbidden: readonly LocalKind[], signal: Signal): Promise<Socket> {
-  const socket = connectTcp({
-    host: bareHost(url.hostname),
-    port: portOf(url),
-    noDelay: true,
-    keepAlive: true,
-    keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
-    ...(forbidden.length > 0 && { lookup: guardedLookup(forbidden) }),
-  });
-  return established(socket, signal, (done) => socket.once('connect', done));
 }
 
 function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Promise<Socket> {
@@ -70,6 +56,26 @@ function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Pro
         else fail(proxyRefusal(proxy.url.host, target, statusCode));
       })
       .end();
+  });
+}
+
+/** As in Go, the proxy resolves the name, for socks5:// and socks5h:// alike. */
+async function openSocksTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Promise<Socket> {
+  const { SocksClient } = await import('socks');
+  const advice = 'Check its rules and the login in the proxy variable, or add the host to NO_PROXY';
+  const refusal = new PlacementError(
+    'UNREACHABLE',
+    `the proxy ${proxy.url.host} did not connect to ${url.host}. ${advice}.`,
+  );
+  return established(socket, signal, (done, fail) => {
+    // The library's own error holds the proxy's password.
+    SocksClient.createConnection({
+      command: 'connect',
+      existing_socket: socket,
+      proxy: { type: 5, host: bareHost(proxy.url.hostname), port: portOf(proxy.url), ...proxy.socks },
+      destination: { host: bareHost(url.hostname), port: portOf(url) },
+      timeout: MAX_TIMER_MS,
+    }).then(done, () => fail(refusal));
   });
 }
 
@@ -107,28 +113,4 @@ function startTls(socket: Socket, url: URL, tls: TlsOptions, protocols: string[]
   // Node.js skips the host name check on a resumed session, so only a connection that passed it may leave one.
   secure.once('secureConnect', () => secure.on('session', (session: Buffer) => (tls.session = session)));
   return established(secure, signal, (done) => secure.once('secureConnect', done));
-}
-
-function established(
-  socket: Socket,
-  signal: Signal,
-  start: (done: () => void, fail: (error: Error) => void) => void,
-): Promise<Socket> {
-  // The timer of whoever waits keeps the process alive; a socket never does.
-  socket.unref();
-  return new Promise((resolve, reject) => {
-    const fail = (error: Error): void => {
-      socket.destroy();
-      reject(error);
-    };
-    const stop = onAbort(signal, () => fail(new Error('the connection is no longer needed')));
-    socket.on('error', reject).once('close', () => {
-      stop();
-      reject(new Error('the connection was closed'));
-    });
-    start(() => {
-      stop();
-      resolve(socket);
-    }, fail);
-  });
 }

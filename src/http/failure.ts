@@ -13,8 +13,13 @@ export class NotTlsError extends PlacementError {
   }
 }
 
+/** Whether a server that has only HTTP/2 has refused a handshake that offered only HTTP/1.1. */
+export function refusesHttp1(error: unknown): boolean {
+  return systemCode(error) === 'ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL';
+}
+
 export function isTlsFailure(error: unknown): boolean {
-  return TLS_CODE.test(systemCode(error) ?? '');
+  return !refusesHttp1(error) && TLS_CODE.test(systemCode(error) ?? '');
 }
 
 /** Makes text from outside fit for a message. A server may echo a secret, or a signed URL. */
@@ -51,6 +56,11 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
     const reason = code?.startsWith('ERR_SSL_') ? code : text;
     return new PlacementError('TLS', `TLS with ${host} failed (${reason}). ${tlsAdvice(code ?? '', host)}.`, { cause });
   }
+  if (refusesHttp1(original)) {
+    return new PlacementError('UNREACHABLE', `${host} takes only HTTP/2, which is turned off for it or failed.`, {
+      cause,
+    });
+  }
   const advice =
     code === 'UND_ERR_SOCKET' && url.protocol === 'https:'
       ? 'Check that it is running, and whether it needs a client certificate'
@@ -60,7 +70,7 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
 
 function tlsAdvice(code: string, host: string): string {
   if (code.includes('ALERT'))
-    return `It may need a client certificate: put one in certs.d/${host}, or give \`cert\` and \`key\` in \`hosts\``;
+    return `It may need a client certificate: put one in certs.d/${host}, or give it with ${hostOptionName(host, 'cert')}`;
   if (/ALTNAME|EXPIRED|NOT_YET/.test(code))
     return "Check the host name, this machine's clock and the server's certificate";
   return `If it has a private CA, give that with ${hostOptionName(host, 'ca')}, or put it in certs.d/${host}/ca.crt`;

@@ -1,7 +1,6 @@
-import { lookup } from 'node:dns';
 import type { LookupFunction } from 'node:net';
+import { isLoopback, type LocalKind, localKind } from '../address.js';
 import { hostOptionName, PlacementError } from '../errors.js';
-import { isLoopback, type LocalKind, localKind } from './address.js';
 import type { Server } from './send.js';
 
 /** The kinds of address that a server may not send us to. A server on loopback may name others there. */
@@ -22,7 +21,7 @@ export function checkAddress(hostname: string, forbidden: readonly LocalKind[], 
 }
 
 /** Checks the addresses that the socket will use. With a separate DNS query, a name could give another answer later. */
-export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFunction = lookup): LookupFunction {
+export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFunction): LookupFunction {
   return (hostname, options, callback) => {
     resolve(hostname, options, (error, found, family) => {
       try {

@@ -1,14 +1,18 @@
 import { isIP } from 'node:net';
 import { unescape } from 'node:querystring';
+import { bareHost, inRange, isLoopback, portOf } from '../address.js';
 import type { Environment } from '../data.js';
 import { PlacementError } from '../errors.js';
-import { bareHost, inRange, isLoopback, portOf } from './address.js';
 
 export interface Proxy {
   /** Without the login. */
   url: URL;
   headers: Record<string, string>;
+  /** Present for a SOCKS 5 proxy, with its login if it has one. */
+  socks?: { userId?: string; password?: string };
 }
+
+const SOCKS_PORT = 1080;
 
 /** The proxy for a URL, by the rules of Go's net/http, which Docker follows. */
 export function proxyFor(target: URL, env: Environment): Proxy | undefined {
@@ -19,14 +23,15 @@ export function proxyFor(target: URL, env: Environment): Proxy | undefined {
   if (exceptions.split(/[\s,]+/).some((entry) => matches(entry, target))) return undefined;
 
   const text = value.includes('://') ? value : `http://${value}`;
-  if (!/^https?:/i.test(text) || !URL.canParse(text)) {
+  if (!/^(?:https?|socks5h?):\/\/[^/]/i.test(text) || !URL.canParse(text)) {
     // The value is not shown: it may hold a password.
-    throw new PlacementError(
-      'UNREACHABLE',
-      `${name} is not an http:// or https:// URL. Correct it, or pass a \`dispatcher\`.`,
-    );
+    throw new PlacementError('UNREACHABLE', `${name} is not an http://, https:// or socks5:// URL. Correct it.`);
   }
-  const { origin, username, password } = new URL(text);
+  const { origin, protocol, hostname, port, username, password } = new URL(text);
+  if (protocol.startsWith('socks')) {
+    const socks = username ? { userId: unescape(username), password: unescape(password) } : {};
+    return { url: new URL(`socks5://${hostname}:${port || SOCKS_PORT}`), headers: {}, socks };
+  }
   const login = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64');
   return { url: new URL(origin), headers: username || password ? { 'proxy-authorization': `Basic ${login}` } : {} };
 }

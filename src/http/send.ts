@@ -1,18 +1,12 @@
 import type { Deadline } from '../deadline.js';
-import type { Certificates } from '../pem.js';
+import type { HostSettings } from '../host-settings.js';
 import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
-
-/** How to reach one host. */
-export interface HostSettings extends Certificates {
-  plainHttp?: boolean | undefined;
-  insecure?: boolean | undefined;
-}
 
 /** The server that the user named. Any other host that it sends us to is checked before it is contacted. */
 export interface Server {
   /** `host[:port]`. */
   readonly name: string;
-  /** Its origin. The scheme changes to HTTP if it turns out to be on loopback and not to speak TLS. */
+  /** Its origin. The scheme changes to HTTP if `fallBackToHttp` finds that it does not speak TLS. */
   url: URL;
   readonly settings: HostSettings;
   /** Whether its name led to this machine. */

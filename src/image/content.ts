@@ -31,6 +31,8 @@ export interface Descriptor {
   mediaType?: string | undefined;
   /** Its length in bytes. */
   size?: number | undefined;
+  /** The document itself, in base64. It is used if it matches the digest. */
+  data?: string | undefined;
 }
 
 /**
@@ -52,6 +54,12 @@ export interface ContentReader {
 
 export function manifestDigest(bytes: Uint8Array, algorithm?: DigestAlgorithm): string {
   return digestOf(manifestPayload(bytes), algorithm);
+}
+
+/** The document that a descriptor carries, if it has one that matches its digest. */
+export function embeddedBytes({ data, digest }: Descriptor): Uint8Array | undefined {
+  const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : undefined;
+  return bytes && digestOf(bytes, algorithmOf(digest)) === digest ? bytes : undefined;
 }
 
 export function verifyContent(what: 'manifest' | 'config', bytes: Uint8Array, digest: string, image: string): void {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { isFields } from '../data.js';
+import { isFields, textIn } from '../data.js';
 import { optionName, PlacementError } from '../errors.js';
 import { normalizePlatform, type Platform } from '../platform/platform.js';
 import { isDigest } from '../reference/digest.js';
@@ -26,6 +26,7 @@ const descriptorSchema = v.object({
   digest: v.custom<string>(isDigest),
   mediaType: optional(v.string()),
   size: optional(v.number()),
+  data: v.fallback(optional(v.string()), undefined),
   artifactType: optional(v.string()),
   annotations: optional(v.record(v.string(), v.unknown())),
   platform: optional(platformSchema),
@@ -33,7 +34,7 @@ const descriptorSchema = v.object({
 
 const indexSchema = v.object({
   artifactType: optional(v.string()),
-  manifests: optional(v.array(descriptorSchema)),
+  manifests: optional(v.array(v.unknown())),
 });
 
 const imageSchema = v.object({
@@ -49,14 +50,17 @@ const schema1Schema = v.object({
 
 export type IndexEntry = v.InferOutput<typeof descriptorSchema>;
 
-export type Manifest = { mediaType: string } & (
-  | { kind: 'index'; entries: IndexEntry[] }
-  | { kind: 'image'; config: Descriptor }
-  | { kind: 'schema1'; platform: Platform }
-  | { kind: 'artifact'; artifactType: string }
-);
+export type Manifest = { mediaType: string } &
+  /** `badFields` has the path of the fault in each entry that was left out, such as `manifests.1.digest`. */
+  (
+    | { kind: 'index'; entries: IndexEntry[]; badFields: string[] }
+    | { kind: 'image'; config: Descriptor; hasImageLayers: boolean }
+    | { kind: 'schema1'; platform: Platform }
+    | { kind: 'artifact'; artifactType: string }
+  );
 
-// Signatures and attestations may carry an ordinary image config; their layers give them away.
+const IMAGE_LAYER = /^application\/vnd\.(?:oci\.image\.layer|docker\.image\.rootfs)\./;
+// Signatures and attestations may carry an ordinary image config, but have layers of their own types.
 const ATTACHMENT_LAYER = /^application\/vnd\.(?:dev\.cosign|dev\.sigstore|dsse|in-toto|cncf\.notary)/;
 
 /** The result's `mediaType` is the document's real one, whatever generic type it was served with. */
@@ -83,7 +87,7 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
     const mediaType = known ?? OCI_INDEX;
     return artifactType && !isImageConfigType(artifactType)
       ? { kind: 'artifact', mediaType, artifactType }
-      : { kind: 'index', mediaType, entries: manifests };
+      : { kind: 'index', mediaType, ...readEntries(manifests) };
   }
   if (document.schemaVersion === 1) {
     const mediaType = payload === content.bytes ? SCHEMA_1 : SCHEMA_1_SIGNED;
@@ -94,12 +98,30 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
   }
   const { config, layers = [], artifactType } = check(imageSchema, document, 'manifest', image);
   const mediaType = known ?? OCI_MANIFEST;
+  const hasImageLayers = layers.length > 0 && layers.every((layer) => IMAGE_LAYER.test(layer.mediaType ?? ''));
+  // Some registries have put the type that they guessed, such as text/html, in place of a config's own: moby/moby#30083.
+  const isGuessed =
+    hasImageLayers && /^(?:text\/(?:html|plain)|application\/json)\s*(?:;|$)/.test(config.mediaType ?? '');
   const foreignType =
-    [artifactType, config.mediaType].find((type) => type && !isImageConfigType(type)) ??
+    [artifactType, isGuessed ? undefined : config.mediaType].find((type) => type && !isImageConfigType(type)) ??
     (layers.every((layer) => ATTACHMENT_LAYER.test(layer.mediaType ?? '')) ? layers[0]?.mediaType : undefined);
   return foreignType
     ? { kind: 'artifact', mediaType, artifactType: foreignType }
-    : { kind: 'image', mediaType, config };
+    : { kind: 'image', mediaType, config, hasImageLayers };
+}
+
+/** One bad entry must not cost an image its other platforms. An entry of a type that is no manifest is not missed. */
+function readEntries(items: readonly unknown[]): { entries: IndexEntry[]; badFields: string[] } {
+  const entries: IndexEntry[] = [];
+  const badFields: string[] = [];
+  items.forEach((item, at) => {
+    const result = v.safeParse(descriptorSchema, item, { abortEarly: true });
+    const type = textIn(item, ['mediaType']);
+    if (result.success) entries.push(result.output);
+    else if (!type || manifestKind(type))
+      badFields.push(printable(['manifests', at, v.getDotPath(result.issues[0]) ?? []].flat().join('.')));
+  });
+  return { entries, badFields };
 }
 
 function schema1Platform(document: unknown, image: string): Platform {
@@ -112,13 +134,15 @@ function schema1Platform(document: unknown, image: string): Platform {
 }
 
 /** The platform in an image's config; `undefined` if it is not a runnable one. */
-export function configPlatform(bytes: Uint8Array, image: string): Platform | undefined {
+export function configPlatform(bytes: Uint8Array, hasImageLayers: boolean, image: string): Platform | undefined {
   const document = parseJson(bytes);
   if (!isFields(document)) throw notJson('config', bytes, image);
   const fields = check(platformSchema, document, 'config', image);
   if (!fields.os !== !fields.architecture) {
     throw invalidContent('config', `names no ${fields.os ? 'architecture' : 'OS'}`, image);
   }
+  // `crane append` with no base makes an image that runs but names no platform, so a fallback may cover it.
+  if (!fields.os && hasImageLayers && document.rootfs) throw invalidContent('config', 'names no platform', image);
   return isPlaceholder(fields) ? undefined : readPlatform(fields);
 }
 

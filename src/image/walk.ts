@@ -1,8 +1,8 @@
 import { uniqueBy } from '../data.js';
-import { hasCode, optionName, PlacementError } from '../errors.js';
+import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
 import { printable } from '../text.js';
-import type { Content, ContentReader } from './content.js';
+import type { Content, ContentReader, Descriptor } from './content.js';
 import {
   configPlatform,
   type IndexEntry,
@@ -18,6 +18,7 @@ import type { ImageManifest, ResolvedImage } from './source.js';
 const MAX_INDEX_DEPTH = 4;
 const MAX_CHILD_FETCHES = 256;
 const CHILDREN_AT_ONCE = 8;
+const MAX_FLAWS = 8;
 
 export interface WalkOptions {
   /** The name for messages. */
@@ -29,37 +30,64 @@ export interface WalkOptions {
   checkPresence?: boolean;
 }
 
-export type ImageShape = Pick<ResolvedImage, 'kind' | 'manifests'>;
+/** Something wrong in an image's manifests that did not stop the walk. `problem` follows the image's name. */
+export interface Flaw {
+  code: 'ENTRY_IGNORED' | 'SIZE_MISMATCH';
+  problem: string;
+}
+
+export interface ImageShape extends Pick<ResolvedImage, 'kind' | 'manifests'> {
+  flaws?: Flaw[];
+}
+
+export function flawWarnings(flaws: readonly Flaw[] | undefined, image: string): Warning[] {
+  return flaws?.map(({ code, problem }) => ({ code, message: `${image} ${problem}`, image })) ?? [];
+}
 
 interface Walk extends WalkOptions {
   reader: ContentReader;
   fetches: number;
+  flaws: Flaw[];
+  /** Why an entry was left out. It is the error if no other entry is left. */
   gap?: PlacementError;
 }
 
 /** Follows a top-level manifest down to its runnable platforms. Every source uses this one walker. */
 export async function walkImage(reader: ContentReader, root: Content, options: WalkOptions): Promise<ImageShape> {
   const { image } = options;
-  const walk: Walk = { ...options, reader, fetches: 0 };
+  const walk: Walk = { ...options, reader, fetches: 0, flaws: [] };
   const manifest = parseManifest(root, image);
   const manifests = await visit(walk, manifest, root.digest, 1);
   if (manifests.length === 0) throw walk.gap ?? notAnImage(manifest, image);
   return {
     kind: manifest.kind === 'index' ? 'index' : 'manifest',
     manifests: uniqueBy(manifests, ({ platform, digest = '' }) => digest + formatPlatform(platform)),
+    ...(walk.flaws.length > 0 && { flaws: uniqueBy(walk.flaws, ({ problem }) => problem).slice(0, MAX_FLAWS) }),
   };
 }
 
 async function visit(walk: Walk, manifest: Manifest, digest: string, depth: number): Promise<ImageManifest[]> {
-  if (manifest.kind === 'index') return visitIndex(walk, manifest.entries, depth);
+  if (manifest.kind === 'index') {
+    for (const field of manifest.badFields.slice(0, MAX_FLAWS)) {
+      ignoreEntry(
+        walk,
+        `its "${field}" is not valid`,
+        invalidContent('manifest', `has no valid "${field}"`, walk.image),
+      );
+    }
+    return visitIndex(walk, manifest.entries, depth);
+  }
   const platform = await ownPlatform(walk, manifest);
   return platform ? [{ platform, digest, ...(walk.checkPresence && { present: true }) }] : [];
 }
 
-async function ownPlatform({ reader, image }: Walk, manifest: Manifest): Promise<Platform | undefined> {
+async function ownPlatform(walk: Walk, manifest: Manifest): Promise<Platform | undefined> {
+  const { reader, image } = walk;
   if (manifest.kind === 'schema1') return manifest.platform;
   if (manifest.kind !== 'image') return undefined;
-  const platform = configPlatform((await reader.getConfig(manifest.config)).bytes, image);
+  const config = await reader.getConfig(manifest.config);
+  checkSize(walk, manifest.config, config);
+  const platform = configPlatform(config.bytes, manifest.hasImageLayers, image);
   // A plugin does run, so a fallback may stand in for the platform that its config leaves out.
   if (!platform && manifest.config.mediaType === DOCKER_PLUGIN_CONFIG) {
     throw invalidContent('config', 'belongs to a plugin and names no platform', image);
@@ -86,16 +114,38 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
   const platform = declaredPlatform(entry);
   if (platform && !walk.checkPresence) return [{ platform, digest }];
   try {
-    const child = parseManifest(await walk.reader.getManifest(entry), walk.image);
+    const content = await walk.reader.getManifest(entry);
+    const child = parseManifest(content, walk.image);
+    // The signatures of a schema 1 manifest change with each request, and its size with them.
+    if (child.kind !== 'schema1') checkSize(walk, entry, content);
     if (!platform) return await visit(walk, child, digest, depth + 1);
     // Runtimes choose by the index, so its platform stands even where the config differs.
-    if (child.kind === 'image') await walk.reader.getConfig(child.config);
+    if (child.kind === 'image') checkSize(walk, child.config, await walk.reader.getConfig(child.config));
     return [{ platform, digest, present: true }];
   } catch (error) {
+    if (hasCode(error, 'INVALID_MANIFEST'))
+      return ignoreEntry(walk, `the manifest or config of ${digest} is not valid`, error);
     if (!walk.checkPresence || !hasCode(error, 'NOT_FOUND')) throw error;
     walk.gap ??= error;
     return platform ? [{ platform, digest, present: false }] : [];
   }
+}
+
+function ignoreEntry(walk: Walk, reason: string, error: PlacementError): [] {
+  walk.gap ??= error;
+  const advice = `If a node needs that entry, rebuild the image, or give its platforms in ${optionName('overrides')}.`;
+  walk.flaws.push({
+    code: 'ENTRY_IGNORED',
+    problem: `has an index entry that was left out, because ${reason}. ${advice}`,
+  });
+  return [];
+}
+
+/** The digest has proved the bytes, so the platform stands. But containerd refuses to pull such an image. */
+function checkSize({ flaws }: Walk, { digest, size }: Descriptor, { bytes }: Content): void {
+  if (size === undefined || size === bytes.length) return;
+  const problem = `gives the size of ${digest} as ${size} bytes, but it has ${bytes.length}. Nodes may refuse to pull it: push it again.`;
+  flaws.push({ code: 'SIZE_MISMATCH', problem });
 }
 
 function declaredPlatform(entry: IndexEntry): Platform | undefined {

@@ -87,7 +87,7 @@ function isBundle(index: Uint8Array): boolean {
 function indexEntries(bytes: Uint8Array): IndexEntry[] {
   try {
     const index = parseManifest({ mediaType: OCI_INDEX, bytes }, OCI_LISTING);
-    if (index.kind === 'index') return index.entries;
+    if (index.kind === 'index' && (index.entries.length > 0 || index.badFields.length === 0)) return index.entries;
   } catch {
     // That error would send people to `overrides`, when the fault is the archive's.
   }

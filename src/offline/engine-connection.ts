@@ -2,9 +2,9 @@ import { readFile } from 'node:fs/promises';
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
+import { bareHost } from '../address.js';
 import { dockerFolder, engineAddress } from '../config/paths.js';
 import { type ErrorCode, invalidOption, PlacementError, systemCode } from '../errors.js';
-import { bareHost } from '../http/address.js';
 import { readBody } from '../http/body.js';
 import { isTlsFailure } from '../http/failure.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
@@ -18,6 +18,8 @@ export interface Engine {
   address: Pick<RequestOptions, 'socketPath' | 'hostname' | 'port'>;
   /** The folder of `ca.pem`, `cert.pem` and `key.pem`, if the engine speaks TLS. */
   certificates?: string | undefined;
+  /** Whether the engine's certificate is checked. */
+  verifies?: boolean;
 }
 
 export function findEngine(host = engineAddress(process.env)): Engine {
@@ -32,9 +34,12 @@ export function findEngine(host = engineAddress(process.env)): Engine {
     );
   }
   const url = new URL(`tcp://${rest}`);
-  const secure = scheme === 'https' || Boolean(process.env.DOCKER_TLS_VERIFY);
+  const verifies = scheme === 'https' || Boolean(process.env.DOCKER_TLS_VERIFY);
+  // As in the Docker CLI, DOCKER_TLS alone encrypts, but accepts any certificate.
+  const secure = verifies || Boolean(process.env.DOCKER_TLS);
   return {
     host: `${scheme}://${url.host}`,
+    verifies,
     address: { hostname: bareHost(url.hostname), port: url.port || (secure ? 2376 : 2375) },
     certificates: secure ? process.env.DOCKER_CERT_PATH || (dockerFolder(process.env) ?? '~/.docker') : undefined,
   };
@@ -51,7 +56,10 @@ export async function getFromEngine(
   try {
     const options = { ...address, ...(certificates && (await readEngineCertificates(certificates))), path, signal };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      (certificates ? tlsRequest : plainRequest)({ ...options, agent: false }, resolve)
+      (certificates ? tlsRequest : plainRequest)(
+        { ...options, agent: false, rejectUnauthorized: engine.verifies !== false },
+        resolve,
+      )
         .on('error', reject)
         .end();
     });

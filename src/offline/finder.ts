@@ -1,5 +1,6 @@
 import { raceAbort } from '../abort.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
+import { flawWarnings, type ImageShape } from '../image/walk.js';
 import { readOption, signalOption } from '../options.js';
 import { formatReference, type ImageReference, isImageId, parseReference } from '../reference/reference.js';
 
@@ -10,7 +11,7 @@ export interface ImageQuery {
   reference: ImageReference | undefined;
 }
 
-export type FoundImage = Pick<ResolvedImage, 'digest' | 'kind' | 'platforms' | 'manifests' | 'warnings'>;
+export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'> & ImageShape;
 
 /** What each offline source implements. */
 export type FindImage = (query: ImageQuery, signal: AbortSignal | undefined) => Promise<FoundImage>;
@@ -26,7 +27,9 @@ export function recordedSource(name: string, load: () => Promise<FindImage>): Im
       const query = readQuery(image);
       loading ??= load();
       const answering = loading.then((find) => find(query, signal));
-      return { reference: query.image, ...(await raceAbort(answering, signal)), freshness: 'recorded', source: name };
+      const { flaws, ...found } = await raceAbort(answering, signal);
+      const warnings = [...found.warnings, ...flawWarnings(flaws, query.image)];
+      return { reference: query.image, ...found, warnings, freshness: 'recorded', source: name };
     },
   };
 }

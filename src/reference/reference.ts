@@ -65,8 +65,8 @@ function readReference(text: string): ImageReference | string {
   if (tag !== undefined && !TAG.test(tag)) {
     return 'the tag must be 1 to 128 letters, digits, "_", "." or "-", and must not start with "." or "-"';
   }
-  const first = name.slice(0, Math.max(name.indexOf('/'), 0));
-  const hasRegistry = /[.:A-Z]/.test(first) || first === 'localhost';
+  const [first = ''] = name.split('/', 1);
+  const hasRegistry = namesRegistry(name);
   if (hasRegistry && !isRegistryHost(first)) return `the registry ${quote(first)} is not a valid host[:port]`;
   const path = hasRegistry ? name.slice(first.length + 1) : name;
   if (/[A-Z]/.test(path)) return 'the repository must be lower case';
@@ -99,6 +99,12 @@ export function splitReference(text: string): { name: string; tag: string | unde
   };
 }
 
+/** Whether a name starts with a registry. Docker takes any other name for one on Docker Hub. */
+export function namesRegistry(name: string): boolean {
+  const first = name.slice(0, Math.max(name.indexOf('/'), 0));
+  return /[.:A-Z]/.test(first) || first === 'localhost';
+}
+
 export function isRegistryHost(text: string): boolean {
   return REGISTRY.test(text) && URL.canParse(`https://${text}`);
 }
@@ -123,4 +129,10 @@ export function qualifiedName({ registry, repository }: ImageReference): string 
 export function formatReference(reference: ImageReference): string {
   const { digest, tag = digest ? undefined : 'latest' } = reference;
   return `${qualifiedName(reference)}${tag ? `:${tag}` : ''}${digest ? `@${digest}` : ''}`;
+}
+
+/** Docker Hub's three names count as one. */
+export function canonicalHost(host: string): string {
+  const normal = normalizeRegistry(host);
+  return normal === HUB_API ? DOCKER_HUB : normal;
 }

@@ -2,8 +2,9 @@ import type { Deadline } from '../deadline.js';
 import { PlacementError } from '../errors.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../http/send.js';
 import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
+import { answerRedirectTarget } from './redirect-login.js';
 import { fetchToken } from './token-service.js';
-import type { Session, Token } from './tokens.js';
+import { type Session, type Token, tokenValue } from './tokens.js';
 
 // The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
 
@@ -92,36 +93,28 @@ class Handshake {
   #answer(challenge: Challenge, guessed: boolean): Promise<Token | undefined> {
     const { session, request, send } = this;
     return session.answer(challenge, guessed, this.deadline, (bearer, shared) =>
-      fetchToken(bearer, request.server.url, session.login?.credential, request, (next) => send(next, shared)),
+      fetchToken(bearer, request.server.url, session, request, (next) => send(next, shared)),
     );
   }
 
   async #sendWith(token: Token | undefined): Promise<HttpResponse> {
     const authorization = token?.authorization;
     if (authorization) {
-      this.request.secrets.add(authorization.slice(authorization.indexOf(' ') + 1));
+      this.request.secrets.add(tokenValue(authorization));
       this.session.authorized = true;
     }
     const response = await this.send({ ...this.request, authorization }, this.deadline);
     if (token && isSuccess(response)) token.guessed = false;
-    return response.status === 401 && !this.#isFromServer(response) ? this.#answerRedirectTarget(response) : response;
+    if (response.status !== 401 || this.#isFromServer(response)) return response;
+    return answerRedirectTarget(response, this.request, this.deadline, this.session, this.send);
   }
 
-  /** The host that a redirect leads to never sees the login, so it gets an anonymous token at most. */
-  async #answerRedirectTarget(response: HttpResponse): Promise<HttpResponse> {
-    const { request } = this;
-    const challenge = readChallenge(response, this.session.repository);
-    if (challenge?.scheme !== 'bearer') return response;
-    const send = (next: HttpRequest): Promise<HttpResponse> => this.send({ ...next, via: response.url }, this.deadline);
-    const { value } = await fetchToken(challenge, response.url, undefined, request, send);
-    request.secrets.add(value);
-    return send({ ...request, target: response.url, authorization: `Bearer ${value}` });
-  }
-
-  /** Some registries hide a private repository from strangers, and give their challenge only at /v2/. */
+  /** Some registries give their challenge only at /v2/. */
   async #ping(response: HttpResponse): Promise<Challenge | undefined> {
-    const hidden = [401, 403, 404].includes(response.status) && this.#isFromServer(response);
-    if (!hidden || !this.session.login || this.request.method !== 'GET') return undefined;
+    // A 401 calls for a token even with no login. After a 403 or 404, only a login could make a difference.
+    const statuses = this.session.login ? [401, 403, 404] : [401];
+    if (!statuses.includes(response.status) || !this.#isFromServer(response) || this.request.method !== 'GET')
+      return undefined;
     const reply = await this.send({ ...this.request, target: '/v2/' }, this.deadline).catch(() => undefined);
     const challenge = reply && this.#challengeIn(reply);
     return challenge && forRepository(challenge, this.session.repository);

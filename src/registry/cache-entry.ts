@@ -29,6 +29,9 @@ export const cacheEntrySchema = v.object({
     ),
     v.nonEmpty(),
   ),
+  flaws: v.exactOptional(
+    v.array(v.object({ code: v.picklist(['ENTRY_IGNORED', 'SIZE_MISMATCH']), problem: v.string() })),
+  ),
   /** When the registry last confirmed it, on the clock of `Date.now()`. */
   checkedAt: v.number(),
   /** `login` is -1 for anonymous access. */

@@ -4,6 +4,7 @@ import { PlacementError } from '../errors.js';
 import type { Content, ContentSource, Descriptor } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
 import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
+import { flawWarnings } from '../image/walk.js';
 import { readOption, satisfying, signalOption } from '../options.js';
 import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
@@ -12,6 +13,7 @@ import { encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { resolveImage, topManifest } from './resolve.js';
+import { ignoredSettingNotes, ignoredSettingWarnings } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
 import { SharedState } from './shared-state.js';
 import { workingLogin } from './working-login.js';
@@ -56,12 +58,16 @@ export class RegistryClient implements ImageSource, ContentSource {
     // The look-up is shared as text, so that each caller gets a copy of its own.
     const text = await this.#share('resolve', image, options, async (lookup) => {
       const { answer, stale, warnings } = await resolveImage(lookup);
-      const { digest, kind, manifests } = answer;
+      const { digest, kind, manifests, flaws } = answer;
+      warnings.push(...flawWarnings(flaws, lookup.image));
       const found = { reference: lookup.image, digest, kind, platforms: platformsOf(manifests), manifests };
       const freshness = stale ? 'stale' : 'live';
       return JSON.stringify({ ...found, freshness, source: this.name, warnings } satisfies ResolvedImage);
     });
-    return JSON.parse(text) as ResolvedImage;
+    const resolved = JSON.parse(text) as ResolvedImage;
+    // These depend on how this caller spelled the name, so they are not part of the shared look-up.
+    resolved.warnings.push(...ignoredSettingWarnings(this.#client.shared.config, image));
+    return resolved;
   }
 
   /** Gets the manifest or index that a name points to now. A tag is never answered from the cache. */
@@ -70,6 +76,7 @@ export class RegistryClient implements ImageSource, ContentSource {
       const { digest } = lookup.reference;
       const known = digest ? lookup.cache.content('manifest', digest) : undefined;
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
+      if (!digest) lookup.stopSharing();
       const { mediaType } = parseManifest(found, lookup.image);
       // Only a tag can have moved.
       const earlier = digest ? undefined : await lookup.cache.entry(lookup.name);
@@ -82,10 +89,10 @@ export class RegistryClient implements ImageSource, ContentSource {
   /** Gets a config from the image's repository, by the descriptor in the image's manifest. */
   async getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content> {
     readOption(descriptorSchema, descriptor, 'descriptor');
-    const { digest, size, mediaType } = descriptor;
+    const { digest, size, mediaType, data } = descriptor;
     const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
       const known = lookup.cache.content('config', digest);
-      return known ?? (await lookup.run(undefined, (repository) => repository.getConfig({ digest, size }))).value;
+      return known ?? (await lookup.run(undefined, (repository) => repository.getConfig({ digest, size, data }))).value;
     });
     return copyOf({ ...content, mediaType: mediaType ?? content.mediaType });
   }
@@ -93,6 +100,7 @@ export class RegistryClient implements ImageSource, ContentSource {
   /**
    * The login that worked for an image, as X-Registry-Auth and as dockerode takes it; `undefined` if there is none, or
    * if only anonymous access worked. If the image cannot be resolved, as in an outage, it is the first login on file.
+   * It is always a login for the image's own registry, never that of a mirror or of a redirect's target.
    */
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;
@@ -143,8 +151,10 @@ export class RegistryClient implements ImageSource, ContentSource {
       )) as T;
     } catch (error) {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
-      const message = error.image === undefined ? `Cannot resolve ${name}: ${error.message}` : error.message;
-      throw new PlacementError(error.code, message, { image, cause: error.cause });
+      const isAboutImage = error.image === undefined && error.code !== 'INVALID_OPTION';
+      const message = isAboutImage ? `Cannot resolve ${name}: ${error.message}` : error.message;
+      const notes = ignoredSettingNotes(this.#client.shared.config, image, error);
+      throw new PlacementError(error.code, [message, ...notes].join(' '), { image, cause: error.cause });
     }
   }
 }

@@ -1,17 +1,15 @@
 import type { Signal } from '../abort.js';
+import type { EndpointConfig } from '../config/route.js';
 import { Deadline } from '../deadline.js';
-import { hasCode, isRecoverable, PlacementError } from '../errors.js';
+import { hasCode, isRecoverable, moreImportant, PlacementError } from '../errors.js';
 import type { UsedAccess } from './cache-entry.js';
 import type { RegistryHost } from './host.js';
-import type { Logins } from './logins.js';
+import type { Login, LoginFinder, Logins } from './logins.js';
 import { Session, type TokenCache } from './tokens.js';
 
 /** A place to ask for a repository, with the logins for it. */
-export interface Endpoint extends Logins {
+export interface Endpoint extends Logins, Omit<EndpointConfig, 'host'> {
   host: RegistryHost;
-  repository: string;
-  /** The registry that this host stands in for, if it is a mirror. */
-  mirrorOf: string | undefined;
 }
 
 export interface EndpointResult<T> {
@@ -21,9 +19,10 @@ export interface EndpointResult<T> {
 
 /** What one look-up has to work with. */
 export interface LookupState {
-  /** The mirrors in order, then the registry. */
+  /** The mirrors in order, and then the registry, unless it is left out. Never empty. */
   endpoints: readonly Endpoint[];
   readonly shared: { tokens: TokenCache };
+  readonly logins: LoginFinder;
   /** What is left of `timeoutMs`. */
   remainingMs: number;
   readonly askedAt: number;
@@ -44,7 +43,7 @@ export async function tryEndpoints<T>(
   work: (attempt: Attempt) => Promise<T>,
 ): Promise<EndpointResult<T>> {
   const { endpoints, signal } = state;
-  const failing = endpoints.filter(({ mirrorOf, host }) => mirrorOf && host.queue.failing);
+  const failing = endpoints.filter(({ isMirror, host }) => isMirror && host.queue.failing);
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
   for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
@@ -54,7 +53,7 @@ export async function tryEndpoints<T>(
     const deadline = new Deadline(Math.max(state.remainingMs / (endpoints.length - turn), 1), state.askedAt);
     try {
       const { value, login } = await deadline.run(endpoint.host.timedOut, signal, () =>
-        tryLogins(endpoint, preferred, state.shared.tokens, (session) => work({ endpoint, session, deadline })),
+        tryLogins(endpoint, preferred, state, (session) => work({ endpoint, session, deadline })),
       );
       return { value, access: { endpoint: position, login } };
     } catch (error) {
@@ -70,14 +69,16 @@ export async function tryEndpoints<T>(
 }
 
 async function tryLogins<T>(
-  { host, repository, logins, problem }: Endpoint,
+  endpoint: Endpoint,
   preferred: number,
-  tokens: TokenCache,
+  { shared: { tokens }, logins: finder }: LookupState,
   work: (session: Session) => Promise<T>,
 ): Promise<{ value: T; login: number }> {
+  const { host, repository, apiPath, logins, problem } = endpoint;
+  const sessionFor = (login?: Login): Session => new Session(tokens, host.name + apiPath, repository, login, finder);
   const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
   const anonymously = async (): Promise<{ value: T; login: number }> => ({
-    value: await work(new Session(tokens, host.name, repository, undefined)),
+    value: await work(sessionFor()),
     login: -1,
   });
   // Sending a wrong password again for each public image would get the account locked.
@@ -91,7 +92,7 @@ async function tryLogins<T>(
   }
   let failure: PlacementError | undefined;
   for (const login of order) {
-    const session = new Session(tokens, host.name, repository, logins[login]);
+    const session = sessionFor(logins[login]);
     try {
       const value = await work(session);
       tokens.refusedLogins.delete(refusalKey);
@@ -124,14 +125,13 @@ function isWithheld(error: unknown): boolean {
   return hasCode(error, 'DENIED') || hasCode(error, 'NOT_FOUND');
 }
 
-/** Reports the registry's own error, and lists how each mirror failed. */
+/** Reports the registry's own error, or the most important one if only mirrors were asked. Lists how each mirror failed. */
 function summarize(failures: ReadonlyMap<Endpoint, PlacementError>): PlacementError {
   const all = [...failures];
-  const own = all.find(([{ mirrorOf }]) => !mirrorOf)?.[1] as PlacementError;
-  const mirrors = all.filter(([{ mirrorOf }]) => mirrorOf).map(([{ host }, { code }]) => `${host.name} (${code})`);
-  if (mirrors.length === 0) return own;
-  return new PlacementError(own.code, `${own.message} Mirrors tried: ${mirrors.join(', ')}.`, {
-    image: own.image,
-    cause: own.cause,
-  });
+  const own = all.find(([{ isMirror }]) => !isMirror)?.[1];
+  const mirrors = all.filter(([{ isMirror }]) => isMirror).map(([{ host }, { code }]) => `${host.name} (${code})`);
+  const { code, message, image, cause } = own ?? [...failures.values()].reduce(moreImportant);
+  if (own && mirrors.length === 0) return own;
+  const tried = `${own ? 'Mirrors tried' : 'The registry itself is not asked. Mirrors tried'}: ${mirrors.join(', ')}.`;
+  return new PlacementError(code, `${message} ${tried}`, { image, cause });
 }

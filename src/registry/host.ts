@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { optionName, PlacementError } from '../errors.js';
+import type { HostSettings } from '../host-settings.js';
 import { Connector } from '../http/connect.js';
 import { fallBackToHttp } from '../http/plain-http.js';
 import { HostQueue } from '../http/queue.js';
@@ -9,7 +10,8 @@ import type { Send, Server } from '../http/send.js';
 import { throttle } from '../http/throttle.js';
 import { authenticate } from './authenticate.js';
 import { HostChallenges } from './challenges.js';
-import { apiHost, type RegistrySettings } from './settings.js';
+import { apiHost } from './hosts-option.js';
+import type { RegistrySettings } from './settings.js';
 import { raiseOutages, type RateLimit } from './status.js';
 import type { Session } from './tokens.js';
 
@@ -26,15 +28,13 @@ export class RegistryHost {
   readonly #send: Send;
   readonly openLookups: LimitFunction;
   readonly timedOut: () => PlacementError;
+  /** How long the latest manifest or config took, with its token. */
+  latestRequestMs = 0;
   readonly #configuredUrl: URL;
   #challenges = new HostChallenges();
 
-  constructor(name: string, client: RegistrySettings) {
+  constructor(name: string, settings: HostSettings, client: RegistrySettings) {
     const { concurrency, timeoutMs, retries, emit } = client;
-    const settings = client.hosts.get(apiHost(name)) ?? {
-      ...client.settingsFor(new URL(`https://${apiHost(name)}`)),
-      plainHttp: false,
-    };
     this.name = name;
     this.#configuredUrl = new URL(`${settings.plainHttp ? 'http' : 'https'}://${apiHost(name)}`);
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings };
@@ -49,6 +49,10 @@ export class RegistryHost {
     const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
     const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(this.connector.send)));
     this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
+  }
+
+  get idle(): boolean {
+    return this.queue.idle && this.openLookups.activeCount === 0;
   }
 
   /** The whole request stack for one repository and login. */

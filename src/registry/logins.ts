@@ -1,13 +1,16 @@
 import type { Signal } from '../abort.js';
+import { readEntry } from '../credentials/config.js';
 import {
   type Credential,
   type CredentialProvider,
   type CredentialRequest,
+  type LoginSource,
   readCredential,
+  sourceOf,
 } from '../credentials/provider.js';
-import { isList, uniqueBy } from '../data.js';
+import { type Fields, isList, uniqueBy } from '../data.js';
 import { Deadline } from '../deadline.js';
-import { PlacementError, systemCode } from '../errors.js';
+import { hasCode, PlacementError, systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { DOCKER_HUB } from '../reference/reference.js';
 import { printable } from '../text.js';
@@ -16,12 +19,21 @@ export interface Login {
   credential: Credential;
   /** A quick hash, for keys in memory only. */
   id: string;
+  source: LoginSource;
 }
 
 export interface Logins {
   logins: Login[];
   /** Why a provider gave nothing. */
   problem: PlacementError | undefined;
+}
+
+/** What a session needs to know about logins beyond its own. */
+export interface LoginFinder {
+  /** Where a missing login should be added. */
+  readonly source: LoginSource | undefined;
+  /** The logins for another registry, which a redirect has led to. */
+  forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[]>;
 }
 
 /** Asks all providers at once. One that fails or is too slow does not cost the others' logins. */
@@ -43,17 +55,50 @@ export async function findLogins(
           },
         });
         const credentials = isList(found) ? found.map(readCredential) : [undefined];
-        if (credentials.every((credential) => credential !== undefined)) return credentials;
+        if (credentials.every((credential) => credential !== undefined)) {
+          return credentials.map((credential) => toLogin(credential, sourceOf(provider)));
+        }
         throw broken(request, 'must return a list of { username, password }, { identityToken } or { registryToken }');
       }),
     ),
   );
   signal.throwIfAborted();
-  const logins = results
-    .flatMap((result) => (result.status === 'fulfilled' ? result.value : []))
-    .map((credential) => ({ credential, id: digestOf(JSON.stringify(credential)) }));
+  const logins = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
   const failed = results.find((result) => result.status === 'rejected');
   return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
+}
+
+export function toLogin(credential: Credential, source: LoginSource): Login {
+  return { credential, id: digestOf(JSON.stringify(credential)), source };
+}
+
+/** Adds the login that a registry configuration has for a host. As on a node, it is tried after the caller's own. */
+export function withConfiguredLogin({ logins, problem }: Logins, entry: Fields, host: string): Logins {
+  try {
+    const own = readEntry(entry, 'the registry configuration', host).map((one) =>
+      toLogin(one, 'registry configuration'),
+    );
+    return { logins: uniqueBy([...logins, ...own], ({ id }) => id), problem };
+  } catch (error) {
+    if (!hasCode(error, 'CREDENTIALS')) throw error;
+    return { logins, problem: problem ?? error };
+  }
+}
+
+/** What to do about a login from this source that was refused, or about having none. */
+export function loginAdvice(source: LoginSource | undefined, host: string): string {
+  switch (source) {
+    case 'pull secret':
+      return `that a pull secret has a valid login for ${host}`;
+    case 'static':
+      return `that staticCredentials has a valid login for ${host}`;
+    case 'provider':
+      return `that your credential provider gives a valid login for ${host}`;
+    case 'registry configuration':
+      return `the login for ${host} in the registry configuration`;
+    default:
+      return `log in with \`docker login\``;
+  }
 }
 
 /** The message of someone else's exception may quote a secret, so only its kind is shown. */

@@ -1,13 +1,14 @@
 import type { Signal } from '../abort.js';
-import type { CredentialProvider } from '../credentials/provider.js';
+import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
 import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, qualifiedName } from '../reference/reference.js';
 import { CacheScope } from './cache.js';
 import type { UsedAccess } from './cache-entry.js';
 import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } from './endpoints.js';
-import { findLogins } from './logins.js';
+import { findLogins, type Login, type LoginFinder, withConfiguredLogin } from './logins.js';
 import { Repository } from './repository.js';
+import { findRoute, type ImageRoute } from './route.js';
 import type { SharedState } from './shared-state.js';
 
 /** One client: its logins, and what it shares with others. */
@@ -32,6 +33,7 @@ export class Lookup implements LookupState {
   readonly askedAt = performance.now();
   endpoints: readonly Endpoint[] = [];
   remainingMs: number;
+  #route: ImageRoute = { endpoints: [], cacheKey: '' };
   #cacheOwner = '';
 
   constructor(
@@ -47,10 +49,15 @@ export class Lookup implements LookupState {
   }
 
   perform<T>(work: (lookup: Lookup) => Promise<T>): Promise<T> {
-    return this.shared.host(this.reference.registry).openLookups(async () => {
+    const begin = async (): Promise<T> => {
+      this.#route = await findRoute(this.shared, this.reference, this.signal);
       this.#use(await this.#findEndpoints(undefined));
       return work(this);
-    });
+    };
+    return this.shared
+      .host(this.reference.registry)
+      .openLookups(begin)
+      .finally(() => this.shared.dropIdleHosts());
   }
 
   /** The digest if there is one, else the tag. */
@@ -63,9 +70,37 @@ export class Lookup implements LookupState {
     return new CacheScope(this.shared.cache, this.client.id, key);
   }
 
-  /** The image's own registry. */
-  get registry(): Endpoint {
-    return this.endpoints.at(-1) as Endpoint;
+  /** The endpoint that is the image's own registry, unless that is never asked. */
+  get registry(): Endpoint | undefined {
+    return this.endpoints.find(({ isMirror, host }) => !isMirror && host.name === this.reference.registry);
+  }
+
+  get logins(): LoginFinder {
+    const { providers } = this.client;
+    const sources = providers.map(sourceOf);
+    return {
+      source: sources.includes('docker') ? 'docker' : sources[0],
+      forRedirect: async (registry, repository, deadline) => {
+        const { logins } = await findLogins(
+          providers,
+          { registry, repository },
+          deadline.remainingMs * PROVIDER_SHARE,
+          deadline,
+        );
+        // A caller's provider may give one login whatever it is asked, and that must not reach another host.
+        const used = this.endpoints.flatMap((endpoint) => endpoint.logins.map(({ id }) => id));
+        return logins.filter(({ id, source }) => source !== 'provider' || !used.includes(id));
+      },
+    };
+  }
+
+  /** The providers' logins for the image's own registry. */
+  async registryLogins(): Promise<Login[]> {
+    const { registry, repository } = this.reference;
+    const timeoutMs = this.remainingMs * PROVIDER_SHARE;
+    return (
+      this.registry ?? (await findLogins(this.client.providers, { registry, repository }, timeoutMs, this.signal))
+    ).logins;
   }
 
   endpointOf({ endpoint }: UsedAccess): Endpoint | undefined {
@@ -74,6 +109,7 @@ export class Lookup implements LookupState {
 
   /** Does the work at the first endpoint that can. After a refusal it asks the providers again, as a password may have changed. */
   async run<T>(hint: UsedAccess | undefined, work: RepositoryWork<T>): Promise<EndpointResult<T>> {
+    if (this.#route.failure) throw this.#route.failure;
     const first = await this.#tryEndpoints(hint, work).catch((error: unknown) => {
       if (hasCode(error, 'DENIED')) return error;
       throw error;
@@ -123,44 +159,47 @@ export class Lookup implements LookupState {
     // Any answer that a provider got since this look-up began is new enough, so one run of a helper serves many images.
     const maxAgeMs = Math.min(performance.now() - this.askedAt, MAX_LOGIN_AGE_AFTER_REFUSAL_MS);
     const endpoints = await this.#findEndpoints(maxAgeMs);
-    const changed = ![this.#cacheOwner, ''].includes(cacheOwnerOf(endpoints));
+    const changed = this.#ownerOf(endpoints) !== this.#cacheOwner && endpoints.some(({ logins }) => logins.length > 0);
     if (changed) this.#use(endpoints);
     return changed;
   }
 
   #use(endpoints: readonly Endpoint[]): void {
     this.endpoints = endpoints;
-    this.#cacheOwner = cacheOwnerOf(endpoints);
+    this.#cacheOwner = this.#ownerOf(endpoints);
+  }
+
+  /**
+   * Look-ups share cached answers only if they have the same logins, client certificates, mirrors and configuration.
+   * The disk cache is keyed by this text, so it must stay the same for options that an earlier release took.
+   */
+  #ownerOf(endpoints: readonly Endpoint[]): string {
+    const { repository: name } = this.reference;
+    const parts = endpoints.flatMap(({ host, logins, isMirror, repository }) => [
+      ...logins.map(({ id }) => id),
+      ...(host.server.settings.cert ? [digestOf(host.server.settings.cert)] : []),
+      ...(isMirror ? [`${host.name}/${repository.endsWith(name) ? repository.slice(0, -name.length) : ''}`] : []),
+    ]);
+    return parts.join() + this.#route.cacheKey;
   }
 
   async #findEndpoints(maxAgeMs: number | undefined): Promise<Endpoint[]> {
     const { shared, providers } = this.client;
-    const { registry: own, repository: name } = this.reference;
-    const mirrors = shared.settings.mirrors.get(own) ?? [];
     const started = performance.now();
     const timeoutMs = this.remainingMs * PROVIDER_SHARE;
     const endpoints = await Promise.all(
-      [...mirrors, { registry: own, prefix: '' }].map(async ({ registry, prefix }, at) => {
-        const repository = prefix + name;
+      this.#route.endpoints.map(async (config): Promise<Endpoint> => {
+        const { host: registry, repository, login, settings } = config;
         const request = { registry, repository, ...(maxAgeMs !== undefined && { maxAgeMs }) };
-        const mirrorOf = at < mirrors.length ? own : undefined;
-        const logins = await findLogins(providers, request, timeoutMs, this.signal);
-        return { host: shared.host(registry), repository, mirrorOf, ...logins };
+        const found = await findLogins(providers, request, timeoutMs, this.signal);
+        return {
+          ...config,
+          host: shared.host(registry, settings),
+          ...(login ? withConfiguredLogin(found, login, registry) : found),
+        };
       }),
     );
     if (providers.length > 0) this.remainingMs -= Math.min(performance.now() - started, timeoutMs);
     return endpoints;
   }
-}
-
-/** Look-ups share cached answers only if they have the same logins, client certificates and mirrors. This text says which. */
-function cacheOwnerOf(endpoints: readonly Endpoint[]): string {
-  const ownName = endpoints.at(-1)?.repository ?? '';
-  return endpoints
-    .flatMap(({ host, repository, mirrorOf, logins }) => [
-      ...logins.map(({ id }) => id),
-      ...(host.server.settings.cert ? [digestOf(host.server.settings.cert)] : []),
-      ...(mirrorOf ? [`${host.name}/${repository.slice(0, -ownName.length)}`] : []),
-    ])
-    .join();
 }

@@ -37,6 +37,16 @@ export interface HostOptions {
    * @defaultValue `[]`
    */
   mirrors?: readonly string[] | undefined;
+  /**
+   * Never contact the registry itself, as in an air gap. An image that no mirror has is then `NOT_FOUND`.
+   * @defaultValue `false`, unless `registryConfig` blocks the registry
+   */
+  mirrorsOnly?: boolean | undefined;
+  /**
+   * `false` uses HTTP/1.1 even if the host offers HTTP/2.
+   * @defaultValue `true`
+   */
+  http2?: boolean | undefined;
 }
 
 /**
@@ -78,27 +88,35 @@ export interface RegistryClientOptions {
    */
   credentials?: CredentialProvider | readonly CredentialProvider[] | undefined;
   /**
-   * Settings by `host[:port]`, spelled as in image names.
+   * Settings by `host[:port]`, spelled as in image names. Those under `'*'` apply wherever a host has none of its own.
    * @defaultValue `{}`
    */
   hosts?: Readonly<Record<string, HostOptions | undefined>> | undefined;
+  /**
+   * The nodes' own registry configuration: a containerd `certs.d` folder, a `registries.conf`, a k3s or RKE2
+   * `registries.yaml`, or Docker's `daemon.json`. It is read at the first look-up. `hosts` wins over it.
+   * @defaultValue none
+   */
+  registryConfig?: string | readonly string[] | undefined;
   /**
    * What is remembered between calls.
    * @defaultValue in memory, with every tag revalidated
    */
   cache?: CacheOptions | undefined;
   /**
-   * The time for one image, with its logins, mirrors and retries. Time spent queued does not count.
+   * The time for one image, with its logins, mirrors and retries. Waiting in the queue, or for a host that throttles
+   * but keeps serving, does not count.
    * @defaultValue `15000`
    */
   timeoutMs?: number | undefined;
   /**
-   * How often a request is sent again after a failed connection, a 5xx or a 429.
+   * How often a request is sent again after a failed connection, a 5xx or a 429. Refusals from a host that keeps serving
+   * others use up none, unless this is `0`.
    * @defaultValue `2`
    */
   retries?: number | undefined;
   /**
-   * How many look-ups, and how many requests, run at once for each host.
+   * How many requests run at once for each host.
    * @defaultValue `64`
    */
   concurrency?: number | undefined;

@@ -1,11 +1,12 @@
 import { Deadline } from '../deadline.js';
 import { isOutage, PlacementError } from '../errors.js';
-import { header, readAtMost, tooLarge } from '../http/body.js';
-import { type HttpRequest, isSuccess, type Send } from '../http/send.js';
+import { header, readDocument, tooLarge } from '../http/body.js';
+import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../http/send.js';
 import {
   type Content,
   type ContentReader,
   type Descriptor,
+  embeddedBytes,
   manifestDigest,
   MAX_CONTENT_BYTES,
   verifyContent,
@@ -14,26 +15,29 @@ import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../image/media-types.
 import { isDigest } from '../reference/digest.js';
 import type { CacheScope } from './cache.js';
 import type { Attempt } from './endpoints.js';
-import { requestFailure } from './status.js';
+import { readWarnings, requestFailure } from './status.js';
+import { tokenValue } from './tokens.js';
 
+const GENERIC_TYPE = 'application/octet-stream';
 const ACCEPT = {
   manifest: MANIFEST_TYPES.join(', '),
   config: [OCI_CONFIG, DOCKER_CONFIG, '*/*'].join(', '),
 };
 
-const readContent = readAtMost(MAX_CONTENT_BYTES);
+/** A configured header that is shorter than this is no secret, and hiding it would garble messages. */
+const MIN_SECRET_LENGTH = 6;
 
 type ContentKind = keyof typeof ACCEPT;
 
 interface Fetched extends Omit<Content, 'digest'> {
   /** The digest header, which is only a claim. */
   announced: string | undefined;
-  /** Whether the length was stated. */
-  framed: boolean;
 }
 
 /** The verified manifests and configs of one repository, for the length of one look-up. */
 export class Repository implements ContentReader {
+  /** What the registry has said in `Warning` headers. */
+  readonly notices = new Set<string>();
   readonly #send: Send;
 
   constructor(
@@ -41,7 +45,16 @@ export class Repository implements ContentReader {
     private readonly cache: CacheScope,
     private readonly attempt: Attempt,
   ) {
-    this.#send = attempt.endpoint.host.sendFor(attempt.session, attempt.endpoint.mirrorOf !== undefined);
+    const { endpoint, session } = attempt;
+    this.#send = endpoint.host.sendFor(session, endpoint.isMirror);
+    for (const value of Object.values(endpoint.settings?.headers ?? {})) {
+      if (value.length >= MIN_SECRET_LENGTH) session.secrets.add(value).add(tokenValue(value));
+    }
+  }
+
+  /** The cache is keyed by the logins of the endpoints, so what another registry's login fetched must stay out of it. */
+  get isCacheable(): boolean {
+    return !this.attempt.session.usedRedirectLogin;
   }
 
   getManifest(descriptor: Descriptor): Promise<Content> {
@@ -61,12 +74,15 @@ export class Repository implements ContentReader {
 
   /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
   async claimedDigest(tag: string): Promise<string | undefined> {
-    const { deadline } = this.attempt;
-    const limit = new Deadline(Math.max(deadline.remainingMs / 2, 1), deadline.askedAt);
-    const stopSharing = limit.sharePauses(deadline);
+    const { deadline, endpoint } = this.attempt;
+    // The HEAD has its own time, so that the GET after it has as long as it would have had with nothing cached. That
+    // time is short, so that a dead connection is soon replaced, unless the host is known to be slow.
+    const limitMs = Math.max(deadline.remainingMs / 4, 2 * endpoint.host.latestRequestMs);
+    const limit = new Deadline(Math.min(limitMs, deadline.remainingMs), deadline.askedAt);
+    deadline.pause();
     try {
-      const response = await limit.run(this.attempt.endpoint.host.timedOut, deadline, () =>
-        this.#send(this.#request('HEAD', 'manifest', tag), limit),
+      const response = await limit.run(endpoint.host.timedOut, deadline, () =>
+        this.#ask(this.#request('HEAD', 'manifest', tag), limit),
       );
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
@@ -74,53 +90,53 @@ export class Repository implements ContentReader {
       if (!deadline.aborted && error instanceof PlacementError && isOutage(error)) return undefined;
       throw error;
     } finally {
-      stopSharing();
+      deadline.resume();
     }
   }
 
-  async #byDigest(kind: ContentKind, { digest, size = 0, mediaType }: Descriptor): Promise<Content> {
+  async #byDigest(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
+    const { digest, size, mediaType } = descriptor;
     const known = this.cache.content(kind, digest);
     if (known) return known;
-    if (size > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
-    let found = await this.#get(kind, digest);
-    // A stream of no stated length that is cut off can look complete, and a mismatch allows no fallback.
-    if (!found.framed && found.bytes.length < size) found = await this.#get(kind, digest);
+    const embedded = embeddedBytes(descriptor);
+    if (embedded) return { digest, bytes: embedded, mediaType: mediaType ?? GENERIC_TYPE };
+    if ((size ?? 0) > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
+    const found = await this.#get(kind, digest, size);
     verifyContent(kind, found.bytes, digest, this.image);
-    return this.#keep(kind, {
-      digest,
-      bytes: found.bytes,
-      mediaType: (kind === 'config' ? mediaType : undefined) ?? found.mediaType,
-    });
+    const type = (kind === 'config' ? mediaType : undefined) ?? found.mediaType;
+    return this.#keep(kind, { digest, bytes: found.bytes, mediaType: type });
   }
 
-  async #get(kind: ContentKind, name: string): Promise<Fetched> {
-    const response = await this.#send(this.#request('GET', kind, name), this.attempt.deadline);
-    if (!isSuccess(response)) throw requestFailure(response, kind, this.attempt.session.secrets);
-    const [mediaType = ''] = (header(response, 'content-type') ?? 'application/octet-stream').split(';');
+  async #get(kind: ContentKind, name: string, size?: number): Promise<Fetched> {
+    const request = this.#request('GET', kind, name, size);
+    const response = await this.#ask(request, this.attempt.deadline);
+    if (!isSuccess(response)) throw requestFailure(response, request, kind, this.attempt.session.loginSource);
+    const [mediaType = ''] = (header(response, 'content-type') ?? GENERIC_TYPE).split(';');
     return {
       bytes: response.body,
       mediaType: mediaType.trim().toLowerCase(),
       announced: header(response, 'docker-content-digest'),
-      framed: header(response, 'content-length') !== undefined,
     };
+  }
+
+  async #ask(request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
+    const before = deadline.remainingMs;
+    const response = await this.#send(request, deadline);
+    this.attempt.endpoint.host.latestRequestMs = before - deadline.remainingMs;
+    for (const text of readWarnings(response, request.secrets)) this.notices.add(`${response.url.host} says: ${text}`);
+    return response;
   }
 
   #keep(kind: ContentKind, content: Content): Content {
-    this.cache.setContent(kind, content);
+    if (this.isCacheable) this.cache.setContent(kind, content);
     return content;
   }
 
-  #request(method: 'GET' | 'HEAD', kind: ContentKind, name: string): HttpRequest {
-    const { host, repository, mirrorOf } = this.attempt.endpoint;
-    const query = mirrorOf ? `?ns=${encodeURIComponent(mirrorOf)}` : '';
-    const target = `/v2/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${name}${query}`;
-    return {
-      server: host.server,
-      target,
-      method,
-      accept: ACCEPT[kind],
-      read: readContent,
-      secrets: this.attempt.session.secrets,
-    };
+  #request(method: 'GET' | 'HEAD', kind: ContentKind, name: string, size?: number): HttpRequest {
+    const { host, apiPath, repository, tag = name, ns } = this.attempt.endpoint;
+    const query = ns ? `?ns=${encodeURIComponent(ns)}` : '';
+    const target = `${apiPath}/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}${query}`;
+    const read = readDocument(MAX_CONTENT_BYTES, size);
+    return { server: host.server, target, method, accept: ACCEPT[kind], read, secrets: this.attempt.session.secrets };
   }
 }

@@ -14,7 +14,13 @@ export interface Resolution {
   warnings: Warning[];
 }
 
-type Finding = Omit<CacheEntry, 'access'>;
+/** What one endpoint said, and the repository that was used to ask it. */
+interface Finding {
+  entry: Omit<CacheEntry, 'access'>;
+  repository: Repository;
+}
+
+const MAX_NOTICES = 5;
 
 /** What the registry has said about a known answer so far, even if the look-up then fails. */
 interface Revalidation {
@@ -30,7 +36,7 @@ export function topManifest(lookup: Lookup, repository: Repository): Promise<Con
   return digest ? repository.getManifest({ digest }) : repository.getTag(lookup.name);
 }
 
-/** The caching rules: when a known answer stands, when it needs confirming, and when it may stand in. */
+/** Resolves an image through the cache: uses an entry as it is, confirms it first, or falls back to it in an outage. */
 export async function resolveImage(lookup: Lookup): Promise<Resolution> {
   const { emit } = lookup.shared.settings;
   const { tagTtlMs, staleIfErrorMs } = lookup.shared.settings.cache;
@@ -42,7 +48,10 @@ export async function resolveImage(lookup: Lookup): Promise<Resolution> {
   }
   const revalidation = { known, confirmed: false, superseded: false };
   try {
-    const outcome = await lookup.run(known?.access, (repository) => inspect(lookup, repository, revalidation));
+    const outcome = await lookup.run(known?.access, async (repository) => ({
+      entry: await inspect(lookup, repository, revalidation),
+      repository,
+    }));
     if (revalidation.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
     return await keep(lookup, outcome);
   } catch (error) {
@@ -58,28 +67,34 @@ export async function resolveImage(lookup: Lookup): Promise<Resolution> {
   }
 }
 
-async function inspect(lookup: Lookup, repository: Repository, revalidation: Revalidation): Promise<Finding> {
+async function inspect(lookup: Lookup, repository: Repository, revalidation: Revalidation): Promise<Finding['entry']> {
   const { known } = revalidation;
   const checkedAt = Date.now();
   if (known) {
     const claimed = await repository.claimedDigest(lookup.name);
     revalidation.confirmed = claimed === known.digest;
+    if (claimed) lookup.stopSharing();
     if (revalidation.confirmed) return { ...known, checkedAt };
     revalidation.superseded ||= claimed !== undefined;
   }
   const root = await topManifest(lookup, repository);
-  if (root.digest === known?.digest) return { ...known, checkedAt };
   if (!lookup.reference.digest) lookup.stopSharing();
-  // A maintenance page is no sign that the tag has moved.
+  if (root.digest === known?.digest) return { ...known, checkedAt };
+  // This throws for a proxy's maintenance page, which must not count as a sign that the tag has moved.
   if (known) parseManifest(root, lookup.image);
   revalidation.superseded = true;
   return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image })), checkedAt };
 }
 
 async function keep(lookup: Lookup, { value, access }: EndpointResult<Finding>): Promise<Resolution> {
-  const answer = { ...value, access };
+  const { image, name, cache } = lookup;
+  const answer = { ...value.entry, access };
   const warnings = lookup.warnings(access);
-  const problem = await lookup.cache.setEntry(unique([lookup.name, answer.digest]), answer);
+  for (const notice of [...value.repository.notices].slice(0, MAX_NOTICES)) {
+    warnings.push({ code: 'REGISTRY_WARNING', message: `About ${image}, ${notice}`, image });
+  }
+  if (!value.repository.isCacheable) await cache.deleteEntry(name);
+  const problem = value.repository.isCacheable && (await cache.setEntry(unique([name, answer.digest]), answer));
   if (problem) {
     const message = `${problem}, so answers are not kept. Check ${optionName('cache.directory')}.`;
     warnings.push({ code: 'CACHE_UNAVAILABLE', message });

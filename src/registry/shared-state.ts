@@ -1,20 +1,32 @@
+import { resolve } from 'node:path';
+import type { CombinedConfig } from '../config/registry-config.js';
+import type { HostSettings } from '../host-settings.js';
 import { type Cache, createCache } from './cache.js';
 import { RegistryHost } from './host.js';
 import type { RegistrySettings } from './settings.js';
 import { TokenCache } from './tokens.js';
 
 const TOKEN_SHARE = 1 / 8;
+const MAX_IDLE_HOSTS = 256;
+// A closed client can be used again, and then needs no new 401 from the hosts that it used last.
+const HOSTS_KEPT_AFTER_CLOSE = 16;
 
 /** What a client shares with those made by `withCredentials`: connections, queues, and the bounds on memory. */
 export class SharedState {
   readonly cache: Cache;
   readonly tokens: TokenCache;
   readonly createdAt = Date.now();
+  /** The nodes' registry configuration, once it has been read. */
+  config: CombinedConfig | undefined;
+  /** Least recently used first. */
   readonly #hosts = new Map<string, RegistryHost>();
+  readonly #configPaths: readonly string[];
+  #loadingConfig: Promise<CombinedConfig> | undefined;
   #clients = 0;
 
   constructor(readonly settings: RegistrySettings) {
     const tokenBytes = Math.floor(settings.cache.maxBytes * TOKEN_SHARE);
+    this.#configPaths = [settings.registryConfig].flat().map((path) => resolve(path));
     this.tokens = new TokenCache(tokenBytes);
     this.cache = createCache(settings.cache, settings.cache.maxBytes - tokenBytes);
   }
@@ -24,13 +36,42 @@ export class SharedState {
     return (this.#clients += 1);
   }
 
-  host(name: string): RegistryHost {
-    let host = this.#hosts.get(name);
-    if (!host) this.#hosts.set(name, (host = new RegistryHost(name, this.settings)));
+  get hasConfig(): boolean {
+    return this.#configPaths.length > 0;
+  }
+
+  /** Reads the configuration once. After a failure it is read again, so that a repair is noticed. */
+  async loadConfig(): Promise<CombinedConfig> {
+    const read = async (): Promise<CombinedConfig> => {
+      const { readRegistryConfigs } = await import('../config/registry-config.js');
+      return (this.config = await readRegistryConfigs(this.#configPaths));
+    };
+    return this.config ?? (this.#loadingConfig ??= read().finally(() => (this.#loadingConfig = undefined)));
+  }
+
+  /** A host that is configured in two ways, such as with two client certificates, counts as two. */
+  host(name: string, configured?: HostSettings): RegistryHost {
+    const key = configured ? `${name} ${JSON.stringify(configured)}` : name;
+    const host =
+      this.#hosts.get(key) ?? new RegistryHost(name, this.settings.hosts.settingsFor(name, configured), this.settings);
+    this.#hosts.delete(key);
+    this.#hosts.set(key, host);
     return host;
   }
 
+  /** Closes and forgets the idle hosts that were used longest ago, until at most `keep` hosts are left. */
+  dropIdleHosts(keep = MAX_IDLE_HOSTS): void {
+    for (const [key, host] of this.#hosts) {
+      if (this.#hosts.size <= keep) return;
+      if (!host.idle) continue;
+      this.#hosts.delete(key);
+      void host.connector.close();
+    }
+  }
+
   async close(): Promise<void> {
-    await Promise.all([...this.#hosts.values()].map(({ connector }) => connector.close()));
+    const closing = [...this.#hosts.values()].map(({ connector }) => connector.close());
+    this.dropIdleHosts(HOSTS_KEPT_AFTER_CLOSE);
+    await Promise.all(closing);
   }
 }

@@ -1,11 +1,14 @@
+import type { LoginSource } from '../credentials/provider.js';
 import { isFields, isList } from '../data.js';
 import { optionName, PlacementError } from '../errors.js';
 import { header } from '../http/body.js';
 import { redact } from '../http/failure.js';
 import { parseRetryAfter, RetryableError } from '../http/retry.js';
-import type { HttpResponse, Send } from '../http/send.js';
+import type { HttpRequest, HttpResponse, Send } from '../http/send.js';
+import { canonicalHost } from '../reference/reference.js';
 import { parseJson } from '../text.js';
 import type { RateLimitEvent } from './events.js';
+import { loginAdvice } from './logins.js';
 
 export type RateLimit = Omit<RateLimitEvent, 'type' | 'host'>;
 
@@ -16,6 +19,7 @@ interface ErrorReply {
 }
 
 const MISSING_CODES = /^(?:NAME_UNKNOWN|NAME_INVALID|MANIFEST_UNKNOWN|BLOB_UNKNOWN|TAG_INVALID|NOT_FOUND)$/;
+const MAX_WARNING_BYTES = 4096;
 const LONGEST_USEFUL_WAIT_MS = 60_000;
 
 /** A layer of the request stack that throws for a response which is about the server, and not about the request. */
@@ -87,7 +91,12 @@ function serverFault(response: HttpResponse, secrets: Iterable<string>): Retryab
 }
 
 /** The error for any other failed request for a manifest or a config. */
-export function requestFailure(response: HttpResponse, what: string, secrets: Iterable<string>): PlacementError {
+export function requestFailure(
+  response: HttpResponse,
+  { server, secrets }: HttpRequest,
+  what: string,
+  source: LoginSource | undefined,
+): PlacementError {
   const { status, url } = response;
   const { code, summary } = readErrorReply(response, secrets);
   if (status === 404 || status === 410 || (status === 400 && MISSING_CODES.test(code))) {
@@ -102,15 +111,40 @@ export function requestFailure(response: HttpResponse, what: string, secrets: It
       `${url.host} did not answer as a registry (${summary}). Check it and any proxy.`,
     );
   }
-  return denied(response, secrets);
+  const refused = (advice: string): PlacementError =>
+    new PlacementError('DENIED', `${url.host} denied access (${summary}). ${advice}`);
+  if (status === 412 || /POLICY/.test(code)) {
+    return refused(
+      "A policy of the registry withholds this image, for example until it is scanned or signed. Ask the registry's owner.",
+    );
+  }
+  if (url.origin !== server.url.origin && !header(response, 'www-authenticate')) {
+    return refused(
+      `${server.url.host} sent the request there, to its storage, and no login helps with that. ` +
+        "Check that no proxy or firewall blocks it, and the registry's storage settings.",
+    );
+  }
+  if (![400, 401, 403].includes(status))
+    return refused('That status is not about the login. Check the registry and any proxy.');
+  return denied(response, secrets, loginAdvice(source, canonicalHost(url.host)));
 }
 
-export function denied(response: HttpResponse, secrets: Iterable<string>): PlacementError {
+/** `advice` completes "check the name, and". */
+export function denied(response: HttpResponse, secrets: Iterable<string>, advice: string): PlacementError {
   return new PlacementError(
     'DENIED',
     `${response.url.host} denied access (${readErrorReply(response, secrets).summary}). ` +
-      'The image is private or missing, or the login is wrong: check the name, and log in with `docker login`.',
+      `The image is private or missing, or the login is wrong: check the name, and ${advice}.`,
   );
+}
+
+/** The texts of a registry's `Warning` headers: https://github.com/opencontainers/distribution-spec/blob/main/spec.md#warnings */
+export function readWarnings(response: HttpResponse, secrets: Iterable<string>): string[] {
+  const found =
+    header(response, 'warning')
+      ?.slice(0, MAX_WARNING_BYTES)
+      .matchAll(/(?:^|,)\s*299 \S+ "((?:[^"\\]|\\.)+)"/g) ?? [];
+  return [...found].map(([, text = '']) => redact(text.replace(/\\(.)/g, '$1'), secrets));
 }
 
 /** Reads the distribution and OAuth error formats, and plain text. HTML and XML are left out: they may quote a signature. */

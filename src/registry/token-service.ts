@@ -1,11 +1,13 @@
-import { type Credential, isHeaderSafe } from '../credentials/provider.js';
+import { isHeaderSafe, type LoginSource } from '../credentials/provider.js';
 import { isFields } from '../data.js';
 import { PlacementError } from '../errors.js';
-import { readAtMost } from '../http/body.js';
+import { readDocument } from '../http/body.js';
+import type { DispatchResponse } from '../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess } from '../http/send.js';
+import { canonicalHost } from '../reference/reference.js';
 import { parseJson } from '../text.js';
 import type { BearerChallenge } from './challenges.js';
-import { basicValue } from './logins.js';
+import { basicValue, type Login, loginAdvice } from './logins.js';
 import { denied } from './status.js';
 
 export interface IssuedToken {
@@ -25,12 +27,13 @@ const RENEW_EARLY_MS = 5000;
 export async function fetchToken(
   challenge: BearerChallenge,
   issuer: URL,
-  credential: Credential | undefined,
+  { login: own, loginSource }: { login: Login | undefined; loginSource: LoginSource | undefined },
   { server, secrets }: HttpRequest,
   send: (request: HttpRequest) => Promise<HttpResponse>,
 ): Promise<IssuedToken> {
+  const credential = own?.credential;
   const target = realmUrl(challenge.realm, issuer);
-  const common = { server, target, accept: 'application/json', read: readAtMost(MAX_TOKEN_BYTES), secrets };
+  const common = { server, target, accept: 'application/json', read: readReply, secrets };
   const service: Record<string, string> = challenge.service ? { service: challenge.service } : {};
   const askedAt = Date.now();
   let response: HttpResponse | undefined;
@@ -46,13 +49,21 @@ export async function fetchToken(
     login = { username: '<token>', password: identityToken };
     secrets.add(basicValue(login));
   }
-  if (!response || [404, 405].includes(response.status)) {
+  // Token services refuse a POST in each of these ways, so containerd tries a GET after all of them.
+  if (!response || [400, 401, 404, 405].includes(response.status)) {
     if (challenge.service) target.searchParams.set('service', challenge.service);
     for (const scope of challenge.scope.split(' ').filter(Boolean)) target.searchParams.append('scope', scope);
     response = await send({ ...common, method: 'GET', authorization: login && `Basic ${basicValue(login)}` });
   }
-  if (!isSuccess(response)) throw denied(response, secrets);
+  if (!isSuccess(response)) throw denied(response, secrets, loginAdvice(loginSource, canonicalHost(issuer.host)));
   return readToken(response, askedAt);
+}
+
+/** An empty reply comes from a backend that died, so it is worth a retry. */
+async function readReply(response: DispatchResponse, url: URL): Promise<Buffer> {
+  const bytes = await readDocument(MAX_TOKEN_BYTES)(response, url);
+  if (bytes.length === 0) throw new Error('the reply of its token service was empty');
+  return bytes;
 }
 
 function realmUrl(realm: string, issuer: URL): URL {

@@ -1,8 +1,10 @@
 import { LRUCache } from 'lru-cache';
+import type { LoginSource } from '../credentials/provider.js';
 import type { Deadline } from '../deadline.js';
+import { canonicalHost, tryParseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
 import { type BearerChallenge, type Challenge, challengeKey } from './challenges.js';
-import { basicValue, type Login, secretsOf } from './logins.js';
+import { basicValue, type Login, type LoginFinder, secretsOf } from './logins.js';
 import type { IssuedToken } from './token-service.js';
 
 /** An Authorization header, and the challenge that it answers. */
@@ -40,6 +42,8 @@ export class Session {
   readonly secrets: Set<string>;
   /** Whether a request has carried an Authorization header. */
   authorized = false;
+  /** Whether a redirect led to another registry that was given its own login. */
+  usedRedirectLogin = false;
   readonly #key: string;
 
   constructor(
@@ -47,9 +51,26 @@ export class Session {
     host: string,
     readonly repository: string,
     readonly login: Login | undefined,
+    private readonly finder: LoginFinder,
   ) {
     this.#key = `${host}/${repository} ${login?.id ?? ''}`;
     this.secrets = new Set(login && secretsOf(login.credential));
+  }
+
+  get loginSource(): LoginSource | undefined {
+    return this.login?.source ?? this.finder.source;
+  }
+
+  /** The sessions to try at the target of a redirect: one for each of that registry's own logins, then one with none. */
+  async sessionsAt({ host, pathname }: URL, deadline: Deadline): Promise<Session[]> {
+    const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs)\/[^/]+$/.exec(pathname) ?? [];
+    const isRegistry = repository !== undefined && tryParseReference(`localhost/${repository}`) !== undefined;
+    const logins = isRegistry ? await this.finder.forRedirect(canonicalHost(host), repository, deadline) : [];
+    // Kept apart from the tokens of direct look-ups, whose requests are checked as another server's.
+    const key = `${this.#key} ${host}`;
+    return [...logins, undefined].map(
+      (login) => new Session(this.tokens, key, repository ?? this.repository, login, this.finder),
+    );
   }
 
   get knownToken(): Token | undefined {
@@ -85,4 +106,9 @@ export class Session {
       return keep(`Bearer ${value}`, expiresAt);
     });
   }
+}
+
+/** An Authorization header without its scheme, as a server might echo it. */
+export function tokenValue(authorization: string): string {
+  return authorization.slice(authorization.indexOf(' ') + 1);
 }

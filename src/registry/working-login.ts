@@ -8,7 +8,10 @@ const TRUSTED_FOR_MS = 10_000;
 
 /** The login that the image's registry accepts; the first on file if that cannot be learnt. */
 export async function workingLogin(lookup: Lookup): Promise<Login | undefined> {
-  if (lookup.registry.logins.length === 0) return undefined;
+  // The nodes already have the logins of their own configuration, and a tenant must not learn them.
+  const isOwn = (login: Login | undefined): boolean => login?.source !== 'registry configuration';
+  const onFile = (await lookup.registryLogins()).filter(isOwn);
+  if (onFile.length === 0 || !lookup.registry) return onFile[0];
   const known = await lookup.cache.entry(lookup.name);
   let access = known?.access;
   // A known digest is never asked for again, though its login may have been revoked since.
@@ -19,7 +22,8 @@ export async function workingLogin(lookup: Lookup): Promise<Login | undefined> {
     access = await asking.catch(() => access);
   }
   const { registry } = lookup;
-  return registry.logins[access && lookup.endpointOf(access) === registry ? access.login : 0];
+  const login = registry.logins[access && lookup.endpointOf(access) === registry ? access.login : 0];
+  return isOwn(login) ? login : undefined;
 }
 
 async function confirm(lookup: Lookup, known: CacheEntry): Promise<UsedAccess> {

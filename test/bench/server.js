@@ -1,9 +1,10 @@
 // A registry with a Bearer challenge for each repository and a delay on each request, in a process of its own.
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
-import { buildImage, DELAY_MS, nameOf, times } from './workload.js';
+import { buildImage, DELAY_MS, LIMITS, nameOf, times } from './workload.js';
 
 const [certFile, keyFile, imageCount] = process.argv.slice(2);
 
@@ -18,7 +19,16 @@ times(Number(imageCount), (number) => {
   for (const { config } of children) documents.set(`/v2/${repository}/blobs/${config.descriptor.digest}`, config);
 });
 
-const zero = () => ({ connections: 0, requests: 0, challenges: 0, tokens: 0, heads: 0, manifests: 0, configs: 0 });
+const zero = () => ({
+  connections: 0,
+  requests: 0,
+  challenges: 0,
+  tokens: 0,
+  heads: 0,
+  manifests: 0,
+  configs: 0,
+  refused: 0,
+});
 let counts = zero();
 
 const json = (status, body, headers) => [
@@ -50,9 +60,33 @@ function answer({ method, url, headers }) {
   return [200, { 'content-type': type, 'docker-content-digest': document.descriptor.digest }, document.bytes];
 }
 
-function serve(request, response) {
+/** A token bucket, full at the start of each sample. It stands in front of every request, tokens too. */
+function limiter({ perSecond, burst, status }) {
+  let [tokens, filledAt] = [burst, 0];
+  return (request) => {
+    const now = performance.now();
+    [tokens, filledAt] = [Math.min(burst, tokens + ((now - filledAt) * perSecond) / 1000), now];
+    if (tokens >= 1) {
+      tokens -= 1;
+      return answer(request);
+    }
+    counts.refused += 1;
+    return json(status, {});
+  };
+}
+
+/** Refuses one request in ten, by a fixed sequence of random numbers. */
+function flaky({ status }) {
+  return (request) => {
+    if (createHash('sha256').update(String(counts.requests)).digest()[0] >= 25.6) return answer(request);
+    counts.refused += 1;
+    return json(status, {});
+  };
+}
+
+const serveBy = (decide) => (request, response) => {
   counts.requests += 1;
-  const [status, headers, body] = answer(request);
+  const [status, headers, body] = decide(request);
   setTimeout(() => {
     if (request.stream?.destroyed) return;
     response.writeHead(status, {
@@ -62,7 +96,8 @@ function serve(request, response) {
     });
     response.end(request.method === 'HEAD' ? undefined : body);
   }, DELAY_MS);
-}
+};
+const serve = serveBy(answer);
 
 async function listen(server) {
   server.on('connection', () => (counts.connections += 1));
@@ -79,4 +114,7 @@ process.on('message', () => {
 process.send({
   http2: await listen(createSecureServer({ ...tls, allowHTTP1: true }, serve)),
   http1: await listen(createServer(tls, serve)),
+  limited: await Promise.all(
+    LIMITS.map((limit) => listen(createSecureServer(tls, serveBy(limit.perSecond ? limiter(limit) : flaky(limit))))),
+  ),
 });

@@ -5,6 +5,16 @@ import { createHash } from 'node:crypto';
 export const IMAGES = 200;
 export const DELAY_MS = 30;
 
+/** Registries that refuse requests with no Retry-After: past a rate, or with no rate given, one in ten at random. */
+export const LIMITS = [
+  { perSecond: 2, burst: 2, status: 429, images: 30 },
+  { perSecond: 5, burst: 5, status: 429, images: 60 },
+  { perSecond: 50, burst: 50, status: 429, images: 300 },
+  { perSecond: 50, burst: 1, status: 503, images: 300 },
+  { status: 429, images: 300 },
+  { status: 503, images: 300 },
+];
+
 const OCI = {
   index: 'application/vnd.oci.image.index.v1+json',
   manifest: 'application/vnd.oci.image.manifest.v1+json',

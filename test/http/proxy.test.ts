@@ -1,6 +1,7 @@
 import { createServer, request as forward } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
-import { connect } from 'node:net';
+import { connect, createServer as createTcpServer } from 'node:net';
+import { once } from 'node:events';
 import { inspect } from 'node:util';
 import { RegistryClient } from 'image-placement';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -159,7 +160,7 @@ describe('choosing a proxy', () => {
     expect(proxyFor(url, { HTTP_PROXY: 'plain' })).toBeUndefined();
   });
 
-  test.each(['socks5://me:hunter2@proxy.example', 'http://me:hunter2@[bad'])(
+  test.each(['socks4://me:hunter2@proxy.example', 'http://me:hunter2@[bad'])(
     '%s is refused without being shown',
     (value) => {
       expect(() => proxyFor(new URL('https://a.example'), { HTTPS_PROXY: value })).toThrow(
@@ -167,4 +168,62 @@ describe('choosing a proxy', () => {
       );
     },
   );
+});
+
+describe('through a SOCKS 5 proxy', () => {
+  /** Follows RFC 1928 and RFC 1929, and sends everything to one loopback port. */
+  async function startSocks(port: number, login?: string) {
+    const seen: string[] = [];
+    const server = createTcpServer(async (socket) => {
+      socket.on('error', () => {});
+      const ask = async (reply?: number[]): Promise<Buffer> => {
+        if (reply) socket.write(Buffer.from(reply));
+        return (await once(socket, 'data').catch(() => [Buffer.alloc(8)]))[0];
+      };
+      await ask();
+      let request = await ask([5, login ? 2 : 0]);
+      if (login) {
+        const given = `${request.subarray(2, 2 + request[1])}:${request.subarray(3 + request[1])}`;
+        if (given !== login) return void socket.end(Buffer.from([1, 1]));
+        request = await ask([1, 0]);
+      }
+      seen.push(`${request.subarray(5, -2)}:${request.readUInt16BE(request.length - 2)}`);
+      const upstream = connect(port, '127.0.0.1', () => socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0])));
+      socket.pipe(upstream.on('error', () => {})).pipe(socket);
+    });
+    const { host, close } = await listenOnLoopback(server);
+    onTestFinished(close);
+    return { host, seen };
+  }
+
+  test.each([
+    ['socks5', true],
+    ['socks5h', false],
+  ])('%s:// carries HTTPS, with its login, and the proxy resolves the name', async (scheme, http2) => {
+    const { port, hosts } = await startNamedRegistry(http2);
+    const { host, seen } = await startSocks(port, 'me:p@ss');
+    vi.stubEnv('HTTPS_PROXY', `${scheme}://me:p%40ss@${host}`);
+    expect(await new RegistryClient({ hosts }).resolve(IMAGE)).toMatchObject(found);
+    expect(seen).toEqual([`${NAME}:443`]);
+  });
+
+  test('plain HTTP goes through it too', async () => {
+    const { host, seen } = await startSocks((await startRegistry({ images })).port);
+    vi.stubEnv('HTTP_PROXY', `socks5://${host}`);
+    expect(await new RegistryClient({ hosts: { [NAME]: { plainHttp: true } } }).resolve(IMAGE)).toMatchObject(found);
+    expect(seen).toEqual([`${NAME}:80`]);
+  });
+
+  test('a refused login names the proxy, and not the password', async () => {
+    const { host } = await startSocks((await startRegistry({ images })).port, 'me:right');
+    vi.stubEnv('HTTPS_PROXY', `socks5://me:hunter2@${host}`);
+    const error = await new RegistryClient({ retries: 0 }).resolve(IMAGE).catch((reason) => reason);
+    expect(error).toMatchObject({ code: 'UNREACHABLE', message: expect.stringContaining(`the proxy ${host}`) });
+    expect(inspect(error, { depth: Infinity })).not.toContain('hunter2');
+  });
+
+  test('a silent one is a timeout', async () => {
+    vi.stubEnv('HTTPS_PROXY', `socks5://${(await startSilentServer()).host}`);
+    await expect(new RegistryClient({ timeoutMs: 500 }).resolve(IMAGE)).rejects.toMatchObject({ code: 'TIMEOUT' });
+  });
 });

@@ -171,3 +171,9 @@ describe('plain HTTP', () => {
     expect(await client.resolve(`${before.host}/app:1`)).toMatchObject(found);
   });
 });
+
+test.each(['', '\n', '\uFEFF'])('an empty .crt (%j) in certs.d is skipped', async (content) => {
+  const { host } = await startRegistry({ images, tls: true });
+  certsFolder(host, { 'a-placeholder.crt': content, 'ca.crt': (await certificates()).ca });
+  expect(await resolve(host)).toMatchObject(found);
+});

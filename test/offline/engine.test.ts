@@ -140,3 +140,9 @@ test('time in the queue is free, and a silent engine fails the queue at once', a
   [isSilent, requests] = [true, 0];
   expect([await outcomes(), requests]).toEqual([new Set(['TIMEOUT']), 16]);
 });
+
+test('DOCKER_TLS alone uses TLS, and accepts any certificate as the Docker CLI does', async () => {
+  const { host } = await startServer(() => jsonReply(200, ARM), { tls: true });
+  vi.stubEnv('DOCKER_TLS', '1');
+  expect(platforms(await engineSource({ host: `tcp://${host}` }).resolve('app'))).toEqual(['linux/arm/v6']);
+});

@@ -212,7 +212,8 @@ test.each([
   [429, 'RATE_LIMITED', 3],
   [404, 'NOT_FOUND', 1],
   [403, 'DENIED', 1],
-  [401, 'DENIED', 1],
+  // The second request looks for a challenge at /v2/.
+  [401, 'DENIED', 2],
 ])('a lasting %i is %s after %i request(s)', async (status, code, requests) => {
   const registry = await startRegistry();
   registry.inject(faults.status(status));

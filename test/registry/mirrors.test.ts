@@ -1,5 +1,6 @@
 import { resolveImages, staticCredentials } from 'image-placement';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { scratch } from '../cli/support.js';
 import { connect } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { base64 } from '../support/logins.js';
@@ -100,4 +101,59 @@ test('a mirror that fails for one image still serves the others when the registr
 
   await failure(resolve('broken:1'));
   expect((await resolve(names[0])).digest).toBe(digests[0]);
+});
+
+describe('mirrorsOnly', () => {
+  const only = (mirrors: string[], origin: { host: string }, options?: object) =>
+    connect(origin, { hosts: { [origin.host]: { mirrors, mirrorsOnly: true } }, retries: 0, ...options });
+
+  test('makes a typing error NOT_FOUND, and never dials the registry', async () => {
+    const [mirror, origin] = [await holding('linux/arm64'), await startSilentServer()];
+    const { resolve } = only([mirror.host], origin);
+    expect(platformsOf(await resolve('app:1'))).toEqual(['linux/arm64']);
+    expect((await failure(resolve('ap:1'))).code).toBe('NOT_FOUND');
+    expect((await failure(only([], origin).resolve('app:1'))).code).toBe('NOT_FOUND');
+    expect(origin.connections()).toBe(0);
+  });
+
+  test('is an outage if one mirror lacks the image and another is down', async () => {
+    const [mirror, origin] = [await holding('linux/arm64'), await startSilentServer()];
+    expect((await failure(only([mirror.host, await deadHost()], origin).resolve('ap:1'))).code).toBe('UNREACHABLE');
+  });
+
+  test("`authFor` gives the registry's login, or none, and never the mirror's", async () => {
+    const [own, mirrors] = ['own', 'mirror'].map((username) => ({ username, password: `${username}-secret` }));
+    const [mirror, origin] = [await holding('linux/arm64', { auth: mirrors }), await startSilentServer()];
+    const authWith = (logins: Record<string, typeof own>) =>
+      only([mirror.host], origin, { credentials: staticCredentials(logins) }).client.authFor(`${origin.host}/app:1`);
+    expect(await authWith({ [mirror.host]: mirrors })).toBeUndefined();
+    expect(JSON.parse(atob((await authWith({ [mirror.host]: mirrors, [origin.host]: own }))!.base64))).toMatchObject(
+      own,
+    );
+    expect(origin.connections()).toBe(0);
+  });
+
+  test('does not use an answer that the registry gave before it was set', async () => {
+    const [mirror, origin] = [await startRegistry({ images: {} }), await holding('linux/amd64')];
+    const cache = { directory: scratch('cache'), tagTtlMs: 60_000 };
+    await through([mirror.host], origin, { cache }).resolve('app:1');
+    expect((await failure(only([mirror.host], origin, { cache }).resolve('app:1'))).code).toBe('NOT_FOUND');
+  });
+});
+
+test("hosts['*'] gives every registry its mirrors, unless the registry has its own", async () => {
+  const [shared, special] = [await holding('linux/arm64'), await holding('linux/386')];
+  const [plain, withCa, withMirror, without] = await Promise.all([0, 1, 2, 3].map(() => holding('linux/amd64')));
+  const hosts = {
+    '*': { mirrors: [shared.host], mirrorsOnly: true },
+    [withCa.host]: { insecure: true },
+    [withMirror.host]: { mirrors: [special.host] },
+    [without.host]: { mirrors: [] },
+  };
+  const found = [];
+  for (const origin of [plain, withCa, withMirror, without]) {
+    found.push(...platformsOf(await connect(origin, { hosts }).resolve('app:1')));
+  }
+  expect(found).toEqual(['linux/arm64', 'linux/arm64', 'linux/386', 'linux/amd64']);
+  expect(shared.requests.map(({ url }) => url.searchParams.get('ns'))).toEqual([plain.host, withCa.host]);
 });

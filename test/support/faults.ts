@@ -81,3 +81,20 @@ export function flood(total: number) {
   };
   return Object.assign(fault, { sent: () => sent });
 }
+
+/** A token bucket that holds one second's requests. It answers `code`, with no Retry-After, when it is empty. */
+export function tokenBucket(perSecond: number, code = 429, burst = perSecond): Fault {
+  let [tokens, filledAt] = [burst, performance.now()];
+  return (normal, { at }) => {
+    [tokens, filledAt] = [Math.min(burst, tokens + ((at - filledAt) * perSecond) / 1000), at];
+    if (tokens < 1) return reply(code);
+    tokens -= 1;
+    return normal;
+  };
+}
+
+/** Ends a reply of no stated length cleanly halfway, as a proxy does when its backend dies. */
+export const cutShort: Fault = (normal, _request, response) => {
+  response.writeHead(normal.status, normal.headers).write(normal.body.subarray(0, normal.body.length >> 1));
+  response.end();
+};

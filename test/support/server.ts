@@ -31,6 +31,8 @@ export interface ServerOptions {
   tls?: boolean | Record<string, unknown>;
   /** Offers HTTP/2 beside HTTP/1.1. Implies `tls`. */
   http2?: boolean;
+  /** Refuses HTTP/1.1. Needs `http2`. */
+  http2Only?: boolean;
   /** To come back on the port of a server that was closed. */
   port?: number;
 }
@@ -40,7 +42,7 @@ export function reply(status: number, body: Storable = '', headers: Reply['heade
 }
 
 /** A recording server on loopback. Started inside a test, it closes when that test ends. */
-export async function startServer(handler: Handler, { tls, http2, port }: ServerOptions = {}) {
+export async function startServer(handler: Handler, { tls, http2, http2Only, port }: ServerOptions = {}) {
   const requests: Request[] = [];
   const secure = Boolean(tls || http2);
   const pki = secure ? await certificates() : undefined;
@@ -67,7 +69,7 @@ export async function startServer(handler: Handler, { tls, http2, port }: Server
   }
 
   const server = http2
-    ? createSecureServer({ ...tlsOptions, allowHTTP1: true }, listener)
+    ? createSecureServer({ ...tlsOptions, allowHTTP1: !http2Only }, listener)
     : secure
       ? createHttpsServer(tlsOptions, listener)
       : createServer(listener);

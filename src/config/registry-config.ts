@@ -1,0 +1,108 @@
+// Reads the registry configurations that the caller names, and tells their kinds apart by content.
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { compareText } from '../data.js';
+import { systemCode } from '../errors.js';
+import { digestOf } from '../reference/digest.js';
+import { ConfigFile, unreadable } from './config-file.js';
+import { isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';
+import { readDaemonJson } from './daemon-json.js';
+import { isK3sFile, readK3sFile } from './k3s.js';
+import { isRegistriesConf, readRegistriesConf } from './registries-conf.js';
+import type { RegistryConfig, Route } from './route.js';
+
+/** If a folder holds one of these, naming the folder means that file. */
+const MAIN_FILES = ['hosts.toml', 'registries.conf', 'registries.yaml', 'daemon.json'];
+const UNKNOWN_KIND =
+  "this is none of containerd's hosts.toml, registries.conf, k3s's registries.yaml and Docker's daemon.json";
+
+/** Several configurations as one. For each image, the first that says something about it is used alone. */
+export interface CombinedConfig extends Required<RegistryConfig> {
+  /** Changes whenever a file's text does. */
+  fingerprint: string;
+}
+
+export async function readRegistryConfigs(paths: readonly string[]): Promise<CombinedConfig> {
+  const reader = new ConfigReader();
+  const configs: RegistryConfig[] = [];
+  for (const path of paths) configs.push(await reader.read(path));
+  return {
+    fingerprint: digestOf(JSON.stringify(reader.texts)),
+    async routeTo(reference) {
+      let fallback: Route | undefined;
+      for (const config of configs) {
+        const route = await config.routeTo(reference);
+        if (route && !route.isDefault) return route;
+        fallback ??= route;
+      }
+      return fallback;
+    },
+    ignored: (reference, written) => configs.flatMap((config) => config.ignored?.(reference, written) ?? []),
+  };
+}
+
+class ConfigReader {
+  readonly texts: string[] = [];
+
+  async read(path: string): Promise<RegistryConfig> {
+    const stats = await stat(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
+    return stats.isDirectory() ? this.#readFolder(path) : this.#readFile(path);
+  }
+
+  async #readFile(path: string): Promise<RegistryConfig> {
+    const file = await this.#open(path);
+    if (file.syntax === 'toml') {
+      if (isHostsFile(file)) return readHostsFile(file);
+      if (isRegistriesConf(file)) return readRegistriesConf([file, ...(await this.#dropIns(`${path}.d`))]);
+    } else if (isK3sFile(file) || (file.syntax === 'yaml' && Object.keys(file.value).length === 0)) {
+      return readK3sFile(file);
+    } else if (file.syntax === 'json' && !('auths' in file.value)) {
+      return readDaemonJson(file);
+    }
+    const hint = 'plugins' in file.value ? '. Name the folder that its config_path gives' : '';
+    throw file.error([], UNKNOWN_KIND + hint);
+  }
+
+  async #readFolder(path: string): Promise<RegistryConfig> {
+    const names = await listFolder(path);
+    const main = MAIN_FILES.find((name) => names.includes(name));
+    if (main) return this.#readFile(join(path, main));
+    if (names.includes('registries.conf.d'))
+      return readRegistriesConf(await this.#dropIns(join(path, 'registries.conf.d')));
+    // A link counts as what it leads to: a mounted ConfigMap consists of links.
+    const kinds = await Promise.all(names.map((name) => stat(join(path, name)).catch(() => undefined)));
+    const folders = names.filter((name, at) => kinds[at]?.isDirectory() && !name.startsWith('.'));
+    if (folders.length === 0 && names.some(isDropIn)) return readRegistriesConf(await this.#dropIns(path));
+    this.texts.push(...folders);
+    return readHostsFolder(path, folders, async (file) =>
+      (await listFolder(join(file, '..'))).includes('hosts.toml') ? this.#open(file, 'toml') : undefined,
+    );
+  }
+
+  async #dropIns(folder: string): Promise<ConfigFile[]> {
+    const files: ConfigFile[] = [];
+    for (const name of (await listFolder(folder)).filter(isDropIn))
+      files.push(await this.#open(join(folder, name), 'toml'));
+    return files;
+  }
+
+  async #open(path: string, syntax?: 'toml'): Promise<ConfigFile> {
+    const file = await ConfigFile.read(path, syntax);
+    this.texts.push(file.text);
+    return file;
+  }
+}
+
+/** macOS leaves a `._` file beside each file that it copies to another file system. */
+function isDropIn(name: string): boolean {
+  return name.endsWith('.conf') && !name.startsWith('._');
+}
+
+/** Sorted by name. A folder that does not exist is empty. */
+async function listFolder(path: string): Promise<string[]> {
+  const names = await readdir(path).catch((error: unknown) => {
+    if (systemCode(error) === 'ENOENT') return [];
+    throw unreadable(path, error);
+  });
+  return names.sort(compareText);
+}

@@ -1,0 +1,126 @@
+// HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
+// cannot cancel one stream of a connection.
+import type { ClientHttp2Session, ClientHttp2Stream } from 'node:http2';
+import type { Socket } from 'node:net';
+import { onAbort } from '../abort.js';
+import { systemCode } from '../errors.js';
+import { Chunks, type Transport } from './transport.js';
+
+// The error codes of https://www.rfc-editor.org/rfc/rfc9113#section-7
+const PROTOCOL_ERROR = 1;
+const REFUSED_STREAM = 7;
+const CANCEL = 8;
+const HTTP_1_1_REQUIRED = 13;
+const STALL_CHECK_MS = 200;
+
+/** The server did not answer a request on this connection, and it is safe to send again on another. */
+export class ReplayError extends Error {
+  /**
+   * `recycled`: the server took other requests and then closed the connection, as many do after a set number.
+   * `refused`: it took none. `broken`: its HTTP/2 is faulty, or it asked for HTTP/1.1.
+   */
+  constructor(readonly why: 'recycled' | 'refused' | 'broken') {
+    super(why === 'broken' ? 'the server broke the rules of HTTP/2' : 'the server closed the connection');
+  }
+}
+
+/** Many requests at once over one connection. `onClosing` is called when it can take no more. */
+export function http2Transport(origin: string, socket: Socket, onClosing: () => void): Transport {
+  const { connect } = process.getBuiltinModule('node:http2');
+  const session = connect(origin, { createConnection: () => socket, settings: { enablePush: false } });
+  let ending: ReplayError['why'] | undefined;
+  let hasAnswered = false;
+  session.unref();
+  session.on('close', onClosing).on('goaway', (code: number, lastStreamId: number) => {
+    if (code === 0) ending ??= lastStreamId > 0 ? 'recycled' : 'refused';
+    else if (code === PROTOCOL_ERROR || code === HTTP_1_1_REQUIRED) ending = 'broken';
+    onClosing();
+  });
+  session.on('error', (error) => {
+    if (isProtocolError(error)) ending = 'broken';
+  });
+  const watch = watchForStall(session, socket, () => {
+    ending = 'broken';
+    session.destroy();
+  });
+
+  function whyUnanswered({ rstCode }: ClientHttp2Stream, error: unknown): ReplayError['why'] | undefined {
+    // nginx passes on `Upgrade`, `Connection` and `Keep-Alive` from its backend, and HTTP/2 forbids them.
+    if (rstCode === PROTOCOL_ERROR || rstCode === HTTP_1_1_REQUIRED || isProtocolError(error)) return 'broken';
+    return ending ?? (rstCode === REFUSED_STREAM ? (hasAnswered ? 'recycled' : 'refused') : undefined);
+  }
+
+  const request: Transport['request'] = ({ method, path, headers, body: form }, signal) =>
+    new Promise((resolve, reject) => {
+      if (session.closed || session.destroyed) {
+        onClosing();
+        throw new ReplayError(ending ?? 'refused');
+      }
+      const stream = session.request({ ':method': method, ':path': path, ...headers }, { endStream: !form });
+      if (form) stream.end(form);
+      watch(stream);
+      const flow = { pause: () => stream.pause(), resume: () => stream.resume(), abort: () => cancel(stream) };
+      const body = new Chunks(() => flow);
+      const stop = onAbort(signal, () => {
+        reject(signal.reason as Error);
+        cancel(stream);
+      });
+      let answered = false;
+      let failure: Error | undefined;
+      stream.on('response', (received) => {
+        hasAnswered = answered = true;
+        resolve({ statusCode: received[':status'] ?? 0, headers: received, body });
+      });
+      stream.on('data', (chunk: Buffer) => body.push(chunk));
+      // A stream that was reset ends too, so only its code shows that the body is whole.
+      stream.on('end', () => stream.rstCode || body.end());
+      stream.on('error', (error: Error) => (failure = error));
+      stream.on('close', () => {
+        stop();
+        if (answered && !stream.rstCode && stream.readableEnded) return;
+        const why = answered && ending !== 'broken' ? undefined : whyUnanswered(stream, failure);
+        const error = why ? new ReplayError(why) : (failure ?? new Error('the stream was closed early'));
+        reject(error);
+        body.end(error);
+      });
+    });
+
+  return { request, destroy: () => session.destroy() };
+}
+
+/**
+ * In some builds of Node.js 24, a forbidden header ends the whole session with no event, and every stream hangs:
+ * https://github.com/nodejs/node/pull/62867. Such a session no longer writes a ping, which a slow server cannot cause.
+ * Gives the function that adds a stream to those that are watched.
+ */
+function watchForStall(
+  session: ClientHttp2Session,
+  socket: Socket,
+  onStall: () => void,
+): (stream: ClientHttp2Stream) => void {
+  let [openStreams, written, hasPinged] = [0, 0, false];
+  let timer: NodeJS.Timeout | undefined;
+  function check(): void {
+    if (openStreams === 0 || session.destroyed) {
+      clearInterval(timer);
+      timer = undefined;
+    } else if (socket.bytesWritten !== written) [written, hasPinged] = [socket.bytesWritten, false];
+    else if (hasPinged) onStall();
+    else hasPinged = session.ping(() => undefined);
+  }
+  return (stream) => {
+    openStreams += 1;
+    stream.on('close', () => (openStreams -= 1));
+    timer ??= setInterval(check, STALL_CHECK_MS).unref();
+  };
+}
+
+function cancel(stream: ClientHttp2Stream): void {
+  stream.close(CANCEL);
+  // A stream is freed only once all that it has received is read.
+  stream.removeAllListeners('data').resume();
+}
+
+function isProtocolError(error: unknown): boolean {
+  return systemCode(error) === 'ERR_HTTP2_ERROR';
+}

@@ -1,0 +1,122 @@
+import * as v from 'valibot';
+import { portOf } from '../address.js';
+import { type EndpointConfig, originEndpoint } from '../config/route.js';
+import { getIn, isList } from '../data.js';
+import { invalidOption } from '../errors.js';
+import type { HostSettings } from '../host-settings.js';
+import { flagOption, keyedBy, optionsObject, parsedBy, type Schema } from '../options.js';
+import { readCertificates, readPrivateKey } from '../pem.js';
+import {
+  DOCKER_HUB,
+  HUB_API,
+  type ImageReference,
+  isRegistryHost,
+  normalizeRegistry,
+  tryParseReference,
+} from '../reference/reference.js';
+
+/** The content of a PEM or DER file. `read` gives nothing for content that is not the `thing`. */
+const fileContent = (thing: string, read: (content: string | Uint8Array) => string): Schema<string> =>
+  v.pipe(
+    v.unknown(),
+    v.transform((value) => (typeof value === 'string' || value instanceof Uint8Array ? read(value) : '')),
+    v.nonEmpty(`holds no ${thing}. Give the content of the file, not its path`),
+  );
+const certificates = fileContent('valid certificate', (content) => readCertificates(content).join(''));
+const privateKey = fileContent('PEM private key', readPrivateKey);
+
+const hostSchema = v.pipe(
+  v.custom<unknown>((host) => !getIn(host, ['cert']) === !getIn(host, ['key']), 'needs both `cert` and `key`'),
+  optionsObject({
+    plainHttp: flagOption,
+    insecure: flagOption,
+    ca: v.optional(v.lazy((ca) => (isList(ca) ? v.array(certificates) : certificates))),
+    cert: v.optional(certificates),
+    key: v.optional(privateKey),
+    mirrors: v.nullish(v.array(parsedBy(parseMirror), 'must be a list')),
+    mirrorsOnly: flagOption,
+    http2: flagOption,
+  }),
+);
+const hostName = v.custom<string>(
+  (name) => name === '*' || isRegistryHost(String(name)),
+  "must have host[:port] alone, or '*', as each key",
+);
+export const hostsSchema = keyedBy(hostName, v.optional(hostSchema, {}), 'a plain object');
+
+export interface Mirror {
+  host: string;
+  /** Empty, or ending in a slash. */
+  prefix: string;
+  scheme: string | undefined;
+}
+
+/** The `hosts` option. For each setting, a host's own entry wins, then the registry configuration, then `'*'`. */
+export class HostsOption {
+  /** By the host in the URL. */
+  readonly #settings = new Map<string, HostSettings>();
+  readonly #routes = new Map<string, { mirrors: Mirror[] | undefined; mirrorsOnly: boolean | undefined }>();
+
+  constructor(given: v.InferOutput<typeof hostsSchema>) {
+    const add = (host: string, settings: HostSettings): unknown =>
+      this.#settings.set(apiHost(host), mergeSettings(this.#settings.get(apiHost(host)), settings));
+    for (const [name, { mirrors, mirrorsOnly, ca = [], ...settings }] of given) {
+      add(normalizeRegistry(name), { ...settings, ca: [ca].flat() });
+      this.#routes.set(normalizeRegistry(name), { mirrors: mirrors ?? undefined, mirrorsOnly });
+    }
+    const mirrors = [...this.#routes.values()].flatMap((route) => route.mirrors ?? []);
+    for (const { host, scheme } of mirrors) if (scheme === 'http') add(host, { plainHttp: true });
+  }
+
+  /** `configured` is what a registry configuration, or a mirror's URL, says about the host. */
+  settingsFor(host: string, configured?: HostSettings): HostSettings {
+    // An entry for host:443 is for HTTPS, so it does not turn the plain name to HTTP.
+    const withPort = { ...this.#settings.get(`${apiHost(host)}:443`), plainHttp: undefined };
+    return mergeSettings(this.#settings.get('*'), configured, this.#settings.get(apiHost(host)) ?? withPort);
+  }
+
+  /** For a token service, storage or a proxy. */
+  settingsForUrl(url: URL): HostSettings {
+    return mergeSettings(
+      this.#settings.get('*'),
+      this.#settings.get(url.host) ?? this.#settings.get(`${url.hostname}:${portOf(url)}`),
+    );
+  }
+
+  /** Applies `mirrors` and `mirrorsOnly` to the endpoints that a registry configuration gives, if one does. */
+  endpointsFor(reference: ImageReference, configured = [originEndpoint(reference)]): EndpointConfig[] {
+    const { registry, repository } = reference;
+    const [own, others] = [this.#routes.get(registry), this.#routes.get('*')];
+    const mirrors = (own?.mirrors ?? others?.mirrors)?.map(({ host, prefix, scheme }): EndpointConfig => {
+      const settings = scheme === 'https' && this.#settings.get('*')?.plainHttp ? { plainHttp: false } : undefined;
+      return { host, apiPath: '/v2', repository: prefix + repository, ns: registry, isMirror: true, settings };
+    });
+    const endpoints = mirrors ? [...mirrors, ...configured.filter(({ isMirror }) => !isMirror)] : configured;
+    // A host that opts out of the mirrors under '*' has nothing left but itself.
+    const mirrorsOnly = own?.mirrorsOnly ?? (own?.mirrors?.length === 0 ? undefined : others?.mirrorsOnly);
+    if (mirrorsOnly) return endpoints.filter(({ isMirror, host }) => isMirror || host !== registry);
+    const isBlocked = endpoints.every(({ isMirror }) => isMirror);
+    return isBlocked && mirrorsOnly === false ? [...endpoints, originEndpoint(reference)] : endpoints;
+  }
+}
+
+export function apiHost(registry: string): string {
+  return registry === DOCKER_HUB ? HUB_API : registry;
+}
+
+/** Later settings win where they are set. Authorities add up. */
+function mergeSettings(...all: (HostSettings | undefined)[]): HostSettings {
+  const entries = all.flatMap((settings) => Object.entries(settings ?? {})).filter(([, value]) => value !== undefined);
+  return { ...Object.fromEntries(entries), ca: all.flatMap((settings) => settings?.ca ?? []) };
+}
+
+function parseMirror(value: unknown): Mirror {
+  const parts =
+    typeof value === 'string' ? /^(?:(https?):\/\/)?([^/]+)(?:\/v2(?=\/|$))?(?:\/(.*?))?\/?$/i.exec(value) : null;
+  const [, scheme, host = '', path] = parts ?? [];
+  const prefix = path ? `${path}/` : '';
+  if (!isRegistryHost(host) || !tryParseReference(`localhost/${prefix}name`)) {
+    throw invalidOption('Write [http[s]://]host[:port][/repository-prefix], with no login.');
+  }
+  return { host: normalizeRegistry(host), prefix, scheme: scheme?.toLowerCase() };
+}

@@ -1,0 +1,65 @@
+import type { Signal } from '../abort.js';
+import type { CombinedConfig } from '../config/registry-config.js';
+import type { EndpointConfig, Route } from '../config/route.js';
+import { Deadline } from '../deadline.js';
+import { hostOptionName, PlacementError, type Warning } from '../errors.js';
+import { type ImageReference, parseReference } from '../reference/reference.js';
+import type { SharedState } from './shared-state.js';
+
+/** Where to ask for one image, by the `hosts` option and the registry configuration together. */
+export interface ImageRoute {
+  endpoints: readonly EndpointConfig[];
+  /** Keeps apart the cached answers of different configurations. Empty if there is none and the registry is asked. */
+  cacheKey: string;
+  /** Why there is no endpoint, if there is none. */
+  failure?: PlacementError;
+}
+
+export async function findRoute(shared: SharedState, reference: ImageReference, signal: Signal): Promise<ImageRoute> {
+  const { settings } = shared;
+  const read = async (): Promise<Route | undefined> => (await shared.loadConfig()).routeTo(reference);
+  // A configuration may be on a network drive, and daemon.json can need a DNS query.
+  const route = shared.hasConfig ? await new Deadline(settings.timeoutMs).run(tooSlow, signal, read) : undefined;
+  const endpoints = settings.hosts.endpointsFor(reference, route?.endpoints);
+  const last = endpoints.at(-1);
+  const cacheKey = (shared.config?.fingerprint ?? '') + (last?.isMirror ? ' mirrors only' : '');
+  if (last) return { endpoints, cacheKey };
+
+  const failure =
+    route?.endpoints.length === 0
+      ? new PlacementError(
+          'DENIED',
+          `${route.file} blocks it or leaves no host to ask, so the nodes cannot pull it either.`,
+        )
+      : new PlacementError(
+          'NOT_FOUND',
+          `${hostOptionName(reference.registry, 'mirrorsOnly')} is set, and ${reference.registry} has no mirror. Give it one.`,
+        );
+  return { endpoints, cacheKey: 'nowhere', failure };
+}
+
+function tooSlow(): PlacementError {
+  return new PlacementError(
+    'TIMEOUT',
+    'the registry configuration could not be read in time. Check its disk, and DNS.',
+  );
+}
+
+/** Warnings about the nodes' settings that were not honoured for an image. */
+export function ignoredSettingWarnings(config: CombinedConfig | undefined, image: string): Warning[] {
+  const ignored = config?.ignored(parseReference(image), image) ?? [];
+  return ignored.flatMap(({ message, explains }): Warning[] =>
+    explains ? [] : [{ code: 'CONFIG_IGNORED', message, image }],
+  );
+}
+
+/** Sentences about those of the nodes' settings that were not honoured and may explain an error. */
+export function ignoredSettingNotes(
+  config: CombinedConfig | undefined,
+  image: string,
+  { code }: PlacementError,
+): string[] {
+  const cause = code === 'TIMEOUT' ? 'UNREACHABLE' : code;
+  const ignored = config?.ignored(parseReference(image), image) ?? [];
+  return ignored.filter(({ explains = cause }) => explains === cause).map(({ message }) => message);
+}
