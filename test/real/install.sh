@@ -5,7 +5,8 @@ set -euo pipefail
 
 lab="$(cd "$(dirname "$0")/../.." && pwd)/.lab"
 debian_packages=(
-  busybox-static containerd docker-registry docker.io iproute2 openssl qemu-user-static runc tinyproxy-bin util-linux
+  busybox-static containerd docker-registry docker.io haproxy iproute2 nginx openssl qemu-user-static runc
+  tinyproxy-bin util-linux
 )
 conda_packages=(crane etcd 'kubernetes-client=1.34' 'kubernetes-server=1.34' skopeo)
 conda_programs=(crane etcd kube-apiserver kube-scheduler kubectl skopeo)

@@ -25,8 +25,8 @@ export PATH="$PWD/.lab/conda/bin:$PATH:/usr/sbin:/sbin"
 [[ -f dist/index.js ]] || fail 'dist/ is missing. Use: npm run test:real'
 
 missing=()
-for program in busybox containerd crane docker docker-registry dockerd etcd ip kube-apiserver kube-scheduler kubectl \
-  openssl qemu-aarch64-static qemu-arm-static runc setarch skopeo tinyproxy unshare \
+for program in busybox containerd crane ctr docker docker-registry dockerd etcd haproxy ip kube-apiserver \
+  kube-scheduler kubectl nginx openssl qemu-aarch64-static qemu-arm-static runc setarch skopeo tinyproxy unshare \
   .lab/arm64/usr/sbin/dockerd .lab/armhf/usr/sbin/dockerd; do
   command -v "$program" >/dev/null || missing+=("$program")
 done

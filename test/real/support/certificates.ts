@@ -9,10 +9,10 @@ export interface Certificate {
   key: string;
 }
 
-/** A certificate authority, or with `issuer` a certificate for a server at `address` or for a client. */
+/** A certificate authority, or with `issuer` a certificate for a server at `address` or with `names`, or for a client. */
 export async function createCertificate(
   name: string,
-  { issuer, address }: { issuer?: Certificate; address?: string } = {},
+  { issuer, address, names }: { issuer?: Certificate; address?: string; names?: string[] } = {},
 ): Promise<Certificate> {
   const directory = scratchDirectory('certificate');
   const certFile = join(directory, 'cert.pem');
@@ -22,6 +22,7 @@ export async function createCertificate(
     ...['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256'],
     ...(issuer ? ['-CA', issuer.certFile, '-CAkey', issuer.keyFile, '-addext', 'basicConstraints=CA:FALSE'] : []),
     ...(address ? ['-addext', `subjectAltName=IP:${address}`] : []),
+    ...(names ? ['-addext', `subjectAltName=${names.map((one) => `DNS:${one}`).join()}`] : []),
   ]);
   return { certFile, keyFile, cert: await readFile(certFile, 'utf8'), key: await readFile(keyFile, 'utf8') };
 }

@@ -25,13 +25,14 @@ export interface Engine {
   docker: Docker;
   /** The value for DOCKER_HOST. */
   host: string;
+  configFile: string;
   /** Runs the Docker CLI against this engine. */
   cli(args: string[], options?: Parameters<typeof run>[2]): Promise<string>;
   stop(): Promise<void>;
 }
 
-/** Starts a dockerd whose hostname is its architecture. */
-export async function startEngine(machine: Machine, labels: string[] = []): Promise<Engine> {
+/** Starts a dockerd whose hostname is its architecture. `settings` are added to its daemon.json. */
+export async function startEngine(machine: Machine, labels: string[] = [], settings: object = {}): Promise<Engine> {
   const directory = scratchDirectory(machine);
   const socketPath = join(directory, 'docker.sock');
   const host = `unix://${socketPath}`;
@@ -49,6 +50,7 @@ export async function startEngine(machine: Machine, labels: string[] = []): Prom
     iptables: false,
     'ip-masq': false,
     'ip-forward': false,
+    ...settings,
   };
   await writeFile(configFile, JSON.stringify(config));
 
@@ -66,6 +68,7 @@ export async function startEngine(machine: Machine, labels: string[] = []): Prom
   return {
     docker,
     host,
+    configFile,
     cli: (args, options) => run('docker', ['--host', host, ...args], options),
     stop: () => daemon.stop(),
   };
