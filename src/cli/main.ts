@@ -35,7 +35,7 @@ function createProgram(context: CommandContext): Command {
   return program;
 }
 
-/** The work is aborted first, so that it removes its temporary files. Each signal ends the process the second time. */
+/** The first signal aborts the work, so that it removes its temporary files. A second one ends the process. */
 function abortOnSignals(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM'] as const) {

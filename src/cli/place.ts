@@ -67,7 +67,7 @@ async function place(path: string, flags: PlaceFlags, { terminal, signal, markFa
 async function replaceFile(path: string, { bytes, filename }: Input, text: string, signal: AbortSignal): Promise<void> {
   const encoded = encodeText({ ...decodeText(bytes), text: splitBom(text).text });
   try {
-    // Renaming would succeed over a read-only file, whose owner meant it to stay.
+    // A rename would replace a read-only file too, so the permission is checked first.
     await access(path, constants.W_OK);
     if (!bytes.equals(await readFile(path, { signal }))) throw new Error('it changed while it was being placed');
     await writeAtomically(path, encoded);

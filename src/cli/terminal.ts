@@ -29,7 +29,7 @@ export class Terminal {
   async print(text: string): Promise<void> {
     this.clearProgress();
     const error = await new Promise<Error | null | undefined>((resolve) => this.stdout.write(text, resolve));
-    // A reader that has seen enough, as `head` does, is no failure.
+    // A reader may close the pipe early, as `head` does. That is no failure.
     if (error && systemCode(error) !== 'EPIPE') throw new CommandError(`Cannot write the output: ${error.message}.`);
   }
 

@@ -6,7 +6,7 @@ import type { Schema } from '../options.js';
 import { readCertificates, readPrivateKey } from '../pem.js';
 import { readSmallFile } from '../read-file.js';
 import { decodeText, printable } from '../text.js';
-import { PARSERS } from './parsers.js';
+import { describeSyntaxFault, PARSERS } from './parsers.js';
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
@@ -29,10 +29,15 @@ export class ConfigFile {
     );
     if (!bytes) throw invalidOption(`The registry configuration ${printable(path, 1000)} is over the limit of 4 MiB.`);
     const file = new ConfigFile(path, decodeText(bytes).text.replace(/\r\n?/g, '\n'));
-    const first = /^[ \t]*([^#\s].*)/m.exec(file.text)?.[1] ?? '[';
+    if (/^```/m.test(file.text))
+      throw file.#errorAt(file.#firstLine(/^```/), 'this line is a Markdown fence, which must be removed');
+    const first = /^[ \t]*((?!\/[/*])[^#\s].*)/m.exec(file.text)?.[1] ?? '[';
     file.syntax = syntax ?? (first.startsWith('{') ? 'json' : /^(?:\[|[\w."' -]+=)/.test(first) ? 'toml' : 'yaml');
     const parsed = await PARSERS[file.syntax](file.text);
-    if ('line' in parsed) throw file.#errorAt(parsed.line, `this is not valid ${file.syntax.toUpperCase()}`);
+    if ('line' in parsed) {
+      const fault = describeSyntaxFault(file.syntax, file.text, parsed.line);
+      throw file.#errorAt(parsed.line, `this is not valid ${file.syntax.toUpperCase()}${fault}`);
+    }
     if (!isFields(parsed.value ?? {})) throw file.error([], 'this is no registry configuration');
     file.value = (parsed.value ?? {}) as Fields;
     return file;
@@ -64,8 +69,16 @@ export class ConfigFile {
     return remember(this.#certificates, `${kind} ${name}`, read);
   }
 
+  #firstLine(pattern: RegExp): number {
+    return this.text.split('\n').findIndex((line) => pattern.test(line)) + 1;
+  }
+
   #errorAt(line: number, problem: string): PlacementError {
-    return invalidOption(`Cannot use the registry configuration ${printable(this.path, 1000)}:${line}: ${problem}.`);
+    const place = `${printable(this.path, 1000)}:${line}`;
+    // It looks like a space in an editor, so nobody finds it unaided.
+    const noBreakSpace = this.#firstLine(/^[^#]*\u00a0/);
+    const hint = noBreakSpace ? ` Line ${noBreakSpace} has a no-break space; type an ordinary one.` : '';
+    return invalidOption(`Cannot use the registry configuration ${place}: ${problem}.${hint}`);
   }
 }
 

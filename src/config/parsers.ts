@@ -6,6 +6,23 @@ type Parsed = { value: unknown } | { line: number };
 // The libraries are loaded on first use, since most programs name no registry configuration.
 export const PARSERS = { toml: parseToml, yaml: parseYaml, json: parseStrictJson };
 
+/** Common slips, as patterns for the faulty line with the line before it. */
+const SLIPS: [keyof typeof PARSERS, RegExp, string][] = [
+  ['json', /\n\s*(?:\/[/*]|#)/, 'JSON has no comments'],
+  ['json', /,\s*[\]}][^\n]*$/, 'no comma may follow the last item'],
+  ['json', /\n.*:\s*-?(?:NaN|Infinity)/, 'JSON has no NaN or Infinity'],
+  ['yaml', /\n *\t/, 'it must be indented with spaces, not tabs'],
+  ['toml', /=\s*(?:True|TRUE|False|FALSE)\s*$/, 'true and false are written in lower case'],
+  ['toml', /=\s*$/, 'a value is missing'],
+];
+
+/** Names the cause of a syntax error in our own words, if it is a common one. The result is empty otherwise. */
+export function describeSyntaxFault(syntax: keyof typeof PARSERS, text: string, line: number): string {
+  const [before = '', faulty = ''] = ['', ...text.split('\n', line)].slice(-2).map((one) => one.slice(0, 1000));
+  const slip = SLIPS.find(([kind, pattern]) => kind === syntax && pattern.test(`${before}\n${faulty}`));
+  return slip ? `: ${slip[2]}` : '';
+}
+
 async function parseToml(text: string): Promise<Parsed> {
   const { parse, TomlError } = await import('smol-toml');
   try {

@@ -68,7 +68,7 @@ function field(document: Fields, name: string): unknown {
   return document[name] ?? Object.entries(document).find(([key]) => key.toLowerCase() === lower)?.[1];
 }
 
-/** Takes no text of the document and no cause, as either may hold a secret. */
+/** The error has no text from the document and no cause, since either may hold a secret. */
 export function brokenConfig(origin: string, problem: string): PlacementError {
   return new PlacementError(
     'CREDENTIALS',
@@ -98,7 +98,7 @@ export class LoginCollector {
     this.#failure ??= error;
   }
 
-  /** Without repeats, since each refused attempt counts towards a lock-out. */
+  /** Repeats are left out, since each refused attempt counts towards locking the account. */
   logins(): Credential[] {
     if (this.isEmpty && this.#failure) throw this.#failure;
     return uniqueBy(this.#logins, (login) => JSON.stringify(login)).map((login) => ({ ...login }));

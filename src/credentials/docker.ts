@@ -68,7 +68,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
 
   return withSource('docker', async (request) => {
     const { registry } = request;
-    // Files are cheap to read, so a caller who cares about age gets them afresh.
+    // Files are cheap to read, so any limit on age reads them again.
     const maxAgeMs = request.maxAgeMs === undefined ? undefined : 0;
     const snapshot = await snapshots.get('', { maxAgeMs }, readSnapshot);
     const collector = new LoginCollector();
@@ -98,7 +98,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
       }
     }
     if (snapshot.defaultHelper && collector.isEmpty) {
-      // Nobody chose this helper, and on a server it has no keychain to reach, so its failure is no fault.
+      // The user did not choose this helper, and on a server it has no keychain. So its failure is not reported.
       const logins = await ask({ name: snapshot.defaultHelper, key: dockerKey(registry) }, request).catch(() => []);
       request.signal?.throwIfAborted();
       collector.add(() => logins);
@@ -139,13 +139,13 @@ function chooseHelper(config: StoredConfig, registry: string): HelperChoice | un
   const [key, name] = entriesForHost(config.credHelpers, registry)[0] ?? [dockerKey(registry), config.credsStore];
   if (name === '' || name === null) return undefined;
   if (!isHelperName(name)) throw brokenConfig(config.origin, `the helper for ${registry} is not a plain program name`);
-  // Podman stores Docker Hub under its own name. Any other spelling is ours, as a key may hold anything.
+  // Podman stores Docker Hub as `docker.io`. Any other key is replaced by Docker's own, since it may hold a secret.
   return { name, key: key === registry ? key : dockerKey(registry) };
 }
 
 function addStored(collector: LoginCollector, config: StoredConfig, { registry, repository }: CredentialRequest): void {
   const fitting = entriesFor(config.auths, registry, repository);
-  // Docker knows no namespaces: it drops a key's path.
+  // Docker ignores the path in a key, so any entry for the host is used when none fits the repository.
   const entries = config.format === 'podman' || fitting.length > 0 ? fitting : entriesForHost(config.auths, registry);
   for (const [, entry] of entries) collector.add(() => readEntry(entry, config.origin, registry));
 }

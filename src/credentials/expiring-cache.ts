@@ -1,7 +1,7 @@
 import type { Signal } from '../abort.js';
 import { SharedWork } from '../shared-work.js';
 
-// Long enough that a batch of images meets a failure once, short enough that a repair is soon noticed.
+// A failure is kept long enough to serve a whole batch of images, and short enough that a repair is soon noticed.
 const FAILURE_LIFETIME_MS = 5000;
 
 interface Outcome<T> {

@@ -101,7 +101,10 @@ function keyringEntry(key: string, entry: unknown, origin: string): KeyringEntry
   return { host, path: inner === '/' ? '' : inner, entry, origin };
 }
 
-/** Label by label, so `*.example.com` fits neither `example.com` nor `a.b.example.com`. Ports must be equal. */
+/**
+ * Compares each part between dots, so `*.example.com` fits neither `example.com` nor `a.b.example.com`. Ports must be
+ * equal.
+ */
 function hostMatches(pattern: string, registry: string): boolean {
   const [wanted, actual] = [splitHost(pattern), splitHost(registry.toLowerCase())];
   return (

@@ -1,4 +1,5 @@
-// The only file that loads undici. Its entry point would install a global dispatcher and triple the import time.
+// The only file that loads undici. It imports two inner modules, since the entry point is slow and sets a global
+// dispatcher.
 import type { Socket } from 'node:net';
 import type { buildConnector, Dispatcher } from 'undici';
 import Pool from 'undici/lib/dispatcher/pool.js';

@@ -49,7 +49,7 @@ export class OriginConnections {
       this.#responses += 1;
       return await read(response);
     } catch (error) {
-      // Silence may mean a connection that a firewall has dropped, which must not serve the next request too.
+      // If nothing has answered, a firewall may have dropped the connection, so the next request gets a new one.
       if (this.#responses === responsesBefore && (signal.aborted || this.#responses === 0)) this.retired = true;
       throw this.#tlsAlert ?? error;
     } finally {

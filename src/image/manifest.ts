@@ -110,7 +110,10 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
     : { kind: 'image', mediaType, config, hasImageLayers };
 }
 
-/** One bad entry must not cost an image its other platforms. An entry of a type that is no manifest is not missed. */
+/**
+ * Skips a bad entry, so that the image keeps its other platforms. An entry that is no manifest is skipped without a
+ * warning.
+ */
 function readEntries(items: readonly unknown[]): { entries: IndexEntry[]; badFields: string[] } {
   const entries: IndexEntry[] = [];
   const badFields: string[] = [];

@@ -88,7 +88,7 @@ async function ownPlatform(walk: Walk, manifest: Manifest): Promise<Platform | u
   const config = await reader.getConfig(manifest.config);
   checkSize(walk, manifest.config, config);
   const platform = configPlatform(config.bytes, manifest.hasImageLayers, image);
-  // A plugin does run, so a fallback may stand in for the platform that its config leaves out.
+  // A plugin can run although its config names no platform, so it gets an error that a fallback covers.
   if (!platform && manifest.config.mediaType === DOCKER_PLUGIN_CONFIG) {
     throw invalidContent('config', 'belongs to a plugin and names no platform', image);
   }

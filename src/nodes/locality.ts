@@ -10,7 +10,7 @@ export interface ImageListFormat {
 }
 
 export interface WantedImage extends ImageIdentity {
-  /** How any spelling of the tagged name ends. */
+  /** The last part of the name and the tag, such as `nginx:1.27`. Every spelling of the name ends with it. */
   tagEnding: string | undefined;
 }
 
@@ -43,7 +43,7 @@ export function localityScores(
   let total = 0;
   for (const image of wanted) {
     const held = lists.map((list) => bestMatch(image, list, format));
-    // One size for all nodes, so that a better match always outranks a larger copy.
+    // The largest size is used for all nodes, so that a closer match always scores higher than a larger image.
     const size = held.reduce((largest, found) => Math.max(largest, found?.size ?? 0), 1);
     total += size;
     held.forEach((found, at) => (scores[at] = (scores[at] ?? 0) + (found?.match ?? 0) * size));
@@ -59,7 +59,7 @@ function bestMatch(
   let best: { match: number; size: number } | undefined;
   for (const item of isList(list) ? list : []) {
     const entry = item as Readonly<Record<string, unknown>> | null | undefined;
-    // Nearly every entry is some other image, and comparing the ends of names spares parsing them.
+    // Most entries are other images. Comparing the ends of their names is faster than parsing them.
     if (!entry || !nameFields.some((field) => mayName(image, entry[field]))) continue;
     const names = nameFields.flatMap((field) => entry[field]).filter((name) => typeof name === 'string');
     const match = matchOf(image, names);

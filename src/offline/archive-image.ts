@@ -33,7 +33,7 @@ interface Search extends Archive, ImageQuery {
 
 type Found = ImageShape & { digest?: string };
 
-/** Answers from an archive that has been listed, with the platforms that it offers. */
+/** Finds an image in an archive's catalog, and gives the platforms that the archive offers for it. */
 export async function findImage(
   archive: Archive,
   query: ImageQuery,
@@ -77,7 +77,7 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
   const { reference } = search;
   const reader = blobReader(search);
   if (!reference) return findById(search, listing);
-  // A digest is the same image under any name, and may be that of one platform.
+  // A digest finds its image whatever the name is. It may also be the digest of one platform's manifest.
   if (reference.digest) {
     return {
       digest: reference.digest,
@@ -145,7 +145,10 @@ function blobReader(search: Search): ContentReader {
   return { getManifest: (entry) => get('manifest', entry), getConfig: (entry) => get('config', entry) };
 }
 
-/** Registries hold compressed layers. A manifest that lists others was made up by an earlier `docker save`. */
+/**
+ * Registries hold compressed layers. So a manifest with an uncompressed one was written by `docker save`, and no
+ * registry has its digest.
+ */
 function hasUncompressedLayer({ bytes }: Content): boolean {
   const manifest = parseJson(bytes);
   const layers = isFields(manifest) && isList(manifest.layers) ? manifest.layers : [];

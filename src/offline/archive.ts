@@ -16,11 +16,11 @@ const MAX_ATTEMPTS = 3;
 
 interface Version {
   isFolder: boolean;
-  /** Changes whenever the list of images may have. */
+  /** The sizes and times of the archive's files. It changes whenever the list of images may have changed. */
   stamp: string;
 }
 
-/** Keeps one archive listed for all callers, for as long as it stays the same on disk. */
+/** Lists an archive once for all callers, and again only when it has changed on disk. */
 export function archiveFinder(path: string, name: ImageReference | undefined, declared: boolean): FindImage {
   const opening = new SharedWork<Archive>();
   const limit = pLimit(FILES_AT_ONCE);
@@ -45,7 +45,7 @@ export function archiveFinder(path: string, name: ImageReference | undefined, de
         return await findImage(archive, query, signal);
       } catch (error) {
         signal?.throwIfAborted();
-        // A file that was replaced in the middle of the call only looks damaged.
+        // If the file was replaced during the call, it is not damaged, and the new one is read.
         const now = await versionOf(path).catch(() => undefined);
         if (attempt === MAX_ATTEMPTS || now?.stamp === stamp) {
           throw archiveError(error, `read the archive ${path}`, query.image);

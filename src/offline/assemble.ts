@@ -1,5 +1,5 @@
-// Some sources hold a list of manifests with no index, or a config with no manifest. Supplying the missing document
-// lets the one walker judge them by the same rules as a registry's. Its digest is ours alone, and is never reported.
+// Some sources hold manifests with no index, or a config with no manifest. We build the missing document, so that
+// `walkImage` can treat them like a registry's image. No registry has its digest, so that is never reported.
 import type { Content, ContentReader } from '../image/content.js';
 import { DOCKER_CONFIG, DOCKER_MANIFEST, OCI_INDEX } from '../image/media-types.js';
 import type { ImageManifest } from '../image/source.js';

@@ -23,7 +23,7 @@ export interface Listing<T> {
 }
 
 export type Catalog =
-  /** A classic `docker save`, whose images are the paths of their configs. Any manifest in it is made up. */
+  /** A classic `docker save`, which lists each image by the path of its config. It has no manifest from a registry. */
   | ({ format: 'classic' } & Listing<string>)
   /** `export` is a layout that `docker save` or containerd wrote. */
   | ({ format: 'bundle' | 'layout' | 'export' } & Listing<IndexEntry>);
@@ -52,7 +52,7 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
     throw new ArchiveFault(`its ${DOCKER_LISTING} is damaged, or not the list that \`docker save\` writes`);
   }
 
-  // Docker 25 added an OCI layout to the classic format, and kept these two marks, which containerd never writes.
+  // Docker 25 writes an OCI layout beside the classic format. These two signs tell it from containerd's export.
   if (
     saved &&
     (!index || saved.output.some((image) => image.LayerSources) || (await read('repositories', MAX_LISTING_BYTES)))
@@ -89,7 +89,7 @@ function indexEntries(bytes: Uint8Array): IndexEntry[] {
     const index = parseManifest({ mediaType: OCI_INDEX, bytes }, OCI_LISTING);
     if (index.kind === 'index' && (index.entries.length > 0 || index.badFields.length === 0)) return index.entries;
   } catch {
-    // That error would send people to `overrides`, when the fault is the archive's.
+    // The parser's error advises `overrides`, which does not help with a damaged archive.
   }
   throw new ArchiveFault(`its ${OCI_LISTING} is damaged, or not an OCI image index. Copy or save it again`);
 }
@@ -100,10 +100,11 @@ function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
   const [fullName, refName] = [annotations[FULL_NAME_KEY], annotations[REF_NAME_KEY]].map((value) =>
     typeof value === 'string' ? value : undefined,
   );
-  // One word is a tag. Taking it for a name would answer for `alpine` with `nginx:alpine`.
+  // A single word is a tag. If it counted as a name, `nginx:alpine` would be found for the image `alpine`.
   const bareTag = refName && !/[/:@]/.test(refName) ? refName : undefined;
   const names = [fullName, bareTag ? undefined : refName].flatMap((text) => tryParseReference(text ?? '') ?? []);
-  // A named artifact stays, so that asking for it says what it is. A named attestation would shadow its image.
+  // A named artifact is listed, so that its error can say what it is. An attestation is not, since it has its image's
+  // name.
   const isArtifact = names.length > 0 && !entry.platform && manifestKind(entry.mediaType) !== undefined;
   return mayBeRunnable(entry) || isArtifact ? [{ image: entry, id: entry.digest, names, bareTag }] : [];
 }
@@ -125,7 +126,7 @@ function list<T>(all: Named<T>[], given: ImageReference | undefined): Listing<T>
   const distinct = (group: Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
   return {
     images: distinct(all),
-    // `app:1@digest` answers for `app:1`, unless `app:1` itself is there.
+    // An entry named `app:1@digest` is also found as `app:1`, unless another entry has exactly that name.
     tagged: new Map([...byPin, ...byTag].map(([key, group]) => [key, distinct(group)])),
     hasUnnamed: !given && unnamed.length > 0,
   };

@@ -28,7 +28,7 @@ export function engineFinder(host: string | undefined, timeoutMs: number): FindI
       );
     const queuedAt = performance.now();
     const details = await limit(async () => {
-      // Time in the queue is free, but a silent engine costs a batch one timeout.
+      // Waiting in the queue does not count as time. But once one request times out, all that were waiting fail too.
       if (timedOutAt > queuedAt) throw timedOut();
       const giveUp = (): Error => {
         timedOutAt = performance.now();
@@ -72,7 +72,7 @@ async function inspect(engine: Engine, { image, reference }: ImageQuery, signal:
   return document;
 }
 
-/** An image that came by several digests does not say which of them its tag has. */
+/** If an image was pulled by several digests, the engine does not say which one its tag has, so none is given. */
 function repositoryDigest({ RepoDigests }: Fields, reference: ImageReference): string | undefined {
   const digests = (isList(RepoDigests) ? RepoDigests : []).flatMap((text) => {
     const other = typeof text === 'string' ? tryParseReference(text) : undefined;

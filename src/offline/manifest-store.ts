@@ -25,7 +25,7 @@ const memberSchema = v.union([
     Descriptor: v.object({ digest, platform: v.optional(v.unknown()) }),
     Raw: v.nullish(v.string()),
   }),
-  // Before Docker 18.06.
+  // The format that Docker wrote before 18.06.
   v.pipe(
     v.object({ Digest: digest, Platform: v.optional(v.unknown()) }),
     v.transform(({ Digest, Platform }) => ({ Descriptor: { digest: Digest, platform: Platform }, Raw: undefined })),
@@ -67,7 +67,7 @@ async function readList(folder: string, image: string): Promise<FoundImage | und
     entries.push(Descriptor);
   }
 
-  // The walker asks for more only where an entry has no platform, and the store keeps no configs.
+  // `walkImage` reads a child only if its entry has no platform. That cannot work here, since the store has no configs.
   const refuse = (entry: { digest: string }): Promise<never> =>
     Promise.reject(new ArchiveFault(`${entry.digest} has no platform. Set one with \`docker manifest annotate\``));
   const shape = await walkImage({ getManifest: refuse, getConfig: refuse }, indexOf(entries), { image });

@@ -43,7 +43,7 @@ export interface ManifestStoreSourceOptions {
 export interface EngineSourceOptions {
   /**
    * The engine's address: `unix://`, `npipe://` or `tcp://`. With `DOCKER_TLS_VERIFY` set, `tcp://` uses TLS and the
-   * certificates in `DOCKER_CERT_PATH`.
+   * certificates in `DOCKER_CERT_PATH`. With only `DOCKER_TLS`, it uses TLS and accepts any certificate.
    * @defaultValue `DOCKER_HOST`, else Docker's default socket or pipe
    */
   host?: string | undefined;

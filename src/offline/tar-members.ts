@@ -118,7 +118,10 @@ function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
   };
 }
 
-/** Gzip cannot seek, and the listing often comes last, so whatever might be a manifest or a config is kept. */
+/**
+ * A gzip stream cannot seek, and the list of images often comes last. So every file that may be a manifest or a config
+ * is kept.
+ */
 async function scanGzipped(file: FileHandle, signal: Signal): Promise<Table> {
   const { createGunzip } = await import('node:zlib');
   const input = file.createReadStream({ start: 0, autoClose: false, highWaterMark: GZIP_CHUNK_BYTES });
@@ -127,7 +130,7 @@ async function scanGzipped(file: FileHandle, signal: Signal): Promise<Table> {
   try {
     const bytes = streamBytes(output[Symbol.asyncIterator]() as AsyncIterator<Buffer>, signal);
     const table = await scan(bytes, signal, (entry) => readIfJson(bytes, entry));
-    // The checksum comes last, and nothing else protects the listing.
+    // Reading to the end checks gzip's checksum, which is the only protection that the list of images has.
     await bytes.read(Infinity, 1);
     return table;
   } finally {
@@ -140,7 +143,7 @@ async function readIfJson(bytes: ByteSource, { path, position, size }: TarEntry)
   if (size > (LISTINGS.includes(posix.basename(path)) ? MAX_LISTING_BYTES : MAX_CONTENT_BYTES)) return undefined;
   const start = (await bytes.read(position, Math.min(size, SNIFF_BYTES))).toString('latin1');
   const isJson = /^[\s\0\xef\xbb\xbf\xfe\xff]*[{[]/.test(start);
-  // Attestations are JSON too, and a bill of materials runs to megabytes.
+  // Attestations are JSON too, but are never needed, and one can take megabytes.
   if (!isJson || /"_type":\s*"https:\/\/in-toto\.io\//.test(start)) return undefined;
   // A copy, since a slice would keep its whole chunk alive.
   return Buffer.from(await readExactly(bytes, position, size));

@@ -62,7 +62,7 @@ function decodeHeader(block: Buffer, position: number): Header {
   try {
     header = new Header(block);
   } catch {
-    // A short block, or a number that is not one: both are reported below.
+    // The block is too short, or a number in it is not valid. Both are reported below.
   }
   if (header && (header.cksumValid || header.nullBlock)) return header;
   if (position === 0) throw new ArchiveFault(describeForeign(block));

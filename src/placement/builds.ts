@@ -16,7 +16,7 @@ export function listBuilds(ranges: HostSet, extraBuilds: readonly number[]): Bui
   const candidates = [...KNOWN_BUILDS, ...extraBuilds];
   for (const { minBuild, maxBuild } of ranges) {
     if (maxBuild === undefined) continue;
-    // A build that was asked for by number, or ruled out by number, exists although we do not know it.
+    // A build that was named by its number exists, even if it is not in our table.
     if (minBuild === maxBuild) candidates.push(maxBuild);
     if (ranges.some((other) => other.minBuild === maxBuild + 2)) candidates.push(maxBuild + 1);
   }

@@ -5,7 +5,7 @@ import { matchesWildcards } from '../text.js';
 export interface ImageIdentity {
   /** `registry/repository`, or an image id. */
   name: string;
-  /** As written; else from our record; else `latest`, unless there is a digest. */
+  /** The tag as written, or else the one in our record. With neither, it is `latest` unless there is a digest. */
   tag: string | undefined;
   digest: string | undefined;
 }
@@ -39,7 +39,7 @@ export function tagToFollow(image: string, recordedTag: string | undefined): str
   return digest === undefined || tag === undefined ? undefined : `${name}:${tag}`;
 }
 
-/** Covers every spelling that pinning may turn a name into, so that a glob which matched once goes on matching. */
+/** Tries every spelling that pinning may give a name, so that a glob still matches after the image is pinned. */
 export function matchesGlob(glob: string, image: string, { name, tag, digest }: ImageIdentity): boolean {
   const names = [splitReference(image).name, name];
   if (name.startsWith(`${DOCKER_HUB}/`)) {

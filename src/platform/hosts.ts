@@ -110,7 +110,9 @@ function tighter(pick: (a: number, b: number) => number, a?: number, b?: number)
   return a === undefined || b === undefined ? (a ?? b) : pick(a, b);
 }
 
-/** "Any OS but this one" is no range, so a range that leaves the OS or architecture open stays whole. */
+/**
+ * Removes a range. "Any OS but this one" cannot be written as a range, so one with no OS or architecture is kept whole.
+ */
 export function subtract(hosts: HostSet, removed: HostRange): HostSet {
   return hosts.flatMap((range) => {
     if (!overlap(range, removed) || !sameKind(removed, range)) return [range];
@@ -137,7 +139,7 @@ export function covers(outer: HostRange, inner: HostRange): boolean {
   return !mayBeWindows(inner) || (lowest(outer) <= lowest(inner) && highest(outer) >= highest(inner));
 }
 
-/** Whether the set has this host. What is not known about the host is given the benefit of the doubt. */
+/** Whether the set has this host. A field that is not known about the host counts as a match. */
 export function admits(hosts: HostSet, host: HostRange): boolean {
   return hosts.some((range) => overlap(range, host));
 }
@@ -153,7 +155,7 @@ export function withoutLevels(hosts: HostSet): HostSet {
   return hosts.map((range) => (range.variants ? hostRange({ ...range, variants: undefined }) : range));
 }
 
-/** The least that a host of this range is. */
+/** The oldest CPU level and Windows build in this range, as a platform. */
 export function lowestPlatform({ os, architecture, variants, minBuild }: HostRange): PlatformPattern {
   return {
     ...(os !== undefined && { os }),

@@ -4,7 +4,7 @@ import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../ht
 import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
 import { answerRedirectTarget } from './redirect-login.js';
 import { fetchToken } from './token-service.js';
-import { type Session, type Token, tokenValue } from './tokens.js';
+import { type AuthSession, type Token, tokenValue } from './tokens.js';
 
 // The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
 
@@ -19,13 +19,13 @@ interface RefusedToken {
 }
 
 /** The layer of the request stack that answers challenges with the session's login. */
-export function authenticate(session: Session, host: HostChallenges, send: Send): Send {
+export function authenticate(session: AuthSession, host: HostChallenges, send: Send): Send {
   return (request, deadline) => new Handshake(session, host, send, request, deadline).run();
 }
 
 class Handshake {
   constructor(
-    private readonly session: Session,
+    private readonly session: AuthSession,
     private readonly host: HostChallenges,
     private readonly send: Send,
     private readonly request: HttpRequest,

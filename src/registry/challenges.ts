@@ -15,7 +15,7 @@ export interface BearerChallenge {
 
 const MAX_FIRST_WAIT_MS = 1000;
 
-export function pullScope(repository: string): string {
+function pullScope(repository: string): string {
   return `repository:${repository}:pull`;
 }
 

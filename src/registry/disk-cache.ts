@@ -12,7 +12,10 @@ import { parseJson } from '../text.js';
 import { type CacheEntry, cacheEntrySchema } from './cache-entry.js';
 
 export interface DiskKey {
-  /** Stands for the logins and mirrors of the look-up. Empty if there are none. */
+  /**
+   * Identifies the logins and mirrors of the look-up, so that no other look-up reads the entry. Empty if there are
+   * none.
+   */
   owner: string;
   repository: string;
   name: string;
@@ -38,7 +41,7 @@ export class DiskCache {
   readonly #files = pLimit(FILES_AT_ONCE);
   readonly #fingerprints = new LRUCache<string, Promise<string>>({ max: 1000 });
   #salt: Promise<string> | undefined;
-  /** As of the last count, plus what this client has written since. */
+  /** The folder's size when it was last counted, plus what this client has written since. */
   #usedBytes: number | undefined;
   #pruning: Promise<void> | undefined;
 
@@ -159,7 +162,7 @@ export class DiskCache {
   }
 }
 
-/** Covers the file's name too, so that an entry is valid nowhere else. */
+/** The checksum covers the file's name too, so that a renamed entry is not valid. */
 function checksumOf(id: string, answer: unknown): string {
   return digestOf(`${id} ${JSON.stringify(answer)}`);
 }

@@ -5,7 +5,7 @@ import { hasCode, isRecoverable, moreImportant, PlacementError } from '../errors
 import type { UsedAccess } from './cache-entry.js';
 import type { RegistryHost } from './host.js';
 import type { Login, LoginFinder, Logins } from './logins.js';
-import { Session, type TokenCache } from './tokens.js';
+import { AuthSession, type TokenCache } from './tokens.js';
 
 /** A place to ask for a repository, with the logins for it. */
 export interface Endpoint extends Logins, Omit<EndpointConfig, 'host'> {
@@ -32,7 +32,7 @@ export interface LookupState {
 /** One try of a look-up: at one endpoint, with one login or none. */
 export interface Attempt {
   endpoint: Endpoint;
-  session: Session;
+  session: AuthSession;
   deadline: Deadline;
 }
 
@@ -72,10 +72,11 @@ async function tryLogins<T>(
   endpoint: Endpoint,
   preferred: number,
   { shared: { tokens }, logins: finder }: LookupState,
-  work: (session: Session) => Promise<T>,
+  work: (session: AuthSession) => Promise<T>,
 ): Promise<{ value: T; login: number }> {
   const { host, repository, apiPath, logins, problem } = endpoint;
-  const sessionFor = (login?: Login): Session => new Session(tokens, host.name + apiPath, repository, login, finder);
+  const sessionFor = (login?: Login): AuthSession =>
+    new AuthSession(tokens, host.name + apiPath, repository, login, finder);
   const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
   const anonymously = async (): Promise<{ value: T; login: number }> => ({
     value: await work(sessionFor()),

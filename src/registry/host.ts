@@ -13,7 +13,7 @@ import { HostChallenges } from './challenges.js';
 import { apiHost } from './hosts-option.js';
 import type { RegistrySettings } from './settings.js';
 import { raiseOutages, type RateLimit } from './status.js';
-import type { Session } from './tokens.js';
+import type { AuthSession } from './tokens.js';
 
 // A look-up takes several times the memory once it has begun, so a huge batch begins this many at a time.
 const MIN_OPEN_LOOKUPS = 1024;
@@ -56,7 +56,7 @@ export class RegistryHost {
   }
 
   /** The whole request stack for one repository and login. */
-  sendFor(session: Session, isMirror: boolean): Send {
+  sendFor(session: AuthSession, isMirror: boolean): Send {
     if (this.queue.idle && this.queue.failing) {
       // Another server may come back after an outage, so we forget what we learnt, and try TLS again.
       this.server.url = this.#configuredUrl;

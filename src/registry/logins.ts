@@ -68,7 +68,7 @@ export async function findLogins(
   return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
 }
 
-export function toLogin(credential: Credential, source: LoginSource): Login {
+function toLogin(credential: Credential, source: LoginSource): Login {
   return { credential, id: digestOf(JSON.stringify(credential)), source };
 }
 

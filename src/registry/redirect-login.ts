@@ -3,7 +3,7 @@ import { hasCode, PlacementError } from '../errors.js';
 import type { HttpRequest, HttpResponse, Send } from '../http/send.js';
 import { readChallenge } from './challenges.js';
 import { fetchToken } from './token-service.js';
-import { type Session, tokenValue } from './tokens.js';
+import { type AuthSession, tokenValue } from './tokens.js';
 
 /**
  * Answers a 401 from the host that a redirect led to, as when a registry has been renamed. That host never sees the
@@ -13,7 +13,7 @@ export async function answerRedirectTarget(
   challenged: HttpResponse,
   request: HttpRequest,
   deadline: Deadline,
-  origin: Session,
+  origin: AuthSession,
   sendBelow: Send,
 ): Promise<HttpResponse> {
   const { url } = challenged;

@@ -37,7 +37,7 @@ export class TokenCache {
 }
 
 /** One look-up's use of one repository, under one login or none. */
-export class Session {
+export class AuthSession {
   /** What a server might echo in an error. */
   readonly secrets: Set<string>;
   /** Whether a request has carried an Authorization header. */
@@ -62,14 +62,14 @@ export class Session {
   }
 
   /** The sessions to try at the target of a redirect: one for each of that registry's own logins, then one with none. */
-  async sessionsAt({ host, pathname }: URL, deadline: Deadline): Promise<Session[]> {
+  async sessionsAt({ host, pathname }: URL, deadline: Deadline): Promise<AuthSession[]> {
     const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs)\/[^/]+$/.exec(pathname) ?? [];
     const isRegistry = repository !== undefined && tryParseReference(`localhost/${repository}`) !== undefined;
     const logins = isRegistry ? await this.finder.forRedirect(canonicalHost(host), repository, deadline) : [];
     // Kept apart from the tokens of direct look-ups, whose requests are checked as another server's.
     const key = `${this.#key} ${host}`;
     return [...logins, undefined].map(
-      (login) => new Session(this.tokens, key, repository ?? this.repository, login, this.finder),
+      (login) => new AuthSession(this.tokens, key, repository ?? this.repository, login, this.finder),
     );
   }
 

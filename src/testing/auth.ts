@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
-import { errorReply, jsonReply, type Reply, type Route, TOKEN_PATH } from './routes.js';
+import { errorReply, jsonReply, type ParsedPath, type Reply, TOKEN_PATH } from './routes.js';
 
 /**
  * The one login that a test registry accepts.
@@ -19,7 +19,7 @@ export interface TestRegistryAuth {
 }
 
 /** Answers a request itself, with a challenge or a token, or lets it through by giving `undefined`. */
-export type Gate = (route: Route, url: URL, authorization: string | undefined) => Reply | undefined;
+export type Gate = (route: ParsedPath, url: URL, authorization: string | undefined) => Reply | undefined;
 
 export const authOption = v.optional(
   v.object(
@@ -45,7 +45,7 @@ export function createGate(auth: TestRegistryAuth | undefined): Gate {
       if (authorization !== undefined && authorization !== login) {
         return errorReply(401, 'UNAUTHORIZED', 'incorrect username or password');
       }
-      // As on Docker Hub, an anonymous caller gets a token too, but one that opens nothing.
+      // As on Docker Hub, an anonymous caller gets a token too, but it gives access to nothing.
       const token = randomUUID();
       const scopes = url.searchParams.getAll('scope').flatMap((scope) => scope.split(' '));
       if (authorization) scopesByToken.set(`Bearer ${token}`, scopes);

@@ -5,7 +5,7 @@ import { optionsObject, readOption, satisfying } from '../options.js';
 import { authOption, createGate, type TestRegistryAuth } from './auth.js';
 import { pushImage, SAMPLE_IMAGES } from './images.js';
 import { listenOnLoopback } from './listen.js';
-import { errorReply, routeOf, serveContent } from './routes.js';
+import { errorReply, parsePath, serveContent } from './routes.js';
 import { Store } from './store.js';
 
 /**
@@ -78,7 +78,7 @@ export async function startTestRegistry(options: TestRegistryOptions = {}): Prom
   const requests: TestRegistryRequest[] = [];
   const server = createServer(({ method = 'GET', url: target = '/', headers }, response) => {
     const url = new URL(`http://${host}/${target.replace(/^\//, '')}`);
-    const route = routeOf(url.pathname);
+    const route = parsePath(url.pathname);
     const reply = ['GET', 'HEAD'].includes(method)
       ? (gate(route, url, headers.authorization) ?? serveContent(store, route))
       : errorReply(405, 'UNSUPPORTED', 'this registry is read-only');

@@ -7,13 +7,13 @@ export interface Reply {
   body: Uint8Array;
 }
 
-export type Route =
+export type ParsedPath =
   | { kind: 'manifest' | 'blob'; repository: string; reference: string }
   | { kind: 'ping' | 'token' | 'other'; repository?: undefined; reference?: undefined };
 
 export const TOKEN_PATH = '/token';
 
-export function routeOf(pathname: string): Route {
+export function parsePath(pathname: string): ParsedPath {
   const [, repository, folder, reference] = /^\/v2\/(.+)\/(manifests|blobs)\/([^/]+)$/.exec(pathname) ?? [];
   if (repository && reference) {
     return { kind: folder === 'blobs' ? 'blob' : 'manifest', repository, reference: reference.replace(/%3a/i, ':') };
@@ -22,7 +22,7 @@ export function routeOf(pathname: string): Route {
 }
 
 /** The pull side of the OCI distribution API, for a caller who is already let in. */
-export function serveContent(store: Store, route: Route): Reply {
+export function serveContent(store: Store, route: ParsedPath): Reply {
   if (route.kind === 'ping') return jsonReply(200, {});
   if (route.repository === undefined) return errorReply(404, 'UNSUPPORTED', 'no such route');
   const repository = store.find(route.repository);

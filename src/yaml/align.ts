@@ -1,12 +1,12 @@
 import { isFields, isList, sameValue } from '../data.js';
 
-// Comparing every old item with every new one is for short lists. Long ones (a List's items) change in place.
+// Comparing every old item with every new one takes quadratic time, so longer lists are paired by position.
 const MAX_COMPARISONS = 10_000;
 
-// Editing an item beats deleting it and adding another, which would lose its comment.
+// Any two items score a little, because editing an item keeps its comment and replacing it does not.
 const ANY_PAIR = 0.001;
 
-/** For each new item, the index of the old item that it continues, if any. The pairs keep their order. */
+/** For each new item, the index of the old item that it was made from, if any. The pairs keep their order. */
 export function align(before: readonly unknown[], after: readonly unknown[]): (number | undefined)[] {
   const shorter = Math.min(before.length, after.length);
   let head = 0;

@@ -8,7 +8,7 @@ export interface TextEdit {
   text: string;
 }
 
-/** What becomes of a collection's entries. */
+/** The entries to remove from a mapping or list, and those to add. */
 export interface Rearrangement {
   removed: ReadonlySet<Entry>;
   /** New entries, by the index of the old entry that they go before. */
@@ -64,7 +64,7 @@ export class Editor {
     this.#edit(lineEnd, lineEnd, written.slice(onSameLine.length));
   }
 
-  /** Between brackets, at least one old entry must stay. */
+  /** Removes and adds entries. In a flow collection (`{}` or `[]`), at least one old entry must stay. */
   rearrange(collection: Collection, changes: Rearrangement): void {
     if (changes.removed.size === 0 && changes.added.size === 0) return;
     if (collection.flow) this.#rearrangeFlow(collection.entries, changes);
@@ -88,7 +88,7 @@ export class Editor {
     }
   }
 
-  /** The comments in and around a value that goes, each on a line of its own. */
+  /** The comments in and around a value that is removed, each on a line of its own, so that none is lost. */
   #commentLines(node: YamlNode, start: number, end: number, column: number): string {
     const gaps: string[] = [];
     let at = start;
@@ -100,7 +100,7 @@ export class Editor {
     return comments.map((comment) => `\n${' '.repeat(column)}${comment}`).join('');
   }
 
-  /** Where a `#` starts no comment. */
+  /** The spans of a node's keys and scalars. A `#` inside one is text, not the start of a comment. */
   #textSpans(node: YamlNode): (readonly [number, number])[] {
     if (!('entries' in node)) return [[this.#isBlockScalar(node) ? this.#lineEnd(node.start) : node.start, node.end]];
     return node.entries.flatMap((entry) => [[entry.start, entry.lead] as const, ...this.#textSpans(entry.node)]);
@@ -145,7 +145,7 @@ export class Editor {
     this.#edit(restOfLine, restOfLine, separator + lines + (comma === undefined ? '' : ','));
   }
 
-  /** An entry takes the gap after it along or, when nothing that stays follows it, the gap after `previous`. */
+  /** Removes an entry with the comma after it. The last entry takes the comma after `previous` instead. */
   #removeFromFlow(entry: Entry, previous: Entry | undefined): void {
     const comma = this.#commaAfter(entry);
     const end = comma === undefined ? entry.node.end : comma + 1;

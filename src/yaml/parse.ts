@@ -72,7 +72,7 @@ interface Extent {
 }
 
 class TreeBuilder {
-  // An anchor maps to nothing while its own node is being read.
+  // An anchor maps to `undefined` while its own node is being read, which reveals an alias to itself.
   readonly #anchors = new Map<string, YamlNode | undefined>();
   readonly #reusedAnchors = new Set<string>();
   readonly #extents = new Map<unknown, Extent>();

@@ -51,7 +51,7 @@ async function countIntact(edited: SourceText, revisions: readonly Revision[], p
       count += 1;
     }
   } catch {
-    // Pausing again tells an abort, which it throws, from text that does not parse.
+    // If the error was an abort, `pause` throws it again. Otherwise the edited text does not parse.
     await pause();
     return count === revisions.length ? -1 : count;
   }
@@ -63,7 +63,7 @@ async function countIntact(edited: SourceText, revisions: readonly Revision[], p
  * it will mean after the edits is known. If that is not what is wanted there, the alias is overridden on the spot.
  */
 class Patcher {
-  /** The new value of each anchored node passed so far. One whose text was removed never gets here. */
+  /** The new value of each anchored node so far. A node whose text was removed is not listed. */
   readonly #anchored = new Map<YamlNode, unknown>();
   readonly #editor: Editor;
   readonly #text: string;
@@ -91,7 +91,7 @@ class Patcher {
     if (entry.node.anchor !== undefined) this.#anchored.set(entry.node, wanted);
   }
 
-  /** False, with nothing edited, if the node has to be written anew. */
+  /** Gives false and edits nothing if the whole node has to be written again. */
   #editInPlace(node: YamlNode, wanted: unknown): boolean {
     if (node.kind === 'alias') return sameValue(this.#anchored.get(node.target), wanted);
     if (node.kind === 'scalar' || node.entries.length === 0) return sameValue(node.value, wanted);
@@ -132,7 +132,7 @@ class Patcher {
         removed.add(entry);
       } else {
         own.add(entry.key);
-        // Of a repeated key only the last counts, and the others stay as they are.
+        // If a key is repeated, only its last entry counts, so the earlier ones stay as they are.
         this.#visit(map, entry, entries.get(entry.key) === entry ? wanted[entry.key] : entry.node.value);
       }
     }
@@ -143,7 +143,7 @@ class Patcher {
     return true;
   }
 
-  /** Commas are placed beside an entry that stays, and the mapping in `[a: b]` has room for no second entry. */
+  /** One old entry must stay, to put commas beside. A mapping with no braces, as in `[a: b]`, holds only one entry. */
   #canEditBetweenBraces(map: Collection, wanted: Fields): boolean {
     const stays = (entry: Entry): boolean =>
       entry.merge ? this.#mergedValues(entry, wanted) !== undefined : fieldOf(wanted, entry.key) !== undefined;
@@ -165,10 +165,12 @@ class Patcher {
     return true;
   }
 
-  /** Never before a merge key: kubectl's parser lets a merge overwrite the keys that precede it. */
+  /**
+   * The index for new keys. They go after any merge key (`<<`), because kubectl lets a merge overwrite earlier keys.
+   */
   #placeForKeys({ flow, entries, end }: Collection): number {
     const afterMerges = entries.findLastIndex(({ merge }) => merge) + 1;
-    // At the front, no existing line needs a comma.
+    // Adding at the front changes no existing line, since none needs a new comma.
     if (flow) return afterMerges;
     // A line end added after a `|` scalar that ends the file would become part of that scalar.
     const endsInOpenScalar =

@@ -3,7 +3,7 @@ import { align } from './align.js';
 import type { Style } from './style.js';
 import { entriesByKey, resolved, type ScalarNode, type YamlNode } from './tree.js';
 
-/** A value to write, and the node that it derives from, whose spelling it keeps. */
+/** A value to write. If it replaces a node, it keeps that node's quotes and tags. */
 export interface NewEntry {
   /** Absent in a list. */
   key?: string;
@@ -16,11 +16,11 @@ export type AliasValue = (node: YamlNode) => unknown;
 
 type Shape = string | { brackets: '{}' | '[]'; merge?: string; children: NewEntry[] };
 
-// Anything that YAML 1.1 or 1.2 could take for a number, a date, a boolean or null fails one of these.
+// Text is written with no quotes only if these patterns show that no YAML version reads it as another type.
 const PLAIN = /^(?:[a-z]|\d[\w.:-]*\/)[\w./@=!<>+:-]*(?: [\w./@=!<>+-]+)*(?<!:)$/i;
 const KEYWORD = /^(?:y|n|yes|no|on|off|true|false|null|e[-+]?\d+)$|: /i;
 
-/** Turns values into YAML or JSON text. Lines are parted by LF, and the first one has no indentation. */
+/** Turns values into YAML or JSON text. Lines are separated by LF, and the first one has no indentation. */
 export class Renderer {
   constructor(
     private readonly text: string,
@@ -93,7 +93,7 @@ export class Renderer {
     const written = origin ? this.text.slice(origin.start, origin.end) : '';
     const quoted = /^["']/.test(written);
     const fits = written !== '' && !/^[|>]|\n/.test(written) && (quoted || !flow || !/[,[\]{}:?]/.test(written));
-    // Only the source knows that 0400 is octal to Docker, or that `yes` is a boolean to Kubernetes.
+    // An unchanged value keeps its spelling, since Docker reads 0400 as octal and Kubernetes reads `yes` as true.
     if (origin && fits && Object.is(origin.value, value)) {
       return origin.tag === undefined ? written : `${formatTag(origin.tag)} ${written}`;
     }

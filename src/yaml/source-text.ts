@@ -10,7 +10,7 @@ export function readSource(input: string | Uint8Array, filename: string | undefi
   checkFileSize(Buffer.byteLength(input), filename);
   const { text, bom, encoding } =
     typeof input === 'string' ? { ...splitBom(input), encoding: 'utf-8' } : decodeText(input);
-  // Text that was UTF-16 will be saved as UTF-8, which needs no mark.
+  // A UTF-16 file will be saved as UTF-8, which needs no byte order mark.
   const source = new SourceText(text, filename, bom && encoding === 'utf-8' ? BOM : '');
   const nul = text.indexOf('\0');
   if (nul < 0) return source;
@@ -27,7 +27,7 @@ export class SourceText {
   constructor(
     readonly original: string,
     readonly filename: string | undefined,
-    /** What preceded `original`. */
+    /** The byte order mark that came before `original`, if any. */
     readonly bom = '',
   ) {
     this.text = original.replace(/\r(?!\n)/g, '\n');

@@ -7,7 +7,7 @@ export interface Style {
   lineEnd: string;
   /** One level of indentation. */
   indent: string;
-  /** How far a dash stands in from its list's key. Kubernetes' own tools put it right below. */
+  /** How far a list's dashes are indented from its key. Kubernetes' own tools do not indent them. */
   listIndent: string;
   /** What follows a colon or a comma between brackets. */
   space: string;

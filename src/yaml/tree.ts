@@ -1,9 +1,9 @@
 import type { FieldPath } from '../errors.js';
 
 interface Located {
-  /** After any anchor or tag. */
+  /** The offset of the value's first character, after any anchor or tag. */
   start: number;
-  /** Before any trailing comment or line end. */
+  /** The offset of its end, before any trailing comment or line end. */
   end: number;
   /** What it means, with aliases and merge keys resolved. */
   value: unknown;
@@ -31,9 +31,9 @@ export type YamlNode = ScalarNode | AliasNode | Collection;
 
 /** A key and its value, or an item of a list. */
 export interface Entry {
-  /** At the key or the dash. */
+  /** The offset of the key or the dash. */
   start: number;
-  /** After the colon or the dash, and after the value's anchor and tag. */
+  /** The offset after the colon or the dash, and after the value's anchor and tag. */
   lead: number;
   /** Empty in a list. */
   key: string;
@@ -61,7 +61,7 @@ export function mergeSources({ node }: Entry): YamlNode[] {
 
 const keyIndexes = new WeakMap<Collection, ReadonlyMap<string, Entry>>();
 
-/** The entry that gives each key of a mapping its value, be it the mapping's own or a merged one. */
+/** For each key of a mapping, the entry that gives its value. That entry may come from a merged mapping. */
 export function entriesByKey(map: Collection): ReadonlyMap<string, Entry> {
   const known = keyIndexes.get(map);
   if (known) return known;

@@ -255,6 +255,12 @@ describe('a broken file', () => {
 
   test.each([
     ['missing', {}, 'no such file'],
+    ['fenced', { fenced: '```toml\n[[registry]]\n```' }, 'fenced:1: this line is a Markdown fence'],
+    ['pasted', { pasted: '[[registry]]\nlocation\u00a0= "a.test"' }, 'Line 2 has a no-break space'],
+    ['comment', { comment: '// Mirrors\n{}' }, 'comment:1: this is not valid JSON: JSON has no comments'],
+    ['comma', { comma: '{\n  "debug": true,\n}' }, 'no comma may follow'],
+    ['tabs', { tabs: 'mirrors:\n\ta.test: {}' }, 'not tabs'],
+    ['capitals', { capitals: '[[registry]]\ninsecure = True' }, 'lower case'],
     ['big', { big: '#'.repeat(5 * 2 ** 20) }, '4 MiB'],
     ['config.toml', { 'config.toml': 'version = 2\n[plugins.cri]' }, 'config_path'],
     ['hosts.toml', { 'hosts.toml': 'server = "s.test"' }, 'named after its registry'],

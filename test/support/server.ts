@@ -4,13 +4,13 @@ import { createServer as createHttpsServer } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 import { listenOnLoopback } from '../../src/testing/listen.js';
-import { type Reply, type Route, routeOf } from '../../src/testing/routes.js';
+import { type Reply, type ParsedPath, parsePath } from '../../src/testing/routes.js';
 import { type Storable, toBytes } from '../../src/testing/store.js';
 import { certificates } from './tls.js';
 
 export { errorReply, jsonReply, type Reply } from '../../src/testing/routes.js';
 
-export type Request = Route & {
+export type Request = ParsedPath & {
   method: string;
   path: string;
   url: URL;
@@ -59,7 +59,7 @@ export async function startServer(handler: Handler, { tls, http2, http2Only, por
     const target = new URL(url + incoming.url);
     const { method, headers, httpVersion } = incoming;
     const path = target.pathname;
-    const request: Request = { ...routeOf(path), method, path, url: target, headers, body, httpVersion, at };
+    const request: Request = { ...parsePath(path), method, path, url: target, headers, body, httpVersion, at };
     requests.push(request);
     const answer = await handler(request, response);
     if (!answer || response.stream?.destroyed) return;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { routeOf, serveContent } from '../../src/testing/routes.js';
+import { parsePath, serveContent } from '../../src/testing/routes.js';
 import { base64 } from './logins.js';
 import { startRegistry } from './registry.js';
 import { errorReply, type Reply, reply, type Request, startServer } from './server.js';
@@ -112,7 +112,7 @@ export async function startVendor(profile: Profile) {
     return profile.badToken?.(siteOf(repository), grant.expired) ?? challenge(repository, detail);
   }
 
-  function content(request: Request, route = routeOf(request.path)) {
+  function content(request: Request, route = parsePath(request.path)) {
     let answer = serveContent(registry.store, route);
     const type = String(answer.headers['content-type']);
     if (route.kind === 'manifest' && answer.status === 200 && !request.headers.accept?.includes(type)) {
@@ -127,7 +127,7 @@ export async function startVendor(profile: Profile) {
   function storage(request: Request) {
     if (request.headers.authorization) return reply(400, '<Error>Only one auth mechanism allowed</Error>');
     if (request.url.searchParams.get('signature') !== 'a/b+c=') return reply(403, '<Error>Bad signature</Error>');
-    const answer = content(request, routeOf(request.path.replace('/storage', '')));
+    const answer = content(request, parsePath(request.path.replace('/storage', '')));
     return request.path.includes('/blobs/') ? reply(answer.status, answer.body) : answer;
   }
 

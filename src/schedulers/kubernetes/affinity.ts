@@ -21,7 +21,7 @@ export interface Addition {
   added: Requirement[];
 }
 
-/** The hosts as node labels show them, in the one form that each such set has. */
+/** Drops what node labels cannot show, such as CPU levels. Sorts the rest, so that equal sets give equal terms. */
 export function labelledHosts(hosts: HostSet): HostSet {
   const ranges = withoutLevels(hosts);
   const isCovered = (range: HostRange, at: number): boolean =>
@@ -36,13 +36,14 @@ export function labelledHosts(hosts: HostSet): HostSet {
     );
 }
 
+/** The hosts of one term: each of its systems with each of its architectures. An empty list means any. */
 interface Block {
   systems: string[];
   architectures: string[];
   builds: BuildLists | undefined;
 }
 
-/** The fewest terms that admit exactly these labelled hosts. In a block, an empty list means any. */
+/** The fewest node selector terms that admit exactly these hosts. */
 function termsFor(hosts: HostSet, extraBuilds: readonly number[]): Requirement[][] {
   const cells = uniqueBy(hosts, ({ os = '', architecture = '' }) => `${os}/${architecture}`).map(
     ({ os, architecture }): Block => ({
@@ -74,7 +75,8 @@ function requirementsOf({ systems, architectures, builds }: Block): Requirement[
   if (architectures.length > 0) requirements.push({ key: ARCHITECTURE_LABEL, operator: 'In', values: architectures });
   if (!builds) return requirements;
   if (!builds.open) return [...requirements, { key: BUILD_LABEL, operator: 'In', values: builds.fit.map(formatBuild) }];
-  // Naming the builds that do not fit lets new Windows releases in. NotIn also passes a node without the label.
+  // Listing the builds that do not fit admits future Windows releases. `NotIn` also passes a node with no label, hence
+  // `Exists`.
   if (systems.length > 0) requirements.push({ key: BUILD_LABEL, operator: 'Exists' });
   if (builds.unfit.length > 0) {
     requirements.push({ key: BUILD_LABEL, operator: 'NotIn', values: builds.unfit.map(formatBuild) });
@@ -99,7 +101,7 @@ export function planAffinity(
       added,
     })),
   );
-  // Every term contradicts the nodeSelector. With no term at all the pod would be let in, so they stay.
+  // Every term contradicts the nodeSelector. They are kept, since an affinity with no terms would admit every node.
   return additions.length > 0 ? additions : user.terms.map((_, at) => ({ term: at, added: [] }));
 }
 

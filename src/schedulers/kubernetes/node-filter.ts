@@ -101,7 +101,7 @@ function checkNode(node: unknown, rules: Rules): CheckedNode {
   return { id, name, reasons, host, images: getIn(node, ['status', 'images']) };
 }
 
-/** What the kubelet reports outranks labels, which people can edit. */
+/** The node's platform. What the kubelet reports is preferred to labels, which people can edit. */
 function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
   const os = textIn(nodeInfo, ['operatingSystem']) ?? labelIn(labels, OS_LABEL);
   const architecture = textIn(nodeInfo, ['architecture']) ?? labelIn(labels, ARCHITECTURE_LABEL);
@@ -143,7 +143,7 @@ function labelReasons(name: string, labels: unknown, { selector, terms, hosts }:
   return uniqueBy(reasons, ({ message }) => message);
 }
 
-/** A term for another OS is further off than any for the node's own. */
+/** How far a node is from meeting a term. A wrong OS counts for more than all other failures. */
 function distance(failed: readonly Requirement[]): number {
   return failed.length + (failed.some(({ key }) => key === OS_LABEL) ? 100 : 0);
 }

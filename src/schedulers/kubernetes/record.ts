@@ -14,13 +14,13 @@ import type { Pod } from './pod.js';
 import { type Labels, normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
 import type { Workload } from './workload.js';
 
-// The record is on the pod template, so that it rolls back with it. Any change to a template starts a rollout, so it
-// holds only what cannot change unless the rest of the template does.
+// The record is on the pod template, so that it rolls back with it. Any change to a template starts a rollout, so the
+// record holds nothing that could change by itself.
 export function recordPath(metadataPath: FieldPath): FieldPath {
   return [...metadataPath, 'annotations', 'image-placement/record'];
 }
 
-// A placement can go from assumed to confirmed with no other change. That is noted on the object, outside the template.
+// Lists the images that a fallback placed. It is outside the template, so that confirming them later starts no rollout.
 export const ASSUMED_PATH: FieldPath = ['metadata', 'annotations', 'image-placement/assumed'];
 
 // A stored format: docs/kubernetes.md describes it, and later releases must read it.
@@ -116,8 +116,8 @@ export function podHistory(object: unknown, record: PodRecord | undefined, isola
   if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
   const assumedImages = textIn(object, ASSUMED_PATH)?.split(',') ?? [];
   const [hosts, { nodeSelector: rules }] = [recordedHosts(record), record];
-  // The selector came from a fallback, so it belongs to the assumed images. A rollback loses the list of those, and
-  // then every image keeps it.
+  // The recorded selector came from a fallback, so it applies to the images that the fallback placed. After a rollback
+  // that list is gone, and the selector applies to every image.
   const firm: Compatibility = record.images.some((image) => assumedImages.includes(image))
     ? { hosts }
     : { hosts, rules };

@@ -25,7 +25,7 @@ export function podRestrictions({ nodeSelector, terms, os, images, mountsNamedPi
   if (live.length > 0) {
     restrictions.push({
       subject: () => "the pod's node affinity",
-      // Range by range, to keep the images' order.
+      // Each range is narrowed in turn, so that the platforms stay in the order of the images.
       narrow: (hosts) =>
         hosts.flatMap((range) => live.flatMap((term) => narrowBy([range], term.matchExpressions ?? []))),
     });
@@ -59,13 +59,13 @@ function narrowByOne(hosts: HostSet, { key, operator, values }: Requirement): Ho
   const named = (values ?? []).flatMap((value) => hostsLabelled(key, value));
   if (operator === 'In') return intersect(hosts, named);
   if (operator === 'NotIn') {
-    // A node with no build label passes NotIn, so it must not put a limit on the builds where there was none.
+    // A node with no build label passes `NotIn`, so a range with no limit on its builds stays as it is.
     const staysWhole = (range: HostRange): boolean => key === BUILD_LABEL && !hasBuildLimit(range);
     return hosts.flatMap((range) => (staysWhole(range) ? [range] : named.reduce(subtract, [range])));
   }
   if (operator === 'Exists') return key === BUILD_LABEL ? intersect(hosts, [WINDOWS]) : hosts;
   if (operator === 'DoesNotExist') return key === BUILD_LABEL ? subtract(hosts, WINDOWS) : [];
-  // Gt and Lt compare integers, and 10.0.17763 is none.
+  // `Gt` and `Lt` compare integers, so they match no platform label, not even 10.0.17763.
   return [];
 }
 

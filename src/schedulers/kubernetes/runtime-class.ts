@@ -11,7 +11,7 @@ import type { RuntimeClassScheduling } from '../result.js';
 import { BUILD_LABEL, OS_LABEL } from './selector.js';
 
 /**
- * The little that we need of a RuntimeClass.
+ * The fields of a RuntimeClass that we need.
  * @group Windows
  */
 export interface RuntimeClassLike {

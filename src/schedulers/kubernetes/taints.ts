@@ -13,7 +13,7 @@ const PREFIX = 'node.kubernetes.io/';
 const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
   names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
 
-/** What admission adds to every pod, and the DaemonSet controller to its own. */
+/** The tolerations that the API server adds to every pod, and those that the DaemonSet controller adds to its pods. */
 export function defaultTolerations(isDaemonSet: boolean, hostNetwork: boolean): Toleration[] {
   const daemon = ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'];
   return [

@@ -34,8 +34,8 @@ function undoTerms(terms: readonly Term[], { userTerms = [], written = [] }: Pod
     const rest = one.hadOurs ? userPart(one, traced, written) : one.term;
     return one.hadOurs && isEmptyTerm(rest) ? [] : [rest];
   });
-  // A term of the user's that the images ruled out exists only in the record. It comes back, unless the user has
-  // since replaced the whole affinity.
+  // A term of the user's that the images ruled out exists only in the record. It is restored, unless the user has since
+  // replaced the whole affinity.
   const isOursInPart = traced.some(({ hadOurs, isUnedited }) => hadOurs || isUnedited);
   const hidden = isOursInPart ? userTerms.filter((_, at) => !written.some(({ term }) => term === at)) : [];
   return uniqueBy([...visible, ...hidden], termKey);
@@ -52,8 +52,9 @@ interface Traced {
 }
 
 /**
- * We may have turned one term of the user's into several, such as one for Linux and one for Windows. If the user then
- * edited only some of them, each keeps what we added to tell it from the others. Otherwise the edit could be bypassed.
+ * We may have split one term of the user's into siblings, such as one for Linux and one for Windows. If the user then
+ * edited only some, each keeps the requirements that tell it from the others. Without them, an unedited sibling would
+ * admit the nodes that the edit excludes.
  */
 function userPart({ term, origin, rest }: Traced, traced: readonly Traced[], written: readonly Addition[]): Term {
   const siblings = written.filter((addition) => addition.term === origin?.term);

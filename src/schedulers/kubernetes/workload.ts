@@ -4,7 +4,7 @@ import { checked, mapping } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
 
 /**
- * The little that we need of a Kubernetes object. The types of `@kubernetes/client-node` fit, as does plain JSON.
+ * The fields of a Kubernetes object that we need. The types of `@kubernetes/client-node` fit, as does plain JSON.
  * @group Placing
  */
 export interface KubernetesObjectLike {

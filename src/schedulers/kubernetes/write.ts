@@ -104,7 +104,9 @@ function podPlacement(
   };
 }
 
-/** Whether these hosts fit only under Hyper-V. It looks at nothing else, so the record changes only when they do. */
+/**
+ * Whether these hosts fit only under Hyper-V. Only the hosts decide it, so that the record changes only when they do.
+ */
 function needsHyperV(hosts: HostSet): boolean {
   return hosts.some(
     ({ minBuild, maxBuild }) =>

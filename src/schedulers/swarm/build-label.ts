@@ -86,7 +86,8 @@ export function buildConstraints(
     );
   }
   const constraints = builds.unfit.map((build) => `${key}!=${formatBuild(build)}`);
-  // A node without the label passes every `!=`. Linux nodes have no label, so a mixed service cannot ask for one.
+  // A node without the label passes every `!=`, so the marker is required too. That works only if no Linux node is
+  // wanted.
   return { constraints: isWindowsOnly ? [`${key}.known==true`, ...constraints] : constraints, warnings };
 }
 

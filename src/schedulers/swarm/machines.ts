@@ -27,7 +27,7 @@ export function machinesOf({ os = 'linux', architecture = '', variants }: HostRa
   return names.length > 0 ? names : [architecture];
 }
 
-/** The hosts that a node's report, or a user's name for an architecture, stands for. */
+/** The hosts that an architecture name stands for, whether a node reported it or the user wrote it. */
 export function hostsNamed(name: string): HostRange {
   const [architecture = '', variant] = name.split('/');
   const machine = MACHINES.find((known) => known.name === name.toLowerCase());
@@ -35,7 +35,10 @@ export function hostsNamed(name: string): HostRange {
   return hostsOfPlatform({ architecture: cpu.architecture, variant: cpu.variant });
 }
 
-/** Constraints that admit these machines and no other that we know. ANDed constraints have no "one of". */
+/**
+ * Constraints that admit these machines and no other that we know. Swarm has no "one of", so each other one gets a
+ * `!=`.
+ */
 export function architectureConstraints(machines: readonly string[], withWindows: boolean): string[] {
   const [only, ...others] = unique(machines);
   if (only !== undefined && others.length === 0) return [`${ARCHITECTURE_KEY}==${only}`];
@@ -44,7 +47,9 @@ export function architectureConstraints(machines: readonly string[], withWindows
   );
 }
 
-/** We write `!=arm64` to rule out what Windows reports, but a person who writes it means Linux's aarch64 too. */
+/**
+ * Whether a constraint has two readings. Our `!=arm64` rules out only Windows, but a user's also means Linux's aarch64.
+ */
 export function isAmbiguous(constraint: string): boolean {
   return MACHINES.some(({ name, os }) => os === 'windows' && constraint === `${ARCHITECTURE_KEY}!=${name}`);
 }

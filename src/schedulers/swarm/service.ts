@@ -5,7 +5,7 @@ import { checked, listOf, mapping, text } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
 
 /**
- * The little that we need of a Swarm `ServiceSpec`. dockerode's type fits, as does the Engine API's JSON.
+ * The fields of a Swarm `ServiceSpec` that we need. dockerode's type fits, as does the Engine API's JSON.
  * @group Placing
  */
 export interface SwarmServiceLike {

@@ -7,9 +7,9 @@ import { toNodeSpelling } from './user-constraints.js';
 export interface ConstraintParts {
   user: readonly Constraint[];
   fallback: readonly Constraint[];
-  /** Ours for the OS and architecture. */
+  /** Our constraints for the OS and architecture. */
   platform: readonly string[];
-  /** Ours for the Windows build, which stand in for every `os_version` constraint. */
+  /** Our constraints for the Windows build. They replace every `os_version` constraint of the user's. */
   build: readonly string[];
 }
 
