@@ -76,3 +76,14 @@ export function labelIn(labels: unknown, name: string): string | undefined {
 export function valueAt(value: unknown, path: FieldPath): unknown {
   return path.reduce(fieldOf, value);
 }
+
+/** The list at a path. Anything else counts as an empty list. */
+export function listIn(root: unknown, path: FieldPath): readonly unknown[] {
+  const value = getIn(root, path);
+  return isList(value) ? value : [];
+}
+
+/** Leaves out each field that is `undefined`, empty text or 0. */
+export function withoutEmpty<T extends object>(fields: T): { [K in keyof T]?: NonNullable<T[K]> } {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value)) as object;
+}

@@ -32,6 +32,8 @@ export const anything = v.optional(v.unknown());
 export const flagOption = v.optional(v.boolean('must be true or false'));
 export const signalOption = v.optional(v.instance(AbortSignal, 'must be an AbortSignal'));
 export const callbackOption = v.optional(v.function('must be a function'));
+/** The options of every call that works on several images. */
+export const batchOptions = { signal: signalOption, onProgress: callbackOption };
 export const nonEmptyText = satisfying<string>(
   (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
   'a string that is not empty',

@@ -2,11 +2,16 @@ import * as v from 'valibot';
 import { type Fields, isFields } from './data.js';
 import { type FieldPath, invalidSpec } from './errors.js';
 
+type Mapping<T extends v.ObjectEntries> = v.GenericSchema<unknown, v.InferOutput<v.ObjectSchema<T, undefined>>>;
+
 /** A mapping with at least these fields. Valibot's own `object` would let a list pass. */
-export function mapping<T extends v.ObjectEntries>(
-  entries: T,
-): v.GenericSchema<unknown, v.InferOutput<v.ObjectSchema<T, undefined>>> {
+export function mapping<T extends v.ObjectEntries>(entries: T): Mapping<T> {
   return v.pipe(v.custom<Fields>(isFields, 'an object'), v.object(entries));
+}
+
+/** A mapping that may also be absent, or `null` as Go writes it. */
+export function optionalMapping<T extends v.ObjectEntries>(entries: T): v.NullishSchema<Mapping<T>, undefined> {
+  return v.nullish(mapping(entries));
 }
 
 export const text = v.string('a string');

@@ -6,6 +6,7 @@ import type { ImageUse } from '../placement/decide.js';
 import { tagToFollow } from '../placement/identity.js';
 import { movesPin } from '../placement/pin.js';
 import { RegistryClient } from '../registry/client.js';
+import type { RegistryClientOptions } from '../registry/options.js';
 import type { PlacementOptions } from '../schedulers/options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
 
@@ -43,12 +44,14 @@ export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: Batch
 }
 
 function withSources<T>({ sources }: ResolveOptions, work: (sources: Sources) => Promise<T>): Promise<T> {
-  return sources === undefined ? withDefaultClient((registry) => work([registry])) : work(sources);
+  return sources === undefined ? withClient({}, (registry) => work([registry])) : work(sources);
 }
 
-/** Makes a client for one call that was given none. */
-export async function withDefaultClient<T>(work: (client: RegistryClient) => Promise<T>): Promise<T> {
-  const client = new RegistryClient();
+export type ClientWork<T> = (client: RegistryClient) => Promise<T>;
+
+/** Makes a client for one piece of work, and closes it afterwards. */
+export async function withClient<T>(options: RegistryClientOptions, work: ClientWork<T>): Promise<T> {
+  const client = new RegistryClient(options);
   try {
     return await work(client);
   } finally {

@@ -4,16 +4,8 @@ import type { ContentSource } from '../image/content.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import type { AbortOptions } from '../image/source.js';
 import type { SavedImage } from '../offline/bundle.js';
-import {
-  callbackOption,
-  hasMethods,
-  nonEmptyText,
-  optionsObject,
-  readOption,
-  satisfying,
-  signalOption,
-} from '../options.js';
-import { withDefaultClient } from './resolve.js';
+import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../options.js';
+import { withClient } from './resolve.js';
 
 /**
  * Options of {@link saveBundle}.
@@ -35,8 +27,7 @@ export interface SaveBundleOptions extends AbortOptions {
 const isContentSource = hasMethods('getManifest', 'getConfig');
 const optionsSchema = optionsObject({
   registry: v.optional(satisfying(isContentSource, 'a RegistryClient, or have its getManifest and getConfig')),
-  signal: signalOption,
-  onProgress: callbackOption,
+  ...batchOptions,
 });
 const namesSchema = satisfying<string[]>(
   (names) => isList(names) && names.length > 0 && names.every((name) => typeof name === 'string'),
@@ -67,5 +58,5 @@ export async function saveBundle(
   let done = 0;
   const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
   const write = (source: ContentSource): Promise<SavedImage[]> => writeBundle(names, path, source, signal, onDone);
-  return registry ? write(registry) : withDefaultClient(write);
+  return registry ? write(registry) : withClient({}, write);
 }

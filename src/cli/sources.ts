@@ -1,10 +1,10 @@
 import { access, readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { type ClientWork, withClient } from '../api/resolve.js';
 import { PlacementError } from '../errors.js';
 import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
-import { RegistryClient } from '../registry/client.js';
-import type { HostOptions } from '../registry/options.js';
+import type { HostOptions, RegistryClientOptions } from '../registry/options.js';
 import { decodeText, printable } from '../text.js';
 import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
 import { fileError } from './input.js';
@@ -72,27 +72,19 @@ export function addRegistryFlags(command: Command): void {
     .option('-v, --verbose', 'show each request and decision on standard error');
 }
 
-export async function withRegistry<T>(
-  flags: RegistryFlags,
-  terminal: Terminal,
-  work: (registry: RegistryClient) => Promise<T>,
-): Promise<T> {
+export async function withRegistry<T>(flags: RegistryFlags, terminal: Terminal, work: ClientWork<T>): Promise<T> {
   if (flags.cacheDir === undefined && flags.staleIfError !== undefined) {
     throw new CommandError('--stale-if-error needs --cache-dir, since nothing else outlives one run.', 2);
   }
-  const registry = new RegistryClient({
+  const options: RegistryClientOptions = {
     hosts: await hostsFrom(flags),
     registryConfig: flags.registryConfig,
     timeoutMs: flags.timeout,
     retries: flags.retries,
     cache: { directory: flags.cacheDir, tagTtlMs: flags.tagTtl, staleIfErrorMs: flags.staleIfError },
     onEvent: flags.verbose ? (event) => terminal.note(describeEvent(event)) : undefined,
-  });
-  try {
-    return await work(registry);
-  } finally {
-    await registry.close();
-  }
+  };
+  return withClient(options, work);
 }
 
 export async function withSources<T>(

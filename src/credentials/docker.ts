@@ -74,16 +74,11 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
     const collector = new LoginCollector();
 
     const { DOCKER_AUTH_CONFIG: variable } = env;
-    if (variable) {
-      try {
-        addStored(
-          collector,
-          { ...parseConfig(Buffer.from(variable), 'DOCKER_AUTH_CONFIG'), format: 'docker' },
-          request,
-        );
-      } catch (error) {
-        collector.fail(error);
-      }
+    try {
+      const config = variable ? parseConfig(Buffer.from(variable), 'DOCKER_AUTH_CONFIG') : undefined;
+      if (config) addStored(collector, { ...config, format: 'docker' }, request);
+    } catch (error) {
+      collector.fail(error);
     }
     for (const file of snapshot.files) {
       try {

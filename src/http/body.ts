@@ -63,9 +63,7 @@ async function decompress(bytes: Buffer, encoding: string, maxBytes: number, hos
   const zlib = await import('node:zlib');
   const expand = encoding === 'br' ? promisify(zlib.brotliDecompress) : promisify(zlib.unzip);
   try {
-    return await expand(bytes, {
-      maxOutputLength: maxBytes,
-    });
+    return await expand(bytes, { maxOutputLength: maxBytes });
   } catch (error) {
     throw systemCode(error) === 'ERR_BUFFER_TOO_LARGE'
       ? tooLarge(maxBytes, host)

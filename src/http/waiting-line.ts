@@ -1,6 +1,5 @@
 import { onAbort } from '../abort.js';
 import type { Deadline } from '../deadline.js';
-import type { PlacementError } from '../errors.js';
 
 /** Requests that wait for their turn, oldest call first. So a look-up that has begun finishes before a new one starts. */
 export class WaitingLine {
@@ -26,7 +25,7 @@ export class WaitingLine {
       this.#waiters.splice(this.#waiters.findLastIndex((other) => other.askedAt <= askedAt) + 1, 0, waiter);
       const stop = onAbort(deadline, () => {
         this.#waiters.splice(this.#waiters.indexOf(waiter), 1);
-        reject(deadline.reason as PlacementError);
+        reject(deadline.reason);
       });
     });
   }

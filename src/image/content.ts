@@ -1,4 +1,4 @@
-import { isFields, isList } from '../data.js';
+import { type Fields, getIn, isFields, listIn, textIn } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { algorithmOf, type DigestAlgorithm, digestOf } from '../reference/digest.js';
 import { parseJson } from '../text.js';
@@ -77,12 +77,9 @@ export function verifyContent(what: 'manifest' | 'config', bytes: Uint8Array, di
 export function manifestPayload(bytes: Uint8Array): Uint8Array {
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   const document = buffer.includes('"signatures"') ? parseJson(bytes) : undefined;
-  if (!isFields(document) || document.schemaVersion !== 1 || !isList(document.signatures)) return bytes;
-  const [signature] = document.signatures;
-  if (!isFields(signature) || typeof signature.protected !== 'string') return bytes;
-  const header = parseJson(Buffer.from(signature.protected, 'base64url'));
-  if (!isFields(header) || typeof header.formatLength !== 'number' || typeof header.formatTail !== 'string') {
-    return bytes;
-  }
-  return Buffer.concat([buffer.subarray(0, header.formatLength), Buffer.from(header.formatTail, 'base64url')]);
+  if (getIn(document, ['schemaVersion']) !== 1) return bytes;
+  const header = parseJson(Buffer.from(textIn(listIn(document, ['signatures']), [0, 'protected']) ?? '', 'base64url'));
+  const { formatLength, formatTail } = isFields(header) ? header : ({} as Fields);
+  if (typeof formatLength !== 'number' || typeof formatTail !== 'string') return bytes;
+  return Buffer.concat([buffer.subarray(0, formatLength), Buffer.from(formatTail, 'base64url')]);
 }

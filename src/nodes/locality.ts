@@ -70,14 +70,9 @@ function bestMatch(
 }
 
 function mayName({ digest, tagEnding }: WantedImage, names: unknown): boolean {
-  if (!isList(names)) return false;
-  for (const name of names) {
-    if (typeof name !== 'string') continue;
-    if ((digest !== undefined && name.endsWith(digest)) || (tagEnding !== undefined && name.endsWith(tagEnding))) {
-      return true;
-    }
-  }
-  return false;
+  const ends = (name: string): boolean =>
+    Boolean((digest && name.endsWith(digest)) || (tagEnding && name.endsWith(tagEnding)));
+  return isList(names) && names.some((name) => typeof name === 'string' && ends(name));
 }
 
 function matchOf({ name, tag, digest }: WantedImage, names: readonly string[]): number {

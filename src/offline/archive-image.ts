@@ -1,4 +1,4 @@
-import { isFields, isList } from '../data.js';
+import { listIn, textIn } from '../data.js';
 import { hasCode, optionName, PlacementError } from '../errors.js';
 import {
   type Content,
@@ -78,12 +78,8 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
   const reader = blobReader(search);
   if (!reference) return findById(search, listing);
   // A digest finds its image whatever the name is. It may also be the digest of one platform's manifest.
-  if (reference.digest) {
-    return {
-      digest: reference.digest,
-      ...(await walk(search, await reader.getManifest({ digest: reference.digest }))),
-    };
-  }
+  const { digest } = reference;
+  if (digest) return { digest, ...(await walk(search, await reader.getManifest({ digest }))) };
 
   const entries = tagged(search, listing);
   const [entry] = entries;
@@ -103,10 +99,8 @@ async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> 
     const platforms = new Set(shape.manifests.map(({ platform }) => formatPlatform(platform)));
     if (platforms.size === shape.manifests.length) return shape;
   }
-  throw ambiguous(
-    search,
-    entries.map(({ digest }) => digest),
-  );
+  const digests = entries.map(({ digest }) => digest);
+  throw ambiguous(search, digests);
 }
 
 /** An id is the digest of a config or, in Docker's containerd store, of the top-level manifest. */
@@ -150,9 +144,7 @@ function blobReader(search: Search): ContentReader {
  * registry has its digest.
  */
 function hasUncompressedLayer({ bytes }: Content): boolean {
-  const manifest = parseJson(bytes);
-  const layers = isFields(manifest) && isList(manifest.layers) ? manifest.layers : [];
-  return layers.some((layer) => isFields(layer) && /\.tar$/.test(String(layer.mediaType)));
+  return listIn(parseJson(bytes), ['layers']).some((layer) => textIn(layer, ['mediaType'])?.endsWith('.tar'));
 }
 
 function withoutDigest({ platform }: ImageManifest): ImageManifest {

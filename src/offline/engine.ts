@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { type Fields, isFields, isList, unique } from '../data.js';
+import { type Fields, isFields, listIn, unique } from '../data.js';
 import { Deadline } from '../deadline.js';
 import { type ErrorCode, optionName, type PlacementError } from '../errors.js';
 import { platformsOf } from '../image/source.js';
@@ -19,13 +19,8 @@ export function engineFinder(host: string | undefined, timeoutMs: number): FindI
 
   return async (query, signal) => {
     const { image, reference } = query;
-    const timedOut = (): Error =>
-      engineError(
-        engine,
-        'TIMEOUT',
-        `did not answer within ${timeoutMs} ms. Check it, or raise ${optionName('timeoutMs')}`,
-        image,
-      );
+    const tooSlow = `did not answer within ${timeoutMs} ms. Check it, or raise ${optionName('timeoutMs')}`;
+    const timedOut = (): Error => engineError(engine, 'TIMEOUT', tooSlow, image);
     const queuedAt = performance.now();
     const details = await limit(async () => {
       // Waiting in the queue does not count as time. But once one request times out, all that were waiting fail too.
@@ -73,8 +68,8 @@ async function inspect(engine: Engine, { image, reference }: ImageQuery, signal:
 }
 
 /** If an image was pulled by several digests, the engine does not say which one its tag has, so none is given. */
-function repositoryDigest({ RepoDigests }: Fields, reference: ImageReference): string | undefined {
-  const digests = (isList(RepoDigests) ? RepoDigests : []).flatMap((text) => {
+function repositoryDigest(details: Fields, reference: ImageReference): string | undefined {
+  const digests = listIn(details, ['RepoDigests']).flatMap((text) => {
     const other = typeof text === 'string' ? tryParseReference(text) : undefined;
     return other?.digest && qualifiedName(other) === qualifiedName(reference) ? other.digest : [];
   });

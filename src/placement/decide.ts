@@ -77,10 +77,7 @@ interface Subject {
   previous: Compatibility | undefined;
 }
 
-interface Choice {
-  decidedBy: ImageDecision['decidedBy'];
-  compatibility: Compatibility;
-}
+type Choice = Pick<ImageDecision, 'decidedBy'> & Pick<Decision, 'compatibility'>;
 
 const UNRESOLVED_WARNINGS: Partial<Record<Choice['decidedBy'], [WarningCode, string]>> = {
   previous: ['USED_PREVIOUS', 'keeps its previous placement'],
@@ -117,15 +114,8 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   }
   if (warning) warnings.push(warning);
   if (!context.settings.repin) warnings.push(...ignoredTag(image, input, earlier));
-  return {
-    use,
-    written,
-    identity,
-    compatibility,
-    answer: decidedBy === 'source' ? resolved : undefined,
-    outcome,
-    warnings,
-  };
+  const deciding = decidedBy === 'source' ? resolved : undefined;
+  return { use, written, identity, compatibility, answer: deciding, outcome, warnings };
 }
 
 function ignoredTag(image: string, { tag, digest }: ImageIdentity, earlier: readonly HistoryEntry[]): Warning[] {
@@ -160,11 +150,8 @@ function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionCont
   return { decidedBy: 'source', compatibility: compatibilityOf(use, answer) };
 }
 
-function decideUnresolved(
-  { use, identity, previous }: Subject,
-  error: PlacementError,
-  context: DecisionContext,
-): Choice {
+function decideUnresolved(subject: Subject, error: PlacementError, context: DecisionContext): Choice {
+  const { use, identity, previous } = subject;
   if (!isRecoverable(error)) throw error;
   const fallback = context.settings.fallbackFor(use.image, error);
   if (fallback === 'reject') throw error;

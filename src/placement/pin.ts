@@ -80,18 +80,9 @@ function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, { 
   return { answer, written: image, digest: identity.digest, warning: notPinned(image, `keeps its digest: ${reason}`) };
 }
 
-function pinned(
-  image: string,
-  { name, tag = 'latest' }: ImageIdentity,
-  answer: Pinnable,
-  digestOnly: boolean,
-): Pinning {
-  const { digest } = answer;
-  return {
-    answer,
-    digest,
-    written: digestOnly ? `${name}@${digest}` : `${splitReference(image).name}:${tag}@${digest}`,
-  };
+function pinned(image: string, identity: ImageIdentity, answer: Pinnable, digestOnly: boolean): Pinning {
+  const name = digestOnly ? identity.name : `${splitReference(image).name}:${identity.tag ?? 'latest'}`;
+  return { answer, digest: answer.digest, written: `${name}@${answer.digest}` };
 }
 
 function whyUnpinnable(answer: ImageAnswer): string {

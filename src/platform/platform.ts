@@ -1,4 +1,4 @@
-import { isFields, isList, unique } from '../data.js';
+import { isFields, isList, unique, withoutEmpty } from '../data.js';
 import { invalidOption, type PlacementError } from '../errors.js';
 import { quote } from '../text.js';
 import { defaultVariant, KNOWN_ARCHITECTURES, readCpu } from './architecture.js';
@@ -63,17 +63,9 @@ export function parsePlatformPattern(text: string): PlatformPattern {
     }
     if (architecture === undefined) throw invalidPlatform(text, 'it is no known OS or architecture');
   }
-  return {
-    os,
-    ...(architecture && readCpu(architecture, variant)),
-    ...(version && { osVersion: readVersion(os, decode(version, text)) }),
-    ...(features && {
-      osFeatures: features
-        .slice(1)
-        .split('+')
-        .map((feature) => decode(feature, text)),
-    }),
-  };
+  const osVersion = version && readVersion(os, decode(version, text));
+  const osFeatures = features?.match(/[^+]+/g)?.map((feature) => decode(feature, text));
+  return withoutEmpty({ os, ...(architecture && readCpu(architecture, variant)), osVersion, osFeatures });
 }
 
 function readVersion(os: string, version: string): string {

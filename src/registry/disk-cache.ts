@@ -1,6 +1,7 @@
-import { randomBytes, scrypt } from 'node:crypto';
+import { randomBytes, scrypt, type ScryptOptions } from 'node:crypto';
 import { link, mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
@@ -32,6 +33,8 @@ const ABANDONED_AFTER_MS = 60_000;
 // Pruning goes below the bound, so that it is seldom needed.
 const PRUNE_TO = 0.8;
 
+const SCRYPT_COST = { N: 16384, r: 8, p: 1 };
+const slowHash = promisify<string, string, number, ScryptOptions, Buffer>(scrypt);
 const fileSchema = v.object({ checksum: v.string(), answer: v.unknown() });
 
 /** Answers in a folder, one file each, replaced atomically. Whatever cannot be read is a miss. */
@@ -39,7 +42,7 @@ export class DiskCache {
   readonly #folder: string;
   readonly #maxBytes: number;
   readonly #files = pLimit(FILES_AT_ONCE);
-  readonly #fingerprints = new LRUCache<string, Promise<string>>({ max: 1000 });
+  readonly #fingerprints = new LRUCache<string, Promise<Buffer>>({ max: 1000 });
   #salt: Promise<string> | undefined;
   /** The folder's size when it was last counted, plus what this client has written since. */
   #usedBytes: number | undefined;
@@ -98,16 +101,9 @@ export class DiskCache {
       this.#salt = undefined;
       throw error;
     }));
-    let fingerprint = this.#fingerprints.get(owner);
-    if (!fingerprint) {
-      fingerprint = new Promise((done, fail) => {
-        scrypt(owner, salt, 32, { N: 16384, r: 8, p: 1 }, (error, key) =>
-          error ? fail(error) : done(key.toString('hex')),
-        );
-      });
-      this.#fingerprints.set(owner, fingerprint);
-    }
-    return fingerprint;
+    const fingerprint = this.#fingerprints.get(owner) ?? slowHash(owner, salt, 32, SCRYPT_COST);
+    this.#fingerprints.set(owner, fingerprint);
+    return (await fingerprint).toString('hex');
   }
 
   async #loadSalt(): Promise<string> {

@@ -1,16 +1,7 @@
 import * as v from 'valibot';
 import { fieldOf, isFields } from '../data.js';
 import { invalidOption, optionName } from '../errors.js';
-import {
-  anything,
-  callbackOption,
-  flagOption,
-  keyedBy,
-  optionsObject,
-  parsedBy,
-  readOption,
-  signalOption,
-} from '../options.js';
+import { anything, batchOptions, flagOption, keyedBy, optionsObject, parsedBy, readOption } from '../options.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { hostsOfPlatform } from '../platform/hosts.js';
 import { parsePlatformPattern } from '../platform/platform.js';
@@ -21,8 +12,7 @@ export const optionNamesSchema = optionsObject({
   ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
   ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
   ...v.entriesFromList(['images', 'env', 'filename'], anything),
-  signal: signalOption,
-  onProgress: callbackOption,
+  ...batchOptions,
 });
 
 const PLATFORM_LIST = 'must be a list of at least one platform, such as ["linux/amd64"]';

@@ -2,13 +2,11 @@ import { compareText, unique, uniqueBy } from '../../data.js';
 import { type BuildLists, buildsKey, listBuilds } from '../../placement/builds.js';
 import { covers, type HostRange, type HostSet, withoutLevels } from '../../platform/hosts.js';
 import { formatBuild } from '../../platform/windows.js';
+import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import {
-  ARCHITECTURE_LABEL,
-  BUILD_LABEL,
   isEmptyTerm,
   type Labels,
   meets,
-  OS_LABEL,
   type Requirement,
   selectorRequirements,
   type Term,

@@ -7,19 +7,10 @@ import { buildOf } from '../../platform/windows.js';
 import { checked, mapping, text } from '../../schema.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
+import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, tolerationsSchema, unknownRuntimeClass } from './runtime-class.js';
-import {
-  ARCHITECTURE_LABEL,
-  BUILD_LABEL,
-  isEmptyTerm,
-  meets,
-  OS_LABEL,
-  type Requirement,
-  requirementKey,
-  selectorRequirements,
-  type Term,
-} from './selector.js';
+import { isEmptyTerm, meets, type Requirement, requirementKey, selectorRequirements, type Term } from './selector.js';
 import { defaultTolerations, taintReasons, type Toleration } from './taints.js';
 
 /**

@@ -3,7 +3,7 @@ import { getIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
 import type { ImageUse } from '../../placement/decide.js';
 import { isNamedPipe } from '../../platform/windows.js';
-import { checked, listOf, mapping, text, textMap } from '../../schema.js';
+import { checked, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
 import { type Labels, type Term, termSchema } from './selector.js';
 import type { Workload } from './workload.js';
@@ -16,9 +16,9 @@ export const TERMS_PATH: FieldPath = [
 ];
 
 const imageName = v.pipe(text, v.nonEmpty("an image's name"));
-const security = v.nullish(
-  mapping({ windowsOptions: v.nullish(mapping({ hostProcess: v.nullish(v.boolean('true or false')) })) }),
-);
+const security = optionalMapping({
+  windowsOptions: optionalMapping({ hostProcess: v.nullish(v.boolean('true or false')) }),
+});
 const containerSchema = mapping({
   name: v.nullish(text),
   image: imageName,
@@ -33,29 +33,25 @@ const podSchema = mapping({
     listOf(
       mapping({
         name: v.nullish(text),
-        image: v.nullish(mapping({ reference: v.nullish(text), pullPolicy: v.nullish(text) })),
-        hostPath: v.nullish(mapping({ path: v.nullish(text) })),
+        image: optionalMapping({ reference: v.nullish(text), pullPolicy: v.nullish(text) }),
+        hostPath: optionalMapping({ path: v.nullish(text) }),
       }),
     ),
   ),
   nodeSelector: v.nullish(textMap),
-  affinity: v.nullish(
-    mapping({
-      nodeAffinity: v.nullish(
-        mapping({
-          requiredDuringSchedulingIgnoredDuringExecution: v.nullish(
-            mapping({ nodeSelectorTerms: v.pipe(listOf(termSchema), v.nonEmpty('a list of at least one term')) }),
-          ),
-        }),
-      ),
+  affinity: optionalMapping({
+    nodeAffinity: optionalMapping({
+      requiredDuringSchedulingIgnoredDuringExecution: optionalMapping({
+        nodeSelectorTerms: v.pipe(listOf(termSchema), v.nonEmpty('a list of at least one term')),
+      }),
     }),
-  ),
-  os: v.nullish(mapping({ name: v.picklist(['linux', 'windows'], 'linux or windows') })),
+  }),
+  os: optionalMapping({ name: v.picklist(['linux', 'windows'], 'linux or windows') }),
   runtimeClassName: v.nullish(text),
   securityContext: security,
 });
 
-const metadataSchema = v.nullish(mapping({ annotations: v.nullish(mapping({})) }));
+const metadataSchema = optionalMapping({ annotations: optionalMapping({}) });
 
 /** A container or a volume that names an image. */
 export interface PodImage extends ImageUse {

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { compareText, textIn, unique } from '../../data.js';
+import { compareText, textIn, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import type { Decision, ImageUse } from '../../placement/decide.js';
 import type { HistoryEntry } from '../../placement/history.js';
@@ -90,12 +90,7 @@ export function recordedHosts({ hosts }: PodRecord): HostSet {
   return hosts.map((text) => {
     const [os, architecture, builds = '-'] = text.split('/');
     const [min, max] = builds.split('-');
-    return {
-      ...(os && { os }),
-      ...(architecture && { architecture }),
-      ...(min && { minBuild: Number(min) }),
-      ...(max && { maxBuild: Number(max) }),
-    };
+    return withoutEmpty({ os, architecture, minBuild: Number(min), maxBuild: Number(max) });
   });
 }
 

@@ -4,16 +4,9 @@ import { readCpu } from '../../platform/architecture.js';
 import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
 import { printable } from '../../text.js';
+import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
-import {
-  ARCHITECTURE_LABEL,
-  BUILD_LABEL,
-  isEmptyTerm,
-  type Labels,
-  OS_LABEL,
-  type Requirement,
-  selectorRequirements,
-} from './selector.js';
+import { isEmptyTerm, type Labels, type Requirement, selectorRequirements } from './selector.js';
 
 // What the user's own pod spec says about platforms.
 

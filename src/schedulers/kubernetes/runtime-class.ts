@@ -5,10 +5,10 @@ import { optionsObject, readOption, satisfying } from '../../options.js';
 import type { Plan } from '../../placement/plan.js';
 import { admits, type HostRange, hostsRunning } from '../../platform/hosts.js';
 import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../platform/windows.js';
-import { checked, listOf, mapping, text, textMap } from '../../schema.js';
+import { checked, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
 import type { RuntimeClassScheduling } from '../result.js';
-import { BUILD_LABEL, OS_LABEL } from './selector.js';
+import { BUILD_LABEL, OS_LABEL } from './labels.js';
 
 /**
  * The fields of a RuntimeClass that we need.
@@ -117,7 +117,7 @@ export const tolerationsSchema = v.nullish(
 
 const classSchema = mapping({
   handler: optionalText,
-  scheduling: v.nullish(mapping({ nodeSelector: v.nullish(textMap), tolerations: tolerationsSchema })),
+  scheduling: optionalMapping({ nodeSelector: v.nullish(textMap), tolerations: tolerationsSchema }),
 });
 
 export interface RuntimeClass {

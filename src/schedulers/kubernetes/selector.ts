@@ -1,10 +1,6 @@
 import * as v from 'valibot';
 import { listOf, mapping, text } from '../../schema.js';
 
-export const OS_LABEL = 'kubernetes.io/os';
-export const ARCHITECTURE_LABEL = 'kubernetes.io/arch';
-export const BUILD_LABEL = 'node.kubernetes.io/windows-build';
-
 const requirementSchema = mapping({
   key: text,
   operator: v.picklist(

@@ -1,4 +1,4 @@
-import { getIn, isList, textIn } from '../../data.js';
+import { getIn, listIn, textIn } from '../../data.js';
 import type { NodeReason } from '../../nodes/reasons.js';
 
 export type Toleration = Readonly<Partial<Record<'key' | 'operator' | 'value' | 'effect', string | null | undefined>>>;
@@ -30,7 +30,7 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
   const implied = (name: string): Taint => ({ key: PREFIX + name, value: '', effect: 'NoSchedule' });
 
   const reasons: NodeReason[] = [];
-  const ready = listIn(node, 'status', 'conditions').find((condition) => getIn(condition, ['type']) === 'Ready');
+  const ready = listIn(node, ['status', 'conditions']).find((condition) => getIn(condition, ['type']) === 'Ready');
   const status = ready === undefined ? 'True' : (textIn(ready, ['status']) ?? 'Unknown');
   const notReady = implied(status === 'False' ? 'not-ready' : 'unreachable');
   if (status !== 'True' && !tolerations.some((toleration) => tolerates(toleration, notReady))) {
@@ -39,7 +39,7 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
   if (getIn(node, ['spec', 'unschedulable']) === true && repels(implied('unschedulable'))) {
     reasons.push({ code: 'UNAVAILABLE', message: 'node is cordoned' });
   }
-  for (const item of listIn(node, 'spec', 'taints')) {
+  for (const item of listIn(node, ['spec', 'taints'])) {
     const [key = '', value = '', effect = ''] = ['key', 'value', 'effect'].map((field) => textIn(item, [field]));
     if (repels({ key, value, effect })) {
       reasons.push({ code: 'TAINT', message: `needs a toleration for ${key}${value && `=${value}`}:${effect}` });
@@ -51,9 +51,4 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
 function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
   return operator === 'Exists' || ((!operator || operator === 'Equal') && (value ?? '') === taint.value);
-}
-
-function listIn(node: unknown, ...path: string[]): readonly unknown[] {
-  const list = getIn(node, path);
-  return isList(list) ? list : [];
 }

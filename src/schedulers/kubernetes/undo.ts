@@ -1,8 +1,9 @@
 import { uniqueBy } from '../../data.js';
 import { type Addition, buildTerms, sameTerms } from './affinity.js';
+import { OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
 import type { PodRecord } from './record.js';
-import { isEmptyTerm, OS_LABEL, type Requirement, requirementKey, type Term, termKey } from './selector.js';
+import { isEmptyTerm, type Requirement, requirementKey, type Term, termKey } from './selector.js';
 
 /** Takes our edits out of a pod, and keeps any that the user has made since. */
 export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {

@@ -1,4 +1,4 @@
-import { getIn, isList } from '../../data.js';
+import { getIn, listIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
 import { checked, mapping } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
@@ -56,8 +56,7 @@ export function findWorkload(object: unknown, path: FieldPath = []): Workload | 
     const builtIn = typeof apiVersion === 'string' && BUILT_IN_GROUP.test(apiVersion) ? TEMPLATES.get(kind) : undefined;
     if (builtIn) return workloadAt(builtIn, kind === 'Pod' || kind === 'Job');
     // A custom resource's template may name no image, because its operator fills one in.
-    const containers = getIn(object, [...TEMPLATE, 'spec', 'containers']);
-    const namesImage = isList(containers) && containers.some((container) => getIn(container, ['image']));
+    const namesImage = listIn(object, [...TEMPLATE, 'spec', 'containers']).some((one) => getIn(one, ['image']));
     return namesImage ? workloadAt(TEMPLATE, false) : undefined;
   }
   if (getIn(object, ['TaskTemplate'])) refuseKinds(['service'], object, path);

@@ -5,7 +5,7 @@ import { buildsKey, listBuilds } from '../../placement/builds.js';
 import { inexact } from '../../placement/plan.js';
 import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
 import { buildOption, formatBuild } from '../../platform/windows.js';
-import { NODE_LABEL } from './constraint.js';
+import { NODE_LABEL } from './keys.js';
 
 // A manager cannot see a node's Windows build, so builds are enforced through node labels.
 

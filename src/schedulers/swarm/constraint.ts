@@ -12,16 +12,9 @@ export interface Constraint {
   value: string;
 }
 
-export const OS_KEY = 'node.platform.os';
-export const ARCHITECTURE_KEY = 'node.platform.arch';
-export const OS_VERSION_KEY = 'node.platform.os_version';
-export const NODE_LABEL = 'node.labels.';
-export const ENGINE_LABEL = 'engine.labels.';
-
 // The grammar of swarmkit's manager/constraint.
 const KEY = /^[a-z_][\w.-]+$/i;
 const VALUE = /^[\w\s:.*()?+[\]\\^$|/-]+$/;
-const KNOWN_KEY = /^(?:node\.(?:id|hostname|ip|role|platform\.os|platform\.arch)|(?:node|engine)\.labels\..+)$/;
 const ORDERED = /^\s*node\.platform\.os_version\s*([<>]=?)/i;
 
 /** Gives the constraint, or what is wrong with it. Only `os_version` may use an ordering, which we rewrite. */
@@ -41,11 +34,6 @@ export function parseConstraint(text: string, path: FieldPath): Constraint {
   const parsed = tryParseConstraint(text);
   if (typeof parsed === 'string') throw invalidSpec(path, `${quote(text)} is not a valid constraint: ${parsed}`);
   return parsed;
-}
-
-/** Swarm accepts any other key, and then matches no node. */
-export function isKnownKey(key: string): boolean {
-  return KNOWN_KEY.test(key);
 }
 
 /** Equal for constraints that differ only in what Swarm ignores, and equal to the text of those that we write. */

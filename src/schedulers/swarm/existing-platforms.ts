@@ -1,4 +1,4 @@
-import { compareText, sameValue } from '../../data.js';
+import { compareText, sameValue, withoutEmpty } from '../../data.js';
 import { optionName } from '../../errors.js';
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
@@ -36,6 +36,5 @@ export function platformsRestriction(platforms: readonly string[]): Restriction 
 
 export function toSwarmPlatform(text: string): SwarmPlatform {
   const [OS, ...architecture] = text.split('/');
-  const Architecture = architecture.join('/');
-  return { ...(Architecture && { Architecture }), ...(OS && { OS }) };
+  return withoutEmpty({ Architecture: architecture.join('/'), OS });
 }

@@ -1,7 +1,7 @@
 import { compareText, unique, uniqueBy } from '../../data.js';
 import { MACHINES, readCpu } from '../../platform/architecture.js';
 import { type HostRange, type HostSet, hostsOfPlatform } from '../../platform/hosts.js';
-import { ARCHITECTURE_KEY } from './constraint.js';
+import { ARCHITECTURE_KEY } from './keys.js';
 import type { SwarmPlatform } from './service.js';
 
 // A Swarm node reports its kernel's name for the machine, which is seldom the name that images use.

@@ -8,15 +8,8 @@ import { buildOf } from '../../platform/windows.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { type BuildLabelOptions, DEFAULT_BUILD_LABEL, readBuildLabel } from './build-label.js';
-import {
-  ARCHITECTURE_KEY,
-  type Constraint,
-  ENGINE_LABEL,
-  isKnownKey,
-  NODE_LABEL,
-  OS_KEY,
-  parseConstraint,
-} from './constraint.js';
+import { type Constraint, parseConstraint } from './constraint.js';
+import { ARCHITECTURE_KEY, ENGINE_LABEL, isKnownKey, NODE_LABEL, OS_KEY } from './keys.js';
 import { filterSpelling, hostsNamed, platformText } from './machines.js';
 import type { ServiceUnit } from './read.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';

@@ -3,7 +3,7 @@ import { optionName, type Warning } from '../../errors.js';
 import { inexact } from '../../placement/plan.js';
 import { MACHINES } from '../../platform/architecture.js';
 import { admits, type HostSet, mayBeWindows } from '../../platform/hosts.js';
-import { OS_KEY } from './constraint.js';
+import { OS_KEY } from './keys.js';
 import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
 
 const NODE_SYSTEMS = ['linux', 'windows'];

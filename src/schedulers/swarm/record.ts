@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { compareText, unique } from '../../data.js';
+import { compareText, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import type { Decision } from '../../placement/decide.js';
 import type { HistoryEntry } from '../../placement/history.js';
@@ -66,21 +66,14 @@ function storePlatform({ os = '', architecture = '', variant = '', osVersion }: 
 
 function loadPlatform(text: string): PlatformPattern {
   const [os, architecture, variant, build] = text.split('/');
-  return {
-    ...(os && { os }),
-    ...(architecture && { architecture }),
-    ...(variant && { variant }),
-    ...(build && { osVersion: formatBuild(Number(build)) }),
-  };
+  return withoutEmpty({ os, architecture, variant, osVersion: build && formatBuild(Number(build)) });
 }
 
 export function serviceHistory(record: ServiceRecord | undefined): HistoryEntry[] {
   const identity = record && tryIdentify(record.image, record.tag);
   if (!identity) return [];
-  const { image, runsOn, fallback, assumed } = record;
-  return [
-    { identity, written: image, compatibility: { platforms: runsOn?.map(loadPlatform), rules: fallback, assumed } },
-  ];
+  const { image: written, runsOn, fallback: rules, assumed } = record;
+  return [{ identity, written, compatibility: { platforms: runsOn?.map(loadPlatform), rules, assumed } }];
 }
 
 /** The constraints as the user wrote them, each with its position in the spec. */

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { FieldPath } from '../../errors.js';
 import { isNamedPipe, type Isolation } from '../../platform/windows.js';
-import { checked, listOf, mapping, text } from '../../schema.js';
+import { checked, listOf, mapping, optionalMapping, text } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
 
 /**
@@ -27,23 +27,17 @@ export const isolationSchema: v.GenericSchema<string> = v.pipe(
 const platformSchema = mapping({ Architecture: v.nullish(text), OS: v.nullish(text) });
 
 const serviceSchema = mapping({
-  Labels: v.nullish(mapping({})),
-  Mode: v.nullish(mapping({ Global: v.nullish(v.unknown()), GlobalJob: v.nullish(v.unknown()) })),
-  TaskTemplate: v.nullish(
-    mapping({
-      ContainerSpec: v.nullish(
-        mapping({
-          Image: v.nullish(text),
-          Isolation: v.nullish(isolationSchema),
-          Mounts: v.nullish(listOf(mapping({ Type: v.nullish(text), Source: v.nullish(text) }))),
-        }),
-      ),
-      PluginSpec: v.nullish(mapping({ Remote: v.nullish(text) })),
-      Placement: v.nullish(
-        mapping({ Constraints: v.nullish(listOf(text)), Platforms: v.nullish(listOf(platformSchema)) }),
-      ),
+  Labels: optionalMapping({}),
+  Mode: optionalMapping({ Global: v.nullish(v.unknown()), GlobalJob: v.nullish(v.unknown()) }),
+  TaskTemplate: optionalMapping({
+    ContainerSpec: optionalMapping({
+      Image: v.nullish(text),
+      Isolation: v.nullish(isolationSchema),
+      Mounts: v.nullish(listOf(mapping({ Type: v.nullish(text), Source: v.nullish(text) }))),
     }),
-  ),
+    PluginSpec: optionalMapping({ Remote: v.nullish(text) }),
+    Placement: optionalMapping({ Constraints: v.nullish(listOf(text)), Platforms: v.nullish(listOf(platformSchema)) }),
+  }),
 });
 
 export type SwarmPlatform = v.InferOutput<typeof platformSchema>;

@@ -1,4 +1,4 @@
-import { fieldOf, type Fields, isFields, isList, sameValue, valueAt } from '../../data.js';
+import { fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../data.js';
 import { type Edit, setOrRemove } from '../../edits.js';
 import { type FieldPath, invalidSpec, PlacementError } from '../../errors.js';
 import { isNamedPipe } from '../../platform/windows.js';
@@ -98,8 +98,7 @@ function readMounts(service: unknown, expand: Expand): object[] {
       return '';
     }
   };
-  const volumes = fieldOf(service, 'volumes');
-  return (isList(volumes) ? volumes : []).flatMap((volume) => {
+  return listIn(service, ['volumes']).flatMap((volume) => {
     const long = isFields(volume) ? volume : { source: volume };
     const Source = lenient(long.source);
     return lenient(long.type) === 'npipe' || isNamedPipe(Source) ? [{ Type: 'npipe', Source }] : [];

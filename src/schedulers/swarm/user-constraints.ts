@@ -5,16 +5,8 @@ import { MACHINES } from '../../platform/architecture.js';
 import { type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
 import { buildOf, parseBuild } from '../../platform/windows.js';
 import { quote } from '../../text.js';
-import {
-  ARCHITECTURE_KEY,
-  type Constraint,
-  isKnownKey,
-  NODE_LABEL,
-  type Operator,
-  OS_KEY,
-  OS_VERSION_KEY,
-  parseConstraint,
-} from './constraint.js';
+import { type Constraint, type Operator, parseConstraint } from './constraint.js';
+import { ARCHITECTURE_KEY, isKnownKey, NODE_LABEL, OS_KEY, OS_VERSION_KEY } from './keys.js';
 import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
 
 // Reads the user's own platform constraints, and rewrites those that Swarm would never match, such as `arch==amd64`.

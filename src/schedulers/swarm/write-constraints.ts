@@ -1,6 +1,7 @@
 import { compareText, uniqueBy } from '../../data.js';
 import type { HostSet } from '../../platform/hosts.js';
-import { canonical, type Constraint, OS_VERSION_KEY } from './constraint.js';
+import { canonical, type Constraint } from './constraint.js';
+import { OS_VERSION_KEY } from './keys.js';
 import type { RecordedChanges } from './record.js';
 import { toNodeSpelling } from './user-constraints.js';
 
