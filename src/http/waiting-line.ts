@@ -25,7 +25,8 @@ export class WaitingLine {
       this.#waiters.splice(this.#waiters.findLastIndex((other) => other.askedAt <= askedAt) + 1, 0, waiter);
       const stop = onAbort(deadline, () => {
         this.#waiters.splice(this.#waiters.indexOf(waiter), 1);
-        reject(deadline.reason);
+        const reason = deadline.reason as Error;
+        reject(reason);
       });
     });
   }

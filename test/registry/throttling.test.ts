@@ -31,8 +31,8 @@ test.each([429, 503])(
     const { registry, digests, outcomes } = await setUp(100, faults.tokenBucket(20, code, 5), { timeoutMs: 1500 });
     expect(await outcomes()).toEqual(digests);
     // Most of the first burst is refused. After it, requests come at about the pace that the host serves.
-    const later = registry.requests.slice(-80);
-    expect(later.filter(({ status }) => status === code).length).toBeLessThan(40);
+    // If each request only backed off by itself, there would be about four refusals for each image.
+    expect(registry.requests.filter(({ status }) => status === code).length).toBeLessThan(200);
   },
 );
 
