@@ -56,7 +56,7 @@ export class ConfigFile {
     return this.#errorAt(lineOf(this.text, at, valueAt(this.value, at)), problem);
   }
 
-  /** Reads a PEM file that the setting `at` names, on first use: the nodes may have keys that this user cannot read. */
+  /** Reads a PEM file that the setting `at` names, on first use. */
   pem(kind: 'certificate' | 'key', name: string, at: FieldPath): Promise<string> {
     const read = async (): Promise<string> => {
       const bytes = await readSmallFile(resolve(dirname(this.path), name), MAX_FILE_BYTES).catch((error: unknown) => {

@@ -5,17 +5,17 @@ import type { FieldPath } from '../errors.js';
 import type { HostSettings } from '../host-settings.js';
 import type { Schema } from '../options.js';
 import type { Certificates } from '../pem.js';
-import type { ImageReference } from '../reference/reference.js';
+import { type ImageReference, namesRegistry } from '../reference/reference.js';
 import { listOf, mapping, text } from '../schema.js';
 import { readCertsFolder } from './certs.js';
 import { type ConfigFile, type ReadConfigFile, remember } from './config-file.js';
 import {
-  type EndpointConfig,
   originEndpoint,
   parseAddress,
   type RegistryConfig,
   type Route,
   type ServerAddress,
+  withSettings,
 } from './route.js';
 import { flagSetting, parsedText, tableOf } from './schemas.js';
 
@@ -57,6 +57,12 @@ export function isHostsFile({ value }: ConfigFile): boolean {
   return Object.keys(value).some((key) => key in hostFields || key === 'server' || key === 'host');
 }
 
+/** Whether a folder is named after a registry, or is `_default`. A name such as `certs.d` is no registry's. */
+export function isHostFolder(name: string): boolean {
+  if (name === '_default') return true;
+  return namesRegistry(`${name.toLowerCase().replace(/_(\d+)_$/, ':$1')}/`) && !name.endsWith('.d') && !name.startsWith('.');
+}
+
 /** One `[host]` table, or the top level of the file. With no `address`, it stands for the image's own registry. */
 interface HostTable extends v.InferOutput<typeof hostSchema> {
   address: ServerAddress | undefined;
@@ -75,7 +81,7 @@ export async function readHostsFolder(
   const byName = new Map<string, HostFolder>();
   for (const name of folders) {
     const file = await read(join(root, name, 'hosts.toml'));
-    byName.set(name.toLowerCase(), file ? fromHostsFile(file) : fromCertificates(join(root, name)));
+    byName.set(name.toLowerCase(), file ? fromHostsFile(file, name) : fromCertificates(join(root, name)));
   }
   return hostsConfig(byName);
 }
@@ -83,9 +89,8 @@ export async function readHostsFolder(
 /** A hosts.toml that was named alone still serves the registry that its folder is named after. */
 export function readHostsFile(file: ConfigFile): RegistryConfig {
   const name = basename(dirname(file.path)).toLowerCase();
-  const folder = fromHostsFile(file);
-  if (name === '_default' || (parseAddress(name.replace(/_(\d+)_$/, ':$1')) && /[.:_]|^localhost$/.test(name)))
-    return hostsConfig(new Map([[name, folder]]));
+  const folder = fromHostsFile(file, name);
+  if (isHostFolder(name)) return hostsConfig(new Map([[name, folder]]));
   throw file.error([], 'a hosts.toml must be in a folder that is named after its registry, or _default');
 }
 
@@ -103,12 +108,12 @@ function hostsConfig(byName: ReadonlyMap<string, HostFolder>): RegistryConfig {
 function fromCertificates(folder: string): HostFolder {
   const known = new Map<string, Promise<Certificates>>();
   return async (reference) => {
-    const settings = await remember(known, folder, () => readCertsFolder(folder));
-    return { file: folder, endpoints: [{ ...originEndpoint(reference), settings }] };
+    const reading = remember(known, folder, () => readCertsFolder(folder));
+    return { file: folder, endpoints: [await withSettings(originEndpoint(reference), reading)] };
   };
 }
 
-function fromHostsFile(file: ConfigFile): HostFolder {
+function fromHostsFile(file: ConfigFile, folderName: string): HostFolder {
   const { host, server, ...top } = file.check(fileSchema);
   const mirrors = [...host].map(([key, table]): HostTable => {
     const address = parseAddress(key);
@@ -124,16 +129,14 @@ function fromHostsFile(file: ConfigFile): HostFolder {
       ({ address, capabilities }) =>
         !address || capabilities.length === 0 || needed.every((one) => capabilities.includes(one)),
     );
-    const endpoints = able.map(async (table): Promise<EndpointConfig> => {
+    const endpoints = able.map((table) => {
       const { host: name, path } = table.address ?? { host: reference.registry, path: '/v2' };
-      return {
-        host: name,
-        apiPath: table.override_path || path.endsWith('/v2') ? path : `${path}/v2`,
-        repository: reference.repository,
-        ns: name === reference.registry ? undefined : reference.registry,
-        isMirror: table !== last,
-        settings: await settingsOf(table, file),
-      };
+      const apiPath = table.override_path || path.endsWith('/v2') ? path : `${path}/v2`;
+      const ns = name === reference.registry ? undefined : reference.registry;
+      // A registry's own folder often lists the registry among its hosts. That does not make it a mirror.
+      const isOrigin = table === last || (folderName !== '_default' && !ns && apiPath === '/v2');
+      const endpoint = { host: name, apiPath, repository: reference.repository, ns, isMirror: !isOrigin };
+      return withSettings(endpoint, settingsOf(table, file));
     });
     return { file: file.path, endpoints: await Promise.all(endpoints) };
   };

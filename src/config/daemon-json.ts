@@ -1,6 +1,7 @@
 // Docker's daemon.json: https://docs.docker.com/reference/cli/dockerd/#insecure-registries
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
+import { basename } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import * as v from 'valibot';
 import { bareHost, inRange, isLoopback } from '../address.js';
@@ -21,6 +22,17 @@ const fileSchema = mapping({
   'insecure-registries': textsSetting,
   proxies: v.nullish(mapping({ 'http-proxy': anything, 'https-proxy': anything }), {}),
 });
+
+/** Enough of dockerd's settings to tell its file from other JSON. Many such files say nothing about registries. */
+const COMMON_KEYS =
+  /^(?:registry-mirrors|insecure-registries|proxies|log-\w+|storage-\w+|data-root|exec-opts|live-restore|features|runtimes|debug|dns)$/;
+
+export function isDaemonJson({ path, value }: ConfigFile): boolean {
+  const keys = Object.keys(value);
+  // A file with `auths` is the Docker CLI's config.json.
+  if (keys.includes('auths')) return false;
+  return basename(path) === 'daemon.json' || keys.length === 0 || keys.some((key) => COMMON_KEYS.test(key));
+}
 
 export function readDaemonJson(file: ConfigFile): RegistryConfig {
   const { proxies, ...lists } = file.check(fileSchema);

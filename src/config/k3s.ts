@@ -2,10 +2,18 @@
 import * as v from 'valibot';
 import { isLoopback } from '../address.js';
 import { uniqueBy } from '../data.js';
+import type { HostSettings } from '../host-settings.js';
 import { canonicalHost, type ImageReference, tryParseReference } from '../reference/reference.js';
 import { mapping, text } from '../schema.js';
 import type { ConfigFile } from './config-file.js';
-import { type EndpointConfig, originEndpoint, parseAddress, type RegistryConfig, type ServerAddress } from './route.js';
+import {
+  type EndpointConfig,
+  originEndpoint,
+  parseAddress,
+  type RegistryConfig,
+  type ServerAddress,
+  withSettings,
+} from './route.js';
 import { flagSetting, parsedText, tableOf, textSetting, textsSetting } from './schemas.js';
 
 const patternSchema = parsedText(goPattern, 'a valid regular expression');
@@ -40,9 +48,16 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
   const rewritesFor = (reference: ImageReference): [RegExp, string][] =>
     [...(mirrorFor(reference)?.rewrite ?? [])].filter(([pattern]) => reference.repository.search(pattern) >= 0);
 
-  async function withConfig(endpoint: EndpointConfig): Promise<EndpointConfig> {
+  function withConfig(endpoint: EndpointConfig): Promise<EndpointConfig> {
     const key = configs.has(endpoint.host) ? endpoint.host : '*';
-    const { auth, tls } = configs.get(key) ?? {};
+    const { auth } = configs.get(key) ?? {};
+    // A login under "*" would go to every registry that any image names.
+    const login = auth && key !== '*' ? { ...auth, identitytoken: auth.identity_token } : undefined;
+    return withSettings({ ...endpoint, login }, tlsSettings(key));
+  }
+
+  async function tlsSettings(key: string): Promise<HostSettings> {
+    const { tls } = configs.get(key) ?? {};
     const pem = async (
       kind: 'certificate' | 'key',
       field: 'ca_file' | 'cert_file' | 'key_file',
@@ -53,16 +68,7 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
       pem('certificate', 'cert_file'),
       pem('key', 'key_file'),
     ]);
-    const settings = {
-      ...endpoint.settings,
-      insecure: tls?.insecure_skip_verify ?? undefined,
-      ca: ca ? [ca] : [],
-      cert,
-      key: privateKey,
-    };
-    // A login under "*" would go to every registry that any image names.
-    const login = auth && key !== '*' ? { ...auth, identitytoken: auth.identity_token } : undefined;
-    return { ...endpoint, settings, login };
+    return { insecure: tls?.insecure_skip_verify ?? undefined, ca: ca ? [ca] : [], cert, key: privateKey };
   }
 
   return {
@@ -74,7 +80,7 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
       const repository = rewrite ? replaceAsGo(reference.repository, ...rewrite) : reference.repository;
       if (!tryParseReference(`localhost/${repository}`)) {
         throw file.error(
-          ['mirrors', registry, 'rewrite'],
+          ['mirrors', mirrors.has(registry) ? registry : '*', 'rewrite'],
           `this rewrites ${reference.repository} to a name that is not valid`,
         );
       }

@@ -12,6 +12,7 @@ const SLIPS: [keyof typeof PARSERS, RegExp, string][] = [
   ['json', /,\s*[\]}][^\n]*$/, 'no comma may follow the last item'],
   ['json', /\n.*:\s*-?(?:NaN|Infinity)/, 'JSON has no NaN or Infinity'],
   ['yaml', /\n *\t/, 'it must be indented with spaces, not tabs'],
+  ['yaml', /\n *\*:/, 'the key "*" needs quotes'],
   ['toml', /=\s*(?:True|TRUE|False|FALSE)\s*$/, 'true and false are written in lower case'],
   ['toml', /=\s*$/, 'a value is missing'],
 ];

@@ -1,12 +1,13 @@
 // Reads the registry configurations that the caller names, and tells their kinds apart by content.
 import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { compareText } from '../data.js';
-import { systemCode } from '../errors.js';
+import { invalidOption, systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
+import { printable } from '../text.js';
 import { ConfigFile, unreadable } from './config-file.js';
-import { isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';
-import { readDaemonJson } from './daemon-json.js';
+import { isHostFolder, isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';
+import { isDaemonJson, readDaemonJson } from './daemon-json.js';
 import { isK3sFile, readK3sFile } from './k3s.js';
 import { isRegistriesConf, readRegistriesConf } from './registries-conf.js';
 import type { RegistryConfig, Route } from './route.js';
@@ -52,11 +53,11 @@ class ConfigReader {
   async #readFile(path: string): Promise<RegistryConfig> {
     const file = await this.#open(path);
     if (file.syntax === 'toml') {
-      if (isHostsFile(file)) return readHostsFile(file);
+      if (isHostsFile(file)) return readHostsFile(this.#withFolderName(file));
       if (isRegistriesConf(file)) return readRegistriesConf([file, ...(await this.#dropIns(`${path}.d`))]);
     } else if (isK3sFile(file) || (file.syntax === 'yaml' && Object.keys(file.value).length === 0)) {
       return readK3sFile(file);
-    } else if (file.syntax === 'json' && !('auths' in file.value)) {
+    } else if (file.syntax === 'json' && isDaemonJson(file)) {
       return readDaemonJson(file);
     }
     const hint = 'plugins' in file.value ? '. Name the folder that its config_path gives' : '';
@@ -71,12 +72,26 @@ class ConfigReader {
       return readRegistriesConf(await this.#dropIns(join(path, 'registries.conf.d')));
     // A link counts as what it leads to: a mounted ConfigMap consists of links.
     const kinds = await Promise.all(names.map((name) => stat(join(path, name)).catch(() => undefined)));
-    const folders = names.filter((name, at) => kinds[at]?.isDirectory() && !name.startsWith('.'));
+    const folders = names.filter((name, at) => kinds[at]?.isDirectory() && isHostFolder(name));
     if (folders.length === 0 && names.some(isDropIn)) return readRegistriesConf(await this.#dropIns(path));
+    // An empty folder is a node with no mirrors. Anything else is more likely a wrong path, which would bypass them.
+    if (folders.length === 0 && names.some((name) => !name.startsWith('.'))) {
+      const advice = names.includes('certs.d') ? 'Name the certs.d folder in it' : 'Name the file itself';
+      const problem = `it has no folder that is named after a registry, and none of ${MAIN_FILES.join(', ')}`;
+      throw invalidOption(`Cannot use the registry configuration ${printable(path, 1000)}: ${problem}. ${advice}.`);
+    }
     this.texts.push(...folders);
     return readHostsFolder(path, folders, async (file) =>
-      (await listFolder(join(file, '..'))).includes('hosts.toml') ? this.#open(file, 'toml') : undefined,
+      (await listFolder(join(file, '..'))).includes('hosts.toml')
+        ? this.#withFolderName(await this.#open(file, 'toml'))
+        : undefined,
     );
+  }
+
+  /** The name of its folder decides which images a hosts.toml is for, so that is part of the fingerprint. */
+  #withFolderName(file: ConfigFile): ConfigFile {
+    this.texts.push(basename(dirname(file.path)));
+    return file;
   }
 
   async #dropIns(folder: string): Promise<ConfigFile[]> {

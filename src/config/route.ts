@@ -1,6 +1,7 @@
 // What every kind of registry configuration is turned into.
 import { posix } from 'node:path';
 import type { Fields } from '../data.js';
+import { invalidOption, PlacementError } from '../errors.js';
 import type { HostSettings } from '../host-settings.js';
 import { canonicalHost, type ImageReference, isRegistryHost } from '../reference/reference.js';
 
@@ -20,6 +21,8 @@ export interface EndpointConfig {
   settings?: HostSettings | undefined;
   /** An entry like those under `auths` in Docker's config.json. */
   login?: Fields | undefined;
+  /** Why its certificates cannot be used. It is thrown only if a look-up gets as far as this endpoint. */
+  failure?: PlacementError;
 }
 
 /** The way to one image. */
@@ -48,6 +51,16 @@ export interface RegistryConfig {
 
 export function originEndpoint({ registry, repository }: ImageReference): EndpointConfig {
   return { host: registry, apiPath: '/v2', repository, isMirror: false };
+}
+
+/** Adds settings that come from files. The nodes may have keys that this user cannot read, for hosts that we never need. */
+export async function withSettings(endpoint: EndpointConfig, reading: Promise<HostSettings>): Promise<EndpointConfig> {
+  try {
+    return { ...endpoint, settings: { ...endpoint.settings, ...(await reading) } };
+  } catch (error) {
+    if (!(error instanceof PlacementError)) throw error;
+    return { ...endpoint, failure: invalidOption(error.message) };
+  }
 }
 
 /** The parts of `[http[s]://]host[:port][/path]`. The path has no slash at its end. */

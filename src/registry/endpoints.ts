@@ -47,6 +47,7 @@ export async function tryEndpoints<T>(
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
   for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
+    if (endpoint.failure) throw endpoint.failure;
     const position = endpoints.indexOf(endpoint);
     const preferred = hint?.endpoint === position ? hint.login : -1;
     // Each endpoint that is left gets an equal share of the time that is left.
@@ -76,7 +77,7 @@ async function tryLogins<T>(
 ): Promise<{ value: T; login: number }> {
   const { host, repository, apiPath, logins, problem } = endpoint;
   const sessionFor = (login?: Login): AuthSession =>
-    new AuthSession(tokens, host.name + apiPath, repository, login, finder);
+    new AuthSession(tokens, host.id + apiPath, repository, login, finder);
   const order = [...logins.keys()].sort((a, b) => Number(b === preferred) - Number(a === preferred));
   const anonymously = async (): Promise<{ value: T; login: number }> => ({
     value: await work(sessionFor()),

@@ -8,6 +8,7 @@ import { followRedirects } from '../http/redirects.js';
 import { retry, type RetryOptions } from '../http/retry.js';
 import type { Send, Server } from '../http/send.js';
 import { throttle } from '../http/throttle.js';
+import { digestOf } from '../reference/digest.js';
 import { authenticate } from './authenticate.js';
 import { HostChallenges } from './challenges.js';
 import { apiHost } from './hosts-option.js';
@@ -21,6 +22,8 @@ const MIN_OPEN_LOOKUPS = 1024;
 /** One registry or mirror, and the request stack that every login shares for it. */
 export class RegistryHost {
   readonly name: string;
+  /** Differs for two sets of headers or client certificates, to which a host may give different tokens. */
+  readonly id: string;
   readonly server: Server;
   readonly queue: HostQueue;
   readonly connector: Connector;
@@ -36,6 +39,8 @@ export class RegistryHost {
   constructor(name: string, settings: HostSettings, client: RegistrySettings) {
     const { concurrency, timeoutMs, retries, emit } = client;
     this.name = name;
+    const { headers = {}, cert = '' } = settings;
+    this.id = cert || Object.keys(headers).length > 0 ? `${name} ${digestOf(JSON.stringify(headers) + cert)}` : name;
     this.#configuredUrl = new URL(`${settings.plainHttp ? 'http' : 'https'}://${apiHost(name)}`);
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings };
     const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;

@@ -83,13 +83,33 @@ export class HostsOption {
     );
   }
 
-  /** Applies `mirrors` and `mirrorsOnly` to the endpoints that a registry configuration gives, if one does. */
-  endpointsFor(reference: ImageReference, configured = [originEndpoint(reference)]): EndpointConfig[] {
+  /** The mirrors that this option gives a registry, if it gives any. */
+  mirrorsOf(registry: string): readonly Mirror[] | undefined {
+    return this.#routes.get(registry)?.mirrors ?? this.#routes.get('*')?.mirrors;
+  }
+
+  /** The key under which `mirrorsOnly` was set for a registry, for messages. */
+  mirrorsOnlyKey(registry: string): string {
+    return this.#routes.get(registry)?.mirrorsOnly ? registry : '*';
+  }
+
+  /**
+   * Applies `mirrors` and `mirrorsOnly` to the endpoints that a registry configuration gives, if one does. A mirror keeps
+   * the login and the settings of any `known` endpoint on its host.
+   */
+  endpointsFor(
+    reference: ImageReference,
+    configured = [originEndpoint(reference)],
+    known: readonly EndpointConfig[] = [],
+  ): EndpointConfig[] {
     const { registry, repository } = reference;
     const [own, others] = [this.#routes.get(registry), this.#routes.get('*')];
-    const mirrors = (own?.mirrors ?? others?.mirrors)?.map(({ host, prefix, scheme }): EndpointConfig => {
-      const settings = scheme === 'https' && this.#settings.get('*')?.plainHttp ? { plainHttp: false } : undefined;
-      return { host, apiPath: '/v2', repository: prefix + repository, ns: registry, isMirror: true, settings };
+    const mirrors = this.mirrorsOf(registry)?.map(({ host, prefix, scheme }): EndpointConfig => {
+      const same = known.find((endpoint) => endpoint.host === host);
+      const isHttp = same?.settings?.plainHttp ?? this.#settings.get('*')?.plainHttp;
+      const settings = scheme === 'https' && isHttp ? { ...same?.settings, plainHttp: false } : same?.settings;
+      const place = { host, apiPath: '/v2', repository: prefix + repository, tag: undefined, ns: registry };
+      return { ...same, ...place, isMirror: true, settings };
     });
     const endpoints = mirrors ? [...mirrors, ...configured.filter(({ isMirror }) => !isMirror)] : configured;
     // A host that opts out of the mirrors under '*' has nothing left but itself.

@@ -47,8 +47,8 @@ export class Repository implements ContentReader {
   ) {
     const { endpoint, session } = attempt;
     this.#send = endpoint.host.sendFor(session, endpoint.isMirror);
-    for (const value of Object.values(endpoint.settings?.headers ?? {})) {
-      if (value.length >= MIN_SECRET_LENGTH) session.secrets.add(value).add(tokenValue(value));
+    for (const text of Object.values(endpoint.settings?.headers ?? {}).flatMap(headerSecrets)) {
+      if (text.length >= MIN_SECRET_LENGTH) session.secrets.add(text);
     }
   }
 
@@ -139,4 +139,12 @@ export class Repository implements ContentReader {
     const read = readDocument(MAX_CONTENT_BYTES, size);
     return { server: host.server, target, method, accept: ACCEPT[kind], read, secrets: this.attempt.session.secrets };
   }
+}
+
+/** The forms in which a server might echo a configured header: each of its values, and the login in a Basic one. */
+function headerSecrets(header: string): string[] {
+  return header.split(', ').flatMap((value) => {
+    const login = /^basic /i.test(value) ? Buffer.from(tokenValue(value), 'base64').toString() : '';
+    return [value, tokenValue(value), login, login.slice(login.indexOf(':') + 1)];
+  });
 }

@@ -17,10 +17,17 @@ export interface ImageRoute {
 
 export async function findRoute(shared: SharedState, reference: ImageReference, signal: Signal): Promise<ImageRoute> {
   const { settings } = shared;
-  const read = async (): Promise<Route | undefined> => (await shared.loadConfig()).routeTo(reference);
+  async function read(): Promise<(Route | undefined)[]> {
+    const config = await shared.loadConfig();
+    const mirrors = settings.hosts.mirrorsOf(reference.registry) ?? [];
+    const references = [reference, ...mirrors.map(({ host }) => ({ ...reference, registry: host }))];
+    return Promise.all(references.map((each) => config.routeTo(each)));
+  }
   // A configuration may be on a network drive, and daemon.json can need a DNS query.
-  const route = shared.hasConfig ? await new Deadline(settings.timeoutMs).run(tooSlow, signal, read) : undefined;
-  const endpoints = settings.hosts.endpointsFor(reference, route?.endpoints);
+  const routes = shared.hasConfig ? await new Deadline(settings.timeoutMs).run(tooSlow, signal, read) : [];
+  const [route] = routes;
+  const known = routes.flatMap((each) => each?.endpoints ?? []);
+  const endpoints = settings.hosts.endpointsFor(reference, route?.endpoints, known);
   const last = endpoints.at(-1);
   const cacheKey = (shared.config?.fingerprint ?? '') + (last?.isMirror ? ' mirrors only' : '');
   if (last) return { endpoints, cacheKey };
@@ -33,7 +40,7 @@ export async function findRoute(shared: SharedState, reference: ImageReference, 
         )
       : new PlacementError(
           'NOT_FOUND',
-          `${hostOptionName(reference.registry, 'mirrorsOnly')} is set, and ${reference.registry} has no mirror. Give it one.`,
+          `${hostOptionName(settings.hosts.mirrorsOnlyKey(reference.registry), 'mirrorsOnly')} is set, and ${reference.registry} has no mirror. Give it one.`,
         );
   return { endpoints, cacheKey: 'nowhere', failure };
 }

@@ -52,6 +52,37 @@ describe('certificates', () => {
     expect(platformsOf(await through(path(), registry).resolve('app:1'))).toEqual(['linux/arm64']);
   });
 
+  test.each([
+    ['_default/hosts.toml', '[host."FIRST"]\n[host."https://m.test"]\nclient = "missing.pem"'],
+    ['_default/hosts.toml', 'client = "missing.pem"\n[host."FIRST"]'],
+    [
+      'registries.yaml',
+      'mirrors: { "*": { endpoint: ["FIRST", m.test] } }\nconfigs: { m.test: { tls: { ca_file: missing.pem } } }',
+    ],
+  ])('that are missing in %s matter only once their host is asked: %j', async (name, text) => {
+    const mirror = await holding('linux/arm64');
+    const path = folderWith({ [name]: text.replace('FIRST', mirror.url) });
+    const { resolve } = through(path(), await startSilentServer());
+    expect(platformsOf(await resolve('app:1'))).toEqual(['linux/arm64']);
+    expect((await failure(resolve('gone:1'))).code).toBe('INVALID_OPTION');
+  });
+
+  test('that are broken in a host folder are hidden by no fallback', async () => {
+    const path = folderWith({ 'a.test/ca.crt': 'junk' });
+    expect((await failure(urlsFor(path(), 'a.test/app'))).code).toBe('INVALID_OPTION');
+  });
+
+  test('and logins stay with a mirror that `hosts` names', async () => {
+    const auth = { username: 'node', password: 'hunter2' };
+    const [mirror, origin] = [await holding('linux/arm64', { tls: true, auth }), await startSilentServer()];
+    const path = folderWith({
+      'registries.yaml': JSON.stringify({ configs: { [mirror.host]: { auth, tls: { ca_file: 'ca.pem' } } } }),
+      'ca.pem': (await certificates()).ca,
+    });
+    const hosts = { '*': { mirrors: [mirror.host], mirrorsOnly: true } };
+    expect(platformsOf(await through(path(), origin, { hosts }).resolve('app:1'))).toEqual(['linux/arm64']);
+  });
+
   test('are not checked for an insecure mirror alone, and `hosts` can insist', async () => {
     const [mirror, origin] = [await holding('linux/arm64', { tls: true }), await startSilentServer()];
     const [lax, strict] = ['insecure = true', ''].map((rest) =>
@@ -114,6 +145,56 @@ test("a host's headers go to that host alone, and never into an error", async ()
   mirror.inject(faults.status(403, 'hunter2 is not welcome'));
   const error = await failure(through(path(), origin, { hosts: { '*': { mirrorsOnly: true } } }).resolve('app:1'));
   expect([error.message.includes('is not welcome'), dump(error).includes('hunter2')]).toEqual([true, false]);
+});
+
+test.each([
+  ['["first-key", "second-key"]', 'first-key'],
+  [`"Basic ${base64('me:hunter2')}"`, 'hunter2'],
+])('a part of the header %s that a host echoes is kept out of the error', async (value, echo) => {
+  const server = await holding('linux/arm64');
+  server.inject(faults.status(403, `${echo} is not welcome`));
+  const path = folderWith({ '_default/hosts.toml': `server = "${server.url}"\n[header]\nx-key = ${value}` });
+  expect((await failure(through(path(), { host: 'a.test' }).resolve('app:1'))).message).toContain('*** is not welcome');
+});
+
+test('a token that was issued under one set of headers is not used under another', async () => {
+  const auth = { username: 'ci', password: 'secret' };
+  const server = await holding('linux/arm64', { auth });
+  const file = (tenant: string) => `server = "${server.url}"\n[header]\nx-tenant = "${tenant}"`;
+  const path = folderWith({ 'a.test/hosts.toml': file('one'), 'b.test/hosts.toml': file('two') });
+  const { client } = through(path(), server, { credentials: staticCredentials({ [server.host]: auth }) });
+  for (const host of ['a.test', 'b.test']) await client.resolve(`${host}/app:1`);
+  const tokenRequests = server.requests.filter(({ kind }) => kind === 'token');
+  expect(tokenRequests.map(({ headers }) => headers['x-tenant'])).toEqual(['one', 'two']);
+});
+
+test('`mirrorsOnly` leaves out a registry that its own hosts.toml lists, but not the mirror of `_default`', async () => {
+  const text = '[host."m.test"]\n[host."a.test"]';
+  const path = folderWith({ 'a.test/hosts.toml': text, '_default/hosts.toml': '[host."m.test"]' });
+  const options = { hosts: { '*': { mirrorsOnly: true } } };
+  expect(await urlsFor(path(), 'a.test/app', options)).toEqual(['https://m.test/v2/app/manifests/latest?ns=a.test']);
+  expect(await urlsFor(path(), 'm.test/app', options)).toEqual(['https://m.test/v2/app/manifests/latest']);
+});
+
+test('the same hosts.toml in the folder of another registry shares no cached answer', async () => {
+  const [server, origin] = [await holding('linux/arm64'), await holding('linux/amd64')];
+  const text = `server = "${server.url}"`;
+  const path = folderWith({ [`${origin.host}/hosts.toml`]: text, 'other.test/hosts.toml': text });
+  const cache = { directory: scratch('cache'), tagTtlMs: 60_000 };
+  const platformsWith = async (folder: string) =>
+    platformsOf(await through(path(folder), origin, { cache }).resolve('app:1'));
+  expect([await platformsWith(origin.host), await platformsWith('other.test')]).toEqual([
+    ['linux/arm64'],
+    ['linux/amd64'],
+  ]);
+});
+
+test('drop-ins are read although their folder has a folder in it', async () => {
+  const path = folderWith({ 'a.conf': '[[registry]]\nlocation = "a.test"\nblocked = true', 'backup/a.conf': '' });
+  expect([await urlsFor(path(), 'a.test/app'), await urlsFor(path(), 'b.test/app')]).toEqual([
+    [],
+    ['https://b.test/v2/app/manifests/latest'],
+  ]);
 });
 
 describe('a login in registries.yaml', () => {
@@ -255,6 +336,14 @@ describe('a broken file', () => {
 
   test.each([
     ['missing', {}, 'no such file'],
+    [
+      'containerd',
+      { 'containerd/config.toml': '', 'containerd/certs.d/a.test/hosts.toml': '' },
+      'Name the certs.d folder',
+    ],
+    ['rancher', { 'rancher/k3s/registries.yaml': '' }, 'Name the file itself'],
+    ['package.json', { 'package.json': '{ "name": "app" }' }, 'this is none of'],
+    ['star', { star: 'mirrors:\n  *:\n    endpoint: []' }, 'needs quotes'],
     ['fenced', { fenced: '```toml\n[[registry]]\n```' }, 'fenced:1: this line is a Markdown fence'],
     ['pasted', { pasted: '[[registry]]\nlocation\u00a0= "a.test"' }, 'Line 2 has a no-break space'],
     ['comment', { comment: '// Mirrors\n{}' }, 'comment:1: this is not valid JSON: JSON has no comments'],
