@@ -60,7 +60,9 @@ export function isHostsFile({ value }: ConfigFile): boolean {
 /** Whether a folder is named after a registry, or is `_default`. A name such as `certs.d` is no registry's. */
 export function isHostFolder(name: string): boolean {
   if (name === '_default') return true;
-  return namesRegistry(`${name.toLowerCase().replace(/_(\d+)_$/, ':$1')}/`) && !name.endsWith('.d') && !name.startsWith('.');
+  return (
+    namesRegistry(`${name.toLowerCase().replace(/_(\d+)_$/, ':$1')}/`) && !name.endsWith('.d') && !name.startsWith('.')
+  );
 }
 
 /** One `[host]` table, or the top level of the file. With no `address`, it stands for the image's own registry. */

@@ -44,9 +44,13 @@ export class Connector {
     const { server, via, method } = request;
     const url = urlOf(request);
     const secret = (request.authorization ?? request.form) !== undefined;
-    const from = via ?? server.url;
-    if (url.origin !== from.origin)
-      checkScheme(from, url, { plainHttp: this.#settings(url, server).plainHttp === true, secret });
+    const checkStep = (from: URL, to: URL): void => {
+      if (from.origin !== to.origin)
+        checkScheme(from, to, { plainHttp: this.#settings(to, server).plainHttp === true, secret });
+    };
+    // A redirect to `via` carried no secret. Now that there is one for that host, its scheme is checked again.
+    if (via && secret) checkStep(server.url, via);
+    checkStep(via ?? server.url, url);
     const forbidden = forbiddenKinds(url, server);
     checkAddress(url.hostname, forbidden);
 

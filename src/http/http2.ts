@@ -10,14 +10,16 @@ import { Chunks, type Transport } from './transport.js';
 const PROTOCOL_ERROR = 1;
 const REFUSED_STREAM = 7;
 const CANCEL = 8;
+const ENHANCE_YOUR_CALM = 11;
 const HTTP_1_1_REQUIRED = 13;
 const STALL_CHECK_MS = 200;
+const PING_FRAME_BYTES = 17;
 
 /** The server did not answer a request on this connection, and it is safe to send again on another. */
 export class ReplayError extends Error {
   /**
    * `recycled`: the server took other requests and then closed the connection, as many do after a set number.
-   * `refused`: it took none. `broken`: its HTTP/2 is faulty, or it asked for HTTP/1.1.
+   * `refused`: it took none, or turned this one away. `broken`: its HTTP/2 is faulty, or it asked for HTTP/1.1.
    */
   constructor(readonly why: 'recycled' | 'refused' | 'broken') {
     super(why === 'broken' ? 'the server broke the rules of HTTP/2' : 'the server closed the connection');
@@ -29,11 +31,12 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
   const { connect } = process.getBuiltinModule('node:http2');
   const session = connect(origin, { createConnection: () => socket, settings: { enablePush: false } });
   let ending: ReplayError['why'] | undefined;
-  let hasAnswered = false;
+  let lastTaken = Infinity;
   session.unref();
   session.on('close', onClosing).on('goaway', (code: number, lastStreamId: number) => {
+    lastTaken = lastStreamId;
     if (code === 0) ending ??= lastStreamId > 0 ? 'recycled' : 'refused';
-    else if (code === PROTOCOL_ERROR || code === HTTP_1_1_REQUIRED) ending = 'broken';
+    else if ([PROTOCOL_ERROR, ENHANCE_YOUR_CALM, HTTP_1_1_REQUIRED].includes(code)) ending = 'broken';
     onClosing();
   });
   session.on('error', (error) => {
@@ -44,10 +47,15 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
     session.destroy();
   });
 
-  function whyUnanswered({ rstCode }: ClientHttp2Stream, error: unknown): ReplayError['why'] | undefined {
+  function whyUnanswered(
+    { id = Infinity, rstCode }: ClientHttp2Stream,
+    error: unknown,
+  ): ReplayError['why'] | undefined {
     // nginx passes on `Upgrade`, `Connection` and `Keep-Alive` from its backend, and HTTP/2 forbids them.
     if (rstCode === PROTOCOL_ERROR || rstCode === HTTP_1_1_REQUIRED || isProtocolError(error)) return 'broken';
-    return ending ?? (rstCode === REFUSED_STREAM ? (hasAnswered ? 'recycled' : 'refused') : undefined);
+    // A request that the server took and then dropped is an ordinary failure, which uses up a retry.
+    if (ending === 'broken' || id > lastTaken) return ending;
+    return rstCode === REFUSED_STREAM ? 'refused' : undefined;
   }
 
   const request: Transport['request'] = ({ method, path, headers, body: form }, signal) =>
@@ -68,7 +76,7 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
       let answered = false;
       let failure: Error | undefined;
       stream.on('response', (received) => {
-        hasAnswered = answered = true;
+        answered = true;
         resolve({ statusCode: received[':status'] ?? 0, headers: received, body });
       });
       stream.on('data', (chunk: Buffer) => body.push(chunk));
@@ -98,7 +106,7 @@ function watchForStall(
   socket: Socket,
   onStall: () => void,
 ): (stream: ClientHttp2Stream) => void {
-  let [openStreams, written, hasPinged] = [0, 0, false];
+  let [openStreams, written, explained, hasPinged] = [0, 0, 0, false];
   let timer: NodeJS.Timeout | undefined;
   function check(): void {
     if (openStreams === 0 || session.destroyed) {
@@ -106,7 +114,11 @@ function watchForStall(
       timer = undefined;
     } else if (socket.bytesWritten !== written) [written, hasPinged] = [socket.bytesWritten, false];
     else if (hasPinged) onStall();
-    else hasPinged = session.ping(() => undefined);
+    else if (socket.bytesRead !== explained) {
+      // Only new bytes can have ended the session. So a silent server gets one ping, and its reply starts no other.
+      explained = socket.bytesRead + PING_FRAME_BYTES;
+      hasPinged = session.ping(() => undefined);
+    }
   }
   return (stream) => {
     openStreams += 1;

@@ -46,8 +46,9 @@ export class OriginConnections {
     try {
       const open = await raceAbort(this.#open, signal);
       const response = await open.transport.request(addressed(request, open.plan), signal);
+      const result = await read(response);
       this.#responses += 1;
-      return await read(response);
+      return result;
     } catch (error) {
       // If nothing has answered, a firewall may have dropped the connection, so the next request gets a new one.
       if (this.#responses === responsesBefore && (signal.aborted || this.#responses === 0)) this.retired = true;

@@ -26,6 +26,8 @@ export interface HttpRequest {
   form?: URLSearchParams | undefined;
   /** Reads the body of a successful response, which arrives no faster than it is read. A retry calls it again. */
   read: (response: DispatchResponse, url: URL) => Promise<Buffer>;
+  /** Another endpoint can be asked if this request fails. */
+  hasAlternative?: boolean | undefined;
   /** What must be kept out of messages. */
   secrets: Set<string>;
 }

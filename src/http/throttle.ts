@@ -3,7 +3,7 @@ import type { Deadline } from '../deadline.js';
 import { Pace } from './pace.js';
 import type { HostQueue } from './queue.js';
 import { RetryableError, type RetryOptions } from './retry.js';
-import type { Send } from './send.js';
+import type { HttpRequest, Send } from './send.js';
 
 /** A 503 counts as throttling only this soon after an answer. Otherwise the host is more likely down. */
 const MAX_SILENCE_BEFORE_503_MS = 3000;
@@ -11,6 +11,7 @@ const MAX_SILENCE_BEFORE_503_MS = 3000;
 /** A request that is refused this often fails, so that a call ends even if the host serves every image but this one. */
 const MAX_REFUSALS = 16;
 const MAX_BACKOFF_MS = 1000;
+const FRUITLESS_SHARE = 1 / 4;
 
 /**
  * Handles a host that refuses some requests, with a 429 or a 503, while it serves others. A refused request waits for
@@ -18,9 +19,15 @@ const MAX_BACKOFF_MS = 1000;
  */
 export function throttle({ retries, onRetry }: RetryOptions, queue: HostQueue, timeoutMs: number, send: Send): Send {
   const pace = new Pace();
+  /** Since when the host has refused requests and given nothing but challenges and tokens. */
+  let fruitlessSince: number | undefined;
 
-  function isThrottling({ code, status }: RetryableError, { askedAt }: Deadline): boolean {
-    const silentMs = performance.now() - pace.servedAt;
+  function isThrottling({ code, status }: RetryableError, request: HttpRequest, { askedAt }: Deadline): boolean {
+    const now = performance.now();
+    fruitlessSince ??= now;
+    // A mirror that gives tokens but no manifest is not worth a long wait while there is another endpoint to ask.
+    if (request.hasAlternative && now - fruitlessSince > timeoutMs * FRUITLESS_SHARE) return false;
+    const silentMs = now - pace.servedAt;
     if (silentMs >= timeoutMs) return false;
     return (
       code === 'RATE_LIMITED' || (status === 503 && pace.servedAt > askedAt && silentMs < MAX_SILENCE_BEFORE_503_MS)
@@ -34,11 +41,12 @@ export function throttle({ retries, onRetry }: RetryOptions, queue: HostQueue, t
       try {
         const response = await send(request, deadline);
         pace.served();
+        if (typeof request.target === 'string' && response.status !== 401) fruitlessSince = undefined;
         return response;
       } catch (error) {
         // Waiting does not help with a spent quota, and a HEAD is still free then.
         if (!(error instanceof RetryableError) || error.waitMs === Infinity) throw error;
-        const mayWait = isThrottling(error, deadline);
+        const mayWait = isThrottling(error, request, deadline);
         if (mayWait || error.code === 'RATE_LIMITED') pace.refused(error);
         const { code, message, status, waitMs = 0 } = error;
         if (!mayWait || retries === 0 || request.method === 'HEAD' || waitMs >= deadline.remainingMs) throw error;

@@ -34,6 +34,8 @@ export interface Attempt {
   endpoint: Endpoint;
   session: AuthSession;
   deadline: Deadline;
+  /** Whether another endpoint comes after this one. */
+  hasAlternative: boolean;
 }
 
 /** Tries each endpoint, and at each every login and then none, until one works. `hint` is what worked last time. */
@@ -49,12 +51,13 @@ export async function tryEndpoints<T>(
   for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
     if (endpoint.failure) throw endpoint.failure;
     const position = endpoints.indexOf(endpoint);
+    const hasAlternative = turn < endpoints.length - 1;
     const preferred = hint?.endpoint === position ? hint.login : -1;
     // Each endpoint that is left gets an equal share of the time that is left.
     const deadline = new Deadline(Math.max(state.remainingMs / (endpoints.length - turn), 1), state.askedAt);
     try {
       const { value, login } = await deadline.run(endpoint.host.timedOut, signal, () =>
-        tryLogins(endpoint, preferred, state, (session) => work({ endpoint, session, deadline })),
+        tryLogins(endpoint, preferred, state, (session) => work({ endpoint, session, deadline, hasAlternative })),
       );
       return { value, access: { endpoint: position, login } };
     } catch (error) {

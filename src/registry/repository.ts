@@ -137,7 +137,16 @@ export class Repository implements ContentReader {
     const query = ns ? `?ns=${encodeURIComponent(ns)}` : '';
     const target = `${apiPath}/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}${query}`;
     const read = readDocument(MAX_CONTENT_BYTES, size);
-    return { server: host.server, target, method, accept: ACCEPT[kind], read, secrets: this.attempt.session.secrets };
+    const { session, hasAlternative } = this.attempt;
+    return {
+      server: host.server,
+      target,
+      method,
+      accept: ACCEPT[kind],
+      read,
+      secrets: session.secrets,
+      hasAlternative,
+    };
   }
 }
 

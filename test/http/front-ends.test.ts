@@ -80,9 +80,37 @@ describe('HTTP/2', () => {
 
   test('a server that is only slow stays on HTTP/2', async () => {
     const registry = await startRegistry({ images: {}, http2: true });
-    registry.inject(faults.delay(1500));
+    let pings = 0;
+    registry.inject((normal, request, response) => {
+      response.stream.session.removeAllListeners('ping').on('ping', () => (pings += 1));
+      return faults.delay(2000)(normal, request, response);
+    });
     await expectAllResolved(registry, 3);
     expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0', '2.0', '2.0']);
+    // Some servers close a connection that sends many.
+    expect(pings).toBeLessThan(3);
+  });
+
+  test('a request that the server takes and then drops with the connection uses up a retry', async () => {
+    const registry = await startRegistry({ http2: true });
+    registry.inject((_normal, _request, { stream }) => {
+      const { session, id } = stream.on('error', () => {});
+      session.goaway(0, id);
+      setTimeout(() => session.destroy(), 10);
+    });
+    expect((await failure(connect(registry, { retries: 1 }).resolve('sample/web:1'))).code).toBe('UNREACHABLE');
+    expect(registry.requests).toHaveLength(2);
+  });
+
+  test('a server that starts to refuse every stream is asked over HTTP/1.1', async () => {
+    const registry = await startRegistry({ http2: true });
+    const { resolve } = connect(registry, { retries: 0 });
+    await resolve('sample/web:1');
+    registry.inject((normal, { httpVersion }, { stream }) =>
+      httpVersion === '1.1' ? normal : void stream.on('error', () => {}).close(constants.NGHTTP2_REFUSED_STREAM),
+    );
+    expect((await resolve('sample/mixed:1')).kind).toBe('index');
+    expect(registry.requests.length).toBeLessThan(10);
   });
 
   test.each([1, 20])('a server with no HTTP/1.1 that sends GOAWAY every %i streams loses nothing', async (every) => {

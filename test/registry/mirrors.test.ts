@@ -6,13 +6,24 @@ import * as faults from '../support/faults.js';
 import { base64 } from '../support/logins.js';
 import { failure, platformsOf } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
-import { deadHost, startSilentServer } from '../support/server.js';
+import { deadHost, reply, startSilentServer } from '../support/server.js';
 
 const holding = (platform: string, options?: object) => startRegistry({ images: { 'app:1': [platform] }, ...options });
 
 function through(mirrors: string[], origin: { host: string }, options?: object) {
   return connect(origin, { hosts: { [origin.host]: { mirrors } }, retries: 0, ...options });
 }
+
+test('a mirror that gives tokens but refuses every manifest with 429 is soon passed over', async () => {
+  const auth = { username: 'ci', password: 'secret' };
+  const [mirror, origin] = [await holding('linux/arm64', { auth }), await holding('linux/amd64')];
+  mirror.inject((normal) => (normal.status === 200 ? reply(429) : normal), { on: 'manifest' });
+  const credentials = staticCredentials({ [mirror.host]: auth });
+  const { resolve } = through([mirror.host], origin, { credentials, retries: 1, timeoutMs: 14_000 });
+  expect(platformsOf(await resolve('app:1'))).toEqual(['linux/amd64']);
+  // With no other endpoint, it would be asked until it had refused 16 times.
+  expect(mirror.requests.filter(({ status }) => status === 429).length).toBeLessThan(13);
+});
 
 test('the first mirror that has the image answers, under the original name', async () => {
   const empty = await startRegistry({ images: {} });

@@ -159,3 +159,25 @@ test('a call that starts after a push does not join one that is still writing th
   expect((await second)?.digest).toBe(pushed);
   expect(readdirSync(directory)).toEqual(['v1']);
 });
+
+test.each([
+  [{}, []],
+  [{ plainHttp: true }, [`Basic ${base64('new:new-secret')}`]],
+])(
+  "the login of a redirect's target goes over plain HTTP only if its settings allow: %j",
+  async (settings, expected) => {
+    const sent: string[] = [];
+    async function request({ origin, path, headers }: any) {
+      if (headers.authorization) sent.push(headers.authorization);
+      const answer =
+        origin === 'http://old.test'
+          ? { statusCode: 308, headers: { location: `http://new.test${path}` } }
+          : { statusCode: 401, headers: { 'www-authenticate': 'Basic realm="new"' } };
+      return { ...answer, body: (async function* () {})() };
+    }
+    const hosts = { 'old.test': { plainHttp: true }, 'new.test': settings };
+    const credentials = staticCredentials({ 'new.test': NEW });
+    await failure(connect({ host: 'old.test' }, { hosts, credentials, dispatcher: { request } }).resolve(WEB));
+    expect([...new Set(sent)]).toEqual(expected);
+  },
+);

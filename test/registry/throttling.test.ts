@@ -5,7 +5,7 @@ import { connect, withLogins } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { type RegistryOptions, startRegistry } from '../support/registry.js';
-import { jsonReply, reply } from '../support/server.js';
+import { deadHost, jsonReply, reply } from '../support/server.js';
 
 // How close a batch comes to the limit is the benchmark's business. These tests check that nothing is lost.
 
@@ -41,6 +41,16 @@ test('the same holds where the token service is limited too, and two images shar
   const names = Array.from({ length: 50 }, (_, at) => `team/app${at % 25}:${at}`);
   const digests = names.map((name) => registry.push(name, ['linux/amd64']));
   expect(await outcomes(names)).toEqual(digests);
+});
+
+test.each([429, 503])('and for a mirror that limits with %i, whose registry is down', async (code) => {
+  const { registry } = await setUp(0, faults.tokenBucket(3, code, 1), {}, { auth });
+  const names = Array.from({ length: 8 }, (_, at) => `team/app${at}:1`);
+  const digests = names.map((name) => registry.push(name, ['linux/amd64']));
+  const origin = await deadHost();
+  const hosts = { ...registry.hosts, [origin]: { mirrors: [registry.host] } };
+  const { resolve } = connect({ host: origin }, { hosts, ...withLogins(auth) });
+  expect(await Promise.all(names.map(async (name) => (await resolve(name)).digest))).toEqual(digests);
 });
 
 test('images that are resolved one after another get through a slow limit', async () => {
