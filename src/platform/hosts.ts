@@ -157,11 +157,12 @@ export function withoutLevels(hosts: HostSet): HostSet {
 
 /** The oldest CPU level and Windows build in this range, as a platform. */
 export function lowestPlatform({ os, architecture, variants, minBuild }: HostRange): PlatformPattern {
-  return {
-    ...(os !== undefined && { os }),
-    ...(architecture !== undefined && { architecture, variant: (variants ?? variantsOf(architecture))[0] }),
-    ...(minBuild !== undefined && { osVersion: formatBuild(minBuild) }),
-  };
+  const platform: PlatformPattern = {};
+  if (os !== undefined) platform.os = os;
+  if (architecture !== undefined) platform.architecture = architecture;
+  if (architecture !== undefined) platform.variant = (variants ?? variantsOf(architecture))[0];
+  if (minBuild !== undefined) platform.osVersion = formatBuild(minBuild);
+  return platform;
 }
 
 /** The ranges that name both an OS and an architecture, as platforms. */

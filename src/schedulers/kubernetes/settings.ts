@@ -48,5 +48,5 @@ const selectorSchema = v.pipe(
 const readSharedSettings = settingsReader(false, 'nodeSelector', selectorSchema);
 
 export function readWorkloadSettings(options: WorkloadOptions<unknown>): WorkloadSettings {
-  return { ...readSharedSettings(options), runtimeClasses: options.runtimeClasses };
+  return { runtimeClasses: options.runtimeClasses, ...readSharedSettings(options) };
 }

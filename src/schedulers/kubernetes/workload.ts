@@ -46,11 +46,12 @@ const TEMPLATES = new Map<string, FieldPath>([
   ),
 ]);
 
+const objectSchema = mapping({});
 const BUILT_IN_GROUP = /^(?:(?:apps|batch|extensions)\/)?v\w+$/;
 
 /** `undefined` for an object that runs no pod. */
 export function findWorkload(object: unknown, path: FieldPath = []): Workload | undefined {
-  checked(mapping({}), object, path);
+  checked(objectSchema, object, path);
   const [kind, apiVersion] = [getIn(object, ['kind']), getIn(object, ['apiVersion']) ?? 'v1'];
   if (typeof kind === 'string') {
     const builtIn = typeof apiVersion === 'string' && BUILT_IN_GROUP.test(apiVersion) ? TEMPLATES.get(kind) : undefined;

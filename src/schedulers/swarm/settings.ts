@@ -48,7 +48,7 @@ const swarmOptionsSchema = v.object({
 export function readServiceSettings(options: object): ServiceSettings {
   const shared = readSharedSettings(options);
   const { existingPlatforms, windows } = readOption(swarmOptionsSchema, options);
-  return { ...shared, buildLabel: windows?.buildLabel, replacesPlatforms: existingPlatforms === 'replace' };
+  return { buildLabel: windows?.buildLabel, replacesPlatforms: existingPlatforms === 'replace', ...shared };
 }
 
 /** The constraints of a fallback, from its `rules`. */
