@@ -13,7 +13,8 @@ const CANCEL = 8;
 const ENHANCE_YOUR_CALM = 11;
 const HTTP_1_1_REQUIRED = 13;
 const STALL_CHECK_MS = 200;
-const PING_FRAME_BYTES = 17;
+const PING_ACK_BYTES = 17;
+const SETTINGS_ACK_BYTES = 9;
 
 /** The server did not answer a request on this connection, and it is safe to send again on another. */
 export class ReplayError extends Error {
@@ -98,7 +99,7 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
 
 /**
  * In some builds of Node.js 24, a forbidden header ends the whole session with no event, and every stream hangs:
- * https://github.com/nodejs/node/pull/62867. Such a session no longer writes a ping, which a slow server cannot cause.
+ * https://github.com/nodejs/node/pull/62867. Such a session no longer writes a probe, which a slow server cannot cause.
  * Gives the function that adds a stream to those that are watched.
  */
 function watchForStall(
@@ -106,18 +107,21 @@ function watchForStall(
   socket: Socket,
   onStall: () => void,
 ): (stream: ClientHttp2Stream) => void {
-  let [openStreams, written, explained, hasPinged] = [0, 0, 0, false];
+  let [openStreams, written, explained, hasProbed] = [0, 0, 0, false];
   let timer: NodeJS.Timeout | undefined;
   function check(): void {
     if (openStreams === 0 || session.destroyed) {
       clearInterval(timer);
       timer = undefined;
-    } else if (socket.bytesWritten !== written) [written, hasPinged] = [socket.bytesWritten, false];
-    else if (hasPinged) onStall();
+    } else if (socket.bytesWritten !== written) [written, hasProbed] = [socket.bytesWritten, false];
+    else if (hasProbed) onStall();
     else if (socket.bytesRead !== explained) {
-      // Only new bytes can have ended the session. So a silent server gets one ping, and its reply starts no other.
-      explained = socket.bytesRead + PING_FRAME_BYTES;
-      hasPinged = session.ping(() => undefined);
+      // Only new bytes can have ended the session, so a slow server that has answered one probe gets no other.
+      const before = socket.bytesRead;
+      hasProbed = true;
+      // After a GOAWAY Node.js sends no ping, but it still sends settings.
+      if (session.closed) session.settings({}, (error) => error ?? (explained = before + SETTINGS_ACK_BYTES));
+      else hasProbed = session.ping((error) => error ?? (explained = before + PING_ACK_BYTES));
     }
   }
   return (stream) => {

@@ -30,8 +30,8 @@ function frame(type: number, flags: number, stream: number, payload = Buffer.all
 }
 
 /** Over HTTP/2 it answers with a header that Node's own server refuses to send. Over HTTP/1.1 it is the registry. */
-async function startLeakyFront({ port }: Registry, name: string, value: string) {
-  const [DATA, HEADERS, SETTINGS, STATUS_200] = [0, 1, 4, 0x88];
+async function startLeakyFront({ port }: Registry, name: string, value: string, goesAway = false) {
+  const [DATA, HEADERS, SETTINGS, GOAWAY, STATUS_200] = [0, 1, 4, 7, 0x88];
   const literal = (text: string) => [text.length, ...Buffer.from(text)];
   const block = Buffer.from([STATUS_200, 0, ...literal(name), ...literal(value)]);
   const pki = await certificates();
@@ -47,6 +47,7 @@ async function startLeakyFront({ port }: Registry, name: string, value: string) 
       for (; at + 9 <= received.length; at += 9 + received.readUIntBE(at, 3)) {
         const [type, flags, stream] = [received[at + 3], received[at + 4], received.readUInt32BE(at + 5)];
         if (type === SETTINGS && flags === 0) socket.write(frame(SETTINGS, 1, 0));
+        if (type === HEADERS && goesAway) socket.write(frame(GOAWAY, 0, 0, Buffer.from([0, 0, 0, stream, 0, 0, 0, 0])));
         if (type === HEADERS)
           socket.write(Buffer.concat([frame(HEADERS, 4, stream, block), frame(DATA, 1, stream, Buffer.from('{}'))]));
       }
@@ -76,6 +77,21 @@ describe('HTTP/2', () => {
     registry.inject(refuse, { on: ({ reference }) => reference === '30', times: 1 });
     await expectAllResolved(registry, 200);
     expect(registry.requests.at(-1)?.httpVersion).toBe('1.1');
+  });
+
+  test('so does such a reply after a GOAWAY', async () => {
+    const registry = await startRegistry({ images: {} });
+    await expectAllResolved(registry, 1, await startLeakyFront(registry, 'upgrade', 'h2', true));
+  });
+
+  test('a slow reply after a GOAWAY is waited for', async () => {
+    const registry = await startRegistry({ images: {}, http2: true });
+    registry.inject((normal, request, response) => {
+      response.stream.session.goaway(0, response.stream.id);
+      return faults.delay(1500)(normal, request, response);
+    });
+    await expectAllResolved(registry, 1);
+    expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0']);
   });
 
   test('a server that is only slow stays on HTTP/2', async () => {
