@@ -23,7 +23,7 @@ export function inRange(address: string, range: string): boolean {
   return list.check(address, familyOf(address));
 }
 
-function familyOf(address: string): 'ipv4' | 'ipv6' {
+export function familyOf(address: string): 'ipv4' | 'ipv6' {
   return isIP(address) === 6 ? 'ipv6' : 'ipv4';
 }
 

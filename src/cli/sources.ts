@@ -55,7 +55,7 @@ export function addRegistryFlags(command: Command): void {
     .option('--insecure <host>', 'accept any certificate from this host; repeatable', each(commaList))
     .option('--ca <host=file>', 'trust this PEM file for this host; repeatable', each(pair('registry.example=ca.pem')))
     .option('--mirror <host=url>', 'ask this mirror first; repeatable', each(pair('docker.io=https://mirror.example')))
-    .option('--mirrors-only <host>', 'never contact this registry itself; repeatable', each(commaList))
+    .option('--mirrors-only <host>', "ask only this registry's mirrors; repeatable", each(commaList))
     .option('--http1 <host>', 'use HTTP/1.1 for this host, not HTTP/2; repeatable', each(commaList))
     .option(
       '--registry-config <path>',

@@ -74,11 +74,10 @@ export class ConfigFile {
   }
 
   #errorAt(line: number, problem: string): PlacementError {
-    const place = `${printable(this.path, 1000)}:${line}`;
-    // It looks like a space in an editor, so nobody finds it unaided.
+    // A no-break space looks like an ordinary one in an editor, so the message points to it.
     const noBreakSpace = this.#firstLine(/^[^#]*\u00a0/);
-    const hint = noBreakSpace ? ` Line ${noBreakSpace} has a no-break space; type an ordinary one.` : '';
-    return invalidOption(`Cannot use the registry configuration ${place}: ${problem}.${hint}`);
+    const hint = noBreakSpace ? `. Line ${noBreakSpace} has a no-break space; type an ordinary one` : '';
+    return configError(this.path, problem + hint, line);
   }
 }
 
@@ -95,7 +94,12 @@ export function unreadable(path: string, error: unknown): PlacementError {
     systemCode(error) === 'ENOENT'
       ? 'there is no such file or folder'
       : `it cannot be read (${systemCode(error) ?? 'unknown error'})`;
-  return invalidOption(`Cannot use the registry configuration ${printable(path, 1000)}: ${reason}.`);
+  return configError(path, reason);
+}
+
+export function configError(path: string, problem: string, line?: number): PlacementError {
+  const place = printable(path, 1000) + (line === undefined ? '' : `:${line}`);
+  return invalidOption(`Cannot use the registry configuration ${place}: ${problem}.`);
 }
 
 /** The parsers keep no positions, so this looks for each key of the path in turn, and then for the value. */

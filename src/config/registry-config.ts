@@ -2,10 +2,9 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { compareText } from '../data.js';
-import { invalidOption, systemCode } from '../errors.js';
+import { systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
-import { printable } from '../text.js';
-import { ConfigFile, unreadable } from './config-file.js';
+import { configError, ConfigFile, unreadable } from './config-file.js';
 import { isHostFolder, isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';
 import { isDaemonJson, readDaemonJson } from './daemon-json.js';
 import { isK3sFile, readK3sFile } from './k3s.js';
@@ -78,7 +77,7 @@ class ConfigReader {
     if (folders.length === 0 && names.some((name) => !name.startsWith('.'))) {
       const advice = names.includes('certs.d') ? 'Name the certs.d folder in it' : 'Name the file itself';
       const problem = `it has no folder that is named after a registry, and none of ${MAIN_FILES.join(', ')}`;
-      throw invalidOption(`Cannot use the registry configuration ${printable(path, 1000)}: ${problem}. ${advice}.`);
+      throw configError(path, `${problem}. ${advice}`);
     }
     this.texts.push(...folders);
     return readHostsFolder(path, folders, async (file) =>

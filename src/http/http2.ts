@@ -1,9 +1,10 @@
 // HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
 // cannot cancel one stream of a connection.
-import type { ClientHttp2Session, ClientHttp2Stream } from 'node:http2';
+import type { ClientHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
 import { onAbort } from '../abort.js';
 import { systemCode } from '../errors.js';
+import { watchForStall } from './http2-stall.js';
 import { Chunks, type Transport } from './transport.js';
 
 // The error codes of https://www.rfc-editor.org/rfc/rfc9113#section-7
@@ -12,9 +13,6 @@ const REFUSED_STREAM = 7;
 const CANCEL = 8;
 const ENHANCE_YOUR_CALM = 11;
 const HTTP_1_1_REQUIRED = 13;
-const STALL_CHECK_MS = 200;
-const PING_ACK_BYTES = 17;
-const SETTINGS_ACK_BYTES = 9;
 
 /** The server did not answer a request on this connection, and it is safe to send again on another. */
 export class ReplayError extends Error {
@@ -32,10 +30,11 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
   const { connect } = process.getBuiltinModule('node:http2');
   const session = connect(origin, { createConnection: () => socket, settings: { enablePush: false } });
   let ending: ReplayError['why'] | undefined;
-  let lastTaken = Infinity;
+  /** The id of the last stream that the server accepted, once it has sent a GOAWAY. */
+  let lastAccepted = Infinity;
   session.unref();
   session.on('close', onClosing).on('goaway', (code: number, lastStreamId: number) => {
-    lastTaken = lastStreamId;
+    lastAccepted = lastStreamId;
     if (code === 0) ending ??= lastStreamId > 0 ? 'recycled' : 'refused';
     else if ([PROTOCOL_ERROR, ENHANCE_YOUR_CALM, HTTP_1_1_REQUIRED].includes(code)) ending = 'broken';
     onClosing();
@@ -55,7 +54,7 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
     // nginx passes on `Upgrade`, `Connection` and `Keep-Alive` from its backend, and HTTP/2 forbids them.
     if (rstCode === PROTOCOL_ERROR || rstCode === HTTP_1_1_REQUIRED || isProtocolError(error)) return 'broken';
     // A request that the server took and then dropped is an ordinary failure, which uses up a retry.
-    if (ending === 'broken' || id > lastTaken) return ending;
+    if (ending === 'broken' || id > lastAccepted) return ending;
     return rstCode === REFUSED_STREAM ? 'refused' : undefined;
   }
 
@@ -95,40 +94,6 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
     });
 
   return { request, destroy: () => session.destroy() };
-}
-
-/**
- * In some builds of Node.js 24, a forbidden header ends the whole session with no event, and every stream hangs:
- * https://github.com/nodejs/node/pull/62867. Such a session no longer writes a probe, which a slow server cannot cause.
- * Gives the function that adds a stream to those that are watched.
- */
-function watchForStall(
-  session: ClientHttp2Session,
-  socket: Socket,
-  onStall: () => void,
-): (stream: ClientHttp2Stream) => void {
-  let [openStreams, written, explained, hasProbed] = [0, 0, 0, false];
-  let timer: NodeJS.Timeout | undefined;
-  function check(): void {
-    if (openStreams === 0 || session.destroyed) {
-      clearInterval(timer);
-      timer = undefined;
-    } else if (socket.bytesWritten !== written) [written, hasProbed] = [socket.bytesWritten, false];
-    else if (hasProbed) onStall();
-    else if (socket.bytesRead !== explained) {
-      // Only new bytes can have ended the session, so a slow server that has answered one probe gets no other.
-      const before = socket.bytesRead;
-      hasProbed = true;
-      // After a GOAWAY Node.js sends no ping, but it still sends settings.
-      if (session.closed) session.settings({}, (error) => error ?? (explained = before + SETTINGS_ACK_BYTES));
-      else hasProbed = session.ping((error) => error ?? (explained = before + PING_ACK_BYTES));
-    }
-  }
-  return (stream) => {
-    openStreams += 1;
-    stream.on('close', () => (openStreams -= 1));
-    timer ??= setInterval(check, STALL_CHECK_MS).unref();
-  };
 }
 
 function cancel(stream: ClientHttp2Stream): void {

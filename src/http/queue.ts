@@ -16,7 +16,10 @@ const FAILURE_MEMORY_MS = 30_000;
  */
 export class HostQueue {
   readonly #line = new WaitingLine();
-  /** One that waited for a slot stays here once it has started, so that the last of a batch add no second timeout. */
+  /**
+   * The requests that fail together if the host stays silent. A request that waited for a slot stays listed after it
+   * starts. Otherwise the end of a batch would wait for a second timeout.
+   */
   readonly #waiters = new Set<{ deadline: Deadline }>();
   #running = 0;
   #answeredAt = 0;
@@ -24,7 +27,7 @@ export class HostQueue {
   #watchdog: NodeJS.Timeout | undefined;
   /** How much longer than `timeoutMs` the host may be silent. */
   #graceMs = 0;
-  /** These three are forgotten at the host's next answer. */
+  // The next three fields are cleared when the host answers.
   #failure: Failure | undefined;
   #gaveUp: Failure | undefined;
   #throttledBy: PlacementError | undefined;
@@ -44,8 +47,8 @@ export class HostQueue {
     return this.#failure !== undefined && performance.now() - this.#failure.at < FAILURE_MEMORY_MS;
   }
 
-  /** With `hasAlternative`, as for a mirror, one failure of the host is enough to fail the requests that waited. */
-  limit(send: Send, hasAlternative: boolean): Send {
+  /** Runs each request in a slot. For a mirror, one failure also fails the waiting requests, so that they move on. */
+  limit(send: Send, isMirror: boolean): Send {
     return async (request, deadline) => {
       if (!this.#watchdog) this.#restartWatchdog();
       const waiter = { deadline };
@@ -54,7 +57,7 @@ export class HostQueue {
         if (this.#running < this.concurrency && this.#line.wouldBeFirst(deadline)) this.#running += 1;
         else await this.wait(deadline, () => this.#line.join(deadline)).then(() => this.#waiters.add(waiter));
         hasSlot = true;
-        throwIfLater((hasAlternative ? this.#failure : undefined) ?? this.#gaveUp, deadline);
+        throwIfLater((isMirror ? this.#failure : undefined) ?? this.#gaveUp, deadline);
         return await this.#observe(send, request, deadline);
       } finally {
         this.#waiters.delete(waiter);

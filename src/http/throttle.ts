@@ -11,7 +11,8 @@ const MAX_SILENCE_BEFORE_503_MS = 3000;
 /** A request that is refused this often fails, so that a call ends even if the host serves every image but this one. */
 const MAX_REFUSALS = 16;
 const MAX_BACKOFF_MS = 1000;
-const FRUITLESS_SHARE = 1 / 4;
+/** The share of `timeoutMs` for which we wait on a mirror that gives no manifest. */
+const MIRROR_WAIT_SHARE = 1 / 4;
 
 /**
  * Handles a host that refuses some requests, with a 429 or a 503, while it serves others. A refused request waits for
@@ -19,14 +20,14 @@ const FRUITLESS_SHARE = 1 / 4;
  */
 export function throttle({ retries, onRetry }: RetryOptions, queue: HostQueue, timeoutMs: number, send: Send): Send {
   const pace = new Pace();
-  /** Since when the host has refused requests and given nothing but challenges and tokens. */
-  let fruitlessSince: number | undefined;
+  /** The time of the first refusal since the host last gave anything other than a challenge or a token. */
+  let noManifestSince: number | undefined;
 
   function isThrottling({ code, status }: RetryableError, request: HttpRequest, { askedAt }: Deadline): boolean {
     const now = performance.now();
-    fruitlessSince ??= now;
+    noManifestSince ??= now;
     // A mirror that gives tokens but no manifest is not worth a long wait while there is another endpoint to ask.
-    if (request.hasAlternative && now - fruitlessSince > timeoutMs * FRUITLESS_SHARE) return false;
+    if (request.hasAlternative && now - noManifestSince > timeoutMs * MIRROR_WAIT_SHARE) return false;
     const silentMs = now - pace.servedAt;
     if (silentMs >= timeoutMs) return false;
     return (
@@ -41,7 +42,7 @@ export function throttle({ retries, onRetry }: RetryOptions, queue: HostQueue, t
       try {
         const response = await send(request, deadline);
         pace.served();
-        if (typeof request.target === 'string' && response.status !== 401) fruitlessSince = undefined;
+        if (typeof request.target === 'string' && response.status !== 401) noManifestSince = undefined;
         return response;
       } catch (error) {
         // Waiting does not help with a spent quota, and a HEAD is still free then.

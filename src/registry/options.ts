@@ -38,7 +38,7 @@ export interface HostOptions {
    */
   mirrors?: readonly string[] | undefined;
   /**
-   * Never contact the registry itself, as in an air gap. An image that no mirror has is then `NOT_FOUND`.
+   * Ask only the mirrors, as in an air gap. An image that no mirror has is then `NOT_FOUND`.
    * @defaultValue `false`, unless `registryConfig` blocks the registry
    */
   mirrorsOnly?: boolean | undefined;

@@ -66,7 +66,7 @@ export class AuthSession {
     const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs)\/[^/]+$/.exec(pathname) ?? [];
     const isRegistry = repository !== undefined && tryParseReference(`localhost/${repository}`) !== undefined;
     const logins = isRegistry ? await this.finder.forRedirect(canonicalHost(host), repository, deadline) : [];
-    // Kept apart from the tokens of direct look-ups, whose requests are checked as another server's.
+    // These tokens get their own key, because a host that a redirect leads to passes stricter address checks.
     const key = `${this.#key} ${host}`;
     return [...logins, undefined].map(
       (login) => new AuthSession(this.tokens, key, repository ?? this.repository, login, this.finder),

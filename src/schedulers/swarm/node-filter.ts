@@ -1,4 +1,5 @@
 import { BlockList, isIP } from 'node:net';
+import { familyOf } from '../../address.js';
 import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../data.js';
 import { hostReason, missingFields, type NodeReason } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
@@ -141,7 +142,6 @@ function matcher({ key, value }: Constraint): (actual: string) => boolean | unde
   if (key !== 'node.ip') return (actual) => actual.toLowerCase() === lower;
 
   const [, address = '', bits] = /^([^/]*)(?:\/(\d+))?$/.exec(value) ?? [];
-  const familyOf = (text: string): 'ipv4' | 'ipv6' => (isIP(text) === 4 ? 'ipv4' : 'ipv6');
   const width = familyOf(address) === 'ipv4' ? 32 : 128;
   if (!isIP(address) || Number(bits) > width) return () => undefined;
   const network = new BlockList();
