@@ -3,6 +3,7 @@ import { isIterable, isList, unique } from '../data.js';
 import type { ContentSource } from '../image/content.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import type { AbortOptions } from '../image/source.js';
+import { type VerifyOption, verifyOption } from '../image/verify-option.js';
 import type { SavedImage } from '../offline/bundle.js';
 import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../options.js';
 import { withClient } from './resolve.js';
@@ -11,7 +12,7 @@ import { withClient } from './resolve.js';
  * Options of {@link saveBundle}.
  * @group Offline sources
  */
-export interface SaveBundleOptions extends AbortOptions {
+export interface SaveBundleOptions extends AbortOptions, VerifyOption {
   /**
    * Where the manifests and configs come from.
    * @defaultValue a {@link RegistryClient} for this call
@@ -27,6 +28,7 @@ export interface SaveBundleOptions extends AbortOptions {
 const isContentSource = hasMethods('getManifest', 'getConfig');
 const optionsSchema = optionsObject({
   registry: v.optional(satisfying(isContentSource, 'a RegistryClient, or have its getManifest and getConfig')),
+  verify: verifyOption,
   ...batchOptions,
 });
 const namesSchema = satisfying<string[]>(
@@ -37,6 +39,7 @@ const namesSchema = satisfying<string[]>(
 /**
  * Saves the indexes, manifests and configs of images, with no layers, as an OCI image layout in a tar, which
  * {@link archiveSource} reads. The same images give the same bytes, in whatever order they are listed.
+ * With `verify: 'content'`, the bundle carries the verdicts on their programs.
  * @returns The images in the bundle, sorted by name.
  * @throws {@link PlacementError} that names every image that failed. An existing file is then left as it was.
  * @example
@@ -49,7 +52,7 @@ export async function saveBundle(
   options: SaveBundleOptions = {},
 ): Promise<SavedImage[]> {
   readOption(optionsSchema, options);
-  const { registry, signal, onProgress } = options;
+  const { registry, signal, onProgress, verify } = options;
   const names = readOption(namesSchema, isIterable(images) ? unique(images) : [], 'images');
   readOption(nonEmptyText, path, 'path');
   signal?.throwIfAborted();
@@ -57,6 +60,7 @@ export async function saveBundle(
 
   let done = 0;
   const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
-  const write = (source: ContentSource): Promise<SavedImage[]> => writeBundle(names, path, source, signal, onDone);
+  const write = (source: ContentSource): Promise<SavedImage[]> =>
+    writeBundle(names, path, source, { signal, verify }, onDone);
   return registry ? write(registry) : withClient({}, write);
 }

@@ -20,6 +20,10 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'hosts.cert': '--registry-config',
   'hosts.mirrors': '--mirror',
   'hosts.mirrorsOnly': '--mirrors-only',
+  verify: '--verify',
+  "verify: 'content'": '--verify content',
+  'verify.maxBytes': '--verify-max-bytes',
+  'verify.timeoutMs': '--verify-timeout',
   timeoutMs: '--timeout',
   'cache.directory': '--cache-dir',
 };

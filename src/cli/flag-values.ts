@@ -33,6 +33,12 @@ export function duration(text: string): number {
   return Math.round(Number(amount) * unitMs);
 }
 
+export function byteSize(text: string): number {
+  const [, amount, prefix = ''] = /^(\d+(?:\.\d+)?)(?:([KMG])iB|B)?$/.exec(text) ?? [];
+  if (!amount) throw new InvalidArgumentError('Write a size such as 512KiB, 256MiB or 2GiB.');
+  return Math.round(Number(amount) * 1024 ** ['', 'K', 'M', 'G'].indexOf(prefix));
+}
+
 export function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Write a whole number.');
   return Number(text);

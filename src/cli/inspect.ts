@@ -1,16 +1,20 @@
 import type { Command } from 'commander';
 import { resolveImages } from '../api/resolve.js';
 import { hasCode, PlacementError } from '../errors.js';
+import { isUnusable } from '../image/finding.js';
 import type { ImageManifest, ResolvedImage } from '../image/source.js';
+import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, formatTable } from './terminal.js';
+import { verifyFrom } from './verify-flags.js';
 
 const HELP = `
 Examples:
   image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
+  image-placement inspect --verify content registry.example/team/app:1
   image-placement inspect --offline --archive bundle.tar --json nginx:1.27`;
 
 export function addInspect(program: Command, context: CommandContext): void {
@@ -28,8 +32,9 @@ async function inspect(
   flags: SourceFlags,
   { terminal, signal, markFailed }: CommandContext,
 ): Promise<void> {
+  const verify = verifyFrom(flags, terminal);
   const answers = await withSources(flags, terminal, (sources) =>
-    resolveImages(images, { sources, signal, onProgress: terminal.progress }),
+    resolveImages(images, { sources, signal, verify, onProgress: terminal.progress }),
   );
   // A broken registry configuration fails every image alike, so it is reported once, as wrong use.
   for (const answer of answers.values()) if (hasCode(answer, 'INVALID_OPTION')) throw answer;
@@ -40,28 +45,52 @@ async function inspect(
       markFailed();
     } else {
       terminal.warn(answer.warnings);
-      tables.push(describe(answer));
+      if (verify && hasFault(answer)) markFailed();
     }
+    const found = answerIn(answer);
+    if (found) tables.push(describe(found));
   }
   const entries = [...answers].map(([image, answer]) =>
-    answer instanceof PlacementError ? { image, error: answer } : { image, ...answer },
+    answer instanceof PlacementError ? { image, ...answerIn(answer), error: answer } : { image, ...answer },
   );
   await (flags.json ? terminal.printJson(entries) : terminal.print(tables.join('\n')));
 }
 
-function describe({ reference, digest, source, freshness, manifests }: ResolvedImage): string {
+function hasFault({ manifests, warnings }: ResolvedImage): boolean {
+  return (
+    manifests.some(({ finding }) => isUnusable(finding)) || warnings.some(({ code }) => code === 'PLATFORM_ABSENT')
+  );
+}
+
+function describe({ reference, digest, source, freshness, manifests, verified }: ResolvedImage): string {
   const hasWindows = manifests.some(({ platform }) => platform.os === 'windows');
   const rows = [['PLATFORM', 'WINDOWS RELEASE', 'DIGEST'], ...manifests.map(rowFor)];
   const facts = [
     ['Digest:', digest ?? 'unknown'],
     ['Source:', `${printable(source)} (${freshness})`],
   ];
-  return `${reference}\n${formatTable(facts)}\n${formatTable(rows.map((row) => (hasWindows ? row : row.toSpliced(1, 1))))}`;
+  const tables = [facts, rows.map((row) => (hasWindows ? row : row.toSpliced(1, 1)))];
+  if (verified ?? manifests.some(({ finding }) => finding)) {
+    tables.push([
+      ['PLATFORM', 'VERDICT', 'CPU', 'FILE'],
+      ...manifests.map((entry) => findingRow(entry, manifests.length === 1 && verified !== undefined)),
+    ]);
+  }
+  return `${reference}\n${tables.map(formatTable).join('\n')}`;
 }
 
-function rowFor({ platform, digest, present }: ImageManifest): string[] {
+function rowFor({ platform, digest, present, finding }: ImageManifest): string[] {
   const build = buildOf(platform.osVersion);
   const release = build === undefined ? '-' : (releaseTitle(build) ?? `build ${build}`);
-  const absence = present === false ? ' (not in the archive)' : '';
+  const absence = present === false && !finding ? ' (not in the archive)' : '';
   return [printable(formatPlatform(platform)), release, (digest ?? 'unknown') + absence];
+}
+
+function findingRow({ platform, present, finding }: ImageManifest, isOnlyEntry: boolean): string[] {
+  const {
+    verdict = (present ?? isOnlyEntry) ? 'present' : 'not checked',
+    architecture = '-',
+    file = '-',
+  } = finding ?? {};
+  return [formatPlatform(platform), verdict, architecture, file].map((text) => printable(text));
 }

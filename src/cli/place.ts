@@ -9,6 +9,7 @@ import { fileError, type Input, readInput } from './input.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError } from './terminal.js';
+import { verifyFrom } from './verify-flags.js';
 
 interface PlaceFlags extends PlacementFlags, SourceFlags {
   write?: boolean;
@@ -45,7 +46,7 @@ async function place(path: string, flags: PlaceFlags, { terminal, signal, markFa
   if (path === '-' && flags.runtimeClasses?.includes('-')) {
     throw new CommandError('Standard input can be read only once. Give --runtime-classes a file.', 2);
   }
-  const options = await placementOptions(flags, signal);
+  const options = { ...(await placementOptions(flags, signal)), verify: verifyFrom(flags, terminal) };
   const input = await readInput(path, signal);
   const { filename } = input;
   const placed = await withSources(flags, terminal, (sources) =>

@@ -7,6 +7,7 @@ import { each, nonEmpty } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
 import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
+import { verifyFrom } from './verify-flags.js';
 
 interface SaveFlags extends RegistryFlags {
   output: string;
@@ -15,7 +16,8 @@ interface SaveFlags extends RegistryFlags {
 }
 
 const HELP = `
-A bundle holds manifests and configs, never layers. Use it with \`place --archive\`.
+A bundle holds manifests, configs and any verdicts of --verify, and no layers.
+Use it with \`place --archive\`.
 
 Examples:
   image-placement save -o bundle.tar nginx:1.27 redis:7
@@ -44,12 +46,14 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Com
   if (inputs.some((input) => input === target)) {
     throw new CommandError('The bundle would replace the file that it is made from. Give -o another path.', 2);
   }
+  const verify = verifyFrom(flags, terminal);
   const images = [named];
   for (const file of files) images.push(await imagesOfFile(file, flags, signal));
 
   const saved = await withRegistry(flags, terminal, (registry) =>
-    saveBundle(images.flat(), output, { registry, signal, onProgress: terminal.progress }),
+    saveBundle(images.flat(), output, { registry, signal, verify, onProgress: terminal.progress }),
   );
+  terminal.warn(saved.flatMap(({ warnings = [] }) => warnings));
   await (flags.json
     ? terminal.printJson(saved)
     : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));

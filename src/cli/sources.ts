@@ -9,8 +9,9 @@ import { decodeText, printable } from '../text.js';
 import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
 import { fileError } from './input.js';
 import { CommandError, type Terminal } from './terminal.js';
+import { addVerifyFlags, type VerifyFlags } from './verify-flags.js';
 
-export interface RegistryFlags {
+export interface RegistryFlags extends VerifyFlags {
   plainHttp?: string[];
   insecure?: string[];
   ca?: Pair[];
@@ -49,6 +50,7 @@ export function addSourceFlags(command: Command): void {
 }
 
 export function addRegistryFlags(command: Command): void {
+  addVerifyFlags(command);
   command
     .optionsGroup("Registries (a host may be '*', for every host):")
     .option('--plain-http <host>', 'use HTTP for this host[:port]; repeatable', each(commaList))

@@ -1,5 +1,6 @@
 import { PlacementError, systemCode, type Warning } from '../errors.js';
 import type { ResolveProgress } from '../image/resolve.js';
+import type { VerifyProgress } from '../image/verify-option.js';
 import { printable } from '../text.js';
 
 const COLOURS = { error: 31, warning: 33 };
@@ -53,17 +54,25 @@ export class Terminal {
     this.#report('error', error instanceof PlacementError ? `${message} [${error.code}]` : message);
   }
 
-  readonly progress = ({ image, done, total }: ResolveProgress): void => {
-    if (!this.stderr.isTTY) return;
-    // A line that wraps cannot be overwritten.
-    const line = `Resolved ${done} of ${total}: ${printable(image)}`.slice(0, (this.stderr.columns || 80) - 1);
-    this.stderr.write(`\r${line.padEnd(this.#progressWidth)}`);
-    this.#progressWidth = line.length;
-  };
+  readonly progress = ({ image, done, total }: ResolveProgress): void =>
+    this.#showProgress(`Resolved ${done} of ${total}: ${printable(image)}`);
+
+  readonly verifyProgress = ({ image, platform, bytes }: VerifyProgress): void =>
+    this.#showProgress(
+      `Verifying ${printable(platform)}, ${Math.floor(bytes / 2 ** 20)} MiB read: ${printable(image)}`,
+    );
 
   clearProgress(): void {
     if (this.#progressWidth > 0) this.stderr.write(`\r${' '.repeat(this.#progressWidth)}\r`);
     this.#progressWidth = 0;
+  }
+
+  #showProgress(text: string): void {
+    if (!this.stderr.isTTY) return;
+    // A line that wraps cannot be overwritten.
+    const line = text.slice(0, (this.stderr.columns || 80) - 1);
+    this.stderr.write(`\r${line.padEnd(this.#progressWidth)}`);
+    this.#progressWidth = line.length;
   }
 
   #report(level: keyof typeof COLOURS, message: string): void {

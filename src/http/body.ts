@@ -4,7 +4,6 @@ import { Deadline } from '../deadline.js';
 import { optionName, PlacementError, systemCode } from '../errors.js';
 import { parseJson } from '../text.js';
 import type { DispatchResponse } from './dispatcher.js';
-import type { HttpRequest } from './send.js';
 
 const MAX_ERROR_BYTES = 64 * 1024;
 const ERROR_BODY_WAIT_MS = 500;
@@ -36,7 +35,10 @@ export async function readBody(response: DispatchResponse, maxBytes: number, hos
  * Reads a JSON document. A proxy can end a reply of no stated length cleanly although its backend died halfway, so a
  * document that starts as JSON and does not parse is then an outage. One of `expectedBytes` is whole in any case.
  */
-export function readDocument(maxBytes: number, expectedBytes = Infinity): HttpRequest['read'] {
+export function readDocument(
+  maxBytes: number,
+  expectedBytes = Infinity,
+): (response: DispatchResponse, url: URL) => Promise<Buffer> {
   return async (response, url) => {
     const bytes = await readBody(response, maxBytes, url.host);
     const mayBeCut = header(response, 'content-length') === undefined && bytes.length < expectedBytes;

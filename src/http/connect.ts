@@ -60,14 +60,15 @@ export class Connector {
     let status: number | undefined;
     const read = async (response: DispatchResponse): Promise<HttpResponse> => {
       status = response.statusCode;
+      const rest = { isUnwanted: false };
       const reading =
         method === 'HEAD'
           ? drain(response)
           : isSuccess({ status })
-            ? request.read(response, url)
+            ? request.read(response, url, () => (rest.isUnwanted = true))
             : readErrorBody(response, deadline);
       const body = await raceAbort(reading, signal);
-      if (!body) signal.abort();
+      if (!body || rest.isUnwanted) signal.abort();
       return { status, headers: response.headers, body: body ?? NO_BODY, url };
     };
     try {

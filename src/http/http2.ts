@@ -14,6 +14,10 @@ const CANCEL = 8;
 const ENHANCE_YOUR_CALM = 11;
 const HTTP_1_1_REQUIRED = 13;
 
+// With the default window of 64 KiB, a layer would arrive at only 2 MB a second from 30 ms away.
+const SETTINGS = { enablePush: false, initialWindowSize: 512 * 1024 };
+const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
+
 /** The server did not answer a request on this connection, and it is safe to send again on another. */
 export class ReplayError extends Error {
   /**
@@ -28,7 +32,8 @@ export class ReplayError extends Error {
 /** Many requests at once over one connection. `onClosing` is called when it can take no more. */
 export function http2Transport(origin: string, socket: Socket, onClosing: () => void): Transport {
   const { connect } = process.getBuiltinModule('node:http2');
-  const session = connect(origin, { createConnection: () => socket, settings: { enablePush: false } });
+  const session = connect(origin, { createConnection: () => socket, settings: SETTINGS });
+  session.once('connect', () => session.destroyed || session.setLocalWindowSize(SESSION_WINDOW_BYTES));
   let ending: ReplayError['why'] | undefined;
   /** The id of the last stream that the server accepted, once it has sent a GOAWAY. */
   let lastAccepted = Infinity;

@@ -88,11 +88,11 @@ export class HostQueue {
     const started = performance.now();
     try {
       const response = await send(request, deadline);
-      this.#answered();
+      this.noteAnswer();
       return response;
     } catch (error) {
       if (!(error instanceof PlacementError)) throw error;
-      if (!isOutage(error) && error.code !== 'TLS') this.#answered();
+      if (!isOutage(error) && error.code !== 'TLS') this.noteAnswer();
       // A failed HEAD is followed by a GET, which has the whole of `timeoutMs`.
       else if (request.method === 'HEAD')
         this.#graceMs = Math.max(this.#graceMs, deadline.limitMs - deadline.remainingMs);
@@ -106,7 +106,8 @@ export class HostQueue {
     for (; this.#running < this.concurrency && !this.#line.isEmpty; this.#running += 1) this.#line.next();
   }
 
-  #answered(): void {
+  /** Each part of a long reply counts as an answer too, so that the requests which wait behind it do not fail. */
+  noteAnswer(): void {
     this.#answeredAt = performance.now();
     this.#failure = this.#gaveUp = this.#throttledBy = undefined;
     this.#restartWatchdog();

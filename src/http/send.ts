@@ -24,8 +24,11 @@ export interface HttpRequest {
   /** This and `form` hold secrets, so they do not follow a redirect to another origin. */
   authorization?: string | undefined;
   form?: URLSearchParams | undefined;
-  /** Reads the body of a successful response, which arrives no faster than it is read. A retry calls it again. */
-  read: (response: DispatchResponse, url: URL) => Promise<Buffer>;
+  /**
+   * Reads the body of a successful response, which arrives no faster than it is read. A retry calls it again.
+   * A reader that leaves part of the body unread calls `stop` just before it returns.
+   */
+  read: (response: DispatchResponse, url: URL, stop: () => void) => Promise<Buffer>;
   /** Another endpoint can be asked if this request fails. */
   hasAlternative?: boolean | undefined;
   /** What must be kept out of messages. */

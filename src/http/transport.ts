@@ -16,11 +16,12 @@ export interface Flow {
   abort(reason: Error): void;
 }
 
-const MAX_UNREAD_CHUNKS = 16;
+const MAX_UNREAD_BYTES = 128 * 1024;
 
 /** A response body that costs far less than a Node.js stream. It pauses the connection while its reader is behind. */
 export class Chunks implements AsyncIterableIterator<Uint8Array> {
   readonly #unread: Uint8Array[] = [];
+  #unreadBytes = 0;
   #ended = false;
   #error: Error | undefined;
   #wake: (() => void) | undefined;
@@ -28,7 +29,9 @@ export class Chunks implements AsyncIterableIterator<Uint8Array> {
   constructor(private readonly flow: () => Flow | undefined) {}
 
   push(chunk: Uint8Array): void {
-    if (this.#unread.push(chunk) >= MAX_UNREAD_CHUNKS) this.flow()?.pause();
+    this.#unread.push(chunk);
+    this.#unreadBytes += chunk.length;
+    if (this.#unreadBytes >= MAX_UNREAD_BYTES) this.flow()?.pause();
     this.#wake?.();
   }
 
@@ -43,6 +46,7 @@ export class Chunks implements AsyncIterableIterator<Uint8Array> {
     if (this.#unread.length === 0 && !this.#ended) await new Promise<void>((resolve) => (this.#wake = resolve));
     if (this.#error) throw this.#error;
     const value = this.#unread.shift();
+    this.#unreadBytes -= value?.length ?? 0;
     return value ? { value } : { done: true, value };
   }
 

@@ -64,8 +64,11 @@ export function embeddedBytes({ data, digest }: Descriptor): Uint8Array | undefi
 
 export function verifyContent(what: 'manifest' | 'config', bytes: Uint8Array, digest: string, image: string): void {
   const actual = digestOf(what === 'manifest' ? manifestPayload(bytes) : bytes, algorithmOf(digest));
-  if (actual === digest) return;
-  throw new PlacementError(
+  if (actual !== digest) throw digestMismatch(what, digest, actual, image);
+}
+
+export function digestMismatch(what: string, digest: string, actual: string, image: string): PlacementError {
+  return new PlacementError(
     'DIGEST_MISMATCH',
     `The ${what} of ${image} should have the digest ${digest}, but its bytes have ${actual}. ` +
       'It was damaged or altered; check the storage and any proxy in between.',

@@ -3,7 +3,9 @@ import { isIterable, isList, unique } from '../data.js';
 import { isOutage, isRecoverable, moreImportant, optionName, PlacementError } from '../errors.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
 import { isImageId, parseReference } from '../reference/reference.js';
-import type { AbortOptions, ImageSource, ResolvedImage } from './source.js';
+import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from './source.js';
+import { warnIfUnchecked } from './verified.js';
+import { readVerify, type VerifyOption, type VerifySettings } from './verify-option.js';
 
 /**
  * For each image as it was written, its answer or the reason that there is none.
@@ -28,7 +30,7 @@ export interface ResolveProgress {
  * Where to look images up.
  * @group Resolving images
  */
-export interface ResolveOptions extends AbortOptions {
+export interface ResolveOptions extends AbortOptions, VerifyOption {
   /**
    * Tried in order until one answers. A function chooses them for each image.
    * @defaultValue a new {@link RegistryClient} for this call
@@ -56,15 +58,18 @@ const sourcesSchema = satisfying<readonly ImageSource[]>(
 export async function resolveFrom(
   sources: Sources,
   images: Iterable<string>,
-  { signal, onProgress }: ResolveOptions,
+  options: ResolveOptions & SourceOptions,
 ): Promise<Map<string, ImageAnswer>> {
+  const { signal, onProgress, verify, platforms } = options;
   signal?.throwIfAborted();
+  const { level } = readVerify(options);
+  const forSources = { signal, ...(verify !== undefined && { verify }), ...(platforms && { platforms }) };
   readOption(imagesSchema, images, 'images');
   if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
   const names = unique(images);
   let done = 0;
   const answers = names.map(async (image) => {
-    const answer = await resolveOne(sources, image, signal);
+    const answer = await resolveOne(sources, image, forSources, level);
     done += 1;
     onProgress?.({ image, done, total: names.length });
     return [image, answer] as const;
@@ -72,7 +77,12 @@ export async function resolveFrom(
   return new Map(await raceAbort(Promise.all(answers), signal));
 }
 
-async function resolveOne(sources: Sources, image: string, signal: AbortSignal | undefined): Promise<ImageAnswer> {
+async function resolveOne(
+  sources: Sources,
+  image: string,
+  options: SourceOptions,
+  level: VerifySettings['level'],
+): Promise<ImageAnswer> {
   try {
     if (!isImageId(image)) parseReference(image);
   } catch (error) {
@@ -81,10 +91,10 @@ async function resolveOne(sources: Sources, image: string, signal: AbortSignal |
   let failure: PlacementError | undefined;
   for (const source of typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources) {
     try {
-      const answer = await source.resolve(image, { signal });
+      const answer = warnIfUnchecked(await source.resolve(image, options), level, image);
       return failure && isOutage(failure) ? afterOutage(answer, failure, image) : answer;
     } catch (error) {
-      signal?.throwIfAborted();
+      options.signal?.throwIfAborted();
       // Anything else is a bug in the source, which a fallback must not hide.
       if (!(error instanceof PlacementError)) throw error;
       if (!isRecoverable(error)) return error;

@@ -1,11 +1,14 @@
 import { isList } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
 import { anything, optionsObject, readOption } from '../options.js';
-import { defaultVariant, variantsOf } from '../platform/architecture.js';
+import { defaultVariant } from '../platform/architecture.js';
 import { admits, hostsOfPlatform, hostsRunning } from '../platform/hosts.js';
 import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
-import { buildOf, type Isolation, isolationOption } from '../platform/windows.js';
+import { preference } from '../platform/pull.js';
+import { type Isolation, isolationOption } from '../platform/windows.js';
+import { movedPlatform } from './finding.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
+import { unusablePlatforms } from './verified.js';
 
 /**
  * How the host in {@link selectManifest} runs containers.
@@ -28,7 +31,8 @@ const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64
 
 /**
  * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
- * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first.
+ * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first. If
+ * verifying found that one to be missing or mislabelled, there is none.
  * @example
  * {@includeCode ../../examples/resolve-images.ts}
  * @group Resolving images
@@ -46,24 +50,17 @@ export function selectManifest(
   const machine = hostsOfPlatform({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
   const rules = { isolation, allow32BitOn64Bit: Boolean(allow32BitOn64Bit) };
   const offered = new Set(image.platforms.map(formatPlatform));
-  const rank = ({ architecture, variant = '', osVersion, osFeatures = [] }: Platform): number[] => [
-    Number(architecture === platform.architecture),
-    variantsOf(architecture).indexOf(variant),
-    buildOf(osVersion) ?? 0,
-    osFeatures.length,
-  ];
   const bestFirst = (a: ImageManifest, b: ImageManifest): number => {
-    const ofA = rank(a.platform);
-    return (
-      rank(b.platform)
-        .map((value, at) => value - (ofA[at] ?? 0))
-        .find(Boolean) ?? Number(a.present === false) - Number(b.present === false)
-    );
+    const order = preference(b.platform, a.platform, platform.architecture);
+    return order || Number(a.present === false) - Number(b.present === false);
   };
-  return image.manifests
-    .filter((entry) => offered.has(formatPlatform(entry.platform)) && hasFeatures(platform, entry.platform))
-    .filter((entry) => admits(hostsRunning(entry.platform, rules), machine))
-    .sort(bestFirst)[0];
+  const unusable = new Set(unusablePlatforms(image).map(formatPlatform));
+  const [best] = image.manifests
+    .map((entry) => ({ entry, ...entry, platform: movedPlatform(entry.finding) ?? entry.platform }))
+    .filter((one) => offered.has(formatPlatform(one.platform)) || unusable.has(formatPlatform(one.platform)))
+    .filter((one) => hasFeatures(platform, one.platform) && admits(hostsRunning(one.platform, rules), machine))
+    .sort(bestFirst);
+  return best && offered.has(formatPlatform(best.platform)) ? best.entry : undefined;
 }
 
 function readHost(host: Platform | string): Platform {

@@ -1,6 +1,8 @@
 import { uniqueBy } from '../data.js';
 import type { ErrorCode, Warning } from '../errors.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
+import type { Finding } from './finding.js';
+import type { VerifyLevel, VerifyOption } from './verify-option.js';
 
 /**
  * The option that every asynchronous call takes.
@@ -15,6 +17,18 @@ export interface AbortOptions {
 }
 
 /**
+ * What a source is told with each image. A source that cannot verify may ignore all but `signal`.
+ * @group Resolving images
+ */
+export interface SourceOptions extends AbortOptions, VerifyOption {
+  /**
+   * The hosts that will be used, as in `['linux/arm64']`. Entries that none of them would pull are not verified.
+   * @defaultValue every host
+   */
+  platforms?: readonly string[] | undefined;
+}
+
+/**
  * Anything that can say which platforms an image has. Write your own to ask an inventory or a build system.
  * @group Resolving images
  */
@@ -22,7 +36,7 @@ export interface ImageSource {
   /** Shown in results and messages. */
   readonly name: string;
   /** Looks one image up. Rejects with a {@link PlacementError}, whose code decides whether the next source is tried. */
-  resolve(image: string, options?: AbortOptions): Promise<ResolvedImage>;
+  resolve(image: string, options?: SourceOptions): Promise<ResolvedImage>;
 }
 
 /**
@@ -30,12 +44,16 @@ export interface ImageSource {
  * @group Resolving images
  */
 export interface ImageManifest {
-  /** What it runs on. */
+  /** The platform that it is labelled with. */
   platform: Platform;
   /** Its digest, if the source knows it. */
   digest?: string;
-  /** Whether an archive holds its manifest and config. Absent for other sources. */
+  /** Whether the source holds it. An archive always says, and a registry does when it verifies. */
   present?: boolean;
+  /** What verifying found. Absent if the entry was not checked, or only found to be present. */
+  finding?: Finding;
+  /** Set if the index gives no Windows version for it, so that the one in `platform` is from its config. */
+  osVersionFromConfig?: boolean;
 }
 
 /**
@@ -49,7 +67,7 @@ export interface ResolvedImage {
   digest?: string;
   /** Whether the name leads to a list of manifests or straight to one. */
   kind: 'index' | 'manifest';
-  /** The runnable platforms: normalised, without duplicates, in index order. */
+  /** The runnable platforms: normalised, without duplicates, in index order. Verifying leaves out the bad ones. */
   platforms: Platform[];
   /** The runnable manifests, in index order. */
   manifests: ImageManifest[];
@@ -59,6 +77,8 @@ export interface ResolvedImage {
   source: string;
   /** What the person deploying should know about this answer. */
   warnings: Warning[];
+  /** The level of verifying that was completed, if any. */
+  verified?: VerifyLevel;
   /** Set by {@link resolveImages} when an earlier source was down, so that placing can leave a service as it is. */
   outage?: {
     /** The earlier source's error code. */

@@ -28,11 +28,13 @@ export interface WalkOptions {
    * only what is needed to learn the platforms is read, and a gap is an error.
    */
   checkPresence?: boolean;
+  /** Asked about a missing child whose entry names no platform. If it gives true, the child is left out with a flaw. */
+  isAbsent?: ((digest: string) => Promise<boolean> | boolean) | undefined;
 }
 
 /** Something wrong in an image's manifests that did not stop the walk. `problem` follows the image's name. */
 export interface Flaw {
-  code: 'ENTRY_IGNORED' | 'SIZE_MISMATCH';
+  code: 'ENTRY_IGNORED' | 'SIZE_MISMATCH' | 'PLATFORM_ABSENT';
   problem: string;
 }
 
@@ -125,7 +127,11 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
   } catch (error) {
     if (hasCode(error, 'INVALID_MANIFEST'))
       return ignoreEntry(walk, `the manifest or config of ${digest} is not valid`, error);
-    if (!walk.checkPresence || !hasCode(error, 'NOT_FOUND')) throw error;
+    if (!hasCode(error, 'NOT_FOUND')) throw error;
+    if (!platform && (await walk.isAbsent?.(digest))) {
+      const problem = `lists an entry of unknown platform, ${digest}, which is missing. Push or copy the whole image again.`;
+      walk.flaws.push({ code: 'PLATFORM_ABSENT', problem });
+    } else if (!walk.checkPresence) throw error;
     walk.gap ??= error;
     return platform ? [{ platform, digest, present: false }] : [];
   }

@@ -1,6 +1,7 @@
 import { isList, uniqueBy } from '../data.js';
-import type { ImageDecision, ImageUse } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decide.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
+import type { ImageUse } from '../placement/use.js';
 import { splitReference } from '../reference/reference.js';
 
 /** How to read one entry of a node's image list. */

@@ -13,25 +13,29 @@ import { type ImageShape, walkImage } from '../image/walk.js';
 import { formatPlatform } from '../platform/platform.js';
 import { digestOf } from '../reference/digest.js';
 import { parseJson, printable, quote } from '../text.js';
+import { type EntryParts, openManifest } from '../verify/content.js';
+import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
 import { indexOf, walkConfig } from './assemble.js';
-import type { Catalog, Listing } from './catalog.js';
+import { verifyBundled } from './bundle-verdicts.js';
+import type { ClassicImage, Listing } from './catalog.js';
 import type { FoundImage, ImageQuery } from './finder.js';
 import { blobPath, type ReadMember } from './members.js';
 
 const NAMES_SHOWN = 5;
 
-export interface Archive {
-  path: string;
+export interface Archive extends VerifiableArchive {
   read: ReadMember;
-  catalog: Catalog;
-  declared: boolean;
 }
 
 interface Search extends Archive, ImageQuery {
   signal: AbortSignal | undefined;
 }
 
-type Found = ImageShape & { digest?: string };
+type Found = ImageShape & {
+  digest?: string;
+  /** Needed for a single image whose manifest has no digest in the answer. */
+  open?: () => Promise<EntryParts>;
+};
 
 /** Finds an image in an archive's catalog, and gives the platforms that the archive offers for it. */
 export async function findImage(
@@ -41,7 +45,9 @@ export async function findImage(
 ): Promise<FoundImage> {
   const search = { ...archive, ...query, signal };
   const { catalog } = archive;
-  const found = await (catalog.format === 'classic' ? findClassic(search, catalog) : findInLayout(search, catalog));
+  const { open, ...found } = await (catalog.format === 'classic'
+    ? findClassic(search, catalog)
+    : findInLayout(search, catalog));
   const offersAll = archive.declared || catalog.format === 'bundle';
   const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
   if (platforms.length === 0) {
@@ -50,16 +56,23 @@ export async function findImage(
       `its index is there, but none of its platforms. Save it again, or pass ${optionName('declared: true')}`,
     );
   }
-  return { ...found, platforms, warnings: [] };
+  const openEntry =
+    open ?? (({ digest = '' }: ImageManifest) => openManifest(blobReader(search), digest, search.image));
+  const content = archiveContent(archive, openEntry, search.image);
+  return { ...found, platforms, warnings: [], content, ...(catalog.format === 'bundle' && { verify: verifyBundled }) };
 }
 
-async function findClassic(search: Search, listing: Listing<string>): Promise<Found> {
+async function findClassic(search: Search, listing: Listing<ClassicImage>): Promise<Found> {
   const { image, reference } = search;
   if (reference?.digest) throw notFound(search, 'this kind of archive keeps no digests. Ask by tag, or use a bundle');
-  const paths = reference ? tagged(search, listing) : listing.images;
-  if (reference && paths.length > 1) throw ambiguous(search, paths);
+  const saved = reference ? tagged(search, listing) : listing.images;
+  if (reference && saved.length > 1)
+    throw ambiguous(
+      search,
+      saved.map(({ config }) => config),
+    );
 
-  for (const path of paths) {
+  for (const { config: path, layers } of saved) {
     // Each tool spells the path in its own way, but nearly all put the digest in it.
     const [, hex] = /(?:^|[/:])([0-9a-f]{64})(?:\.json)?$/.exec(path) ?? [];
     if (!reference && hex && image !== `sha256:${hex}`) continue;
@@ -68,7 +81,11 @@ async function findClassic(search: Search, listing: Listing<string>): Promise<Fo
     if (hex) verifyContent('config', bytes, `sha256:${hex}`, image);
     if (!reference && image !== digestOf(bytes)) continue;
     const manifests = await walkConfig(bytes, image);
-    return { kind: 'manifest', manifests: manifests.map((manifest) => ({ ...manifest, present: true })) };
+    return {
+      kind: 'manifest',
+      manifests: manifests.map((manifest) => ({ ...manifest, present: true })),
+      open: () => Promise.resolve().then(() => classicParts(bytes, layers)),
+    };
   }
   throw notFound(search, 'no image has that id');
 }
@@ -87,7 +104,12 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
   const root = await reader.getManifest(entry);
   const shape = await walk(search, root);
   if (search.catalog.format !== 'export' || shape.kind === 'index') return { digest: root.digest, ...shape };
-  if (hasUncompressedLayer(root)) return { ...shape, manifests: shape.manifests.map(withoutDigest) };
+  if (hasUncompressedLayer(root))
+    return {
+      ...shape,
+      manifests: shape.manifests.map(withoutDigest),
+      open: () => openManifest(reader, root.digest, search.image),
+    };
   // `docker save --platform` lists the entry of one platform, so the digest of the index is lost.
   return entry.platform ? shape : { digest: root.digest, ...shape };
 }
@@ -125,7 +147,8 @@ async function findById(search: Search, { images }: Listing<IndexEntry>): Promis
 }
 
 function walk(search: Search, root: Content): Promise<ImageShape> {
-  return walkImage(blobReader(search), root, { image: search.image, checkPresence: true });
+  const isAbsent = (): boolean => search.catalog.format === 'bundle';
+  return walkImage(blobReader(search), root, { image: search.image, checkPresence: true, isAbsent });
 }
 
 function blobReader(search: Search): ContentReader {

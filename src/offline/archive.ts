@@ -4,8 +4,11 @@ import pLimit from 'p-limit';
 import type { Signal } from '../abort.js';
 import type { ImageReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
-import { archiveError, ArchiveFault } from './archive-error.js';
+import { ArchiveFault } from '../tar/fault.js';
+import { ProgramQueue } from '../verify/queue.js';
+import { archiveError } from './archive-error.js';
 import { type Archive, findImage } from './archive-image.js';
+import { readVerdicts } from './bundle-verdicts.js';
 import { readCatalog } from './catalog.js';
 import type { FindImage } from './finder.js';
 import { LISTINGS, openFolder, type ReadMember, undefinedIfMissing } from './members.js';
@@ -24,12 +27,14 @@ interface Version {
 export function archiveFinder(path: string, name: ImageReference | undefined, declared: boolean): FindImage {
   const opening = new SharedWork<Archive>();
   const limit = pLimit(FILES_AT_ONCE);
+  const queue = new ProgramQueue();
   let cached: { stamp: string; archive: Archive } | undefined;
 
   async function open({ isFolder, stamp }: Version, signal: Signal): Promise<Archive> {
-    const readNow = await (isFolder ? openFolder(path) : openTar(path, signal));
+    const { read: readNow, stream } = await (isFolder ? openFolder(path) : openTar(path, signal));
     const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
-    const archive = { path, read, declared, catalog: await readCatalog(read, name) };
+    const catalog = await readCatalog(read, name);
+    const archive = { path, read, stream, declared, catalog, queue, facts: await readVerdicts(read, catalog) };
     cached = { stamp, archive };
     return archive;
   }

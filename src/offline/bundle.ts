@@ -1,7 +1,7 @@
 import { raceAbort } from '../abort.js';
 import { writeAtomically } from '../atomic-write.js';
 import { compareText } from '../data.js';
-import { moreImportant, PlacementError } from '../errors.js';
+import { moreImportant, PlacementError, type Warning } from '../errors.js';
 import {
   type Content,
   type ContentReader,
@@ -10,18 +10,25 @@ import {
   manifestPayload,
   verifyContent,
 } from '../image/content.js';
+import type { Finding } from '../image/finding.js';
 import { parseManifest } from '../image/manifest.js';
-import { platformsOf } from '../image/source.js';
-import { walkImage } from '../image/walk.js';
+import type { ImageManifest, ImageSource, ResolvedImage, SourceOptions } from '../image/source.js';
+import { unusableImage, usablePlatforms, warnIfUnchecked } from '../image/verified.js';
+import { readVerify } from '../image/verify-option.js';
+import { flawWarnings, type ImageShape, walkImage } from '../image/walk.js';
 import type { Platform } from '../platform/platform.js';
 import { algorithmOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, parseReference, qualifiedName } from '../reference/reference.js';
+import { overLimit } from '../tar/fault.js';
+import { writeTar } from '../tar/write.js';
 import { printable } from '../text.js';
-import { archiveError, overLimit } from './archive-error.js';
+import { findingWarnings } from '../verify/report.js';
+import { programKey } from '../verify/verify.js';
+import { archiveError } from './archive-error.js';
 import { indexOf } from './assemble.js';
-import { BUNDLE_VERSION, BUNDLE_VERSION_KEY, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
-import { blobPath, MAX_LISTING_BYTES, OCI_LISTING } from './members.js';
-import { writeTar } from './tar.js';
+import { encodeVerdicts, verdictsIn } from './bundle-verdicts.js';
+import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
+import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
 
 /**
  * One image in a bundle.
@@ -32,18 +39,22 @@ export interface SavedImage {
   reference: string;
   /** The registry's top-level digest. */
   digest: string;
-  /** Its runnable platforms. */
+  /** Its runnable platforms, without those that are missing or were found to be mislabelled. */
   platforms: Platform[];
+  /** What is missing, mislabelled or unverified in it. Absent if there is nothing to say. */
+  warnings?: Warning[];
 }
 
 interface Recording {
-  source: ContentSource;
-  signal: AbortSignal | undefined;
+  source: ContentSource & Partial<ImageSource>;
+  options: SourceOptions;
   /** By digest. */
   blobs: Map<string, Uint8Array>;
+  verdicts: Map<string, Finding>;
 }
 
-interface Recorded extends SavedImage {
+interface Recorded {
+  saved: SavedImage;
   root: Descriptor;
 }
 
@@ -51,10 +62,11 @@ export async function writeBundle(
   images: readonly string[],
   path: string,
   source: ContentSource,
-  signal: AbortSignal | undefined,
+  options: SourceOptions,
   onDone: (image: string) => void,
 ): Promise<SavedImage[]> {
-  const recording: Recording = { source, signal, blobs: new Map() };
+  const { signal } = options;
+  const recording: Recording = { source, options, blobs: new Map(), verdicts: new Map() };
   const byReference = new Map<string, Promise<Recorded>>();
   const failures = new Map<string, PlacementError>();
 
@@ -74,16 +86,23 @@ export async function writeBundle(
   await raceAbort(Promise.all(all), signal);
   if (failures.size > 0) throw notSaved(path, images, failures);
 
-  const recorded = (await Promise.all(byReference.values())).sort((a, b) => compareText(a.reference, b.reference));
+  const recorded = (await Promise.all(byReference.values())).sort((a, b) =>
+    compareText(a.saved.reference, b.saved.reference),
+  );
   try {
-    await writeAtomically(path, encodeBundle(recorded, recording.blobs));
+    await writeAtomically(path, encodeBundle(recorded, recording));
   } catch (error) {
     throw archiveError(error, `write the bundle ${path}`);
   }
-  return recorded.map(({ reference, digest, platforms }) => ({ reference, digest, platforms }));
+  return recorded.map(({ saved }) => saved);
 }
 
-async function record({ source, signal, blobs }: Recording, reference: ImageReference): Promise<Recorded> {
+async function record(recording: Recording, reference: ImageReference): Promise<Recorded> {
+  const {
+    source,
+    blobs,
+    options: { signal },
+  } = recording;
   const image = formatReference(reference);
   const fetched = new Map<string, Promise<Content>>();
 
@@ -107,27 +126,68 @@ async function record({ source, signal, blobs }: Recording, reference: ImageRefe
 
   const top = await source.getManifest(image, { signal });
   const root = keep('manifest', top, reference.digest ?? top.digest);
-  // A mirror may lack some platforms' manifests. That is fine only where the index itself names those platforms.
-  const { manifests } = await walkImage(reader, root, { image });
-  await walkImage(reader, root, { image, checkPresence: true });
+  // Nobody can tell which nodes need a missing entry that names no platform, so that fails unless `verify` is on.
+  if (!readVerify(recording.options).level) await walkImage(reader, root, { image });
+  const shape = await walkImage(reader, root, { image, checkPresence: true, isAbsent: () => true });
 
   const { digest, bytes } = root;
-  const descriptor = { mediaType: parseManifest(root, image).mediaType, digest, size: bytes.length };
-  return { reference: image, digest, platforms: platformsOf(manifests), root: descriptor };
+  const { platforms, warnings } = await check(recording, reference, digest, shape);
+  const saved = { reference: image, digest, platforms, ...(warnings.length > 0 && { warnings }) };
+  return { saved, root: { mediaType: parseManifest(root, image).mediaType, digest, size: bytes.length } };
 }
 
-function encodeBundle(images: readonly Recorded[], blobs: ReadonlyMap<string, Uint8Array>): Uint8Array {
-  const entries = images.map(({ reference, root }) => ({
+/** Finds what the bundle will offer for an image, and keeps any verdicts on its programs. */
+async function check(
+  { source, options, verdicts }: Recording,
+  reference: ImageReference,
+  digest: string,
+  { kind, manifests, flaws }: ImageShape,
+): Promise<ResolvedImage> {
+  const image = formatReference(reference);
+  // Saving has just asked for every child, so only the programs are left to check.
+  const level = readVerify(options).level === 'content' && 'content';
+  const verified = level ? await source.resolve?.(formatReference({ ...reference, digest }), options) : undefined;
+  for (const [key, finding] of verified ? verdictsIn(verified) : []) verdicts.set(key, finding);
+
+  const entries = manifests.map((entry): ImageManifest => {
+    const own = verified?.manifests.find((other) => programKey(other, kind) === programKey(entry, kind));
+    const finding: Finding | undefined = entry.present === false ? { verdict: 'absent' } : own?.finding;
+    return finding ? { ...entry, finding } : entry;
+  });
+  const warnings = [
+    ...flawWarnings(
+      flaws?.filter(({ code }) => code === 'PLATFORM_ABSENT'),
+      image,
+    ),
+    ...findingWarnings(entries, image),
+  ];
+  const found = { reference: image, digest, kind, manifests: entries, platforms: usablePlatforms(entries), warnings };
+  const answer: ResolvedImage = {
+    ...found,
+    freshness: 'live',
+    source: source.name ?? 'the registry option',
+    ...(verified?.verified && { verified: verified.verified }),
+  };
+  if (answer.platforms.length === 0) throw unusableImage(answer, image);
+  return warnIfUnchecked(answer, level, image);
+}
+
+function encodeBundle(images: readonly Recorded[], { blobs, verdicts }: Recording): Uint8Array {
+  const entries = images.map(({ saved: { reference }, root }) => ({
     ...root,
     annotations: { [FULL_NAME_KEY]: reference, [REF_NAME_KEY]: reference },
   }));
-  const index = indexOf(entries, { [BUNDLE_VERSION_KEY]: BUNDLE_VERSION }).bytes;
-  if (index.length > MAX_LISTING_BYTES) throw overLimit('its list of images', MAX_LISTING_BYTES, '. Save several');
+  const version = verdicts.size > 0 ? BUNDLE_VERSIONS.withVerdicts : BUNDLE_VERSIONS.plain;
+  const index = indexOf(entries, { [BUNDLE_VERSION_KEY]: version }).bytes;
+  const carried = encodeVerdicts(verdicts);
+  if (Math.max(index.length, carried.length) > MAX_LISTING_BYTES)
+    throw overLimit('its list of images', MAX_LISTING_BYTES, '. Save several');
 
   const nothing = new Uint8Array();
   const members = new Map<string, Uint8Array>([
     ['oci-layout', Buffer.from('{"imageLayoutVersion":"1.0.0"}')],
     [OCI_LISTING, index],
+    ...(verdicts.size > 0 ? [[VERDICTS_FILE, carried] as const] : []),
     ['blobs/', nothing],
   ]);
   for (const [digest, bytes] of [...blobs].sort(([a], [b]) => compareText(a, b))) {

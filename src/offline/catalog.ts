@@ -4,11 +4,12 @@ import { type IndexEntry, parseManifest } from '../image/manifest.js';
 import { manifestKind, OCI_INDEX } from '../image/media-types.js';
 import { mayBeRunnable } from '../image/walk.js';
 import { formatReference, type ImageReference, tryParseReference } from '../reference/reference.js';
+import { ArchiveFault } from '../tar/fault.js';
 import { parseJson, quote } from '../text.js';
-import { ArchiveFault } from './archive-error.js';
 import { DOCKER_LISTING, MAX_LISTING_BYTES, OCI_LISTING, type ReadMember } from './members.js';
 
-export const BUNDLE_VERSION = '1';
+/** Format 1.1 adds the file of verdicts. A bundle without verdicts stays at 1, so that earlier releases read it. */
+export const BUNDLE_VERSIONS = { plain: '1', withVerdicts: '1.1' };
 export const BUNDLE_VERSION_KEY = 'image-placement.bundle.version';
 export const FULL_NAME_KEY = 'io.containerd.image.name';
 export const REF_NAME_KEY = 'org.opencontainers.image.ref.name';
@@ -22,11 +23,17 @@ export interface Listing<T> {
   hasUnnamed: boolean;
 }
 
+/** The paths of an image's files in a classic `docker save`. */
+export interface ClassicImage {
+  config: string;
+  layers: string[];
+}
+
 export type Catalog =
   /** A classic `docker save`, which lists each image by the path of its config. It has no manifest from a registry. */
-  | ({ format: 'classic' } & Listing<string>)
+  | ({ format: 'classic' } & Listing<ClassicImage>)
   /** `export` is a layout that `docker save` or containerd wrote. */
-  | ({ format: 'bundle' | 'layout' | 'export' } & Listing<IndexEntry>);
+  | ({ format: 'bundle' | 'layout' | 'export'; hasVerdicts: boolean } & Listing<IndexEntry>);
 
 interface Named<T> {
   image: T;
@@ -39,6 +46,7 @@ const dockerListingSchema = v.array(
   v.object({
     Config: v.pipe(v.string(), v.nonEmpty()),
     RepoTags: v.nullish(v.array(v.string())),
+    Layers: v.fallback(v.optional(v.array(v.string()), []), []),
     LayerSources: v.nullish(v.unknown()),
   }),
 );
@@ -57,8 +65,8 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
     saved &&
     (!index || saved.output.some((image) => image.LayerSources) || (await read('repositories', MAX_LISTING_BYTES)))
   ) {
-    const images = saved.output.map(({ Config, RepoTags }) => ({
-      image: Config,
+    const images = saved.output.map(({ Config, RepoTags, Layers }) => ({
+      image: { config: Config, layers: Layers },
       id: Config,
       names: (RepoTags ?? []).flatMap((tag) => tryParseReference(tag) ?? []),
     }));
@@ -70,17 +78,20 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
         'Give a bundle, an OCI layout or the output of `docker save` (not `docker export`)',
     );
   }
-  const format = isBundle(index) ? 'bundle' : saved ? 'export' : 'layout';
-  return { format, ...list(indexEntries(index).flatMap(nameEntry), name) };
+  const version = bundleVersion(index);
+  const format = version ? 'bundle' : saved ? 'export' : 'layout';
+  const hasVerdicts = version === BUNDLE_VERSIONS.withVerdicts;
+  return { format, hasVerdicts, ...list(indexEntries(index).flatMap(nameEntry), name) };
 }
 
-function isBundle(index: Uint8Array): boolean {
+function bundleVersion(index: Uint8Array): string | undefined {
   const document = parseJson(index);
   const version = isFields(document) && isFields(document.annotations) && document.annotations[BUNDLE_VERSION_KEY];
-  if (!version || version === BUNDLE_VERSION) return Boolean(version);
+  if (!version) return undefined;
+  if (version === BUNDLE_VERSIONS.plain || version === BUNDLE_VERSIONS.withVerdicts) return version;
   throw new ArchiveFault(
     `it is a bundle of format ${typeof version === 'string' ? quote(version) : 'unknown'}, ` +
-      `and this release reads format ${BUNDLE_VERSION}. Upgrade image-placement`,
+      `and this release reads format ${BUNDLE_VERSIONS.plain} and ${BUNDLE_VERSIONS.withVerdicts}. Upgrade image-placement`,
   );
 }
 

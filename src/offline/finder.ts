@@ -1,8 +1,12 @@
 import { raceAbort } from '../abort.js';
 import type { ImageSource, ResolvedImage } from '../image/source.js';
+import { unusableImage } from '../image/verified.js';
+import { readVerify } from '../image/verify-option.js';
 import { flawWarnings, type ImageShape } from '../image/walk.js';
 import { readOption, signalOption } from '../options.js';
 import { formatReference, type ImageReference, isImageId, parseReference } from '../reference/reference.js';
+import { type ImageContent, noContent } from '../verify/content.js';
+import { verifyImage } from '../verify/verify.js';
 
 /** The image to find. For an image id, `image` is that id and there is no `reference`. */
 export interface ImageQuery {
@@ -11,7 +15,13 @@ export interface ImageQuery {
   reference: ImageReference | undefined;
 }
 
-export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'> & ImageShape;
+export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'> &
+  ImageShape & {
+    /** Absent if the source cannot show what an image holds. */
+    content?: ImageContent;
+    /** Checks it in the source's own way, in place of `verifyImage`. */
+    verify?: typeof verifyImage;
+  };
 
 /** What each offline source implements. */
 export type FindImage = (query: ImageQuery, signal: AbortSignal | undefined) => Promise<FoundImage>;
@@ -24,12 +34,16 @@ export function recordedSource(name: string, load: () => Promise<FindImage>): Im
     async resolve(image, options) {
       const signal = readOption(signalOption, options?.signal, 'signal');
       signal?.throwIfAborted();
+      const settings = readVerify(options);
       const query = readQuery(image);
       loading ??= load();
       const answering = loading.then((find) => find(query, signal));
-      const { flaws, ...found } = await raceAbort(answering, signal);
+      const { flaws, content = noContent(name), verify = verifyImage, ...found } = await raceAbort(answering, signal);
       const warnings = [...found.warnings, ...flawWarnings(flaws, query.image)];
-      return { reference: query.image, ...found, warnings, freshness: 'recorded', source: name };
+      const answer: ResolvedImage = { reference: query.image, ...found, warnings, freshness: 'recorded', source: name };
+      const checked = await verify(answer, content, settings, signal);
+      if (checked.platforms.length === 0) throw unusableImage(checked, image);
+      return checked;
     },
   };
 }

@@ -9,8 +9,9 @@ import { MAX_CONTENT_BYTES, verifyContent } from '../image/content.js';
 import { platformsOf } from '../image/source.js';
 import { walkImage } from '../image/walk.js';
 import { isDigest } from '../reference/digest.js';
+import { ArchiveFault } from '../tar/fault.js';
 import { parseJson, quote } from '../text.js';
-import { archiveError, ArchiveFault } from './archive-error.js';
+import { archiveError } from './archive-error.js';
 import { indexOf } from './assemble.js';
 import type { FindImage, FoundImage } from './finder.js';
 import { openFolder, undefinedIfMissing } from './members.js';
@@ -55,7 +56,7 @@ async function readList(folder: string, image: string): Promise<FoundImage | und
   const names = files.filter((name) => !FILE_MANAGER_LITTER.test(name)).sort(compareText);
   if (names.length === 0) return undefined;
 
-  const read = await openFolder(folder);
+  const { read } = await openFolder(folder);
   const entries: unknown[] = [];
   for (const name of names) {
     const member = v.safeParse(memberSchema, parseJson((await read(name, MAX_CONTENT_BYTES)) ?? ''));

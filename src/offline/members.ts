@@ -1,16 +1,27 @@
+import { createReadStream } from 'node:fs';
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, relative, sep } from 'node:path';
+import type { Signal } from '../abort.js';
 import { systemCode } from '../errors.js';
+import { ArchiveFault, overLimit } from '../tar/fault.js';
 import { quote } from '../text.js';
-import { ArchiveFault, overLimit } from './archive-error.js';
 
 export const OCI_LISTING = 'index.json';
 export const DOCKER_LISTING = 'manifest.json';
+export const VERDICTS_FILE = 'verdicts.json';
 export const LISTINGS: readonly string[] = [OCI_LISTING, DOCKER_LISTING];
 export const MAX_LISTING_BYTES = 32 * 1024 * 1024;
 
 /** Reads one file of an archive; `undefined` if there is none of that name. */
 export type ReadMember = (name: string, maxBytes: number) => Promise<Uint8Array | undefined>;
+
+/** Streams one file of an archive; `undefined` if there is none of that name. */
+export type StreamMember = (name: string, signal: Signal) => Promise<AsyncIterable<Uint8Array> | undefined>;
+
+export interface Members {
+  read: ReadMember;
+  stream: StreamMember;
+}
 
 export function blobPath(digest: string): string {
   return `blobs/${digest.replace(':', '/')}`;
@@ -25,14 +36,14 @@ export function undefinedIfMissing(error: unknown): undefined {
   return undefined;
 }
 
-export async function openFolder(path: string): Promise<ReadMember> {
+export async function openFolder(path: string): Promise<Members> {
   const root = await realpath(path);
   const isOutside = (file: string): boolean => {
     const way = relative(root, file);
     return way.split(sep)[0] === '..' || isAbsolute(way);
   };
 
-  return async (name, maxBytes) => {
+  async function locate(name: string): Promise<{ file: string; size: number } | undefined> {
     if (isOutside(join(root, name))) throw leadsOutside(name);
     const file = await realpath(join(root, name)).catch(undefinedIfMissing);
     if (file === undefined) return undefined;
@@ -40,7 +51,23 @@ export async function openFolder(path: string): Promise<ReadMember> {
     // Opening a pipe would wait for a writer.
     const stats = await stat(file);
     if (!stats.isFile()) throw new ArchiveFault(`${quote(name)} is not a regular file`);
-    if (stats.size > maxBytes) throw overLimit(quote(name), maxBytes);
-    return readFile(file);
+    return { file, size: stats.size };
+  }
+
+  return {
+    async read(name, maxBytes) {
+      const found = await locate(name);
+      if (found && found.size > maxBytes) throw overLimit(quote(name), maxBytes);
+      return found && readFile(found.file);
+    },
+    async stream(name) {
+      const found = await locate(name);
+      return found && fileChunks(found.file, 0, found.size);
+    },
   };
+}
+
+/** Opens the file at the first read, and closes it when the reader stops. */
+export async function* fileChunks(path: string, start = 0, length = Infinity): AsyncGenerator<Buffer> {
+  if (length > 0) yield* createReadStream(path, { start, end: start + length - 1 }) as AsyncIterable<Buffer>;
 }

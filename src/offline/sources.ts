@@ -18,7 +18,7 @@ export interface ArchiveSourceOptions {
    */
   name?: string | undefined;
   /**
-   * Offer every platform that an image's index lists, also those that the archive does not hold. A bundle always does.
+   * Offer every platform that an image's index lists, also those that the archive does not hold.
    * @defaultValue `false`
    */
   declared?: boolean | undefined;

@@ -2,10 +2,22 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { posix } from 'node:path';
 import type { Signal } from '../abort.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
+import { pauser } from '../pause.js';
+import { type ByteSource, readExactly, streamBytes } from '../tar/bytes.js';
+import { ArchiveFault, overLimit } from '../tar/fault.js';
+import { gunzip, isGzip } from '../tar/gzip.js';
+import { isFile, tarEntries, type TarEntry } from '../tar/read.js';
 import { quote } from '../text.js';
-import { ArchiveFault, overLimit } from './archive-error.js';
-import { leadsOutside, LISTINGS, MAX_LISTING_BYTES, type ReadMember } from './members.js';
-import { type ByteSource, readExactly, tarEntries, type TarEntry } from './tar.js';
+import {
+  fileChunks,
+  leadsOutside,
+  LISTINGS,
+  MAX_LISTING_BYTES,
+  type Members,
+  type ReadMember,
+  type StreamMember,
+  VERDICTS_FILE,
+} from './members.js';
 
 /** The most that one archive may keep in memory: its table of members and, if it is gzipped, its JSON. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
@@ -22,15 +34,15 @@ interface Member extends TarEntry {
 type Table = ReadonlyMap<string, Member>;
 
 /** Lists a tar, gzipped or not, in one pass. No handle stays open: a later read opens the file again. */
-export async function openTar(path: string, signal: Signal): Promise<ReadMember> {
+export async function openTar(path: string, signal: Signal): Promise<Members> {
   const { table, gzipped } = await withFile(path, async (file) => {
     const bytes = fileBytes(file);
-    const gzipped = (await bytes.read(0, 2)).toString('hex') === '1f8b';
-    return { gzipped, table: await (gzipped ? scanGzipped(file, signal) : scan(bytes, signal)) };
+    const gzipped = isGzip(await bytes.read(0, 2));
+    return { gzipped, table: await (gzipped ? scanGzipped(path, signal) : scan(bytes, signal)) };
   });
   const root = findRoot(table);
 
-  return async (name, maxBytes) => {
+  const read: ReadMember = async (name, maxBytes) => {
     const member = follow(table, posix.join(root, name));
     if (!member) return undefined;
     if (member.size > maxBytes) throw overLimit(quote(name), maxBytes);
@@ -38,6 +50,13 @@ export async function openTar(path: string, signal: Signal): Promise<ReadMember>
     if (!member.content) throw new ArchiveFault(`${quote(name)} is not JSON. Copy or save the archive again`);
     return member.content;
   };
+  const stream: StreamMember = (name, reading) => {
+    const member = follow(table, posix.join(root, name));
+    return Promise.resolve(
+      member && (gzipped ? gzippedChunks(path, member, reading) : fileChunks(path, member.position, member.size)),
+    );
+  };
+  return { read, stream };
 }
 
 async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
@@ -69,10 +88,6 @@ async function scan(
 
 function memberName(path: string): string {
   return posix.normalize(path).replace(/^\//, '');
-}
-
-function isFile({ type }: TarEntry): boolean {
-  return type === 'File' || type === 'OldFile' || type === 'ContiguousFile';
 }
 
 /** `tar cf images.tar layout` puts everything in one folder. */
@@ -122,50 +137,39 @@ function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
  * A gzip stream cannot seek, and the list of images often comes last. So every file that may be a manifest or a config
  * is kept.
  */
-async function scanGzipped(file: FileHandle, signal: Signal): Promise<Table> {
-  const { createGunzip } = await import('node:zlib');
-  const input = file.createReadStream({ start: 0, autoClose: false, highWaterMark: GZIP_CHUNK_BYTES });
-  const output = createGunzip({ chunkSize: GZIP_CHUNK_BYTES });
-  input.on('error', (error) => output.destroy(error)).pipe(output);
+async function scanGzipped(path: string, signal: Signal): Promise<Table> {
+  const output = gunzip(fileChunks(path));
   try {
-    const bytes = streamBytes(output[Symbol.asyncIterator]() as AsyncIterator<Buffer>, signal);
+    const bytes = streamBytes(output, pauser(signal));
     const table = await scan(bytes, signal, (entry) => readIfJson(bytes, entry));
     // Reading to the end checks gzip's checksum, which is the only protection that the list of images has.
     await bytes.read(Infinity, 1);
     return table;
   } finally {
-    input.destroy();
-    output.destroy();
+    await output.return(undefined);
+  }
+}
+
+/** Unpacks the archive again from its start, up to the end of one member. */
+async function* gzippedChunks(path: string, { position, size }: Member, signal: Signal): AsyncGenerator<Buffer> {
+  const output = gunzip(fileChunks(path));
+  try {
+    const bytes = streamBytes(output, pauser(signal));
+    for (let done = 0; done < size; done += GZIP_CHUNK_BYTES) {
+      yield await readExactly(bytes, position + done, Math.min(size - done, GZIP_CHUNK_BYTES));
+    }
+  } finally {
+    await output.return(undefined);
   }
 }
 
 async function readIfJson(bytes: ByteSource, { path, position, size }: TarEntry): Promise<Buffer | undefined> {
-  if (size > (LISTINGS.includes(posix.basename(path)) ? MAX_LISTING_BYTES : MAX_CONTENT_BYTES)) return undefined;
+  if (size > ([...LISTINGS, VERDICTS_FILE].includes(posix.basename(path)) ? MAX_LISTING_BYTES : MAX_CONTENT_BYTES))
+    return undefined;
   const start = (await bytes.read(position, Math.min(size, SNIFF_BYTES))).toString('latin1');
   const isJson = /^[\s\0\xef\xbb\xbf\xfe\xff]*[{[]/.test(start);
   // Attestations are JSON too, but are never needed, and one can take megabytes.
   if (!isJson || /"_type":\s*"https:\/\/in-toto\.io\//.test(start)) return undefined;
   // A copy, since a slice would keep its whole chunk alive.
   return Buffer.from(await readExactly(bytes, position, size));
-}
-
-function streamBytes(chunks: AsyncIterator<Buffer>, signal: Signal): ByteSource {
-  let end = 0;
-  let held: Buffer = Buffer.alloc(0);
-  return {
-    async read(position, length) {
-      const from = (chunk: Buffer): Buffer => chunk.subarray(Math.max(chunk.length - (end - position), 0));
-      held = from(held);
-      const parts = [held];
-      while (end < position + length) {
-        signal.throwIfAborted();
-        const next = await chunks.next();
-        if (next.done) break;
-        end += next.value.length;
-        if (end > position) parts.push(from(next.value));
-      }
-      if (parts.length > 1) held = Buffer.concat(parts);
-      return held.subarray(0, length);
-    },
-  };
 }

@@ -1,20 +1,17 @@
-import {
-  type FieldPath,
-  hasCode,
-  isRecoverable,
-  optionName,
-  PlacementError,
-  type Warning,
-  type WarningCode,
-} from '../errors.js';
+import { isList } from '../data.js';
+import { hasCode, isRecoverable, optionName, PlacementError, type Warning, type WarningCode } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
-import { ANY_HOST, lowestPlatform } from '../platform/hosts.js';
-import { normalizePlatform } from '../platform/platform.js';
+import { unusableImage, warnIfUnchecked } from '../image/verified.js';
+import { ANY_HOST, lowestPlatform, type RunRules } from '../platform/hosts.js';
+import { formatPlatform, isPlatform, normalizePlatform, type Platform } from '../platform/platform.js';
+import type { Isolation } from '../platform/windows.js';
 import type { HistoryEntry } from './history.js';
 import { identify, type ImageIdentity, isSameImage, matchesGlob } from './identity.js';
 import { isDuringOutage, pinImage } from './pin.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
+import type { ImageUse } from './use.js';
+import { answerForUse, earlierStands, shadowingPlatforms } from './verified.js';
 
 /**
  * How the platforms of one image were decided.
@@ -29,23 +26,10 @@ export interface ImageDecision {
   source?: string;
   /** The image's digest, if it is known, whether or not it was pinned. */
   digest?: string;
+  /** What this one image runs on, if a source or an override says. */
+  platforms?: Platform[];
   /** Why the image did not resolve. */
   error?: PlacementError;
-}
-
-/** One place where a spec names an image. */
-export interface ImageUse {
-  image: string;
-  /** The field that holds it. */
-  path: FieldPath;
-  /** The tag that the spec's own record keeps for a `'digest-only'` pin. */
-  recordedTag?: string | undefined;
-  /** What uses the image, for messages: `container "web"`. */
-  usedBy?: string;
-  /** It is mounted, not run, so only an index restricts where it can be pulled. */
-  mounted?: boolean;
-  /** It runs on the host's own Windows, so only an index restricts the build. */
-  hostProcess?: boolean;
 }
 
 export interface Decision {
@@ -64,6 +48,7 @@ export interface Decision {
 export interface DecisionContext {
   settings: PlacementSettings;
   answers: ImageAnswers;
+  isolation: Isolation;
   /** `previous`'s images first, then those of the spec's own record. */
   history: readonly HistoryEntry[];
   /** What the user's spec itself says about platforms. */
@@ -75,6 +60,8 @@ interface Subject {
   identity: ImageIdentity;
   /** What an earlier placement of the same image found. */
   previous: Compatibility | undefined;
+  /** The digest that it had then, if that is known. It may be cut short. */
+  previousDigest: string | undefined;
 }
 
 type Choice = Pick<ImageDecision, 'decidedBy'> & Pick<Decision, 'compatibility'>;
@@ -92,23 +79,35 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const input = identify(image, recordedTag);
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined)?.written;
-  const { answer, written, digest, warning } = pinImage(image, input, running, context.answers, context.settings);
+  const {
+    answer: found,
+    written,
+    digest,
+    warning,
+  } = pinImage(image, input, running, context.answers, context.settings);
+  const answer =
+    found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, context.settings.verify, image), use);
   const identity = { ...input, digest };
 
-  const previous = earlier.find((entry) => entry.compatibility)?.compatibility;
-  const { decidedBy, compatibility } = chooseRule({ use, identity, previous }, answer, context);
+  const placed = earlier.find((entry) => entry.compatibility);
+  const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
+  const { decidedBy, compatibility } = chooseRule(subject, answer, context);
 
   const resolved = answer instanceof PlacementError ? undefined : answer;
   const outcome: ImageDecision = { image, decidedBy };
   if (resolved && decidedBy === 'source') outcome.source = resolved.source;
   const knownDigest = digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
   if (knownDigest !== undefined) outcome.digest = knownDigest;
+  if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(compatibility));
   const error = decidedBy === 'source' ? undefined : failureOf(answer, image);
   if (error) outcome.error = error;
 
   const [code, effect] = UNRESOLVED_WARNINGS[decidedBy] ?? [];
-  const warnings = resolved && !code ? [...resolved.warnings] : [];
-  if (code) {
+  const isUnverified = decidedBy === 'previous' && resolved !== undefined && !isDuringOutage(resolved);
+  const warnings = resolved && (!code || isUnverified) ? [...resolved.warnings] : [];
+  if (isUnverified) {
+    warnings.push({ code: 'USED_PREVIOUS', message: `${image} was not fully verified, so it ${effect ?? ''}.`, image });
+  } else if (code) {
     const cause = error?.message ?? (resolved && messagesOf(resolved));
     warnings.push({ code, message: `${image} could not be resolved, so it ${effect ?? ''}. ${cause ?? ''}`, image });
   }
@@ -116,6 +115,11 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   if (!context.settings.repin) warnings.push(...ignoredTag(image, input, earlier));
   const deciding = decidedBy === 'source' ? resolved : undefined;
   return { use, written, identity, compatibility, answer: deciding, outcome, warnings };
+}
+
+function knownPlatforms({ platforms }: Compatibility): Pick<ImageDecision, 'platforms'> {
+  // An override may name an OS or an architecture alone.
+  return platforms?.every(isPlatform) ? { platforms: platforms.map(normalizePlatform) } : {};
 }
 
 function ignoredTag(image: string, { tag, digest }: ImageIdentity, earlier: readonly HistoryEntry[]): Warning[] {
@@ -147,7 +151,13 @@ function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionCont
     const isOtherImage = identity.digest && answer.digest && identity.digest !== answer.digest;
     if (isOtherImage && !image.includes('@')) return decideUnresolved(subject, error, context);
   }
-  return { decidedBy: 'source', compatibility: compatibilityOf(use, answer) };
+  if (answer.platforms.length === 0) throw unusableImage(answer, image);
+  const rules = { isolation: context.isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
+  const compatibility = compatibilityOf(use, answer, rules);
+  const isSameDigest = answer.digest?.startsWith(subject.previousDigest ?? '') ?? true;
+  return previous && isSameDigest && earlierStands(previous, compatibility, answer, rules)
+    ? { decidedBy: 'previous', compatibility: previous }
+    : { decidedBy: 'source', compatibility };
 }
 
 function decideUnresolved(subject: Subject, error: PlacementError, context: DecisionContext): Choice {
@@ -169,11 +179,21 @@ function decideUnresolved(subject: Subject, error: PlacementError, context: Deci
   return { decidedBy: 'spec', compatibility: { platforms, assumed: true } };
 }
 
-function compatibilityOf({ mounted, hostProcess }: ImageUse, { kind, platforms }: ResolvedImage): Compatibility {
-  const isSingle = kind !== 'index';
+function compatibilityOf({ mounted, hostProcess }: ImageUse, answer: ResolvedImage, rules: RunRules): Compatibility {
+  const isSingle = answer.kind !== 'index';
   if (mounted && isSingle) return {};
-  const normal = platforms.map(normalizePlatform);
-  return { platforms: hostProcess && isSingle ? normal.map((one) => ({ ...one, osVersion: undefined })) : normal };
+  // A HostProcess container runs on any build. Only a version in the index keeps other builds from pulling it.
+  const anyBuild = (one: Platform): boolean =>
+    isSingle ||
+    (isList(answer.manifests) &&
+      answer.manifests.some(
+        (entry) => entry.osVersionFromConfig && formatPlatform(entry.platform) === formatPlatform(one),
+      ));
+  const platforms = answer.platforms
+    .map(normalizePlatform)
+    .map((one) => (hostProcess && anyBuild(one) ? { ...one, osVersion: undefined } : one));
+  const unusable = shadowingPlatforms(answer, platforms, rules);
+  return unusable.length > 0 ? { platforms, unusable } : { platforms };
 }
 
 function messagesOf({ warnings }: ResolvedImage): string {

@@ -2,6 +2,7 @@ import { isFields, isList, textIn } from '../data.js';
 import { invalidOption, isOutage, isRecoverable, optionName, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
+import { answerIn } from '../image/verified.js';
 import { isDigest } from '../reference/digest.js';
 import { splitReference } from '../reference/reference.js';
 import { type ImageIdentity, tagToFollow } from './identity.js';
@@ -98,7 +99,9 @@ function notPinned(image: string, text: string): Warning {
 
 function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   const answer: unknown = answers.get(image);
-  if (answer instanceof PlacementError) return answer;
+  // An image whose programs are all wrong can still be placed by an override, or by a spec with its own command.
+  if (answer instanceof PlacementError)
+    return (answer.code === 'NOT_AN_IMAGE' ? answerIn(answer) : undefined) ?? answer;
   if (answer === undefined) {
     const message = `\`images\` has no answer for ${image}. Pass what \`findImages\` lists to \`resolveImages\`.`;
     return new PlacementError('NOT_FOUND', message, { image });

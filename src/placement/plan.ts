@@ -1,18 +1,27 @@
 import { unique } from '../data.js';
 import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
+import { faultMessages } from '../image/verified.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
-import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
-import { ANY_HOST, describeHosts, type HostSet, hostsRunning, intersect, rangesWithLevels } from '../platform/hosts.js';
+import { KNOWN_ARCHITECTURES, variantsOf } from '../platform/architecture.js';
+import {
+  ANY_HOST,
+  describeHosts,
+  type HostRange,
+  type HostSet,
+  intersect,
+  rangesWithLevels,
+} from '../platform/hosts.js';
 import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
 import { printable } from '../text.js';
-import { decideImage, type Decision, type DecisionContext, type ImageUse } from './decide.js';
+import { decideImage, type Decision, type DecisionContext } from './decide.js';
 import { isSameImage } from './identity.js';
 import type { Compatibility, Restriction } from './settings.js';
+import type { ImageUse } from './use.js';
+import { hostsOf } from './verified.js';
 
 export interface PlanRequest extends DecisionContext {
   uses: readonly ImageUse[];
-  isolation: Isolation;
   /** What a fallback's `rules` say about platforms. */
   restrictionsOf: (rules: unknown) => Restriction[];
 }
@@ -60,10 +69,9 @@ export function planPlacement(request: PlanRequest): Plan {
 function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
   const { allow32BitOn64Bit, minimumBuild } = settings;
   const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
-    const hosts = compatibility.platforms?.flatMap((platform) =>
-      hostsRunning(platform, { isolation, allow32BitOn64Bit }),
+    return restrictTo(hostsOf(compatibility, { isolation, allow32BitOn64Bit }), () =>
+      usedBy ? `${usedBy} (${image})` : image,
     );
-    return restrictTo(hosts ?? compatibility.hosts ?? ANY_HOST, () => (usedBy ? `${usedBy} (${image})` : image));
   });
   for (const { compatibility } of decisions)
     if (compatibility.rules) restrictions.push(...restrictionsOf(compatibility.rules));
@@ -100,7 +108,8 @@ function noCommonPlatform(restrictions: readonly Restriction[], decisions: reado
     return against.length > 0 ? [`${describeHosts([range])} is ruled out by ${against.join(' and ')}`] : [];
   });
   const hints = restrictions.flatMap(({ lossHint }) => lossHint ?? []);
-  const lines = unique([...allows, ...ruledOut]).map((line) => `\n- ${line}`);
+  const faults = decisions.flatMap(faultMessages);
+  const lines = unique([...allows, ...ruledOut, ...faults]).map((line) => `\n- ${line}`);
   const advice = ['Use images built for a common platform, or loosen a constraint.', ...hints].join(' ');
   return new PlacementError('NO_COMMON_PLATFORM', `No node can run this:${lines.join('')}\n${advice}`, {
     image: decisions.length === 1 ? decisions[0]?.use.image : undefined,
@@ -132,6 +141,12 @@ export function inexact(message: string): Warning {
 export function cpuLevelWarnings(hosts: HostSet, scheduler: string): Warning[] {
   const bound = rangesWithLevels(hosts);
   if (bound.length === 0) return [];
-  const text = `${scheduler} cannot see CPU levels, so nodes below ${describeHosts(bound)} are admitted too.`;
+  // Verifying can rule out a newer level and leave an older one.
+  const hasNewest = ({ architecture = '', variants = [] }: HostRange): boolean => {
+    const newest = variantsOf(architecture).at(-1);
+    return newest === undefined || variants.includes(newest);
+  };
+  const others = bound.every(hasNewest) ? 'below' : 'of other levels than';
+  const text = `${scheduler} cannot see CPU levels, so nodes ${others} ${describeHosts(bound)} are admitted too.`;
   return [inexact(`${text} If you have such nodes, exclude them by a label of your own.`)];
 }

@@ -1,4 +1,5 @@
 import type { PlacementError } from '../errors.js';
+import type { VerifySettings } from '../image/verify-option.js';
 import type { HostSet } from '../platform/hosts.js';
 import type { PlatformPattern } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
@@ -6,6 +7,8 @@ import type { Isolation } from '../platform/windows.js';
 /** What is known, or assumed, about where one image runs. With neither `platforms` nor `hosts`, it runs anywhere. */
 export interface Compatibility {
   platforms?: readonly PlatformPattern[] | undefined;
+  /** Entries that are missing or mislabelled. The hosts that would pull one are ruled out, though another might run there. */
+  unusable?: readonly PlatformPattern[] | undefined;
   /** The hosts of an earlier placement, for a record that does not store each image's platforms. */
   hosts?: HostSet | undefined;
   /** What a fallback adds in the scheduler's own terms. Only the scheduler reads it. */
@@ -22,6 +25,7 @@ export interface PlacementSettings {
   /** `'live'` pins only what a registry has just answered. */
   pin: boolean | 'digest-only' | 'live';
   repin: boolean;
+  verify: VerifySettings['level'];
   allow32BitOn64Bit: boolean;
   isolation: Isolation | undefined;
   minimumBuild: number | undefined;

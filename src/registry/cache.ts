@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
+import type * as v from 'valibot';
 import type { Content } from '../image/content.js';
-import type { CacheEntry } from './cache-entry.js';
+import { type CacheEntry, cacheEntrySchema } from './cache-entry.js';
 import { DiskCache, type DiskKey } from './disk-cache.js';
 import type { RegistrySettings } from './settings.js';
 
@@ -47,17 +48,22 @@ export class CacheScope {
   }
 
   /** `name` is a tag or a digest. */
-  async entry(name: string): Promise<CacheEntry | undefined> {
+  entry(name: string): Promise<CacheEntry | undefined> {
+    return this.read<CacheEntry>(name, cacheEntrySchema);
+  }
+
+  /** An entry, or a fact that verifying found. A fact's name has a space, so it is never a tag or a digest. */
+  async read<T>(name: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
     const known = this.cache.memory?.get(this.#prefix + name);
-    if (typeof known === 'string') return JSON.parse(known) as CacheEntry;
-    const stored = await this.cache.disk?.read({ ...this.key, name });
+    if (typeof known === 'string') return JSON.parse(known) as T;
+    const stored = await this.cache.disk?.read({ ...this.key, name }, schema);
     if (stored && !this.cache.memory?.has(this.#prefix + name))
       this.cache.memory?.set(this.#prefix + name, JSON.stringify(stored));
     return stored;
   }
 
   /** Resolves to the reason, if the disk could not be written. */
-  async setEntry(names: readonly string[], answer: CacheEntry): Promise<string | undefined> {
+  async write(names: readonly string[], answer: object): Promise<string | undefined> {
     const text = JSON.stringify(answer);
     for (const name of names) this.cache.memory?.set(this.#prefix + name, text);
     const { disk } = this.cache;

@@ -3,16 +3,18 @@ import { getIn } from '../data.js';
 import { PlacementError } from '../errors.js';
 import type { Content, ContentSource, Descriptor } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
-import { type AbortOptions, type ImageSource, platformsOf, type ResolvedImage } from '../image/source.js';
-import { flawWarnings } from '../image/walk.js';
+import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../image/source.js';
+import { unusableImage } from '../image/verified.js';
+import { readVerify, settingsKey } from '../image/verify-option.js';
 import { readOption, satisfying, signalOption } from '../options.js';
 import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
+import { answerFrom } from './answer.js';
 import { encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
-import { resolveImage, topManifest } from './resolve.js';
+import { topManifest } from './resolve.js';
 import { ignoredSettingNotes, ignoredSettingWarnings } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
 import { SharedState } from './shared-state.js';
@@ -34,7 +36,7 @@ const descriptorSchema = satisfying(
 
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
- * variables work without options. It reads manifests and configs, never layers, and checks every digest.
+ * variables work without options. It checks every digest, and reads layers only for `verify: 'content'`.
  *
  * Keep one for as long as you can: it holds the connections, the tokens and the cache.
  * @example
@@ -54,17 +56,14 @@ export class RegistryClient implements ImageSource, ContentSource {
   }
 
   /** Finds an image's digest and platforms. A known tag costs one HEAD request, and a known digest none. */
-  async resolve(image: string, options?: AbortOptions): Promise<ResolvedImage> {
+  async resolve(image: string, options?: SourceOptions): Promise<ResolvedImage> {
+    const settings = readVerify(options);
     // The look-up is shared as text, so that each caller gets a copy of its own.
-    const text = await this.#share('resolve', image, options, async (lookup) => {
-      const { answer, stale, warnings } = await resolveImage(lookup);
-      const { digest, kind, manifests, flaws } = answer;
-      warnings.push(...flawWarnings(flaws, lookup.image));
-      const found = { reference: lookup.image, digest, kind, platforms: platformsOf(manifests), manifests };
-      const freshness = stale ? 'stale' : 'live';
-      return JSON.stringify({ ...found, freshness, source: this.name, warnings } satisfies ResolvedImage);
-    });
+    const text = await this.#share(`resolve ${settingsKey(settings)}`, image, options, async (lookup) =>
+      JSON.stringify(await answerFrom(lookup, settings, this.name)),
+    );
     const resolved = JSON.parse(text) as ResolvedImage;
+    if (resolved.platforms.length === 0) throw unusableImage(resolved, image);
     // These depend on how this caller spelled the name, so they are not part of the shared look-up.
     resolved.warnings.push(...ignoredSettingWarnings(this.#client.shared.config, image));
     return resolved;

@@ -10,7 +10,6 @@ import { systemCode } from '../errors.js';
 import { readSmallFile } from '../read-file.js';
 import { digestOf } from '../reference/digest.js';
 import { parseJson } from '../text.js';
-import { type CacheEntry, cacheEntrySchema } from './cache-entry.js';
 
 export interface DiskKey {
   /**
@@ -53,19 +52,19 @@ export class DiskCache {
     this.#maxBytes = maxBytes;
   }
 
-  async read(key: DiskKey): Promise<CacheEntry | undefined> {
+  async read<T>(key: DiskKey, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
     try {
       const id = await this.#id(key);
       const bytes = await this.#files(readSmallFile, this.#path(id), MAX_ENTRY_BYTES);
       const { checksum, answer } = v.parse(fileSchema, parseJson(bytes ?? ''));
-      return checksum === checksumOf(id, answer) ? v.parse(cacheEntrySchema, answer) : undefined;
+      return checksum === checksumOf(id, answer) ? v.parse(schema, answer) : undefined;
     } catch {
       return undefined;
     }
   }
 
   /** Resolves to the reason, if it fails. */
-  async write(key: DiskKey, answer: CacheEntry): Promise<string | undefined> {
+  async write(key: DiskKey, answer: object): Promise<string | undefined> {
     try {
       const id = await this.#id(key);
       const bytes = Buffer.from(`${JSON.stringify({ checksum: checksumOf(id, answer), answer })}\n`);

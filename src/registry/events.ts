@@ -77,15 +77,3 @@ export interface RateLimitEvent {
 export type RegistryEvent = RequestEvent | RetryEvent | CacheHitEvent | RateLimitEvent;
 
 export type Emit = (event: RegistryEvent) => void;
-
-/** A listener is there to watch, so its failure must not end a look-up, or the process. */
-export function ignoringFailures(listener: (event: RegistryEvent) => unknown): Emit {
-  return (event) => {
-    try {
-      const result = listener(event);
-      if (result instanceof Promise) result.catch(() => undefined);
-    } catch {
-      // The library has nowhere to report it.
-    }
-  };
-}

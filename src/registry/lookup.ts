@@ -1,5 +1,6 @@
 import type { Signal } from '../abort.js';
 import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
+import { uniqueBy } from '../data.js';
 import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, qualifiedName } from '../reference/reference.js';
@@ -30,7 +31,7 @@ export class Lookup implements LookupState {
   readonly image: string;
   readonly shared: SharedState;
   /** Taken before the look-up waits for its turn to begin. */
-  readonly askedAt = performance.now();
+  askedAt = performance.now();
   endpoints: readonly Endpoint[] = [];
   remainingMs: number;
   #route: ImageRoute = { endpoints: [], cacheKey: '' };
@@ -58,6 +59,31 @@ export class Lookup implements LookupState {
       .host(this.reference.registry)
       .openLookups(begin)
       .finally(() => this.shared.dropIdleHosts());
+  }
+
+  /** A look-up with the same endpoints and logins, and a whole `timeoutMs` of its own. Several can run at once. */
+  fork(signal: Signal): Lookup {
+    const fork = new Lookup(this.client, this.reference, signal, () => undefined);
+    fork.askedAt = this.askedAt;
+    fork.#route = this.#route;
+    fork.#use(this.endpoints);
+    return fork;
+  }
+
+  /** A fork for an index's children. Nodes ask for those by digest, and may have mirrors that serve no tag. */
+  async forkForChildren(digest: string): Promise<Lookup> {
+    const fork = this.fork(this.signal);
+    if (!this.shared.hasConfig || this.reference.digest) return fork;
+    const { registry, repository } = this.reference;
+    const byDigest = await findRoute(this.shared, { registry, repository, digest }, this.signal);
+    const endpoints = uniqueBy(
+      [...byDigest.endpoints, ...this.#route.endpoints],
+      (one) => `${one.host}${one.apiPath}/${one.repository}`,
+    );
+    if (endpoints.length === this.#route.endpoints.length) return fork;
+    fork.#route = { ...this.#route, endpoints };
+    fork.#use(await fork.#findEndpoints(undefined));
+    return fork;
   }
 
   /** The digest if there is one, else the tag. */

@@ -1,6 +1,7 @@
 import { Deadline } from '../deadline.js';
 import { isOutage, PlacementError } from '../errors.js';
 import { header, readDocument, tooLarge } from '../http/body.js';
+import type { DispatchResponse } from '../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../http/send.js';
 import {
   type Content,
@@ -13,6 +14,7 @@ import {
 } from '../image/content.js';
 import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../image/media-types.js';
 import { isDigest } from '../reference/digest.js';
+import type { LayerReader } from '../verify/content.js';
 import type { CacheScope } from './cache.js';
 import type { Attempt } from './endpoints.js';
 import { readWarnings, requestFailure } from './status.js';
@@ -22,12 +24,13 @@ const GENERIC_TYPE = 'application/octet-stream';
 const ACCEPT = {
   manifest: MANIFEST_TYPES.join(', '),
   config: [OCI_CONFIG, DOCKER_CONFIG, '*/*'].join(', '),
+  layer: '*/*',
 };
 
 /** A configured header that is shorter than this is no secret, and hiding it would garble messages. */
 const MIN_SECRET_LENGTH = 6;
 
-type ContentKind = keyof typeof ACCEPT;
+type ContentKind = 'manifest' | 'config';
 
 interface Fetched extends Omit<Content, 'digest'> {
   /** The digest header, which is only a claim. */
@@ -43,7 +46,7 @@ export class Repository implements ContentReader {
   constructor(
     private readonly image: string,
     private readonly cache: CacheScope,
-    private readonly attempt: Attempt,
+    readonly attempt: Attempt,
   ) {
     const { endpoint, session } = attempt;
     this.#send = endpoint.host.sendFor(session, endpoint.isMirror);
@@ -94,6 +97,42 @@ export class Repository implements ContentReader {
     }
   }
 
+  /** Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so only a GET proves that. */
+  async confirmManifest(digest: string): Promise<void> {
+    const { deadline } = this.attempt;
+    const response = await this.#ask(this.#request('HEAD', 'manifest', digest), deadline).catch((error: unknown) => {
+      if (deadline.aborted || !(error instanceof PlacementError) || !isOutage(error)) throw error;
+    });
+    if (!response || !isSuccess(response)) await this.#get('manifest', digest);
+  }
+
+  /** Streams a layer. The look-up's time covers the wait for the reply. The caller limits the time of the reading. */
+  async readLayer(digest: string, read: LayerReader): Promise<void> {
+    const { deadline, endpoint, session } = this.attempt;
+    async function* arriving({ body }: DispatchResponse): AsyncGenerator<Uint8Array> {
+      for await (const chunk of body) {
+        endpoint.host.queue.noteAnswer();
+        yield chunk;
+      }
+    }
+    const request = this.#request('GET', 'layer', digest);
+    request.read = async (response, _url, stop) => {
+      // The digest is that of the blob, without any compression for the transfer.
+      const isEncoded = /gzip/i.test(header(response, 'content-encoding') ?? '');
+      const chunks = isEncoded ? (await import('../tar/gzip.js')).gunzip(arriving(response)) : arriving(response);
+      deadline.pause();
+      try {
+        await read(chunks);
+      } finally {
+        deadline.resume();
+      }
+      stop();
+      return Buffer.alloc(0);
+    };
+    const response = await this.#send(request, deadline);
+    if (!isSuccess(response)) throw requestFailure(response, request, 'layer', session.loginSource);
+  }
+
   async #byDigest(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
     const { digest, size, mediaType } = descriptor;
     const known = this.cache.content(kind, digest);
@@ -132,7 +171,7 @@ export class Repository implements ContentReader {
     return content;
   }
 
-  #request(method: 'GET' | 'HEAD', kind: ContentKind, name: string, size?: number): HttpRequest {
+  #request(method: 'GET' | 'HEAD', kind: keyof typeof ACCEPT, name: string, size?: number): HttpRequest {
     const { host, apiPath, repository, tag = name, ns } = this.attempt.endpoint;
     const query = ns ? `?ns=${encodeURIComponent(ns)}` : '';
     const target = `${apiPath}/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}${query}`;

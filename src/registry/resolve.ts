@@ -2,7 +2,7 @@ import { unique } from '../data.js';
 import { type ErrorCode, isOutage, optionName, PlacementError, type Warning } from '../errors.js';
 import type { Content } from '../image/content.js';
 import { parseManifest } from '../image/manifest.js';
-import { walkImage } from '../image/walk.js';
+import { walkImage, type WalkOptions } from '../image/walk.js';
 import type { CacheEntry } from './cache-entry.js';
 import type { EndpointResult } from './endpoints.js';
 import type { Lookup } from './lookup.js';
@@ -10,12 +10,13 @@ import type { Repository } from './repository.js';
 
 export interface Resolution {
   answer: CacheEntry;
-  stale: boolean;
+  /** The failure that an old answer stands in for, if it is stale. */
+  outage?: PlacementError;
   warnings: Warning[];
 }
 
 /** What one endpoint said, and the repository that was used to ask it. */
-interface Finding {
+interface Inspection {
   entry: Omit<CacheEntry, 'access'>;
   repository: Repository;
 }
@@ -37,19 +38,19 @@ export function topManifest(lookup: Lookup, repository: Repository): Promise<Con
 }
 
 /** Resolves an image through the cache: uses an entry as it is, confirms it first, or falls back to it in an outage. */
-export async function resolveImage(lookup: Lookup): Promise<Resolution> {
+export async function resolveImage(lookup: Lookup, isAbsent?: WalkOptions['isAbsent']): Promise<Resolution> {
   const { emit } = lookup.shared.settings;
   const { tagTtlMs, staleIfErrorMs } = lookup.shared.settings.cache;
   const { image, reference, cache } = lookup;
   const known = await cache.entry(lookup.name);
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
     emit?.({ type: 'cache-hit', image, state: 'fresh' });
-    return { answer: known, stale: false, warnings: lookup.warnings(known.access) };
+    return { answer: known, warnings: lookup.warnings(known.access) };
   }
   const revalidation = { known, confirmed: false, superseded: false };
   try {
     const outcome = await lookup.run(known?.access, async (repository) => ({
-      entry: await inspect(lookup, repository, revalidation),
+      entry: await inspect(lookup, repository, revalidation, isAbsent),
       repository,
     }));
     if (revalidation.confirmed) emit?.({ type: 'cache-hit', image, state: 'revalidated' });
@@ -63,11 +64,16 @@ export async function resolveImage(lookup: Lookup): Promise<Resolution> {
     emit?.({ type: 'cache-hit', image, state: 'stale' });
     const when = new Date(known.checkedAt).toISOString();
     const message = `Using what ${image} was at ${when}; the tag may have moved since. The cause: ${error.message}`;
-    return { answer: known, stale: true, warnings: [{ code: 'STALE_ANSWER', message, image }] };
+    return { answer: known, outage: error, warnings: [{ code: 'STALE_ANSWER', message, image }] };
   }
 }
 
-async function inspect(lookup: Lookup, repository: Repository, revalidation: Revalidation): Promise<Finding['entry']> {
+async function inspect(
+  lookup: Lookup,
+  repository: Repository,
+  revalidation: Revalidation,
+  isAbsent: WalkOptions['isAbsent'],
+): Promise<Inspection['entry']> {
   const { known } = revalidation;
   const checkedAt = Date.now();
   if (known) {
@@ -83,27 +89,29 @@ async function inspect(lookup: Lookup, repository: Repository, revalidation: Rev
   // This throws for a proxy's maintenance page, which must not count as a sign that the tag has moved.
   if (known) parseManifest(root, lookup.image);
   revalidation.superseded = true;
-  return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image })), checkedAt };
+  return { digest: root.digest, ...(await walkImage(repository, root, { image: lookup.image, isAbsent })), checkedAt };
 }
 
-async function keep(lookup: Lookup, { value, access }: EndpointResult<Finding>): Promise<Resolution> {
+async function keep(lookup: Lookup, { value, access }: EndpointResult<Inspection>): Promise<Resolution> {
   const { image, name, cache } = lookup;
   const answer = { ...value.entry, access };
   const warnings = lookup.warnings(access);
   for (const notice of [...value.repository.notices].slice(0, MAX_NOTICES)) {
     warnings.push({ code: 'REGISTRY_WARNING', message: `About ${image}, ${notice}`, image });
   }
-  if (!value.repository.isCacheable) await cache.deleteEntry(name);
-  const problem = value.repository.isCacheable && (await cache.setEntry(unique([name, answer.digest]), answer));
+  // A missing child may be pushed later, while the digest stays the same.
+  const isCacheable = value.repository.isCacheable && !answer.flaws?.some(({ code }) => code === 'PLATFORM_ABSENT');
+  if (!isCacheable) await cache.deleteEntry(name);
+  const problem = isCacheable && (await cache.write(unique([name, answer.digest]), answer));
   if (problem) {
     const message = `${problem}, so answers are not kept. Check ${optionName('cache.directory')}.`;
     warnings.push({ code: 'CACHE_UNAVAILABLE', message });
   }
-  return { answer, stale: false, warnings };
+  return { answer, warnings };
 }
 
 /** An entry from the future was written under a wrong clock, and has no known age. */
-function isYounger({ checkedAt }: CacheEntry, ms: number): boolean {
+export function isYounger({ checkedAt }: Pick<CacheEntry, 'checkedAt'>, ms: number): boolean {
   const age = Date.now() - checkedAt;
   return age >= 0 && age < ms;
 }

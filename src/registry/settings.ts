@@ -6,6 +6,7 @@ import type { CredentialProvider } from '../credentials/provider.js';
 import { isList } from '../data.js';
 import type { ConnectOptions } from '../http/connect.js';
 import type { HttpDispatcher } from '../http/dispatcher.js';
+import { ignoringFailures } from '../listener.js';
 import {
   anything,
   callbackOption,
@@ -16,7 +17,7 @@ import {
   satisfying,
   type Schema,
 } from '../options.js';
-import { type Emit, ignoringFailures } from './events.js';
+import type { Emit } from './events.js';
 import { HostsOption, hostsSchema } from './hosts-option.js';
 import type { RegistryClientOptions } from './options.js';
 

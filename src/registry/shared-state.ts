@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { CombinedConfig } from '../config/registry-config.js';
 import type { HostSettings } from '../host-settings.js';
+import { ProgramQueue } from '../verify/queue.js';
 import { type Cache, createCache } from './cache.js';
 import { RegistryHost } from './host.js';
 import type { RegistrySettings } from './settings.js';
@@ -15,6 +16,7 @@ const HOSTS_KEPT_AFTER_CLOSE = 16;
 export class SharedState {
   readonly cache: Cache;
   readonly tokens: TokenCache;
+  readonly programQueue = new ProgramQueue();
   readonly createdAt = Date.now();
   /** The nodes' registry configuration, once it has been read. */
   config: CombinedConfig | undefined;

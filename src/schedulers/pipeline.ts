@@ -1,9 +1,10 @@
 import { uniqueBy } from '../data.js';
 import { applyEdits, type Edit, editsUnder } from '../edits.js';
 import type { Warning } from '../errors.js';
-import type { ImageDecision, ImageUse } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decide.js';
 import { runningImages } from '../placement/history.js';
 import { planPlacement } from '../placement/plan.js';
+import type { ImageUse } from '../placement/use.js';
 import { type HostSet, platformsOfHosts } from '../platform/hosts.js';
 import { formatPlatform } from '../platform/platform.js';
 import { keepFixed, keptImages } from './immutable.js';

@@ -1,10 +1,11 @@
 import * as v from 'valibot';
 import { fieldOf, isFields } from '../data.js';
 import { invalidOption, optionName } from '../errors.js';
-import { anything, batchOptions, flagOption, keyedBy, optionsObject, parsedBy, readOption } from '../options.js';
+import { readVerify, verifyOption, type VerifyOption } from '../image/verify-option.js';
+import { anything, batchOptions, flagOption, keyedBy, optionsObject, readOption } from '../options.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { hostsOfPlatform } from '../platform/hosts.js';
-import { parsePlatformPattern } from '../platform/platform.js';
+import { platformsSchema, somePlatformsSchema } from '../platform/option.js';
 import { buildOption, isolationOption } from '../platform/windows.js';
 
 /** The options of every placing and resolving function. It is one list, so that one object can serve several calls. */
@@ -12,12 +13,10 @@ export const optionNamesSchema = optionsObject({
   ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
   ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
   ...v.entriesFromList(['images', 'env', 'filename'], anything),
+  verify: verifyOption,
   ...batchOptions,
 });
 
-const PLATFORM_LIST = 'must be a list of at least one platform, such as ["linux/amd64"]';
-const platformsSchema = v.array(parsedBy(parsePlatformPattern), PLATFORM_LIST);
-const somePlatformsSchema = v.pipe(platformsSchema, v.nonEmpty(PLATFORM_LIST));
 const overrideSchema = v.lazy((given) => (given === 'any' ? v.literal('any') : somePlatformsSchema));
 
 const settingsSchema = v.object({
@@ -79,6 +78,7 @@ export function settingsReader(
       })),
       hosts: platforms?.map(hostsOfPlatform),
       pin: flags.pin ?? defaultPin,
+      verify: readVerify({ verify: (options as VerifyOption).verify }).level,
       repin: flags.repin ?? false,
       allow32BitOn64Bit: flags.allow32BitOn64Bit ?? false,
       isolation: windows?.isolation,

@@ -1,4 +1,5 @@
-import { isList } from '../data.js';
+import * as v from 'valibot';
+import { isFields, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
 import {
   DOCKER_CONFIG,
@@ -8,9 +9,11 @@ import {
   OCI_INDEX,
   OCI_MANIFEST,
 } from '../image/media-types.js';
+import { flagOption, nonEmptyText, optionsObject, readOption } from '../options.js';
 import { parsePlatform } from '../platform/platform.js';
 import { parseReference } from '../reference/reference.js';
 import { quote } from '../text.js';
+import { PROGRAM_PATH, programLayer } from './program.js';
 import type { Store, StoredDescriptor, StoredRepository } from './store.js';
 
 const FORMATS = {
@@ -41,30 +44,73 @@ export const SAMPLE_IMAGES = {
 
 const EMPTY_TAR_BYTES = 1024;
 
-/** Stores an index for a list of platforms, or a single manifest for one, and gives its digest. */
-export function pushImage(
-  store: Store,
-  name: string,
-  platforms: string | readonly string[],
-  format: ImageFormat = 'oci',
-): string {
+/**
+ * One platform of a test image, with a fault for `verify` to find.
+ * @group Testing
+ */
+export interface TestImageEntry {
+  /** The platform that it is labelled with, such as `linux/arm64`. */
+  platform: string;
+  /**
+   * The CPU of the program that it starts, such as `amd64`.
+   * @defaultValue that of `platform`
+   */
+  program?: string | undefined;
+  /**
+   * The index lists it, but the registry does not have its manifest.
+   * @defaultValue `false`
+   */
+  absent?: boolean | undefined;
+}
+
+/**
+ * A test image. A list makes an index, with BuildKit's attestations; anything else makes a single manifest.
+ * @group Testing
+ */
+export type TestImage = string | TestImageEntry | readonly (string | TestImageEntry)[];
+
+const entrySchema = optionsObject({ platform: nonEmptyText, program: v.optional(nonEmptyText), absent: flagOption });
+
+/** Stores an index for a list of entries, or a single manifest for one, and gives its digest. */
+export function pushImage(store: Store, name: string, given: TestImage, format: ImageFormat = 'oci'): string {
   const { repository: path, tag = 'latest', digest } = parseReference(`localhost/${name}`);
   if (digest) throw invalidOption(`Push ${quote(name)} by its tag alone: the digest follows from the content.`);
-  if (typeof platforms !== 'string' && (!isList(platforms) || platforms.length === 0)) {
-    throw invalidOption(`Give ${quote(name)} a platform, such as "linux/amd64", or a list of them.`);
-  }
-  const all = [platforms].flat().map(platformFields);
+  const isSingle = !isList(given);
+  const entries = readEntries(given, name);
   const repository = store.open(path);
-  const images = all.map((platform) => ({
-    ...putImage(repository, platform, `${path}:${tag}`, format, typeof platforms === 'string' ? tag : undefined),
-    platform,
-  }));
-  if (typeof platforms === 'string' && images[0]) return images[0].digest;
+  const images = entries.map(({ platform, program, absent }) => {
+    const image = putImage(repository, platform, `${path}:${tag}`, format, isSingle ? tag : undefined, program);
+    if (absent) repository.manifests.delete(image.digest);
+    return { ...image, platform };
+  });
+  if (isSingle && images[0]) return images[0].digest;
 
   const attestations = format === 'oci' ? images.map((image) => putAttestation(repository, image.digest)) : [];
   const mediaType = FORMATS[format].index;
   const index = { schemaVersion: 2, mediaType, manifests: [...images, ...attestations] };
   return repository.putManifest(index, mediaType, { tag }).digest;
+}
+
+function readEntries(
+  given: TestImage,
+  name: string,
+): { platform: object; program?: string; absent?: boolean | undefined }[] {
+  const all = [given].flat();
+  if (all.length === 0 || !all.every((entry) => typeof entry === 'string' || isFields(entry))) {
+    throw invalidOption(`Give ${quote(name)} a platform, such as "linux/amd64", or a list of them.`);
+  }
+  const entries = all.map((entry) =>
+    readOption(entrySchema, typeof entry === 'string' ? { platform: entry } : entry, name),
+  );
+  if (!isList(given) && entries[0]?.absent)
+    throw invalidOption(`Only an entry of a list can be absent, and ${quote(name)} is no list.`);
+  // An image of plain platforms has no files, so that it keeps the digest which earlier releases gave it.
+  const hasPrograms = all.some((entry) => typeof entry !== 'string');
+  return entries.map(({ platform, program, absent }) => {
+    const { os, architecture } = parsePlatform(platform);
+    const holdsOne = hasPrograms && os === 'linux';
+    return { platform: platformFields(platform), absent, ...(holdsOne && { program: program ?? architecture }) };
+  });
 }
 
 /** A platform as an index entry and a config spell it. */
@@ -80,13 +126,14 @@ export function putImage(
   title: string,
   format: ImageFormat,
   tag?: string,
+  program?: string,
 ): StoredDescriptor {
   const types = FORMATS[format];
-  const layer = repository.putBlob(new Uint8Array(EMPTY_TAR_BYTES), types.layer);
+  const layer = repository.putBlob(program ? programLayer(program) : new Uint8Array(EMPTY_TAR_BYTES), types.layer);
   const config = repository.putBlob(
     {
       ...platform,
-      config: { Labels: { 'org.opencontainers.image.title': title } },
+      config: { Labels: { 'org.opencontainers.image.title': title }, ...(program && { Entrypoint: [PROGRAM_PATH] }) },
       rootfs: { type: 'layers', diff_ids: [layer.digest] },
     },
     types.config,

@@ -6,3 +6,4 @@
 export type { TestRegistryAuth } from './auth.js';
 export { startTestRegistry } from './registry.js';
 export type { TestRegistry, TestRegistryOptions, TestRegistryRequest } from './registry.js';
+export type { TestImage, TestImageEntry } from './images.js';

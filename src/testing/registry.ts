@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { isFields } from '../data.js';
 import { optionsObject, readOption, satisfying } from '../options.js';
 import { authOption, createGate, type TestRegistryAuth } from './auth.js';
-import { pushImage, SAMPLE_IMAGES } from './images.js';
+import { pushImage, SAMPLE_IMAGES, type TestImage } from './images.js';
 import { listenOnLoopback } from './listen.js';
 import { errorReply, parsePath, serveContent } from './routes.js';
 import { Store } from './store.js';
@@ -14,10 +14,10 @@ import { Store } from './store.js';
  */
 export interface TestRegistryOptions {
   /**
-   * Platforms by `repository:tag`. A list makes an index, with BuildKit's attestations; a string makes a single manifest.
+   * Images by `repository:tag`.
    * @defaultValue `sample/web:1`, `sample/tool:1`, `sample/windows:1` and `sample/mixed:1`
    */
-  images?: Readonly<Record<string, string | readonly string[]>> | undefined;
+  images?: Readonly<Record<string, TestImage>> | undefined;
   /**
    * Makes every image private.
    * @defaultValue none: anyone may read
@@ -50,7 +50,7 @@ export interface TestRegistry {
   /** Every request so far, oldest first. */
   readonly requests: readonly TestRegistryRequest[];
   /** Adds an image, or moves its tag, and gives its digest. The same name and platforms always give the same digest. */
-  push(name: string, platforms: string | readonly string[]): string;
+  push(name: string, platforms: TestImage): string;
   /** Stops the registry and ends its open connections, as an outage would. May be called twice. */
   close(): Promise<void>;
 }

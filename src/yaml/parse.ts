@@ -1,9 +1,9 @@
 import { Composer, isAlias, isMap, isScalar, Lexer, Parser } from 'yaml';
 import type { CST, Document as Yaml, Pair, ParsedNode, YAMLMap, YAMLSeq } from 'yaml';
 import { isFields } from '../data.js';
+import type { Pause } from '../pause.js';
 import { printable, quote } from '../text.js';
 import { parseJsonDocuments } from './parse-json.js';
-import type { Pause } from './pause.js';
 import type { SourceText } from './source-text.js';
 import { type AliasNode, type Collection, type Document, type Entry, mergeSources, type YamlNode } from './tree.js';
 

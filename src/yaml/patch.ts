@@ -1,9 +1,9 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { applyEdits, type Edit } from '../edits.js';
+import type { Pause } from '../pause.js';
 import { align } from './align.js';
 import { applyTextEdits, Editor, type TextEdit } from './editor.js';
 import { parseDocuments } from './parse.js';
-import type { Pause } from './pause.js';
 import { canMerge, type NewEntry, Renderer } from './render.js';
 import { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';

@@ -30,7 +30,7 @@ export async function startLab(imageCount) {
   // No login, proxy or Node.js option of the developer's reaches a client.
   const env = { PATH: process.env.PATH, HOME: folder, NODE_EXTRA_CA_CERTS: cert, SSL_CERT_FILE: cert };
 
-  const server = fork(new URL('server.js', import.meta.url), [cert, key, imageCount], { env });
+  const server = fork(new URL('server.js', import.meta.url), [cert, key, imageCount, folder], { env });
   server.on('exit', (code) => {
     if (code !== 0) throw new Error('The registry of the benchmark stopped.');
   });

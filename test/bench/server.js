@@ -1,12 +1,14 @@
 // A registry with a Bearer challenge for each repository and a delay on each request, in a process of its own.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { createReadStream, readFileSync, statSync } from 'node:fs';
 import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
+import { basename, join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { buildImage, DELAY_MS, LIMITS, nameOf, times } from './workload.js';
 
-const [certFile, keyFile, imageCount] = process.argv.slice(2);
+const [certFile, keyFile, imageCount, folder] = process.argv.slice(2);
 
 const documents = new Map();
 times(Number(imageCount), (number) => {
@@ -54,6 +56,11 @@ function answer({ method, url, headers }) {
   if (!scope) return json(200, {});
 
   counts[method === 'HEAD' ? 'heads' : kind === 'blobs' ? 'configs' : 'manifests'] += 1;
+  // A case puts this repository's content into the scratch folder, in files that are named by digest.
+  if (repository === 'from-files') {
+    const path = join(folder, basename(pathname));
+    return [200, {}, { path, length: statSync(path).size }];
+  }
   const document = documents.get(pathname);
   if (!document) return json(404, { errors: [{ code: 'MANIFEST_UNKNOWN' }] });
   const type = kind === 'blobs' ? 'application/octet-stream' : document.descriptor.mediaType;
@@ -94,7 +101,9 @@ const serveBy = (decide) => (request, response) => {
       'content-length': body.length,
       'docker-distribution-api-version': 'registry/2.0',
     });
-    response.end(request.method === 'HEAD' ? undefined : body);
+    if (request.method === 'HEAD') response.end();
+    else if (body.path) pipeline(createReadStream(body.path), response, () => {});
+    else response.end(body);
   }, DELAY_MS);
 };
 const serve = serveBy(answer);

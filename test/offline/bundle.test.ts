@@ -85,17 +85,19 @@ test('a pinned name answers for its tag, unless the tag itself was saved', async
   expect((await failure(bundle.resolve(`${registry.host}/web`))).code).toBe('NOT_FOUND');
 });
 
-test('it offers a platform whose manifest the registry lacked, if the index names that platform', async () => {
+test('it lists, but does not offer, a platform whose manifest the registry lacked', async () => {
   const { registry, path, web } = await setUp();
   const [amd64, arm64] = children(registry, 'web', '1');
   registry.repository('web').manifests.delete(arm64.digest);
   await saveBundle([web], path);
   const image = await archiveSource(path).resolve(web);
-  expect([platforms(image), image.manifests.map(({ present }) => present)]).toEqual([BOTH, [true, false]]);
+  expect([platforms(image), image.manifests.map(({ present }) => present)]).toEqual([['linux/amd64'], [true, false]]);
 
   const manifests = [amd64, { ...arm64, platform: undefined }];
   registry.repository('web').putManifest({ schemaVersion: 2, manifests }, INDEX, { tag: '1' });
   expect((await failure(saveBundle([web], path))).code).toBe('NOT_FOUND');
+  await saveBundle([web], path, { verify: 'present' });
+  expect((await archiveSource(path).resolve(web)).warnings).toMatchObject([{ code: 'PLATFORM_ABSENT' }]);
 });
 
 test('a signed schema 1 manifest is kept without the signature, which differs each time', async () => {

@@ -15,6 +15,8 @@ foreign_packages=(
   docker.io libblkid1 libc6 libcap2 libdevmapper1.02.1 libgcc-s1 libgcrypt20 libgpg-error0 liblz4-1 liblzma5
   libpcre2-8-0 libselinux1 libsystemd0 libudev1 libzstd1
 )
+# What the images for the tests of verifying are built from.
+program_packages=(busybox-static coreutils dash dumb-init libc6 tini)
 
 install_debian_packages() {
   local package missing=()
@@ -28,9 +30,10 @@ install_debian_packages() {
 }
 
 # Uses package lists of its own, so that the machine's dpkg learns no new architecture.
-unpack_foreign_engine() {
-  local architecture=$1 work="$lab/$1.partial" deb
-  [[ -d "$lab/$architecture" ]] && return 0
+unpack_packages() {
+  local folder="$lab/$1" architecture=$2 work="$lab/$1.partial" deb
+  shift 2
+  [[ -d "$folder" ]] && return 0
   rm -rf "$work"
   mkdir -p "$work"/{lists/partial,cache,root}
   local apt=(
@@ -38,9 +41,9 @@ unpack_foreign_engine() {
     -o "Dir::State::Lists=$work/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$work/cache"
   )
   "${apt[@]}" update
-  (cd "$work" && "${apt[@]}" download "${foreign_packages[@]}")
+  (cd "$work" && "${apt[@]}" download "$@")
   for deb in "$work"/*.deb; do dpkg-deb -x "$deb" "$work/root"; done
-  mv "$work/root" "$lab/$architecture"
+  mv "$work/root" "$folder"
   rm -rf "$work"
 }
 
@@ -60,7 +63,9 @@ install_conda_packages() {
 
 mkdir -p "$lab"
 install_debian_packages
-unpack_foreign_engine arm64
-unpack_foreign_engine armhf
+for architecture in arm64 armhf; do unpack_packages "$architecture" "$architecture" "${foreign_packages[@]}"; done
+for architecture in amd64 arm64 armhf; do
+  unpack_packages "programs-$architecture" "$architecture" "${program_packages[@]}"
+done
 install_conda_packages
 echo 'The programs for npm run test:real are installed.'

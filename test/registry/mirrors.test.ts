@@ -166,5 +166,6 @@ test("hosts['*'] gives every registry its mirrors, unless the registry has its o
     found.push(...platformsOf(await connect(origin, { hosts }).resolve('app:1')));
   }
   expect(found).toEqual(['linux/arm64', 'linux/arm64', 'linux/386', 'linux/amd64']);
-  expect(shared.requests.map(({ url }) => url.searchParams.get('ns'))).toEqual([plain.host, withCa.host]);
+  const gets = shared.requests.filter(({ method }) => method === 'GET');
+  expect(gets.map(({ url }) => url.searchParams.get('ns'))).toEqual([plain.host, withCa.host]);
 });

@@ -82,7 +82,8 @@ async function outcomeOf(sdk: any, { verb, input, options }: Call, registry: Ret
       ...rest,
       spec: JSON.stringify(rest.spec),
       warnings: undefined,
-      images: images.map(({ error, ...decision }: any) => ({ ...decision, error: error?.code })),
+      // The release has no `platforms` for each image.
+      images: images.map(({ error, ...decision }: any) => ({ ...decision, platforms: undefined, error: error?.code })),
     }));
     const warnings = placed.warnings.map(({ code }: any) => code);
     return { output: placed.text ?? placed.spec, warnings, compared: { text: placed.text, results } };

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { getIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
-import type { ImageUse } from '../../placement/decide.js';
+import { type ImageUse, replacedField } from '../../placement/use.js';
 import { isNamedPipe } from '../../platform/windows.js';
 import { checked, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
@@ -24,6 +24,8 @@ const containerSchema = mapping({
   image: imageName,
   imagePullPolicy: v.nullish(text),
   securityContext: security,
+  command: v.optional(v.unknown()),
+  args: v.optional(v.unknown()),
 });
 
 const podSchema = mapping({
@@ -78,13 +80,14 @@ export function readPod(object: unknown, { podPath, metadataPath }: Workload, pa
   const hostProcess = pod.securityContext?.windowsOptions?.hostProcess ?? false;
   const images: PodImage[] = [];
   for (const field of ['containers', 'initContainers'] as const) {
-    pod[field]?.forEach(({ name, image, imagePullPolicy, securityContext }, at) => {
+    pod[field]?.forEach(({ name, image, imagePullPolicy, securityContext, command, args }, at) => {
       images.push({
         image,
         usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
         path: [...podPath, field, at, 'image'],
         pullPolicyPath: [...podPath, field, at, 'imagePullPolicy'],
         pullPolicy: imagePullPolicy ?? undefined,
+        replaces: replacedField(command, args),
         hostProcess: securityContext?.windowsOptions?.hostProcess ?? hostProcess,
       });
     });

@@ -1,14 +1,15 @@
 import * as v from 'valibot';
 import { compareText, textIn, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import type { Decision, ImageUse } from '../../placement/decide.js';
+import type { Decision } from '../../placement/decide.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
 import type { Compatibility } from '../../placement/settings.js';
+import type { ImageUse } from '../../placement/use.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import type { Isolation } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
-import { readRecord, RECORD_VERSION } from '../record.js';
+import { formatRecord, readRecord } from '../record.js';
 import type { Addition } from './affinity.js';
 import type { Pod } from './pod.js';
 import { type Labels, normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
@@ -53,8 +54,7 @@ export interface RecordParts {
 
 export function formatPodRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
   const selector = Object.entries(added.nodeSelector).sort(([a], [b]) => compareText(a, b));
-  return JSON.stringify({
-    v: RECORD_VERSION,
+  return formatRecord({
     images: decisions.map(({ identity }) => storeImage(identity)),
     hosts: hosts.map(storeHosts),
     hyperv: hyperv || undefined,

@@ -1,9 +1,9 @@
 import { getIn, sameValue, textIn } from '../../data.js';
 import { type Edit, setOrRemove } from '../../edits.js';
 import { PlacementError, type Warning } from '../../errors.js';
-import type { ImageUse } from '../../placement/decide.js';
 import { identify, isSameImage, tryIdentify } from '../../placement/identity.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
+import type { ImageUse } from '../../placement/use.js';
 import { ANY_HOST, type HostSet } from '../../platform/hosts.js';
 import { hostBuildsFor } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';

@@ -26,11 +26,11 @@ const NAMED_PIPE = restrictTo([{ os: 'windows', minBuild: NAMED_PIPE_BUILD }], (
 
 export function findService(spec: unknown, at: FieldPath): ServiceUnit {
   const service = readService(spec, at);
-  const { image, imagePath: path } = service;
+  const { image, imagePath: path, replaces } = service;
   const warnings: Warning[] = [];
   const record = image ? readServiceRecord(spec, warnings) : undefined;
   const recordedTag = record?.image === image ? record.tag : undefined;
-  return { service, record, warnings, uses: image ? [{ image, path, recordedTag }] : [] };
+  return { service, record, warnings, uses: image ? [{ image, path, recordedTag, replaces }] : [] };
 }
 
 export function readServiceUnit({ service, record }: ServiceUnit, settings: ServiceSettings): ServiceReading {

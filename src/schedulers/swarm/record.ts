@@ -7,7 +7,7 @@ import { tryIdentify } from '../../placement/identity.js';
 import type { PlatformPattern } from '../../platform/platform.js';
 import { buildOf, formatBuild } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
-import { readRecord, RECORD_VERSION } from '../record.js';
+import { formatRecord, readRecord } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
 import { isAmbiguous } from './machines.js';
 
@@ -15,6 +15,7 @@ import { isAmbiguous } from './machines.js';
 export const RECORD_PATH: FieldPath = ['Labels', 'image-placement.record'];
 
 const texts = v.optional(v.array(v.string()));
+const storedPlatforms = v.optional(v.pipe(v.array(v.pipe(v.string(), v.regex(/^[\w./-]*$/))), v.nonEmpty()));
 const constraint = v.pipe(
   v.string(),
   v.check((text) => typeof tryParseConstraint(text) !== 'string'),
@@ -24,7 +25,8 @@ const constraint = v.pipe(
 const recordSchema = v.object({
   image: v.string(),
   tag: v.optional(v.string()),
-  runsOn: v.optional(v.pipe(v.array(v.pipe(v.string(), v.regex(/^[\w./-]*$/))), v.nonEmpty())),
+  runsOn: storedPlatforms,
+  unusable: storedPlatforms,
   assumed: v.optional(v.boolean()),
   fallback: v.optional(v.array(constraint)),
   added: texts,
@@ -44,11 +46,11 @@ export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRe
 export function formatServiceRecord({ written, identity, compatibility }: Decision, changes: RecordedChanges): string {
   const some = <T>(list: readonly T[] | undefined): readonly T[] | undefined => (list?.length ? list : undefined);
   const { tag, digest } = splitReference(written);
-  return JSON.stringify({
-    v: RECORD_VERSION,
+  return formatRecord({
     image: written,
     tag: digest !== undefined && tag === undefined ? identity.tag : undefined,
-    runsOn: compatibility.platforms && unique(compatibility.platforms.map(storePlatform)).sort(compareText),
+    runsOn: storePlatforms(compatibility.platforms),
+    unusable: storePlatforms(compatibility.unusable),
     assumed: compatibility.assumed ? true : undefined,
     fallback: some(compatibility.rules as string[] | undefined),
     added: some(changes.added),
@@ -56,6 +58,10 @@ export function formatServiceRecord({ written, identity, compatibility }: Decisi
     platforms: some(changes.platforms),
     ownPlatforms: some(changes.ownPlatforms),
   });
+}
+
+function storePlatforms(platforms: readonly PlatformPattern[] | undefined): string[] | undefined {
+  return platforms && unique(platforms.map(storePlatform)).sort(compareText);
 }
 
 /** os/architecture/variant/build. The revision is left out, since it changes monthly and decides nothing. */
@@ -72,8 +78,14 @@ function loadPlatform(text: string): PlatformPattern {
 export function serviceHistory(record: ServiceRecord | undefined): HistoryEntry[] {
   const identity = record && tryIdentify(record.image, record.tag);
   if (!identity) return [];
-  const { image: written, runsOn, fallback: rules, assumed } = record;
-  return [{ identity, written, compatibility: { platforms: runsOn?.map(loadPlatform), rules, assumed } }];
+  const { image: written, runsOn, unusable, fallback: rules, assumed } = record;
+  return [
+    {
+      identity,
+      written,
+      compatibility: { platforms: runsOn?.map(loadPlatform), unusable: unusable?.map(loadPlatform), rules, assumed },
+    },
+  ];
 }
 
 /** The constraints as the user wrote them, each with its position in the spec. */

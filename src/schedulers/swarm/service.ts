@@ -1,5 +1,7 @@
 import * as v from 'valibot';
+import { getIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
+import { type ImageUse, replacedField } from '../../placement/use.js';
 import { isNamedPipe, type Isolation } from '../../platform/windows.js';
 import { checked, listOf, mapping, optionalMapping, text } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
@@ -51,6 +53,7 @@ export interface Service {
   /** Empty if there is none, as in a network attachment. */
   image: string;
   imagePath: FieldPath;
+  replaces: ImageUse['replaces'];
   constraints: readonly string[];
   platforms: readonly SwarmPlatform[];
   isGlobal: boolean;
@@ -68,6 +71,7 @@ export function readService(spec: unknown, path: FieldPath = []): Service {
   return {
     image: (isPlugin ? PluginSpec.Remote : ContainerSpec?.Image) ?? '',
     imagePath: isPlugin ? ['TaskTemplate', 'PluginSpec', 'Remote'] : IMAGE_PATH,
+    replaces: replacedField(getIn(ContainerSpec, ['Command']), getIn(ContainerSpec, ['Args'])),
     constraints: Placement?.Constraints ?? [],
     platforms: Placement?.Platforms ?? [],
     isGlobal: Boolean(Mode?.Global ?? Mode?.GlobalJob),

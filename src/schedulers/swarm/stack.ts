@@ -61,7 +61,12 @@ export function translateStackService(
     ...(record !== undefined && { Labels: { [RECORD_LABEL]: record } }),
     Mode: { [mode]: {} },
     TaskTemplate: {
-      ContainerSpec: { Image: image, Isolation: read('isolation'), Mounts: readMounts(service, expand) },
+      ContainerSpec: {
+        Image: image,
+        Isolation: read('isolation'),
+        Mounts: readMounts(service, expand),
+        ...readCommand(service),
+      },
       Placement: { Constraints: constraints.map(({ expanded }) => expanded) },
     },
   };
@@ -87,6 +92,12 @@ export function translateStackService(
       return ['image'];
     },
   };
+}
+
+/** It matters only whether the service has a command of its own, so the text is neither split nor expanded. */
+function readCommand(service: unknown): { Command?: unknown[]; Args?: unknown[] } {
+  const [Command = [], Args = []] = ['entrypoint', 'command'].map((field) => [fieldOf(service, field) ?? []].flat());
+  return { ...(Command.length > 0 && { Command }), ...(Args.length > 0 && { Args }) };
 }
 
 /** Only a named pipe matters, so a volume whose variables are unset is no reason to fail. */

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { appendFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { Header } from 'tar/header';
 import { archiveSource } from '../../../dist/index.js';
+import { bytesRead, tarHeader as header } from '../files.js';
 import { medianOf, mib, ms, number, worstOf } from '../report.js';
 import { buildImage, checkAnswer, referenceOf, times } from '../workload.js';
 
@@ -14,12 +14,6 @@ const LAYER = { digest: `sha256:${'0'.repeat(64)}`, size: 2048 * MIB };
 
 const blobPath = ({ digest }) => `blobs/${digest.replace(':', '/')}`;
 const nameOf = (at) => referenceOf('registry.example', at);
-
-function header(path, size) {
-  const block = Buffer.alloc(512);
-  new Header({ path, size, type: 'File', mode: 0o644 }).encode(block);
-  return block;
-}
 
 /** All that follows the layer. The listing comes last, as in `docker save`. */
 function metadata() {
@@ -53,11 +47,6 @@ export function trials({ folder }) {
   times(LAYER.size / MIB, () => appendFileSync(gzipped, piece));
   appendFileSync(gzipped, gzipSync(tail));
   return [{ args: { path: plain } }, { args: { path: gzipped }, maxRounds: 3 }];
-}
-
-/** Counted by the kernel, so it includes the modules that load on first use. Linux only. */
-function bytesRead() {
-  return Number(/rchar: (\d+)/.exec(readFileSync('/proc/self/io', 'utf8'))[1]);
 }
 
 export async function measure({ path }) {

@@ -1,15 +1,10 @@
 import { Header } from 'tar/header';
 import { Pax } from 'tar/pax';
-import { ArchiveFault, TRUNCATED } from './archive-error.js';
+import { type ByteSource, readExactly } from './bytes.js';
+import { ArchiveFault, TRUNCATED } from './fault.js';
 
-const BLOCK = 512;
+export const BLOCK = 512;
 const MAX_EXTENSION_BYTES = 1024 * 1024;
-
-/** The bytes of a tar. Positions never go backwards, so a stream can serve as well as a file. */
-export interface ByteSource {
-  /** Gives fewer bytes than asked for only at the end. */
-  read(position: number, length: number): Promise<Buffer>;
-}
 
 export interface TarEntry {
   path: string;
@@ -18,20 +13,27 @@ export interface TarEntry {
   /** Where the content starts. */
   position: number;
   size: number;
+  mode: number;
 }
 
-/** Reads the headers and nothing else. The caller may read an entry's content before it asks for the next. */
-export async function* tarEntries(bytes: ByteSource): AsyncGenerator<TarEntry> {
-  let next: { path?: string | undefined; linkpath?: string | undefined; size?: number | undefined } = {};
+/**
+ * Reads the headers and nothing else. The caller may read an entry's content before it asks for the next. Pass
+ * `needsEnd: false` where a digest proves that nothing is lost, since some tools leave out the closing blocks.
+ */
+export async function* tarEntries(bytes: ByteSource, { needsEnd = true } = {}): AsyncGenerator<TarEntry> {
+  let next: { path?: string | number | undefined; linkpath?: string | number | undefined; size?: number | undefined } =
+    {};
   for (let position = 0; ;) {
-    const header = decodeHeader(await bytes.read(position, BLOCK), position);
+    const block = await bytes.read(position, BLOCK);
+    if (block.length === 0 && !needsEnd) return;
+    const header = decodeHeader(block, position);
     if (header.nullBlock) return;
     position += BLOCK;
     const { type } = header;
     let { size = 0 } = header;
 
     if (type === 'ExtendedHeader' || type === 'NextFileHasLongPath' || type === 'NextFileHasLongLinkpath') {
-      if (size > MAX_EXTENSION_BYTES) throw damaged(position - BLOCK);
+      if (!(size >= 0 && size <= MAX_EXTENSION_BYTES)) throw damaged(position - BLOCK);
       const text = (await readExactly(bytes, position, size)).toString();
       if (type === 'ExtendedHeader') {
         const pax = Pax.parse(text);
@@ -43,18 +45,14 @@ export async function* tarEntries(bytes: ByteSource): AsyncGenerator<TarEntry> {
       const hasContent = type !== 'Directory' && type !== 'Link' && type !== 'SymbolicLink';
       size = hasContent ? (next.size ?? size) : 0;
       const [path, linkPath] = [next.path ?? header.path ?? '', next.linkpath ?? header.linkpath ?? ''];
-      yield { path, type, linkPath, position, size };
+      // The parser of extended headers turns a name of digits into a number.
+      yield { path: String(path), type, linkPath: String(linkPath), position, size, mode: header.mode ?? 0 };
       next = {};
     }
+    if (!(size >= 0)) throw damaged(position - BLOCK);
     position += size + padding(size);
     if (!Number.isSafeInteger(position + BLOCK)) throw new ArchiveFault(TRUNCATED);
   }
-}
-
-export async function readExactly(bytes: ByteSource, position: number, length: number): Promise<Buffer> {
-  const content = await bytes.read(position, length);
-  if (content.length < length) throw new ArchiveFault(TRUNCATED);
-  return content;
 }
 
 function decodeHeader(block: Buffer, position: number): Header {
@@ -87,22 +85,10 @@ function describeForeign(start: Buffer): string {
   return 'it is not a tar file, or its start is damaged. Give a bundle, an OCI layout or the output of `docker save`';
 }
 
-function padding(size: number): number {
+export function padding(size: number): number {
   return (BLOCK - (size % BLOCK)) % BLOCK;
 }
 
-/** Writes members in the order given, with no owner and no time. A path that ends in `/` is a folder. */
-export function writeTar(members: Iterable<readonly [path: string, content: Uint8Array]>): Buffer {
-  const parts: Uint8Array[] = [];
-  const mtime = new Date(0);
-  for (const [path, content] of members) {
-    const kind = path.endsWith('/')
-      ? ({ type: 'Directory', mode: 0o755 } as const)
-      : ({ type: 'File', mode: 0o644 } as const);
-    const block = Buffer.alloc(BLOCK);
-    const needsPax = new Header({ path, size: content.length, uid: 0, gid: 0, mtime, ...kind }).encode(block);
-    if (needsPax) parts.push(new Pax({ path, mtime }).encode());
-    parts.push(block, content, Buffer.alloc(padding(content.length)));
-  }
-  return Buffer.concat([...parts, Buffer.alloc(2 * BLOCK)]);
+export function isFile({ type }: TarEntry): boolean {
+  return type === 'File' || type === 'OldFile' || type === 'ContiguousFile';
 }

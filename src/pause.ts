@@ -1,9 +1,11 @@
+import type { Signal } from './abort.js';
+
 const LONGEST_RUN_MS = 50;
 
 /** Lets timers, sockets and an abort have their turn during long work. */
 export type Pause = () => Promise<void>;
 
-export function pauser(signal: AbortSignal | undefined): Pause {
+export function pauser(signal: Signal | undefined): Pause {
   let resumed = performance.now();
   return async () => {
     if (performance.now() - resumed > LONGEST_RUN_MS) {

@@ -1,0 +1,32 @@
+import { type Command, Option } from 'commander';
+import type { VerifyLevel, VerifyOption } from '../image/verify-option.js';
+import { byteSize, duration } from './flag-values.js';
+import { CommandError, type Terminal } from './terminal.js';
+
+export interface VerifyFlags {
+  verify?: VerifyLevel | false;
+  verifyMaxBytes?: number;
+  verifyTimeout?: number;
+}
+
+export function addVerifyFlags(command: Command): void {
+  command
+    .optionsGroup('Verifying:')
+    .addOption(
+      new Option(
+        '--verify <level>',
+        'check that each platform is there, or also that its program is for its CPU',
+      ).choices(['present', 'content']),
+    )
+    .option('--no-verify', 'check nothing, also where only mirrors are asked')
+    .option('--verify-max-bytes <size>', 'the most of its layers to read for one image (default: 256MiB)', byteSize)
+    .option('--verify-timeout <time>', 'the limit for checking one image (default: 60s)', duration);
+}
+
+export function verifyFrom(flags: VerifyFlags, terminal: Terminal): VerifyOption['verify'] {
+  const { verify: level, verifyMaxBytes: maxBytes, verifyTimeout: timeoutMs } = flags;
+  if (level) return { level, maxBytes, timeoutMs, onProgress: terminal.verifyProgress };
+  if ((maxBytes ?? timeoutMs) !== undefined)
+    throw new CommandError('--verify-max-bytes and --verify-timeout need --verify.', 2);
+  return level;
+}

@@ -1,0 +1,52 @@
+import * as v from 'valibot';
+import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
+import type { Platform } from '../platform/platform.js';
+
+/**
+ * What verifying found in one entry of an image.
+ * @group Verifying
+ */
+export interface Finding {
+  /**
+   * `right`: its programs are for its platform. `wrong`: one is proven to be for another CPU. `suspect`: one may be.
+   * `absent`: the entry's manifest is missing. `unknown`: no program was found. `unfinished`: the check ended early.
+   */
+  verdict: 'right' | 'wrong' | 'suspect' | 'absent' | 'unknown' | 'unfinished';
+  /** The program that the verdict is about, as a path in the image. */
+  file?: string;
+  /** The CPU of that program, such as `amd64`. */
+  architecture?: string;
+  /** The field of the image's config that names that program. */
+  startedBy?: 'Entrypoint' | 'Cmd';
+  /** For a single manifest that is `wrong`: the architecture that all of its programs agree on. */
+  runsOn?: string;
+  /** The platform in the entry's config, if that is another one and the real program is not known. */
+  configPlatform?: string;
+  /** Why the verdict is `suspect`, `unknown` or `unfinished`, for people. */
+  reason?: string;
+}
+
+const optionalText = v.exactOptional(v.string());
+
+/** A finding about a program that is final. It is stored in the disk cache and in bundles, so later releases must read it. */
+export const storedFindingSchema: v.GenericSchema<unknown, Finding> = v.object({
+  verdict: v.picklist(['right', 'wrong', 'suspect', 'unknown']),
+  file: optionalText,
+  architecture: optionalText,
+  startedBy: v.exactOptional(v.picklist(['Entrypoint', 'Cmd'])),
+  runsOn: v.exactOptional(v.picklist([...KNOWN_ARCHITECTURES])),
+  configPlatform: optionalText,
+  reason: optionalText,
+});
+
+/** Whether a node that pulls the entry is proven to fail. */
+export function isUnusable(finding: Finding | undefined): boolean {
+  return finding?.verdict === 'absent' || finding?.verdict === 'wrong';
+}
+
+/** The platform that a mislabelled single manifest really has. An ELF header gives no ARM variant, so all are admitted. */
+export function movedPlatform(finding: Finding | undefined): Platform | undefined {
+  const architecture = finding?.runsOn;
+  if (architecture === undefined) return undefined;
+  return { os: 'linux', architecture, ...(architecture === 'arm' && { variant: 'v5' }) };
+}

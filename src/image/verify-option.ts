@@ -1,0 +1,119 @@
+import * as v from 'valibot';
+import { isFields } from '../data.js';
+import { ignoringFailures } from '../listener.js';
+import { callbackOption, optionsObject, readOption, satisfying, timeLimit } from '../options.js';
+import { type HostSet, hostsOfPlatform } from '../platform/hosts.js';
+import { somePlatformsSchema } from '../platform/option.js';
+
+/**
+ * How far to check an image. `'present'` checks that each entry of an index can be pulled. `'content'` also checks
+ * that the programs which each entry starts are for its CPU.
+ * @group Verifying
+ */
+export type VerifyLevel = 'present' | 'content';
+
+/**
+ * Reported as the layers of an image are read.
+ * @group Verifying
+ */
+export interface VerifyProgress {
+  /** The image, fully qualified. */
+  image: string;
+  /** The entry that is being read, such as `linux/arm64`. */
+  platform: string;
+  /** How many bytes of the image's layers have been read. */
+  bytes: number;
+}
+
+/**
+ * A level of verifying, with its limits.
+ * @group Verifying
+ */
+export interface VerifyOptions {
+  /** How far to check. */
+  level: VerifyLevel;
+  /**
+   * Check only the entries that these hosts would pull, as in `['linux/arm64']`.
+   * @defaultValue the `platforms` of the call, else every entry
+   */
+  platforms?: readonly string[] | undefined;
+  /**
+   * The most bytes of layers to read for one image.
+   * @defaultValue 256 MiB
+   */
+  maxBytes?: number | undefined;
+  /**
+   * The time limit for checking one image, in milliseconds. Time in a queue is free.
+   * @defaultValue 60000
+   */
+  timeoutMs?: number | undefined;
+  /**
+   * Called for each MiB of layers that is read.
+   * @defaultValue none
+   */
+  onProgress?: ((progress: VerifyProgress) => void) | undefined;
+}
+
+/**
+ * The option that checks an image against its manifests.
+ * @group Verifying
+ */
+export interface VerifyOption {
+  /**
+   * Check what each image really holds, and leave out the platforms that are missing or are for another CPU.
+   * @defaultValue off, but `'present'` for a registry of which only mirrors are asked
+   */
+  verify?: VerifyLevel | VerifyOptions | false | undefined;
+}
+
+/** The option, checked and with its defaults. */
+export interface VerifySettings {
+  /** `undefined` leaves the level to the source. */
+  level: VerifyLevel | false | undefined;
+  hosts: HostSet | undefined;
+  maxBytes: number;
+  timeoutMs: number;
+  onProgress: VerifyOptions['onProgress'];
+}
+
+const DEFAULTS: VerifySettings = {
+  level: undefined,
+  hosts: undefined,
+  maxBytes: 256 * 2 ** 20,
+  timeoutMs: 60_000,
+  onProgress: undefined,
+};
+
+const LEVELS = ['present', 'content'] as const;
+const limitsSchema = optionsObject({
+  level: v.optional(v.picklist(LEVELS, "must be 'present' or 'content'"), '' as VerifyLevel),
+  platforms: v.optional(somePlatformsSchema),
+  maxBytes: v.optional(satisfying<number>((value) => typeof value === 'number' && value > 0, 'a number above 0')),
+  timeoutMs: v.optional(timeLimit),
+  onProgress: callbackOption,
+});
+const levelSchema = v.union(
+  [v.picklist(LEVELS), v.literal(false)],
+  "must be 'present', 'content', false or an object with a `level`",
+);
+export const verifyOption = v.optional(v.lazy((given) => (isFields(given) ? limitsSchema : levelSchema)));
+
+export function readVerify(options: (VerifyOption & { platforms?: unknown }) | undefined): VerifySettings {
+  const { verify, platforms } = options ?? {};
+  if (verify === undefined && platforms === undefined) return DEFAULTS;
+  const read = readOption(verifyOption, verify, 'verify');
+  const given = typeof read === 'object' ? read : undefined;
+  const wanted = given?.platforms ?? readOption(v.optional(somePlatformsSchema), platforms, 'platforms');
+  return {
+    level: typeof read === 'object' ? read.level : read,
+    hosts: wanted?.map(hostsOfPlatform),
+    maxBytes: given?.maxBytes ?? DEFAULTS.maxBytes,
+    timeoutMs: given?.timeoutMs ?? DEFAULTS.timeoutMs,
+    onProgress: given?.onProgress && ignoringFailures(given.onProgress),
+  };
+}
+
+/** Equal for settings that give the same answer. */
+export function settingsKey(settings: VerifySettings): string {
+  return settings === DEFAULTS ? '' : JSON.stringify(settings);
+}
