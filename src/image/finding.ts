@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
 import type { Platform } from '../platform/platform.js';
+import { printable, quote } from '../text.js';
 
 /**
  * What verifying found in one entry of an image.
@@ -49,4 +50,9 @@ export function movedPlatform(finding: Finding | undefined): Platform | undefine
   const architecture = finding?.runsOn;
   if (architecture === undefined) return undefined;
   return { os: 'linux', architecture, ...(architecture === 'arm' && { variant: 'v5' }) };
+}
+
+/** The start of the warning about a foreign program. It follows the image's name. */
+export function mislabelFact(label: string, { file = '', architecture = '' }: Finding): string {
+  return `is labelled ${label}, but its program ${quote(file)} is for ${printable(architecture)}.`;
 }

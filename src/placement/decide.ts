@@ -11,7 +11,7 @@ import { identify, type ImageIdentity, isSameImage, matchesGlob } from './identi
 import { isDuringOutage, pinImage } from './pin.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
 import type { ImageUse } from './use.js';
-import { answerForUse, earlierStands, shadowingPlatforms } from './verified.js';
+import { answerForUse, shadowingPlatforms, standingPlacement } from './verified.js';
 
 /**
  * How the platforms of one image were decided.
@@ -155,9 +155,8 @@ function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionCont
   const rules = { isolation: context.isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
   const compatibility = compatibilityOf(use, answer, rules);
   const isSameDigest = answer.digest?.startsWith(subject.previousDigest ?? '') ?? true;
-  return previous && isSameDigest && earlierStands(previous, compatibility, answer, rules)
-    ? { decidedBy: 'previous', compatibility: previous }
-    : { decidedBy: 'source', compatibility };
+  const standing = previous && isSameDigest && standingPlacement(previous, compatibility, answer, rules);
+  return standing ? { decidedBy: 'previous', compatibility: standing } : { decidedBy: 'source', compatibility };
 }
 
 function decideUnresolved(subject: Subject, error: PlacementError, context: DecisionContext): Choice {

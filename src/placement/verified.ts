@@ -1,7 +1,8 @@
 import { isList } from '../data.js';
+import { mislabelFact } from '../image/finding.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../image/source.js';
 import { isUnfinished, unusablePlatforms } from '../image/verified.js';
-import { ANY_HOST, type HostSet, intersect, type RunRules, subtract, withoutLevels } from '../platform/hosts.js';
+import { ANY_HOST, type HostSet, intersect, isWithin, type RunRules, withoutLevels } from '../platform/hosts.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
 import { hostsPulling, hostsServed } from '../platform/pull.js';
 import type { Compatibility } from './settings.js';
@@ -21,11 +22,13 @@ export function answerForUse(answer: ResolvedImage, use: ImageUse): ResolvedImag
   const offered = new Set(answer.platforms.map(formatPlatform));
   const entries = answer.manifests.filter((entry) => isSpared(entry) || offered.has(formatPlatform(entry.platform)));
   const note = use.mounted ? 'The image is only mounted' : 'The spec sets its own command';
-  const warnings = answer.warnings.map((warning) =>
-    warning.code === 'PLATFORM_MISLABELLED'
-      ? { ...warning, message: `${warning.message} ${note}, so no node is ruled out for that program.` }
-      : warning,
+  const facts = entries.flatMap((entry) =>
+    entry.finding && isSpared(entry) ? mislabelFact(formatPlatform(entry.platform), entry.finding) : [],
   );
+  const warnings = answer.warnings.map((warning) => {
+    const fact = facts.find((text) => warning.message.includes(text));
+    return fact ? { ...warning, message: `${use.image} ${fact} ${note}, so no node is ruled out for that.` } : warning;
+  });
   return { ...answer, platforms: platformsOf(entries), warnings };
 }
 
@@ -41,22 +44,30 @@ export function hostsOf({ platforms, unusable = [], hosts }: Compatibility, rule
 }
 
 /**
- * Whether an earlier placement stands in for a check that did not finish, so that a slow day starts no rollout. It
- * does not if it is wider than this answer, since the image has then changed.
+ * The earlier placement that stands in for a check which did not finish, so that a slow day starts no rollout. What
+ * the check did prove is taken out of it. There is none if the image has visibly changed, or if it would change nothing.
  */
-export function earlierStands(
+export function standingPlacement(
   earlier: Compatibility,
   now: Compatibility,
   answer: ResolvedImage,
   rules: RunRules,
-): boolean {
-  if (earlier.assumed || !isUnfinished(answer) || !(earlier.platforms ?? earlier.hosts)) return false;
+): Compatibility | undefined {
+  if (earlier.assumed || !isUnfinished(answer) || !(earlier.platforms ?? earlier.hosts)) return undefined;
   // A record of hosts keeps no CPU levels.
-  const [before, after] = [earlier, now].map((one) =>
-    earlier.hosts ? withoutLevels(hostsOf(one, rules)) : hostsOf(one, rules),
-  ) as [HostSet, HostSet];
-  const isWithin = (inner: HostSet, outer: HostSet): boolean => outer.reduce(subtract, inner).length === 0;
-  if (isWithin(after, before)) return false;
+  const hostsFor = (one: Compatibility): HostSet =>
+    earlier.hosts ? withoutLevels(hostsOf(one, rules)) : hostsOf(one, rules);
+  const [before, after] = [hostsFor(earlier), hostsFor(now)];
+  if (isWithin(after, before)) return undefined;
   // A finished check may have moved a single manifest to another architecture.
-  return answer.kind !== 'index' || isWithin(before, after);
+  if (answer.kind !== 'index' || isWithin(before, after)) return earlier;
+  const declared = hostsFor({ platforms: [...answer.platforms, ...unusablePlatforms(answer)] });
+  const hosts = intersect(before, after);
+  if (hosts.length === 0 || !isWithin(before, declared)) return undefined;
+  if (earlier.hosts) return { ...earlier, hosts };
+  const platforms = now.platforms?.filter(
+    (platform) => intersect(hostsServed([platform], [], rules), before).length > 0,
+  );
+  const unusable = [...(earlier.unusable ?? []), ...(now.unusable ?? [])];
+  return { platforms, ...(unusable.length > 0 && { unusable }) };
 }

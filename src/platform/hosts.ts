@@ -128,6 +128,10 @@ export function subtract(hosts: HostSet, removed: HostRange): HostSet {
   });
 }
 
+export function isWithin(inner: HostSet, outer: HostSet): boolean {
+  return outer.reduce(subtract, inner).length === 0;
+}
+
 function sameKind(outer: HostRange, inner: HostRange): boolean {
   return (outer.os ?? inner.os) === inner.os && (outer.architecture ?? inner.architecture) === inner.architecture;
 }

@@ -17,6 +17,7 @@ const presenceSchema = v.object({ present: v.boolean(), checkedAt: v.number() })
 export class RegistryContent implements ImageContent {
   readonly origin: string;
   readonly queue: ProgramQueue;
+  readonly isFromCache: boolean;
   /** The cache that belongs to the logins in use. There is none once another registry's login has been used. */
   #cache: CacheScope | undefined;
 
@@ -26,6 +27,7 @@ export class RegistryContent implements ImageContent {
   ) {
     this.origin = lookup.reference.registry;
     this.queue = lookup.shared.programQueue;
+    this.isFromCache = resolution?.isKnownDigest ?? false;
     this.#cache = lookup.cache;
   }
 

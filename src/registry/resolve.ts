@@ -12,6 +12,8 @@ export interface Resolution {
   answer: CacheEntry;
   /** The failure that an old answer stands in for, if it is stale. */
   outage?: PlacementError;
+  /** It is a digest that the cache knew, so the registry was not asked. */
+  isKnownDigest?: boolean;
   warnings: Warning[];
 }
 
@@ -45,7 +47,7 @@ export async function resolveImage(lookup: Lookup, isAbsent?: WalkOptions['isAbs
   const known = await cache.entry(lookup.name);
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
     emit?.({ type: 'cache-hit', image, state: 'fresh' });
-    return { answer: known, warnings: lookup.warnings(known.access) };
+    return { answer: known, isKnownDigest: reference.digest !== undefined, warnings: lookup.warnings(known.access) };
   }
   const revalidation = { known, confirmed: false, superseded: false };
   try {

@@ -60,13 +60,15 @@ export function followChain(files: FileTree, start: Command, isEnough: (program:
       pending.unshift(interpreting(command, name, file.interpreter));
       chain.endsInScript = true;
     } else if (command.doubt) chain.endsInScript = true;
-    else {
-      chain.gap ??= file
-        ? `${quote(file.path)} is neither a script nor a Linux program for a CPU that we know`
-        : `${quote(name.text)} was not found in its layers`;
-    }
+    else chain.gap ??= whyNoProgram(command, name.text, file?.path);
   }
   return { ...chain, gap: 'its scripts and wrappers start each other in a loop' };
+}
+
+function whyNoProgram({ searchPath, folder }: Command, name: string, path: string | undefined): string {
+  if (path !== undefined) return `${quote(path)} is neither a script nor a Linux program for a CPU that we know`;
+  const isUnseen = name.includes('/') ? !name.startsWith('/') && folder === undefined : searchPath === undefined;
+  return `${quote(name)} ${isUnseen ? 'is looked for in a folder that we cannot work out' : 'was not found in its layers'}`;
 }
 
 function findProgram(files: FileTree, command: Command, name: string): ReturnType<FileTree['file']> {

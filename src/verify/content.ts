@@ -35,6 +35,8 @@ export interface ImageContent {
   queue: ProgramQueue;
   /** The source offers a platform even if its entry is missing. */
   offersAbsent?: boolean;
+  /** The source has not been asked for the top manifest, whose digest it knew. */
+  isFromCache?: boolean;
   isPresent(entry: ImageManifest, deadline: Deadline): Promise<boolean>;
   open(entry: ImageManifest, deadline: Deadline): Promise<EntryParts>;
   readLayer(layer: Layer, read: LayerReader, deadline: Deadline): Promise<void>;

@@ -26,7 +26,9 @@ export interface LayerFile {
 /** Lists an unpacked layer, and reads the start of each file. `architecture` is the one that the image is labelled with. */
 export async function* layerFiles(bytes: ByteSource, architecture: string): AsyncGenerator<LayerFile> {
   for await (const member of tarEntries(bytes, { needsEnd: false })) {
-    const { path, linkPath, type } = member;
+    const { type } = member;
+    // A name may be a slice of a large extended header, and would keep all of that in memory. So it is copied.
+    const [path, linkPath] = [Buffer.from(member.path).toString(), Buffer.from(member.linkPath).toString()];
     // Linux refuses longer names, and following one would take long.
     if (Math.max(path.length, linkPath.length) > MAX_PATH_BYTES) throw new ArchiveFault('a name in it is too long');
     let entry: LayerFile['entry'] = type === 'Directory' ? 'folder' : SPECIAL;

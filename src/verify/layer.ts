@@ -32,11 +32,22 @@ export async function scanLayer(chunks: AsyncIterable<Uint8Array>, layer: Layer,
   const hash = createHash(algorithmOf(layer.digest));
   const hashesTar = layer.path !== undefined;
   let length = 0;
-  const stored = tap(fromSource(chunks), (chunk) => {
-    length += chunk.length;
-    budget.read(chunk.length);
-    if (!hashesTar) hash.update(chunk);
-  });
+  const failures: unknown[] = [];
+  // gzip reads ahead, so an error may come while nobody is waiting for it. It is kept here to be thrown later.
+  async function* storedChunks(): AsyncGenerator<Buffer> {
+    try {
+      for await (const chunk of fromSource(chunks)) {
+        length += chunk.length;
+        budget.read(chunk.length);
+        if (!hashesTar) hash.update(chunk);
+        yield chunk;
+      }
+    } catch (error) {
+      failures.push(error);
+      throw error;
+    }
+  }
+  const stored = storedChunks();
   const tar = tap(unpack(stored, pause), (chunk) => {
     budget.unpacked(chunk.length);
     if (hashesTar) hash.update(chunk);
@@ -45,6 +56,7 @@ export async function scanLayer(chunks: AsyncIterable<Uint8Array>, layer: Layer,
     const bytes = streamBytes(tar, pause);
     for await (const file of layerFiles(bytes, architecture)) if (visit(file)) return false;
     await streamBytes(hashesTar ? tar : stored, pause).read(Infinity, 1);
+    if (failures.length > 0) throw failures[0];
   } catch (error) {
     scan.signal.throwIfAborted();
     if (error instanceof SourceFailure) throw error.cause;

@@ -1,9 +1,9 @@
 import { unique } from '../data.js';
 import { optionName, type Warning, type WarningCode } from '../errors.js';
-import type { Finding } from '../image/finding.js';
+import { type Finding, mislabelFact } from '../image/finding.js';
 import type { ImageManifest } from '../image/source.js';
 import { formatPlatform } from '../platform/platform.js';
-import { printable, quote } from '../text.js';
+import { printable } from '../text.js';
 
 /** The warnings for what was found in an image's entries. */
 export function findingWarnings(manifests: readonly ImageManifest[], image: string): Warning[] {
@@ -39,8 +39,9 @@ export function findingWarnings(manifests: readonly ImageManifest[], image: stri
   return warnings;
 }
 
-function mislabelled(label: string, { verdict, file = '', architecture = '', runsOn, reason = '' }: Finding): string {
-  const fact = `is labelled ${label}, but its program ${quote(file)} is for ${printable(architecture)}.`;
+function mislabelled(label: string, finding: Finding): string {
+  const { verdict, runsOn, reason = '' } = finding;
+  const fact = mislabelFact(label, finding);
   if (verdict === 'suspect')
     return `${fact} That is no proof that it fails, as ${printable(reason)}. Check how it was built.`;
   const effect = runsOn ? `It runs on linux/${runsOn} instead.` : 'Those nodes would fail with "exec format error".';

@@ -1,98 +1,58 @@
-// Reads the text of `sh -c`, as far as that can be done without running it.
-import { parse, type ParseEntry } from 'shell-quote';
 import { type Command, inFolder, type Word } from './command.js';
+import { PATH_VARIABLE, splitScript, VARIABLE } from './shell-syntax.js';
 
-const MAX_SCRIPT_LENGTH = 8192;
-/** Stands for the value of a variable, which the spec may set. No path can hold it. */
-const VARIABLE = '\0';
+// Reads the text of `sh -c`, as far as that can be done without running it.
+
 const ASSIGNMENT = /^[A-Za-z_]\w*=/;
-const REDIRECTS = /^(?:[<>]&?|>>|&>>?)$/;
+/** A word with one of these means something that we cannot work out: an option, a variable or a pattern. */
+const NOT_LITERAL = new RegExp(`^-|[${VARIABLE}${PATH_VARIABLE}*?~]`);
 
 /** These are built into the shell, and change no file. */
-const HARMLESS = new Set(': cd echo export printf pwd set true ulimit umask unset'.split(' '));
-/** After one of these, we cannot tell what runs. */
-const OPAQUE = new Set(
-  '! . [ [[ { alias case command eval exit false for function if read source test trap until wait while'.split(' '),
-);
+const HARMLESS = new Set(': [ cd echo export false printf pwd set test trap true ulimit umask unset wait'.split(' '));
+/** The command after one of these words may not run at all. */
+const KEYWORDS = new Set('! { } do done elif else esac fi if then until while'.split(' '));
+/** These are built in too, but we cannot tell what they start or change. */
+const OPAQUE = new Set('. [[ alias case command eval exit for function read source'.split(' '));
 
-interface SimpleCommand {
-  words: string[];
-  redirects: boolean;
-  /** The operator after it, or '' at the end. */
-  then: string;
-}
+const MAY_NOT_RUN = 'an earlier command may replace it or take its place';
 
 /** The programs that a shell script starts, in order. `complete` is false if it may start others too. */
 export function shellCommands(shell: Command, { text, from }: Word): { commands: Command[]; complete: boolean } {
   const commands: Command[] = [];
-  let state = shell;
-  const simple = splitScript(text);
-  for (const [at, { words: all, redirects, then }] of simple.entries()) {
-    const start = all.findIndex((word) => !ASSIGNMENT.test(word));
-    const [assignments, words] = start < 0 ? [all, []] : [all.slice(0, start), all.slice(start)];
-    const replacesShell = words[0] === 'exec' && words.length > 1;
+  const script = splitScript(text);
+  let [state, complete] = [shell, script.length > 0];
+  const doubtTheRest = (): unknown => (state = { ...state, doubt: state.doubt ?? MAY_NOT_RUN });
+  for (const [at, { words: all, redirects, then }] of script.entries()) {
+    const start = all.findIndex((word) => !ASSIGNMENT.test(word) && !KEYWORDS.has(word));
+    const [before, words] = start < 0 ? [all, []] : [all.slice(0, start), all.slice(start)];
     const [name = ':', ...rest] = words[0] === 'exec' ? words.slice(1) : words;
-    if (OPAQUE.has(name) || /^-|[\0`*?~]/.test(name) || /[()]|<</.test(then)) return { commands, complete: false };
+    if (before.some((word) => KEYWORDS.has(word)) || /[()]/.test(then)) doubtTheRest();
 
     if (HARMLESS.has(name)) {
-      state = withAssignments(name === 'cd' ? inNewFolder(state, rest) : state, name === 'export' ? rest : assignments);
-    } else {
-      const isFatal = simple.slice(at).every((later) => later.then === '&&' || later.then === '');
-      const isLast = replacesShell && (then === ';' || then === '');
-      const doubt = state.doubt ?? (isFatal || isLast ? undefined : 'the shell goes on if it fails');
+      state = withAssignments(name === 'cd' ? inNewFolder(state, rest) : state, name === 'export' ? rest : before);
+    } else if (OPAQUE.has(name) || NOT_LITERAL.test(name)) complete = false;
+    else {
+      const isFatal = script.slice(at).every((later) => later.then === '&&' || later.then === '');
+      const replacesShell = words[0] === 'exec' && then === ';' && script[at - 1]?.then !== '&&';
+      const doubt = state.doubt ?? (isFatal || replacesShell ? undefined : 'the shell goes on if it fails');
       const given = [name, ...rest].map((word) => ({ text: word, from }));
-      commands.push({ ...withAssignments(state, assignments), words: given, doubt });
-      if (isLast) break;
+      commands.push({ ...withAssignments(state, before), words: given, doubt });
+      if (replacesShell && !doubt) break;
     }
-    if (!HARMLESS.has(name) || redirects || then === '||') {
-      state = { ...state, doubt: state.doubt ?? 'an earlier command may replace it or take its place' };
-    }
+    if (!HARMLESS.has(name) || redirects || then === '||') doubtTheRest();
   }
-  return { commands, complete: simple.length > 0 };
+  return { commands, complete };
 }
 
 /** Applies any `PATH=` among these words. */
 export function withAssignments(command: Command, words: readonly string[]): Command {
   const value = words.findLast((word) => word.startsWith('PATH='))?.slice('PATH='.length);
-  return value === undefined ? command : { ...command, searchPath: /[\0`]/.test(value) ? undefined : value };
+  const searchPath = value?.split(PATH_VARIABLE).join(command.searchPath ?? VARIABLE);
+  return searchPath === undefined
+    ? command
+    : { ...command, searchPath: searchPath.includes(VARIABLE) ? undefined : searchPath };
 }
 
-function inNewFolder(command: Command, [path = '~', ...more]: readonly string[]): Command {
-  return { ...command, folder: more.length > 0 || /^-|[\0`*?~]/.test(path) ? undefined : inFolder(command, path) };
-}
-
-function splitScript(script: string): SimpleCommand[] {
-  const commands: SimpleCommand[] = [];
-  let current: SimpleCommand = { words: [], redirects: false, then: '' };
-  let isTarget = false;
-  for (const token of tokensOf(script)) {
-    if (typeof token === 'object' && 'comment' in token) break;
-    if (typeof token === 'string' || token.op === 'glob') {
-      if (!isTarget) current.words.push(typeof token === 'string' ? token : token.pattern);
-      isTarget = false;
-    } else if (REDIRECTS.test(token.op)) current.redirects = isTarget = true;
-    else if (current.words.length > 0 || token.op !== ';') {
-      commands.push({ ...current, then: token.op });
-      current = { words: [], redirects: false, then: '' };
-    }
-  }
-  const last = commands.at(-1);
-  if (current.words.length > 0) commands.push(current);
-  else if (last?.then === ';') last.then = '';
-  return commands;
-}
-
-function tokensOf(script: string): ParseEntry[] {
-  if (script.length > MAX_SCRIPT_LENGTH) return [];
-  // The parser takes the end of a line for a space, and lets a comment run to the end of the whole text.
-  const lines = script
-    .replaceAll('\\\n', '')
-    .split('\n')
-    .filter((line) => !/^\s*(?:#|$)/.test(line));
-  if (lines.slice(0, -1).some((line) => line.includes('#'))) return [];
-  try {
-    return parse(lines.join(' ; '), () => VARIABLE);
-  } catch {
-    return [];
-  }
+export function inNewFolder(command: Command, [path = '~', ...more]: readonly string[]): Command {
+  return { ...command, folder: more.length > 0 || NOT_LITERAL.test(path) ? undefined : inFolder(command, path) };
 }

@@ -79,7 +79,11 @@ function entriesToCheck(
 ): ImageManifest[] {
   if (kind !== 'index' || !hosts || all.length > MAX_ENTRIES) return all;
   const platforms = platformsOf(all);
-  return all.filter(({ platform }) => intersect(hostsPulling(platform, platforms, ANY_RUNTIME), hosts).length > 0);
+  const pulled = all.filter(
+    ({ platform }) => intersect(hostsPulling(platform, platforms, ANY_RUNTIME), hosts).length > 0,
+  );
+  // An answer must not count as verified when nothing was checked.
+  return pulled.length > 0 ? pulled : all;
 }
 
 /** The steps of one image's check. Each writes what it finds into the entry, so that a timeout loses nothing. */
@@ -101,7 +105,7 @@ class ImageCheck {
 
     const first = [...this.#open].map((entry) =>
       this.#step(entry, async () => {
-        if (wanted.includes(entry) && this.answer.kind === 'index') await this.#checkPresence(entry);
+        if (wanted.includes(entry) && this.#asksPresence) await this.#checkPresence(entry);
         if (!entry.finding && withoutBuild.includes(entry)) await this.#readBuild(entry);
         if (!entry.finding && hasProgram(entry)) await this.#recallProgram(entry);
         if (entry.finding ?? !hasProgram(entry)) this.#open.delete(entry);
@@ -126,9 +130,14 @@ class ImageCheck {
   }
 
   completedLevel(wanted: readonly ImageManifest[]): VerifyLevel | undefined {
-    if (this.answer.kind === 'index' && wanted.some(({ present }) => present === undefined)) return undefined;
+    if (this.#asksPresence && wanted.some(({ present }) => present === undefined)) return undefined;
     const isOpen = wanted.some(({ finding }) => finding?.verdict === 'unfinished' || finding?.verdict === 'unknown');
     return this.settings.level === 'content' && !isOpen ? 'content' : 'present';
+  }
+
+  /** A single manifest has just been read, unless it came from a cache. */
+  get #asksPresence(): boolean {
+    return this.answer.kind === 'index' || this.content.isFromCache === true;
   }
 
   async #step(entry: ImageManifest, work: () => Promise<void>): Promise<void> {

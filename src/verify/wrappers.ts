@@ -1,7 +1,7 @@
 // Programs whose job is to start another program, and how to find that one among their arguments.
 import { posix } from 'node:path';
 import type { Command, Word } from './command.js';
-import { shellCommands, withAssignments } from './shell.js';
+import { inNewFolder, shellCommands, withAssignments } from './shell.js';
 
 /** What a program goes on to start. `complete` is false if that includes something that we cannot see. */
 export interface Sequel {
@@ -45,9 +45,10 @@ function splitOptions(words: readonly Word[], withValue?: RegExp): { options: st
   const options: string[] = [];
   let at = 0;
   for (let text = words[0]?.text; text && /^[-+]/.test(text); text = words[at]?.text) {
-    at += withValue?.test(text) ? 2 : 1;
+    const hasValue = withValue?.test(text) ?? false;
+    at += hasValue ? 2 : 1;
     if (text === '--') break;
-    options.push(text);
+    options.push(hasValue ? `${text}=${words[at - 1]?.text ?? ''}` : text);
   }
   return { options, operands: words.slice(at) };
 }
@@ -65,16 +66,19 @@ function afterEnv(command: Command, given: readonly Word[]): Sequel {
         ...others,
       ]
     : given;
-  const { options, operands } = splitOptions(words, /^(?:-u|--unset)$/);
-  const clears = options.some((option) => /^(?:-i?|--ignore-environment)$/.test(option));
-  if (options.some((option) => !/^(?:-i?|--ignore-environment|-u|--unset(?:=.*)?)$/.test(option))) return UNSEEN;
+  const { options, operands } = splitOptions(words, /^(?:-[uC]|--unset|--chdir)$/);
+  let state = command;
+  for (const option of options) {
+    const folder = /^(?:-C|--chdir)=(.*)/s.exec(option)?.[1];
+    if (folder !== undefined) state = inNewFolder(state, [folder]);
+    else if (/^(?:-i?|--ignore-environment|(?:-u|--unset)=PATH)$/.test(option))
+      state = { ...state, searchPath: undefined };
+    else if (!/^(?:-u|--unset)=/.test(option)) return UNSEEN;
+  }
   const start = operands.findIndex(({ text }) => !text.includes('='));
   if (start < 0) return UNSEEN;
   const assignments = operands.slice(0, start).map(({ text }) => text);
-  return starting(
-    withAssignments(clears ? { ...command, searchPath: undefined } : command, assignments),
-    operands.slice(start),
-  );
+  return starting(withAssignments(state, assignments), operands.slice(start));
 }
 
 function afterShell(command: Command, words: readonly Word[]): Sequel {

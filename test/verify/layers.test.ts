@@ -93,6 +93,18 @@ describe.each([false, true])('with HTTP/2: %s', (http2) => {
     expect(seen).toEqual([0, 1, 2, 3]);
   });
 
+  test('a limit that is reached in the last bytes of a layer is no wrong digest', async () => {
+    const { registry, push, resolve } = await startLab({ http2 });
+    const bytes = gzipSync(WRONG);
+    const lateTrailer: faults.Fault = async (_normal, _request, response) => {
+      response.writeHead(200).write(bytes.subarray(0, -8));
+      await sleep(50);
+      response.end(bytes.subarray(-8));
+    };
+    registry.inject(lateTrailer, { on: isFor(push([arm64(bytes)]).children[0].layers[0].digest) });
+    expect(codes(await resolve({ level: 'content', maxBytes: bytes.length - 4 }))).toEqual(['UNVERIFIED']);
+  });
+
   test('a broken connection is retried from the start', async () => {
     const { registry, push, resolve } = await startLab({ http2 });
     const { children } = push([app('linux/amd64'), arm64(WRONG)]);

@@ -143,6 +143,19 @@ describe('a check that does not finish', () => {
     expect(platformsOf(await swarm())).toEqual([entries].flat().map(({ platform }) => platform));
   });
 
+  test('takes out what it did prove, and lets nothing back in', async () => {
+    const { swarm, pod, registry, repository, children } = await startPlacing([
+      app(AMD),
+      app(ARM64),
+      app('linux/s390x', 386),
+    ]);
+    const live = [(await swarm()).spec, (await pod()).spec];
+    repository.manifests.delete(children[1].entry.digest);
+    registry.inject(faults.status(403), { on: isFor(children[2].layers[0].digest) });
+    const again = [await swarm({ previous: live[0] }), await pod({ previous: live[1] })];
+    expect(again.map(platformsOf)).toEqual([[AMD], [AMD]]);
+  });
+
   test('keeps no placement of another image', async () => {
     const { swarm, pod, push } = await startPlacing(MISLABELLED);
     const live = [(await swarm()).spec, (await pod()).spec];

@@ -84,6 +84,15 @@ describe("'present'", () => {
     expect(await Promise.all([client, patient].map(platformsBy))).toEqual([[AMD], [AMD, ARM64]]);
   });
 
+  test('asks again for a single manifest that the cache knows by its digest', async () => {
+    const { registry, repository, push, client } = await startLab();
+    const { digest } = push(app(AMD)).top;
+    const resolve = () => client.resolve(`${registry.host}/app@${digest}`, { verify: 'present' });
+    expect([(await resolve()).verified, registry.count('manifest')]).toEqual(['present', 1]);
+    repository.manifests.delete(digest);
+    expect((await failure(resolve())).code).toBe('NOT_FOUND');
+  });
+
   test('asks nothing more of a registry that is down, and keeps what the stale answer knew', async () => {
     const { registry, push, resolve } = await startLab({}, { retries: 0, cache: { staleIfErrorMs: 60_000 } });
     const { children } = push(SPARSE);
