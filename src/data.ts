@@ -87,3 +87,8 @@ export function listIn(root: unknown, path: FieldPath): readonly unknown[] {
 export function withoutEmpty<T extends object>(fields: T): { [K in keyof T]?: NonNullable<T[K]> } {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value)) as object;
 }
+
+/** Whether a value stands for one that is not known yet, as a promise and a Pulumi `Output` do. */
+export function isDeferred(value: unknown): boolean {
+  return isFields(value) && (typeof value.then === 'function' || typeof value.apply === 'function');
+}

@@ -1,3 +1,5 @@
+import { printable } from './text.js';
+
 /**
  * Why a call failed. Later releases may add codes.
  * @group Errors and warnings
@@ -42,6 +44,13 @@ export type WarningCode =
   | 'PLATFORM_MISLABELLED'
   | 'UNVERIFIED'
   | 'LOCAL_IMAGE'
+  | 'NOT_PLACED'
+  | 'STALE_PLACEMENT'
+  | 'OPTION_IGNORED'
+  | 'MAY_BE_REFUSED'
+  | 'LINUX_ONLY_FIELDS'
+  | 'NEEDS_WASM_RUNTIME'
+  | 'TERM_DROPPED'
   | 'NOT_PINNED'
   | 'TAG_IGNORED'
   | 'INEXACT_PLACEMENT'
@@ -187,4 +196,10 @@ export function hostOptionName(host: string, setting: string): string {
 /** The command calls this once as it starts. Keys are option names without their brackets, such as `hosts.ca`. */
 export function nameOptionsByFlags(byOption: Readonly<Record<string, string>>): void {
   flags = new Map(Object.entries(byOption));
+}
+
+/** Makes warnings or reasons say which member of a list, or which pod, they are about. */
+export function messagesAt<T extends { message: string }>(path: FieldPath, items: T[]): T[] {
+  if (path.length === 0) return items;
+  return items.map((item) => ({ ...item, message: `${printable(formatPath(path))}: ${item.message}` }));
 }

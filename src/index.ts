@@ -19,12 +19,12 @@ export type * from './schedulers/options.js';
 export type { ImageDecision } from './placement/decide.js';
 export type * from './schedulers/result.js';
 export type { NodeReason, ReasonCode } from './nodes/reasons.js';
-export type { EligibleNode, NodeReport, RejectedNode } from './nodes/report.js';
+export type { EligibleNode, NodeReport, PodReport, RejectedNode } from './nodes/report.js';
 export type { ServiceOptions } from './schedulers/swarm/settings.js';
 export type { SwarmServiceLike } from './schedulers/swarm/service.js';
 export { windowsNodeLabels, type BuildLabelOptions } from './schedulers/swarm/build-label.js';
 export type { EngineImageLike, SwarmCheckOptions } from './schedulers/swarm/node-filter.js';
-export type { WorkloadOptions } from './schedulers/kubernetes/settings.js';
+export type { KubernetesOptions, WorkloadOptions } from './schedulers/kubernetes/settings.js';
 export type { KubernetesObjectLike, PodSpecLike } from './schedulers/kubernetes/workload.js';
 export { windowsRuntimeClass } from './schedulers/kubernetes/runtime-class.js';
 export type {

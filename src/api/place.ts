@@ -3,7 +3,7 @@ import type { ResolveOptions } from '../image/resolve.js';
 import { readOption } from '../options.js';
 import { schedulerFor } from '../schedulers/detect.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
-import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
+import type { KubernetesOptions, WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
 import type { PlacementOptions, ResolvedImagesOption } from '../schedulers/options.js';
 import { findUses, place } from '../schedulers/pipeline.js';
@@ -33,7 +33,7 @@ export function placeService<T extends SwarmServiceLike>(
 
 /**
  * Resolves the images of a Kubernetes workload, a `List` or a bare pod spec, and returns it with the node affinity
- * that they need. Any other object comes back unchanged.
+ * that they need. Any other object comes back unchanged, with a `NOT_PLACED` warning if it names an image.
  * @example
  * {@includeCode ../../examples/kubernetes-deployment.ts}
  * @group Placing
@@ -75,17 +75,17 @@ export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
 
 /**
  * Lists the names to resolve before a synchronous form can place this spec or object.
- * @param options - With `repin`, a pinned image is listed by its tag.
+ * @param options - Those that you will place with. With `repin`, a pinned image is listed by its tag.
  * @example
  * {@includeCode ../../examples/place-batch.ts}
  * @group Placing
  */
 export function findImages(
   spec: SwarmServiceLike | KubernetesObjectLike | PodSpecLike,
-  options: Pick<PlacementOptions, 'repin'> = {},
+  options: Pick<PlacementOptions, 'repin' | 'overrides'> & Pick<KubernetesOptions, 'customResources'> = {},
 ): string[] {
   readOption(optionNamesSchema, options);
-  return unique(findUses(schedulerFor(spec), spec).map((use) => nameToResolve(use, options)));
+  return unique(findUses(schedulerFor(spec), spec, options).map((use) => nameToResolve(use, options)));
 }
 
 /** Resolves a spec's images, and runs the pipeline. */
@@ -95,12 +95,12 @@ export async function resolveAndPlace<T>(
   options: PlacementOptions & ResolveOptions & { previous?: unknown },
 ): Promise<Placed<T>> {
   readOption(optionNamesSchema, options);
-  let uses = findUses(scheduler, value);
+  let uses = findUses(scheduler, value, options);
   // A wrong option is reported before any registry is asked.
   if (uses.length > 0) scheduler.readSettings(options);
   // A tool may copy a `'digest-only'` pin from the live spec. Then only the live spec's record has the tag to follow.
   if (options.repin && options.previous && uses.some(({ image }) => image.includes('@'))) {
-    const running = findUses(scheduler, options.previous);
+    const running = findUses(scheduler, options.previous, options);
     const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
     uses = uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
   }

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
+import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import { printable } from '../text.js';
 import { checkFileSize } from '../yaml/size.js';
 import { CommandError } from './terminal.js';
@@ -44,10 +45,11 @@ export async function readInput(path: string, signal: AbortSignal): Promise<Inpu
 export async function readDeploymentFile(
   path: string,
   signal: AbortSignal,
+  options: KubernetesOptions = {},
 ): Promise<{ file: DeploymentFile; filename: string }> {
   const { bytes, filename } = await readInput(path, signal);
   const { DeploymentFile } = await import('../files/deployment-file.js');
-  return { file: await DeploymentFile.read(bytes, { filename, env: process.env, signal }), filename };
+  return { file: await DeploymentFile.read(bytes, { ...options, filename, env: process.env, signal }), filename };
 }
 
 export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {

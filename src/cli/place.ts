@@ -6,12 +6,13 @@ import type { FileResult } from '../files/result.js';
 import { formatPlatform } from '../platform/platform.js';
 import { decodeText, encodeText, printable, splitBom } from '../text.js';
 import { fileError, type Input, readInput } from './input.js';
+import { addKubernetesFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
 
-interface PlaceFlags extends PlacementFlags, SourceFlags {
+interface PlaceFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
   write?: boolean;
   check?: boolean;
 }
@@ -23,6 +24,7 @@ Examples:
   image-placement place stack.yml | docker stack deploy -c - shop
   helm template . | image-placement place - | kubectl apply -f -
   image-placement place --write --pin deployment.yaml
+  image-placement place --custom-resources --tolerate --prefer arm64 manifests.yaml
   image-placement place --check stack.yml
   image-placement place --offline --archive bundle.tar stack.yml
   image-placement place --fallback-platform linux/amd64 stack.yml
@@ -38,6 +40,7 @@ export function addPlace(program: Command, context: CommandContext): void {
     .addHelpText('after', HELP)
     .action((path: string, flags: PlaceFlags) => place(path, flags, context));
   addPlacementFlags(command);
+  addKubernetesFlags(command);
   addSourceFlags(command);
 }
 
@@ -46,7 +49,11 @@ async function place(path: string, flags: PlaceFlags, { terminal, signal, markFa
   if (path === '-' && flags.runtimeClasses?.includes('-')) {
     throw new CommandError('Standard input can be read only once. Give --runtime-classes a file.', 2);
   }
-  const options = { ...(await placementOptions(flags, signal)), verify: verifyFrom(flags, terminal) };
+  const options = {
+    ...(await placementOptions(flags, signal)),
+    ...kubernetesOptions(flags),
+    verify: verifyFrom(flags, terminal),
+  };
   const input = await readInput(path, signal);
   const { filename } = input;
   const placed = await withSources(flags, terminal, (sources) =>

@@ -5,11 +5,12 @@ import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
+import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './kubernetes-flags.js';
 import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
 
-interface SaveFlags extends RegistryFlags {
+interface SaveFlags extends RegistryFlags, CustomResourceFlags {
   output: string;
   file?: string[];
   repin?: boolean;
@@ -33,10 +34,12 @@ export function addSave(program: Command, context: CommandContext): void {
     .option('--repin', 'also save what the tags of pinned images point to now')
     .addHelpText('after', HELP)
     .action((images: string[], flags: SaveFlags) => save(images, flags, context));
+  addCustomResourceFlags(command);
   addRegistryFlags(command);
 }
 
-async function save(named: string[], flags: SaveFlags, { terminal, signal }: CommandContext): Promise<void> {
+async function save(named: string[], flags: SaveFlags, context: CommandContext): Promise<void> {
+  const { terminal, signal } = context;
   const { output, file: files = [] } = flags;
   if (named.length === 0 && files.length === 0) throw new CommandError('Name an image, or a file with -f.', 2);
   if (output === '-') throw new CommandError('A bundle cannot go to standard output. Give -o a path.', 2);
@@ -48,7 +51,7 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Com
   }
   const verify = verifyFrom(flags, terminal);
   const images = [named];
-  for (const file of files) images.push(await imagesOfFile(file, flags, signal));
+  for (const file of files) images.push(await imagesOfFile(file, flags, context));
 
   const saved = await withRegistry(flags, terminal, (registry) =>
     saveBundle(images.flat(), output, { registry, signal, verify, onProgress: terminal.progress }),
@@ -59,9 +62,10 @@ async function save(named: string[], flags: SaveFlags, { terminal, signal }: Com
     : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));
 }
 
-async function imagesOfFile(path: string, { repin }: SaveFlags, signal: AbortSignal): Promise<string[]> {
-  const { file, filename } = await readDeploymentFile(path, signal);
-  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, { repin })]);
+async function imagesOfFile(path: string, flags: SaveFlags, { terminal, signal }: CommandContext): Promise<string[]> {
+  const { file, filename } = await readDeploymentFile(path, signal, { customResources: customResourcesFrom(flags) });
+  terminal.warn(file.warnings.filter(({ code }) => code === 'NOT_PLACED'));
+  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, flags)]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
   return images;
 }

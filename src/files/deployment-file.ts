@@ -9,17 +9,16 @@ import type { ImageUse } from '../placement/use.js';
 import { detect, type Detected, SCHEDULERS } from '../schedulers/detect.js';
 import { kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import type { ResolvedImagesOption } from '../schedulers/options.js';
-import { findUses, place } from '../schedulers/pipeline.js';
+import { findUses, place, warningsWithoutImages } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
 import { printable, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { editText } from '../yaml/patch.js';
 import { readSource, type SourceText } from '../yaml/source-text.js';
 import { type Document, offsetOf } from '../yaml/tree.js';
-import { interpolate } from './interpolate.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import type { FileResult, PlacedFile } from './result.js';
-import { expandImages, explainUnpinned, withoutVariableDigests } from './variables.js';
+import { expander, expandImages, explainUnpinned, withoutVariableDigests } from './variables.js';
 
 /** A service or an object of the file, and the document that it is in. */
 interface Located extends Detected {
@@ -44,22 +43,28 @@ export class DeploymentFile {
   readonly objects: unknown[] = [];
   readonly #documents: Document[] = [];
   readonly #placeables: Placeable[] = [];
-  readonly #warnings: Warning[] = [];
+  /** About the services and objects that have nothing to place. */
+  readonly warnings: Warning[] = [];
 
   private constructor(
     private readonly source: SourceText,
     private readonly pause: Pause,
+    private readonly options: FilePlacementOptions,
   ) {}
 
-  static async read(input: string | Uint8Array, options: FileOptions & AbortOptions): Promise<DeploymentFile> {
+  static async read(
+    input: string | Uint8Array,
+    options: FileOptions & FilePlacementOptions & AbortOptions,
+  ): Promise<DeploymentFile> {
     const { env = {}, filename } = readOption(optionsSchema, options);
     const source = readSource(input, filename);
-    const file = new DeploymentFile(source, pauser(options.signal));
+    const file = new DeploymentFile(source, pauser(options.signal), options);
+    const expand = expander(env, options.overrides);
     let isKnown = false;
     for await (const document of parseDocuments(source, file.pause)) {
       file.#documents.push(document);
       const detected = file.#detect(document);
-      for (const each of detected ?? []) file.#add({ ...each, document }, (text, path) => interpolate(text, env, path));
+      for (const each of detected ?? []) file.#add({ ...each, document }, expand);
       isKnown ||= detected !== undefined;
     }
     if (isKnown) return file;
@@ -90,7 +95,7 @@ export class DeploymentFile {
 
   async place(options: FilePlacementOptions & ResolvedImagesOption): Promise<PlacedFile> {
     const results: FileResult[] = [];
-    const warnings = [...this.#warnings];
+    const warnings = [...this.warnings];
     const edits = new Map(this.#documents.map((document): [Document, Edit[]] => [document, []]));
     for (const each of this.#placeables) {
       const { document, path, object, kind, name, variableImages } = each;
@@ -135,14 +140,23 @@ export class DeploymentFile {
   #add(located: Located, expand: Expand): void {
     const { object, scheduler, translate } = located;
     this.objects.push(object);
-    const translation = this.#locating(located, () => (translate ? translate(expand) : expandImages(located, expand)));
+    const { options } = this;
+    const translation = this.#locating(located, () =>
+      translate ? translate(expand) : expandImages(located, expand, options),
+    );
     if (translation) {
-      const uses = this.#locating(located, () => findUses(scheduler, translation.spec), { ...translation, uses: [] });
-      this.#placeables.push({ ...located, ...translation, uses });
-    } else if (translate) {
-      const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
-      this.#warnings.push(this.#locateWarning(located, { code: 'UNCONSTRAINED', message }));
+      const uses = this.#locating(located, () => findUses(scheduler, translation.spec, options), {
+        ...translation,
+        uses: [],
+      });
+      if (uses.length > 0) return void this.#placeables.push({ ...located, ...translation, uses });
     }
+    const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
+    const warnings: Warning[] =
+      translate && !translation
+        ? [{ code: 'UNCONSTRAINED', message }]
+        : this.#locating(located, () => warningsWithoutImages(scheduler, translation?.spec ?? object, options));
+    this.warnings.push(...warnings.map((warning) => this.#locateWarning(located, warning)));
   }
 
   /** Adds the file and line to an error. Pass `translation` if the error's path is one of the translated spec. */

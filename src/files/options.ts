@@ -1,4 +1,5 @@
 import type { RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import type { PlacementOptions, SwarmWindowsOptions } from '../schedulers/options.js';
 
 /**
@@ -22,7 +23,7 @@ export interface FileOptions {
  * How to place a file. Each service or workload takes the options that its scheduler can use.
  * @group Placing
  */
-export interface FilePlacementOptions extends PlacementOptions {
+export interface FilePlacementOptions extends PlacementOptions, KubernetesOptions {
   /**
    * How Windows builds are matched.
    * @defaultValue `{}`

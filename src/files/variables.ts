@@ -1,18 +1,36 @@
-import { sameValue } from '../data.js';
+import { type Environment, isFields, sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { invalidSpec, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
-import { tagToFollow } from '../placement/identity.js';
+import { coversInvalidText, tagToFollow } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
+import { interpolate } from './interpolate.js';
 
 // An image that a file writes with a variable is placed by the variable's value, but its text is never changed.
 
+/** Expands variables. Text with one that is not set stays as it is if an override spells that variable out. */
+export function expander(env: Environment, overrides: unknown): Expand {
+  const globs = isFields(overrides) ? Object.keys(overrides) : [];
+  return (text, path) => {
+    try {
+      return interpolate(text, env, path);
+    } catch (error) {
+      if (globs.some((glob) => coversInvalidText(glob, text))) return text;
+      throw error;
+    }
+  };
+}
+
 /** For an object that the file holds just as its scheduler takes it. Gives `undefined` if it has no image. */
-export function expandImages({ scheduler, object }: Detected, expand: Expand): Translation | undefined {
-  const uses = findUses(scheduler, object);
+export function expandImages(
+  { scheduler, object }: Detected,
+  expand: Expand,
+  options: object,
+): Translation | undefined {
+  const uses = findUses(scheduler, object, options);
   if (uses.length === 0) return undefined;
   const expansions = uses.flatMap(({ image, path }) =>
     image.includes('$') ? { path, value: expand(image, path) } : [],

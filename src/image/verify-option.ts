@@ -103,7 +103,8 @@ export function readVerify(options: (VerifyOption & { platforms?: unknown }) | u
   if (verify === undefined && platforms === undefined) return DEFAULTS;
   const read = readOption(verifyOption, verify, 'verify');
   const given = typeof read === 'object' ? read : undefined;
-  const wanted = given?.platforms ?? readOption(v.optional(somePlatformsSchema), platforms, 'platforms');
+  // A wrong `platforms` is reported by placing. The first release let `resolveImages` ignore it, so that still does.
+  const wanted = given?.platforms ?? v.parse(v.fallback(v.optional(somePlatformsSchema), undefined), platforms);
   return {
     level: typeof read === 'object' ? read.level : read,
     hosts: wanted?.map(hostsOfPlatform),

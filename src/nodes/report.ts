@@ -1,5 +1,5 @@
 import { compareText } from '../data.js';
-import type { Warning } from '../errors.js';
+import type { FieldPath, Warning } from '../errors.js';
 import { type HostRange, type HostSet, intersect } from '../platform/hosts.js';
 import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
 import { hostReason, type NodeReason, type ReasonCode } from './reasons.js';
@@ -41,6 +41,8 @@ export interface NodeReport {
   rejected: RejectedNode[];
   /** One line, such as `2 of 5 nodes fit; 3 on the wrong platform`. */
   summary: string;
+  /** For a custom resource with several pods: the report for each. A node is `eligible` above only if it fits them all. */
+  pods?: PodReport[];
   /** Eligible Windows nodes whose build could not be checked. */
   warnings: Warning[];
 }
@@ -67,6 +69,19 @@ export interface ReportBasis {
   buildLabel: string;
 }
 
+/**
+ * Which nodes fit one pod of a custom resource.
+ * @group Checking nodes
+ */
+export interface PodReport extends NodeReport {
+  /** Where the object describes the pod. */
+  path: FieldPath;
+}
+
+export function bestFirst(a: EligibleNode, b: EligibleNode): number {
+  return b.score - a.score || compareText(a.name, b.name) || compareText(a.id, b.id);
+}
+
 const SUMMARIES: Record<ReasonCode, string> = {
   MISSING_FIELDS: 'with missing fields',
   NOT_READY: 'not ready',
@@ -83,16 +98,13 @@ const SUMMARIES: Record<ReasonCode, string> = {
 };
 
 export function nodeReport(
-  nodes: readonly CheckedNode[],
+  verdicts: readonly CheckedNode[],
   { hosts, wanted, imageList, buildLabel }: ReportBasis,
 ): NodeReport {
-  const verdicts = nodes.map((node) => withIncompatibility(node, hosts));
   const fit = verdicts.filter(({ reasons }) => reasons.length === 0);
   const lists = fit.map(({ images }) => images);
   const scores = localityScores(wanted, lists, imageList);
-  const eligible = fit
-    .map(({ id, name }, at) => ({ id, name, score: scores[at] ?? 0 }))
-    .sort((a, b) => b.score - a.score || compareText(a.name, b.name) || compareText(a.id, b.id));
+  const eligible = fit.map(({ id, name }, at) => ({ id, name, score: scores[at] ?? 0 })).sort(bestFirst);
   const rejected = verdicts
     .filter(({ reasons }) => reasons.length > 0)
     .map(({ id, name, reasons }) => ({ id, name, reasons }));
@@ -117,7 +129,7 @@ export function nodeReport(
 }
 
 /** A scheduler may admit a node that cannot run the images, where it cannot express the exact hosts. */
-function withIncompatibility(node: CheckedNode, hosts: HostSet | undefined): CheckedNode {
+export function withIncompatibility(node: CheckedNode, hosts: HostSet | undefined): CheckedNode {
   const reason = node.reasons.length === 0 && hosts && node.host && hostReason(hosts, node.host);
   if (!reason) return node;
   const message = `${reason.message}, which the scheduler would not notice`;

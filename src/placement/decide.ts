@@ -7,8 +7,8 @@ import { ANY_HOST, lowestPlatform, type RunRules } from '../platform/hosts.js';
 import { formatPlatform, isPlatform, normalizePlatform, type Platform } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
 import type { HistoryEntry } from './history.js';
-import { identify, type ImageIdentity, isSameImage, matchesGlob } from './identity.js';
-import { isDuringOutage, pinImage } from './pin.js';
+import { coversInvalidText, identify, type ImageIdentity, isSameImage, matchesGlob } from './identity.js';
+import { isDuringOutage, pinImage, pinSettings } from './pin.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
 import type { ImageUse } from './use.js';
 import { answerForUse, shadowingPlatforms, standingPlacement } from './verified.js';
@@ -75,6 +75,8 @@ const UNRESOLVED_WARNINGS: Partial<Record<Choice['decidedBy'], [WarningCode, str
 
 export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const { image } = use;
+  const spokenFor = context.settings.overrides.find(({ glob }) => coversInvalidText(glob, image));
+  if (spokenFor) return decideInvalidText(use, spokenFor.compatibility);
   const recordedTag = use.recordedTag ?? context.history.find(({ written }) => written === image)?.identity.tag;
   const input = identify(image, recordedTag);
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
@@ -84,21 +86,24 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     written,
     digest,
     warning,
-  } = pinImage(image, input, running, context.answers, context.settings);
+  } = pinImage(image, input, running, context.answers, pinSettings(use, context.settings));
   const answer =
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, context.settings.verify, image), use);
   const identity = { ...input, digest };
 
   const placed = earlier.find((entry) => entry.compatibility);
   const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
-  const { decidedBy, compatibility } = chooseRule(subject, answer, context);
+  const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
+  // A Wasm module runs through a shim on ordinary nodes, whatever their CPU.
+  const isWasm = chosen.platforms?.every(({ architecture }) => architecture?.startsWith('wasm')) ?? false;
+  const compatibility = isWasm ? { ...chosen, platforms: undefined } : chosen;
 
   const resolved = answer instanceof PlacementError ? undefined : answer;
   const outcome: ImageDecision = { image, decidedBy };
   if (resolved && decidedBy === 'source') outcome.source = resolved.source;
   const knownDigest = digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
   if (knownDigest !== undefined) outcome.digest = knownDigest;
-  if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(compatibility));
+  if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(chosen));
   const error = decidedBy === 'source' ? undefined : failureOf(answer, image);
   if (error) outcome.error = error;
 
@@ -112,9 +117,23 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     warnings.push({ code, message: `${image} could not be resolved, so it ${effect ?? ''}. ${cause ?? ''}`, image });
   }
   if (warning) warnings.push(warning);
+  if (isWasm && !use.hasRuntime && !use.mounted) warnings.push(needsWasmRuntime(image));
   if (!context.settings.repin) warnings.push(...ignoredTag(image, input, earlier));
   const deciding = decidedBy === 'source' ? resolved : undefined;
   return { use, written, identity, compatibility, answer: deciding, outcome, warnings };
+}
+
+/** A later tool turns this text into an image, so there is nothing to look up or pin. */
+function decideInvalidText(use: ImageUse, compatibility: Compatibility): Decision {
+  const { image } = use;
+  const outcome: ImageDecision = { image, decidedBy: 'override', ...knownPlatforms(compatibility) };
+  const identity = { name: image, tag: undefined, digest: undefined };
+  return { use, written: image, identity, compatibility, outcome, warnings: [] };
+}
+
+function needsWasmRuntime(image: string): Warning {
+  const message = `${image} is a Wasm image, which the default runtime cannot start. In Kubernetes, set \`runtimeClassName\`. In Swarm, make a Wasm shim the default runtime of the nodes that it may use.`;
+  return { code: 'NEEDS_WASM_RUNTIME', message, image };
 }
 
 function knownPlatforms({ platforms }: Compatibility): Pick<ImageDecision, 'platforms'> {
@@ -171,7 +190,7 @@ function decideUnresolved(subject: Subject, error: PlacementError, context: Deci
   if (fallback === 'unconstrained') return { decidedBy: 'unconstrained', compatibility: { assumed: true } };
   if (fallback) return { decidedBy: 'fallback', compatibility: fallback };
 
-  const own = context.own.reduce((hosts, { narrow }) => narrow(hosts), ANY_HOST);
+  const own = context.own.reduce((hosts, { narrow, onlyChecks }) => (onlyChecks ? hosts : narrow(hosts)), ANY_HOST);
   // Many Helm charts set `os: linux` whatever the image is, so that alone is not enough to place by.
   if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture)) throw error;
   const platforms = own.map((range) => lowestPlatform({ ...range, minBuild: undefined }));

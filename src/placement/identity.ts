@@ -39,6 +39,15 @@ export function tagToFollow(image: string, recordedTag: string | undefined): str
   return digest === undefined || tag === undefined ? undefined : `${name}:${tag}`;
 }
 
+/**
+ * Whether an override's glob speaks for text that is no valid image, such as `ko://example/app`. The glob must spell
+ * out the invalid part itself, so that `*` never hides a typing error.
+ */
+export function coversInvalidText(glob: string, text: string): boolean {
+  const filledIn = glob.replace(/@(?:sha\d+:)?[0-9a-f]*\*$/, '').replaceAll('*', '1');
+  return matchesWildcards(glob, text) && tryIdentify(filledIn) === undefined && tryIdentify(text) === undefined;
+}
+
 /** Tries every spelling that pinning may give a name, so that a glob still matches after the image is pinned. */
 export function matchesGlob(glob: string, image: string, { name, tag, digest }: ImageIdentity): boolean {
   const names = [splitReference(image).name, name];

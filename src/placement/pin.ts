@@ -7,6 +7,7 @@ import { isDigest } from '../reference/digest.js';
 import { splitReference } from '../reference/reference.js';
 import { type ImageIdentity, tagToFollow } from './identity.js';
 import type { PlacementSettings } from './settings.js';
+import type { ImageUse } from './use.js';
 
 type Pinnable = ResolvedImage & { digest: string };
 
@@ -116,4 +117,8 @@ function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   }
   if (answer.platforms.length > 0) return answer as unknown as ResolvedImage;
   return new PlacementError('NOT_AN_IMAGE', `${image} has no runnable platform. Check the name and tag.`, { image });
+}
+
+export function pinSettings({ needsTag }: ImageUse, settings: PlacementSettings): PlacementSettings {
+  return needsTag && settings.pin === 'digest-only' ? { ...settings, pin: true } : settings;
 }

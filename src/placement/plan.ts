@@ -86,7 +86,7 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
     const narrowed = restriction.narrow(hosts);
     if (narrowed.length === 0) throw noCommonPlatform(restrictions, decisions);
     if (restriction.lossHint) warnings.push(...lostPlatforms(restriction, restriction.lossHint, hosts));
-    hosts = narrowed;
+    if (!restriction.onlyChecks) hosts = narrowed;
   }
   return { decisions, hosts, isolation, warnings: [...warnings, ...unknownPlatforms(hosts)] };
 }

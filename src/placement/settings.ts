@@ -39,4 +39,6 @@ export interface Restriction {
   subject: () => string;
   /** If given, ruling out a platform that the others allow gives a warning, which ends with this advice. */
   lossHint?: string;
+  /** It fails a plan that it leaves no host, but narrows none, so that what earlier releases wrote stays the same. */
+  onlyChecks?: boolean;
 }

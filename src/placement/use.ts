@@ -14,6 +14,10 @@ export interface ImageUse {
   mounted?: boolean;
   /** It runs on the host's own Windows, so only an index restricts the build. */
   hostProcess?: boolean;
+  /** Its operator reads the version from the tag, so a pin must keep that. */
+  needsTag?: boolean | undefined;
+  /** The spec chooses a runtime, which may be one that runs Wasm. */
+  hasRuntime?: boolean;
   /** The field of the image's config that the spec sets itself. An own `Entrypoint` drops the image's `Cmd` too. */
   replaces?: 'Entrypoint' | 'Cmd' | undefined;
 }

@@ -86,7 +86,7 @@ export function intersect(first: HostSet, second: HostSet): HostSet {
   return first.length > 1 && second.length > 1 ? uniqueBy(common, rangeKey) : common;
 }
 
-function rangeKey({ os = '', architecture = '', variants = [], minBuild = 0, maxBuild = 0 }: HostRange): string {
+export function rangeKey({ os = '', architecture = '', variants = [], minBuild = 0, maxBuild = 0 }: HostRange): string {
   return `${os}/${architecture}/${variants.join()}/${minBuild}/${maxBuild}`;
 }
 

@@ -1,10 +1,11 @@
-import { isFields, isList } from '../data.js';
+import { isFields, isList, sameValue } from '../data.js';
 import { invalidSpec } from '../errors.js';
+import { combinedReport } from '../nodes/combine.js';
 import { wantedImages } from '../nodes/locality.js';
-import { type NodeReport, nodeReport } from '../nodes/report.js';
+import { type CheckedNode, type NodeReport, nodeReport, withIncompatibility } from '../nodes/report.js';
 import { plainObject, readOption, satisfying } from '../options.js';
 import type { Checkable } from './result.js';
-import type { Scheduler } from './scheduler.js';
+import type { Scheduler, Unit } from './scheduler.js';
 
 const placedSchema = satisfying(
   (placed) => isFields(placed) && isFields(placed.spec) && (!placed.kind || isList(placed.images)),
@@ -22,11 +23,25 @@ export function checkNodes(
   const fields = readOption(plainObject, options);
   readOption(placedSchema, placed, 'placed');
   const list = readOption(nodesSchema, isFields(nodes) ? nodes.items : nodes, 'nodes');
-  const [unit, another] = scheduler.find(placed.spec, []);
-  if (!unit || another) throw invalidSpec([], 'is not one workload. Check the workloads of a list one at a time');
+  const carried = (placed.requirements ?? placed.pods?.[0]?.requirements)?.customResources;
+  // Checking changes nothing, so it reads every custom kind that we know.
+  const units = scheduler.find(placed.spec, [], { customResources: fields.customResources ?? carried ?? true });
+  const [first] = units;
+  if (!first) throw invalidSpec([], 'is not one workload. Check the workloads of a list one at a time');
 
-  const { check, warnings, ...format } = scheduler.nodeFilter(unit, placed.requirements, fields);
-  const wanted = wantedImages(unit.uses, placed.images);
-  const report = nodeReport(list.map(check), { hosts: placed.requirements?.hosts, wanted, ...format });
-  return { ...report, warnings: [...warnings, ...report.warnings] };
+  function checkUnit(unit: Unit): { report: NodeReport; verdicts: CheckedNode[] } {
+    const pod = placed.pods?.find(({ path }) => sameValue(path, unit.part?.path));
+    const requirements = pod?.requirements ?? (placed.pods ? undefined : placed.requirements);
+    const { check, warnings, ...format } = scheduler.nodeFilter(unit, requirements, fields);
+    const verdicts = list.map((node) => withIncompatibility(check(node), requirements?.hosts));
+    const wanted = wantedImages(unit.frozenUses ?? unit.uses, placed.images);
+    const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, ...format });
+    return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings] } };
+  }
+  const report =
+    units.length === 1
+      ? checkUnit(first).report
+      : combinedReport(units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) })));
+  const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
+  return { ...report, warnings: [...unplaced, ...report.warnings] };
 }

@@ -23,14 +23,18 @@ export function listMembers(value: unknown, path: FieldPath = []): Member[] | un
   });
 }
 
-/** Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace. */
+/**
+ * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and
+ * one from a client's list call has no kind.
+ */
 export function previousFinder(live: readonly Member[]): (item: unknown) => unknown {
-  const keyOf = (item: unknown): string => JSON.stringify([getIn(item, ['kind']), getIn(item, ['metadata', 'name'])]);
+  const keyOf = (item: unknown, kind = getIn(item, ['kind'])): string =>
+    JSON.stringify([kind, getIn(item, ['metadata', 'name'])]);
   const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
   const byKey = new Map<string, unknown[]>();
   for (const { object } of live) if (!byKey.get(keyOf(object))?.push(object)) byKey.set(keyOf(object), [object]);
   return (item) => {
-    const namesakes = byKey.get(keyOf(item)) ?? [];
+    const namesakes = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
     if (!namespaceOf(item) && namesakes.length === 1) return namesakes[0];
     return namesakes.find((candidate) => namespaceOf(candidate) === namespaceOf(item));
   };
@@ -46,5 +50,16 @@ export function inMember<T>({ path: prefix }: Member, work: () => T): T {
     const { code, message, image, path = [] } = error;
     const separator = path.length > 0 ? '.' : ': ';
     throw new PlacementError(code, formatPath(prefix) + separator + message, { image, path: [...prefix, ...path] });
+  }
+}
+
+/** Runs work on one of an object's pods, and makes any error say which pod that is. */
+export function inPart<T>(path: FieldPath, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof PlacementError) || error.path || error.code === 'INVALID_OPTION') throw error;
+    const { code, message, image, cause } = error;
+    throw new PlacementError(code, `${formatPath(path)}: ${message}`, { image, path, cause });
   }
 }

@@ -108,3 +108,44 @@ export interface ResolvedImagesOption {
   /** The result of {@link resolveImages} for the images that {@link findImages} lists. A missing one is `NOT_FOUND`. */
   images: ImageAnswers;
 }
+
+/**
+ * A pod whose images and placement are separate fields of a custom resource. Each path but `at` starts at `at`.
+ * @group Placing
+ */
+export interface CustomPod {
+  /** The object that describes the pod, such as `spec.driver`. */
+  at: string;
+  /** The fields that name its images, such as `sidecars[].image`. */
+  images: readonly string[];
+  /** The field that holds its `nodeAffinity`. */
+  affinity: string;
+  /**
+   * Its list of tolerations.
+   * @defaultValue none, so `tolerate` cannot apply
+   */
+  tolerations?: string | undefined;
+  /**
+   * Its node selector.
+   * @defaultValue none
+   */
+  nodeSelector?: string | undefined;
+}
+
+/**
+ * Where a custom resource keeps its pods. In a path, `[]` stands for each item of a list and `*` for each value.
+ * @group Placing
+ */
+export interface CustomResource {
+  /** Its whole pod templates, such as `spec.workerGroupSpecs[].template`. */
+  templates?: readonly string[] | undefined;
+  /** Its pods that have no template. */
+  pods?: readonly CustomPod[] | undefined;
+}
+
+/**
+ * `true` for every custom kind that we know. Or the kinds to place by `group/Kind`, each with `true` for the built-in
+ * description or with your own. The key `'*'` with `true` adds all that we know.
+ * @group Placing
+ */
+export type CustomResources = boolean | Readonly<Record<string, true | CustomResource>>;

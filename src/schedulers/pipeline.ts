@@ -1,17 +1,14 @@
 import { uniqueBy } from '../data.js';
 import { applyEdits, type Edit, editsUnder } from '../edits.js';
-import type { Warning } from '../errors.js';
-import type { ImageDecision } from '../placement/decide.js';
-import { runningImages } from '../placement/history.js';
-import { planPlacement } from '../placement/plan.js';
+import { messagesAt, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/use.js';
-import { type HostSet, platformsOfHosts } from '../platform/hosts.js';
+import { platformsOfHosts } from '../platform/hosts.js';
 import { formatPlatform } from '../platform/platform.js';
-import { keepFixed, keptImages } from './immutable.js';
-import { inMember, listMembers, type Member, previousFinder } from './list.js';
+import { inMember, inPart, listMembers, type Member, previousFinder } from './list.js';
 import type { ResolvedImagesOption } from './options.js';
 import type { Placed } from './result.js';
-import type { Scheduler, UnitResult, Written } from './scheduler.js';
+import type { Scheduler, Unit, UnitResult } from './scheduler.js';
+import { placeUnit } from './unit.js';
 
 // Placing, for any scheduler: find the units, read each, plan where it may run, and write the plan as edits.
 
@@ -20,11 +17,16 @@ export interface PipelineOptions extends ResolvedImagesOption {
 }
 
 /** The images of a spec, or of every member of a list. */
-export function findUses(scheduler: Scheduler, value: unknown): ImageUse[] {
+export function findUses(scheduler: Scheduler, value: unknown, options: object): ImageUse[] {
   const members = (scheduler.hasLists && listMembers(value)) || [{ object: value, path: [] }];
   return members.flatMap((member) =>
-    inMember(member, () => scheduler.find(member.object, []).flatMap(({ uses }) => uses)),
+    inMember(member, () => scheduler.find(member.object, [], options).flatMap(({ uses }) => uses)),
   );
+}
+
+/** What there is to say about an object in which `findUses` finds nothing. */
+export function warningsWithoutImages(scheduler: Scheduler, object: unknown, options: object): Warning[] {
+  return placeObject(scheduler, object, { ...options, images: new Map() }).notes;
 }
 
 /** Places a spec or a list. `edits` turn `value` into the result's `spec`. */
@@ -34,12 +36,15 @@ export function place<T>(
   options: PipelineOptions,
 ): { placed: Placed<T>; edits: Edit[] } {
   const members = scheduler.hasLists && listMembers(value);
-  const results = members ? placeMembers(scheduler, members, options) : placeObject(scheduler, value, options);
+  const { results, notes } = members
+    ? placeMembers(scheduler, members, options)
+    : placeObject(scheduler, value, options);
   const [only] = members || results.length > 1 ? [] : results;
   const edits = results.flatMap((result) => result.edits);
   const spec = applyEdits(value, edits);
   const platforms = results.flatMap(({ requirements }) => platformsOfHosts(requirements.hosts));
-  const warnings = results.flatMap((result) => result.warnings);
+  const warnings = results.flatMap((result) => result.warnings).concat(notes);
+  const pods = members ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
   const placed = {
     spec,
     platforms: only ? platforms : uniqueBy(platforms, formatPlatform),
@@ -47,58 +52,48 @@ export function place<T>(
     warnings: uniqueBy(warnings, ({ message }) => message),
     changed: spec !== value,
     ...(only && { requirements: only.requirements }),
+    ...(pods.length > 0 && { pods }),
   };
   return { placed, edits };
 }
 
-function placeMembers(scheduler: Scheduler, members: readonly Member[], options: PipelineOptions): UnitResult[] {
+interface Outcome {
+  results: UnitResult[];
+  /** Warnings about what was not placed. */
+  notes: Warning[];
+}
+
+function placeMembers(scheduler: Scheduler, members: readonly Member[], options: PipelineOptions): Outcome {
   const objects = members.map(({ object }) => object);
   const shared = scheduler.optionsFrom?.(objects, options) ?? options;
   const previousOf = previousFinder(listMembers(options.previous) ?? []);
-  return members.flatMap((member) => {
+  const all: Outcome = { results: [], notes: [] };
+  for (const member of members) {
     const own = { ...shared, previous: previousOf(member.object) };
-    const results = inMember(member, () => placeObject(scheduler, member.object, own));
-    return results.map((result) => ({ ...result, edits: editsUnder(member.path, result.edits) }));
-  });
+    const { results, notes } = inMember(member, () => placeObject(scheduler, member.object, own));
+    all.results.push(...results.map((result) => ({ ...result, edits: editsUnder(member.path, result.edits) })));
+    all.notes.push(...messagesAt(member.path, notes));
+  }
+  return all;
 }
 
-function placeObject(scheduler: Scheduler, object: unknown, options: PipelineOptions): UnitResult[] {
-  return scheduler.find(object, []).flatMap((unit, at) => {
-    if (unit.uses.length === 0) return [];
-    const settings = scheduler.readSettings(options);
-    const previous = options.previous ? scheduler.find(options.previous, ['previous'])[at] : undefined;
-    const reading = scheduler.read(unit, settings);
-    const { isolation } = reading;
-    const toResult = (
-      written: Written,
-      hosts: HostSet,
-      images: ImageDecision[],
-      first: Warning[] = [],
-    ): UnitResult => ({
-      edits: written.edits,
-      images,
-      warnings: [...first, ...unit.warnings, ...(previous?.warnings ?? []), ...reading.warnings, ...written.warnings],
-      requirements: { hosts: hosts.map((range) => ({ ...range })), isolation, ...written.requirements },
-    });
-
-    function placeAfresh(): UnitResult {
-      const running = previous ? runningImages(previous.uses, scheduler.recorded(previous, isolation)) : [];
-      const plan = planPlacement({
-        uses: unit.uses,
-        answers: options.images,
-        history: [...running, ...scheduler.recorded(unit, isolation)],
-        settings,
-        isolation,
-        own: reading.restrictions,
-        restrictionsOf: (rules) => scheduler.fallbackRestrictions?.(rules, settings) ?? [],
-      });
-      const outcomes = plan.decisions.map(({ outcome }) => outcome);
-      const images = uniqueBy(outcomes, ({ image }) => image);
-      return toResult(scheduler.write(reading, plan, previous), plan.hosts, images, plan.warnings);
+function placeObject(scheduler: Scheduler, object: unknown, options: PipelineOptions): Outcome {
+  const units = scheduler.find(object, [], options);
+  const notes = scheduler.unplaced?.(object, units, options) ?? [];
+  let live: Unit[] | undefined;
+  const results = units.flatMap((unit, at) => {
+    const { part, uses } = unit;
+    if (uses.length === 0) {
+      notes.push(...messagesAt(part?.path ?? [], unit.warnings));
+      return [];
     }
-
-    const fixed = scheduler.fixedPlacement?.(reading, previous);
-    if (!fixed) return placeAfresh();
-    return keepFixed(object, unit, toResult(fixed, fixed.hosts, keptImages(unit, fixed)), placeAfresh, settings);
+    const settings = scheduler.readSettings(options);
+    live ??= options.previous ? scheduler.find(options.previous, ['previous'], options) : [];
+    const previous = part ? live.find((other) => other.part?.key === part.key) : live[at];
+    const placeIt = (): UnitResult => placeUnit(scheduler, { object, unit, previous }, settings, options.images);
+    if (!part) return placeIt();
+    const result = inPart(part.path, placeIt);
+    return { ...result, path: part.path, warnings: messagesAt(part.path, result.warnings) };
   });
+  return { results, notes };
 }

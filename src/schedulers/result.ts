@@ -1,8 +1,9 @@
-import type { Warning } from '../errors.js';
+import type { FieldPath, Warning } from '../errors.js';
 import type { ImageDecision } from '../placement/decide.js';
 import type { HostRange } from '../platform/hosts.js';
 import type { Platform } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
+import type { CustomResources } from './options.js';
 
 /**
  * A Kubernetes toleration.
@@ -11,12 +12,14 @@ import type { Isolation } from '../platform/windows.js';
 export interface TolerationLike {
   /** The taint's key; every key if empty. */
   readonly key?: string | undefined;
-  /** `Equal` or `Exists`. */
+  /** `Equal`, `Exists`, or from Kubernetes 1.35 `Gt` or `Lt`. */
   readonly operator?: string | undefined;
   /** The taint's value. */
   readonly value?: string | undefined;
   /** The taint's effect; every effect if empty. */
   readonly effect?: string | undefined;
+  /** How long a `NoExecute` taint is tolerated. */
+  readonly tolerationSeconds?: number | undefined;
 }
 
 /**
@@ -43,6 +46,19 @@ export interface NodeRequirements {
   buildLabel?: string;
   /** What the pod's RuntimeClass adds. */
   runtimeClass?: RuntimeClassScheduling;
+  /** Where the object keeps its pods, if you described its kind. */
+  customResources?: CustomResources;
+}
+
+/**
+ * One pod of a custom resource that may have several.
+ * @group Checking nodes
+ */
+export interface PlacedPod {
+  /** Where the object describes it. */
+  path: FieldPath;
+  /** What it needs of a node. */
+  requirements: NodeRequirements;
 }
 
 /**
@@ -60,8 +76,10 @@ export interface Placed<T> {
   warnings: Warning[];
   /** Whether `spec` differs from the input. */
   changed: boolean;
-  /** For {@link checkSwarmNodes} and {@link checkKubernetesNodes}. Absent unless exactly one workload was placed. */
+  /** For {@link checkSwarmNodes} and {@link checkKubernetesNodes}. Absent unless exactly one service or pod was placed. */
   requirements?: NodeRequirements;
+  /** The same for each pod of a custom resource that may have several. `platforms` is then the union of theirs. */
+  pods?: PlacedPod[];
 }
 
 /**

@@ -16,8 +16,12 @@ import type { NodeRequirements } from './result.js';
 export interface Unit {
   /** Its images. A unit with none is left as it is. */
   uses: ImageUse[];
+  /** The images of a unit that is skipped. Its `uses` are then empty. */
+  frozenUses?: ImageUse[];
   /** What was wrong with our record in it, if anything. */
   warnings: Warning[];
+  /** For one of several units that an object may have: where it is, and a name that lasts when their order changes. */
+  part?: { path: FieldPath; key: string } | undefined;
 }
 
 /** What the user wrote in a unit, once our earlier edits are undone. */
@@ -41,6 +45,12 @@ export interface FixedPlacement extends Written {
   hosts: HostSet;
   /** The live names of the unit's images, in the order of its `uses`. */
   images: string[];
+  /** It is the same unit with the same images as when it was placed, so it stays whatever they have become. */
+  isUnchanged: boolean;
+  /** The result may be used to create the object anew, so `repin` is free to change it. */
+  mayBeReplaced: boolean;
+  /** Whether the scheduler would take these edits in place of `edits`, as some live objects allow in part. */
+  accepts(edits: readonly Edit[]): boolean;
 }
 
 /** The scheduler's own rules for choosing nodes, prepared for one unit. */
@@ -60,14 +70,16 @@ export interface Scheduler<
   /** Checks and parses the options. `settingsReader` makes the part that all schedulers share. */
   readSettings(options: object): S;
   /** Checks an object and finds its units. `at` is where the object is, for errors. */
-  find(object: unknown, at: FieldPath): U[];
+  find(object: unknown, at: FieldPath, options: object): U[];
+  /** Warns of the images that an object names outside its units. */
+  unplaced?(object: unknown, units: readonly U[], options: object): Warning[];
   read(unit: U, settings: S): R;
   /** The images that our record in the unit describes. */
   recorded(unit: U, isolation: Isolation): HistoryEntry[];
   /** What a fallback's `rules` say about platforms. */
   fallbackRestrictions?(rules: unknown, settings: S): Restriction[];
   write(reading: R, plan: Plan, previous: U | undefined): Written;
-  /** For a unit that is live and immutable, and that the user has not changed. */
+  /** For a unit that is live, and whose placement the scheduler would refuse to change. */
   fixedPlacement?(reading: R, previous: U | undefined): FixedPlacement | undefined;
   nodeFilter(unit: U, requirements: NodeRequirements | undefined, options: Fields): NodeFilter;
   /** Whether its objects can come in a `List`. */
@@ -78,6 +90,8 @@ export interface Scheduler<
 
 /** What the pipeline makes of one unit. */
 export interface UnitResult {
+  /** Where it is, if its object may have several. */
+  path?: FieldPath;
   edits: Edit[];
   images: ImageDecision[];
   warnings: Warning[];

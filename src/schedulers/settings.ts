@@ -12,6 +12,7 @@ import { buildOption, isolationOption } from '../platform/windows.js';
 export const optionNamesSchema = optionsObject({
   ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
   ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
+  ...v.entriesFromList(['customResources', 'tolerate', 'prefer'], anything),
   ...v.entriesFromList(['images', 'env', 'filename'], anything),
   verify: verifyOption,
   ...batchOptions,

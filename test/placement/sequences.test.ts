@@ -48,25 +48,26 @@ const swarmWith = (mode: object) => ({
 
 const notIn = (name: string) => kubernetes.rule(kubernetes.ARCH, 'NotIn', name);
 
+const deploymentWith = (more: object) => ({
+  kind: 'kubernetes' as const,
+  place: (spec: any, options: any) => placeWorkloadSync<any>(spec, { ...more, ...options }),
+  build: ({ tag, excluded }: Wish) =>
+    kubernetes.deployment(
+      `app:${tag}`,
+      excluded.length > 0 ? kubernetes.requiring(kubernetes.term(...excluded.map(String).map(notIn))) : {},
+    ),
+  setImage: (spec: any, image: string) => kubernetes.edit(spec, ({ containers }) => (containers[0].image = image)),
+  exclude: (spec: any, name: string) =>
+    kubernetes.edit(spec, (pod) => kubernetes.termsOf(pod)!.forEach((term) => term.matchExpressions.push(notIn(name)))),
+  template: (spec: any) => spec.spec.template,
+  admitted: (spec: any) => kubernetes.admitted(spec).filter((name) => name !== '27000'),
+});
+
 const SCHEDULERS = {
   'a replicated service': swarmWith({}),
   'a global service': swarmWith(swarm.GLOBAL),
-  'a Deployment': {
-    kind: 'kubernetes' as const,
-    place: placeWorkloadSync as any,
-    build: ({ tag, excluded }: Wish) =>
-      kubernetes.deployment(
-        `app:${tag}`,
-        excluded.length > 0 ? kubernetes.requiring(kubernetes.term(...excluded.map(String).map(notIn))) : {},
-      ),
-    setImage: (spec: any, image: string) => kubernetes.edit(spec, ({ containers }) => (containers[0].image = image)),
-    exclude: (spec: any, name: string) =>
-      kubernetes.edit(spec, (pod) =>
-        kubernetes.termsOf(pod)!.forEach((term) => term.matchExpressions.push(notIn(name))),
-      ),
-    template: (spec: any) => spec.spec.template,
-    admitted: (spec: any) => kubernetes.admitted(spec).filter((name) => name !== '27000'),
-  },
+  'a Deployment': deploymentWith({}),
+  'a Deployment with tolerations and a preference': deploymentWith({ tolerate: true, prefer: ['arm64'] }),
 };
 
 const platforms = fc.shuffledSubarray(Object.keys(RUNS_ON)).map((some) => [...new Set([...some, 'linux/amd64'])]);

@@ -1,5 +1,7 @@
 // The only results that may differ from the release's. Each is a result that the release got wrong.
 
+import { documentsOf } from './documents.js';
+
 export interface Call {
   verb: 'placeService' | 'placeWorkload' | 'placeFile';
   input: any;
@@ -11,7 +13,23 @@ export interface Correction {
   appliesTo(call: Call): boolean;
 }
 
+/** Every mapping in a spec, or in the documents of a file. */
+function mappingsIn(value: any): any[] {
+  if (typeof value !== 'object' || value === null) return [];
+  return [value, ...Object.values(value).flatMap(mappingsIn)];
+}
+
+const read = (input: any) => mappingsIn(typeof input === 'string' ? documentsOf(input) : input);
+
 export const CORRECTIONS: Correction[] = [
+  {
+    reason:
+      'A Pod or Job that exists gets no edit that the API server refuses, and no image that cannot run where it is.',
+    appliesTo: ({ input, options }) =>
+      read([...read(input), options.previous]).some(
+        ({ kind, metadata }) => ['Pod', 'Job'].includes(kind) && metadata?.uid,
+      ),
+  },
   {
     reason: 'Of two RuntimeClasses with one name in a List, kubectl leaves the last. The release used the first.',
     appliesTo({ verb, input }) {

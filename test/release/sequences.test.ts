@@ -105,10 +105,11 @@ async function runSequence(subject: Subject, dice: Dice): Promise<number> {
   async function compare(input: unknown, extra: object) {
     const call = { verb: subject.verb, input, options: { ...shared, ...extra } };
     const [before, after] = [await outcomeOf(release, call, registry), await outcomeOf(working, call, registry)];
-    const correction = CORRECTIONS.find((each) => each.appliesTo(call));
-    if (correction) {
-      if (JSON.stringify(before.compared) !== JSON.stringify(after.compared)) corrected.add(correction);
-    } else {
+    const differs = JSON.stringify(before.compared) !== JSON.stringify(after.compared);
+    const losesWarning = before.warnings.some((code: string) => !after.warnings.includes(code));
+    const correction = differs || losesWarning ? CORRECTIONS.find((each) => each.appliesTo(call)) : undefined;
+    if (correction) corrected.add(correction);
+    else {
       expect({ call, ...after.compared }).toEqual({ call, ...before.compared });
       // New warnings are allowed, but none may be lost.
       expect(after.warnings).toEqual(expect.arrayContaining(before.warnings));

@@ -1,5 +1,6 @@
-import { parseAllDocuments, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import type { Call } from './corrections.js';
+import { documentsOf } from './documents.js';
 
 // Random services, workloads and files, and the edits that people make to them.
 
@@ -173,8 +174,7 @@ function fileOf(create: (dice: Dice) => unknown[], edit: (documents: any[], dice
     verb: 'placeFile',
     create: (dice) => write(create(dice), dice),
     edit(text, dice) {
-      const separated = text.replace(/^(\{".*\}|\})(\r?\n)(?=\{)/gm, '$1$2---$2');
-      const documents = parseAllDocuments(separated, { merge: true }).map((document) => document.toJS());
+      const documents = documentsOf(text);
       edit(documents, dice);
       return write(documents, dice);
     },

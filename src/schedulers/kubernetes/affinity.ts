@@ -1,6 +1,6 @@
 import { compareText, unique, uniqueBy } from '../../data.js';
 import { type BuildLists, buildsKey, listBuilds } from '../../placement/builds.js';
-import { covers, type HostRange, type HostSet, withoutLevels } from '../../platform/hosts.js';
+import { covers, type HostRange, type HostSet, rangeKey, withoutLevels } from '../../platform/hosts.js';
 import { formatBuild } from '../../platform/windows.js';
 import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import {
@@ -21,7 +21,7 @@ export interface Addition {
 
 /** Drops what node labels cannot show, such as CPU levels. Sorts the rest, so that equal sets give equal terms. */
 export function labelledHosts(hosts: HostSet): HostSet {
-  const ranges = withoutLevels(hosts);
+  const ranges = uniqueBy(withoutLevels(hosts), rangeKey);
   const isCovered = (range: HostRange, at: number): boolean =>
     ranges.some((other, otherAt) => otherAt !== at && covers(other, range) && (otherAt < at || !covers(range, other)));
   return ranges
@@ -82,13 +82,17 @@ function requirementsOf({ systems, architectures, builds }: Block): Requirement[
   return requirements;
 }
 
-/** Terms are ORed, so each of the user's is combined with each of ours. Appending ours would widen the placement. */
+/**
+ * Terms are ORed, so each of the user's is combined with each of ours. Appending ours would widen the placement.
+ * `labels` are required too.
+ */
 export function planAffinity(
   hosts: HostSet,
   user: { terms: readonly Term[]; nodeSelector: Labels },
   extraBuilds: readonly number[],
+  labels: Labels = {},
 ): Addition[] {
-  const ours = termsFor(hosts, extraBuilds);
+  const ours = termsFor(hosts, extraBuilds).map((term) => [...term, ...selectorRequirements(labels)]);
   const selector = selectorRequirements(user.nodeSelector);
   if (user.terms.length === 0) {
     return additionsTo(selector, ours).flatMap((added) => (added.length > 0 ? [{ added }] : []));

@@ -3,3 +3,22 @@
 export const OS_LABEL = 'kubernetes.io/os';
 export const ARCHITECTURE_LABEL = 'kubernetes.io/arch';
 export const BUILD_LABEL = 'node.kubernetes.io/windows-build';
+
+/** Deprecated, but every kubelet still sets them to the same values. */
+export const BETA_LABELS: ReadonlyMap<string, string> = new Map([
+  ['beta.kubernetes.io/os', OS_LABEL],
+  ['beta.kubernetes.io/arch', ARCHITECTURE_LABEL],
+]);
+
+// https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/#syntax-and-character-set
+const PREFIX = /^(?!.{254})[a-z0-9](?:[a-z0-9-]*[a-z0-9])?(?:\.[a-z0-9](?:[a-z0-9-]*[a-z0-9])?)*$/;
+const NAME = /^[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
+
+export function isLabelName(text: unknown): boolean {
+  const [name = '', prefix, ...more] = typeof text === 'string' ? text.split('/').reverse() : [];
+  return NAME.test(name) && (prefix === undefined || PREFIX.test(prefix)) && more.length === 0;
+}
+
+export function isLabelValue(text: unknown): boolean {
+  return text === '' || (typeof text === 'string' && NAME.test(text));
+}

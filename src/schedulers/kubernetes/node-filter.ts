@@ -5,13 +5,14 @@ import type { CheckedNode } from '../../nodes/report.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import { buildOf } from '../../platform/windows.js';
 import { checked, mapping, text } from '../../schema.js';
+import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import type { PodUnit } from './read.js';
-import { findRuntimeClass, type RuntimeClassLike, tolerationsSchema, unknownRuntimeClass } from './runtime-class.js';
+import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
 import { isEmptyTerm, meets, type Requirement, requirementKey, selectorRequirements, type Term } from './selector.js';
-import { defaultTolerations, taintReasons, type Toleration } from './taints.js';
+import { defaultTolerations, taintReasons, type Toleration, tolerationsSchema } from './taints.js';
 
 /**
  * What {@link checkKubernetesNodes} cannot learn from the node list.
@@ -23,6 +24,11 @@ export interface KubernetesCheckOptions {
    * @defaultValue the class that the workload was placed with
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
+  /**
+   * Where a custom resource keeps its pods.
+   * @defaultValue the description that it was placed with, else the built-in one
+   */
+  customResources?: CustomResources | undefined;
 }
 
 /**
@@ -42,7 +48,7 @@ interface Rules {
   hosts: HostSet | undefined;
 }
 
-const schedulingSchema = mapping({ nodeName: v.nullish(text), tolerations: tolerationsSchema });
+const schedulingSchema = mapping({ nodeName: v.nullish(text) });
 
 /** Follows kube-scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintToleration plugins. */
 export function kubernetesNodeFilter(
@@ -52,11 +58,13 @@ export function kubernetesNodeFilter(
 ): NodeFilter {
   const { nodeSelector, terms, runtimeClassName: className } = pod;
   const podSpec = getIn(spec, workload.podPath);
-  const { nodeName, tolerations } = checked(schedulingSchema, podSpec, workload.podPath);
+  const { kind, podPath, tolerationsPath } = workload;
+  const { nodeName } = checked(schedulingSchema, podSpec, podPath);
+  const tolerations = tolerationsPath && checked(tolerationsSchema, getIn(spec, tolerationsPath), tolerationsPath);
   const given = className ? findRuntimeClass(className, runtimeClasses) : undefined;
   const scheduling = given?.scheduling ?? requirements?.runtimeClass;
   // The API server has already merged the class into a Pod that it stores.
-  const isAdmitted = getIn(spec, ['kind']) === 'Pod' && getIn(spec, ['metadata', 'uid']);
+  const isAdmitted = kind === 'Pod' && getIn(spec, ['metadata', 'uid']);
   const warnings = className && !scheduling && !isAdmitted ? [unknownRuntimeClass(className)] : [];
   const rules: Rules = {
     nodeName: nodeName === '' ? undefined : (nodeName ?? undefined),
@@ -65,7 +73,7 @@ export function kubernetesNodeFilter(
     tolerations: [
       ...(tolerations ?? []),
       ...(scheduling?.tolerations ?? []),
-      ...defaultTolerations(getIn(spec, ['kind']) === 'DaemonSet', getIn(podSpec, ['hostNetwork']) === true),
+      ...defaultTolerations(/(?:^|\/)DaemonSet$/.test(kind), getIn(podSpec, ['hostNetwork']) === true),
     ],
     hosts: requirements?.hosts,
   };

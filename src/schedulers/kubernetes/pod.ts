@@ -1,15 +1,17 @@
 import * as v from 'valibot';
-import { getIn } from '../../data.js';
-import type { FieldPath } from '../../errors.js';
+import { getIn, isFields } from '../../data.js';
+import { type FieldPath, formatPath } from '../../errors.js';
+import { identify, matchesGlob } from '../../placement/identity.js';
 import { type ImageUse, replacedField } from '../../placement/use.js';
 import { isNamedPipe } from '../../platform/windows.js';
-import { checked, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
-import { quote } from '../../text.js';
+import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
+import { printable, quote } from '../../text.js';
+import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { type Labels, type Term, termSchema } from './selector.js';
-import type { Workload } from './workload.js';
+import { isCustom, type Workload } from './workload.js';
 
+/** From a pod's `affinity`. */
 export const TERMS_PATH: FieldPath = [
-  'affinity',
   'nodeAffinity',
   'requiredDuringSchedulingIgnoredDuringExecution',
   'nodeSelectorTerms',
@@ -19,18 +21,15 @@ const imageName = v.pipe(text, v.nonEmpty("an image's name"));
 const security = optionalMapping({
   windowsOptions: optionalMapping({ hostProcess: v.nullish(v.boolean('true or false')) }),
 });
-const containerSchema = mapping({
+const containerFields = {
   name: v.nullish(text),
-  image: imageName,
+  image: v.nullish(text),
   imagePullPolicy: v.nullish(text),
   securityContext: security,
   command: v.optional(v.unknown()),
   args: v.optional(v.unknown()),
-});
-
-const podSchema = mapping({
-  containers: v.pipe(listOf(containerSchema), v.nonEmpty('a list of at least one container')),
-  initContainers: v.nullish(listOf(containerSchema)),
+};
+const podFields = {
   volumes: v.nullish(
     listOf(
       mapping({
@@ -40,31 +39,44 @@ const podSchema = mapping({
       }),
     ),
   ),
-  nodeSelector: v.nullish(textMap),
-  affinity: optionalMapping({
-    nodeAffinity: optionalMapping({
-      requiredDuringSchedulingIgnoredDuringExecution: optionalMapping({
-        nodeSelectorTerms: v.pipe(listOf(termSchema), v.nonEmpty('a list of at least one term')),
-      }),
-    }),
-  }),
   os: optionalMapping({ name: v.picklist(['linux', 'windows'], 'linux or windows') }),
   runtimeClassName: v.nullish(text),
   securityContext: security,
-});
+};
 
+// In a custom resource, the operator may fill in an image or a whole container.
+const openContainers = v.nullish(listOf(mapping(containerFields)));
+const customPodSchema = mapping({ containers: openContainers, initContainers: openContainers, ...podFields });
+const containers = listOf(mapping({ ...containerFields, image: imageName }));
+const podSchema = mapping({
+  containers: v.pipe(containers, v.nonEmpty('a list of at least one container')),
+  initContainers: v.nullish(containers),
+  ...podFields,
+});
+type PodSpec = v.InferOutput<typeof customPodSchema>;
+
+const selectorSchema = v.nullish(textMap);
+const affinitySchema = optionalMapping({
+  nodeAffinity: optionalMapping({
+    requiredDuringSchedulingIgnoredDuringExecution: optionalMapping({
+      nodeSelectorTerms: v.pipe(listOf(termSchema), v.nonEmpty('a list of at least one term')),
+    }),
+  }),
+});
 const metadataSchema = optionalMapping({ annotations: optionalMapping({}) });
 
-/** A container or a volume that names an image. */
+/** A container, a volume or an operator's field that names an image. */
 export interface PodImage extends ImageUse {
   usedBy: string;
-  pullPolicyPath: FieldPath;
-  pullPolicy: string | undefined;
+  pullPolicyPath?: FieldPath;
+  pullPolicy?: string | undefined;
 }
 
 /** The parts of a pod spec that bear on placement. */
 export interface Pod {
   images: PodImage[];
+  /** The image fields that something else fills in later. */
+  placeholders: FieldPath[];
   nodeSelector: Labels;
   terms: readonly Term[];
   os: string | undefined;
@@ -72,43 +84,70 @@ export interface Pod {
   mountsNamedPipe: boolean;
 }
 
-export function readPod(object: unknown, { podPath, metadataPath }: Workload, path: FieldPath = []): Pod {
-  const pod = checked(podSchema, getIn(object, podPath), [...path, ...podPath]);
-  for (const at of metadataPath ? [metadataPath, ['metadata']] : []) {
-    checked(metadataSchema, getIn(object, at), [...path, ...at]);
-  }
+/** `overrides` is the option, as the caller gave it. */
+export function readPod(object: unknown, workload: Workload, at: FieldPath = [], overrides?: unknown): Pod {
+  const { podPath, metadataPath, affinityPath, selectorPath } = workload;
+  const field = <T extends v.GenericSchema>(schema: T, path: FieldPath): v.InferOutput<T> => {
+    checkKnown(object, path, at);
+    return checked(schema, getIn(object, path), [...at, ...path]);
+  };
+  const pod: PodSpec = workload.hasPodSpec ? field(isCustom(workload) ? customPodSchema : podSchema, podPath) : {};
+  const nodeSelector = (selectorPath && field(selectorSchema, selectorPath)) ?? {};
+  const { nodeAffinity } = field(affinitySchema, affinityPath) ?? {};
+  for (const path of metadataPath ? [metadataPath, ['metadata']] : []) field(metadataSchema, path);
+
+  const needsTag = KNOWN_CUSTOM_KINDS.get(workload.kind)?.needsTag;
+  const inFields = workload.imagePaths.map((path): PodImage => {
+    const beside = (name: string): unknown => getIn(object, [...path.slice(0, -1), name]);
+    const replaces = replacedField(beside('command'), beside('args'));
+    return { image: field(text, path), path, usedBy: printable(formatPath(path)), needsTag, replaces };
+  });
+  const all = [...containerImages(pod, podPath), ...volumeImages(pod, podPath), ...inFields];
+  const open = all.filter((use) => isPlaceholderImage(use, overrides));
+  return {
+    images: open.length > 0 ? all.filter((use) => !open.includes(use)) : all,
+    placeholders: open.map(({ path }) => path),
+    nodeSelector,
+    terms: nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [],
+    os: pod.os?.name,
+    runtimeClassName: pod.runtimeClassName ?? undefined,
+    mountsNamedPipe: pod.volumes?.some(({ hostPath }) => isNamedPipe(hostPath?.path)) ?? false,
+  };
+}
+
+/** OpenShift's triggers fill in a blank image, and Istio's injector replaces `auto`, unless an override speaks for it. */
+function isPlaceholderImage({ image, usedBy }: PodImage, overrides: unknown): boolean {
+  if (image !== 'auto' || !usedBy.endsWith('container "istio-proxy"')) return image.trim() === '';
+  const globs = isFields(overrides) ? Object.keys(overrides) : [];
+  return !globs.some((glob) => glob.includes('auto') && matchesGlob(glob, image, identify(image)));
+}
+
+function containerImages(pod: PodSpec, podPath: FieldPath): PodImage[] {
   const hostProcess = pod.securityContext?.windowsOptions?.hostProcess ?? false;
-  const images: PodImage[] = [];
-  for (const field of ['containers', 'initContainers'] as const) {
-    pod[field]?.forEach(({ name, image, imagePullPolicy, securityContext, command, args }, at) => {
-      images.push({
-        image,
-        usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
-        path: [...podPath, field, at, 'image'],
-        pullPolicyPath: [...podPath, field, at, 'imagePullPolicy'],
-        pullPolicy: imagePullPolicy ?? undefined,
-        replaces: replacedField(command, args),
-        hostProcess: securityContext?.windowsOptions?.hostProcess ?? hostProcess,
-      });
-    });
-  }
-  pod.volumes?.forEach(({ name, image }, at) => {
-    if (!image?.reference) return;
-    images.push({
+  return (['containers', 'initContainers'] as const).flatMap((field) =>
+    (pod[field] ?? []).map(({ name, image, imagePullPolicy, securityContext, command, args }, at) => ({
+      image: image ?? '',
+      usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
+      path: [...podPath, field, at, 'image'],
+      pullPolicyPath: [...podPath, field, at, 'imagePullPolicy'],
+      pullPolicy: imagePullPolicy ?? undefined,
+      replaces: replacedField(command, args),
+      hasRuntime: Boolean(pod.runtimeClassName),
+      hostProcess: securityContext?.windowsOptions?.hostProcess ?? hostProcess,
+    })),
+  );
+}
+
+function volumeImages({ volumes }: PodSpec, podPath: FieldPath): PodImage[] {
+  return (volumes ?? []).flatMap(({ name, image }, at) => {
+    if (!image?.reference) return [];
+    return {
       image: image.reference,
       usedBy: `volume ${name ? quote(name) : at}`,
       path: [...podPath, 'volumes', at, 'image', 'reference'],
       pullPolicyPath: [...podPath, 'volumes', at, 'image', 'pullPolicy'],
       pullPolicy: image.pullPolicy ?? undefined,
       mounted: true,
-    });
+    };
   });
-  return {
-    images,
-    nodeSelector: pod.nodeSelector ?? {},
-    terms: pod.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [],
-    os: pod.os?.name,
-    runtimeClassName: pod.runtimeClassName ?? undefined,
-    mountsNamedPipe: pod.volumes?.some(({ hostPath }) => isNamedPipe(hostPath?.path)) ?? false,
-  };
 }

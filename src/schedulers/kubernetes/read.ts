@@ -1,12 +1,14 @@
+import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import type { Reading, Unit } from '../scheduler.js';
+import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import { type Pod, readPod } from './pod.js';
-import { type PodRecord, readPodRecord, usesOf } from './record.js';
+import { podHistory, type PodRecord, readPodRecord, usesOf } from './record.js';
 import { podRestrictions, selectorRestriction } from './restrictions.js';
 import { findRuntimeClass, type RuntimeClass, unknownRuntimeClass } from './runtime-class.js';
 import type { WorkloadSettings } from './settings.js';
 import { undoPod } from './undo.js';
-import { findWorkload, type Workload } from './workload.js';
+import { findWorkloads, type Workload } from './workload.js';
 
 export interface PodUnit extends Unit {
   object: unknown;
@@ -23,17 +25,30 @@ export interface PodReading extends Reading {
   runtimeClass: RuntimeClass | undefined;
 }
 
-export function findPods(object: unknown, at: FieldPath): PodUnit[] {
-  const workload = findWorkload(object, at);
-  if (!workload) return [];
-  const pod = readPod(object, workload, at);
-  const warnings: Warning[] = [];
-  const record = readPodRecord(object, workload, warnings);
-  return [{ object, workload, pod, record, warnings, uses: usesOf(pod, record) }];
+const SKIP_ANNOTATION = 'image-placement/skip';
+
+export function isSkipped(object: unknown, metadataPath: FieldPath | undefined = ['metadata']): boolean {
+  return saysSkip(getIn(object, [...metadataPath, 'annotations', SKIP_ANNOTATION]));
+}
+
+export function findPods(object: unknown, at: FieldPath, options: object): PodUnit[] {
+  const skipsAll = isSkipped(object);
+  const find = (): Workload[] => findWorkloads(object, at, options);
+  return (skipsAll ? unlessInvalid(find) : find()).flatMap((workload) => {
+    const read = (): PodUnit[] => {
+      const pod = readPod(object, workload, at, getIn(options, ['overrides']));
+      const warnings: Warning[] = [];
+      const record = readPodRecord(object, workload, warnings);
+      return [{ object, workload, pod, record, warnings, uses: usesOf(pod, record), part: workload.part }];
+    };
+    if (!skipsAll && !isSkipped(object, workload.metadataPath)) return read();
+    return unlessInvalid(read).map((unit) => frozen(unit, podHistory(unit, 'hyperv')));
+  });
 }
 
 export function readPodUnit(unit: PodUnit, settings: WorkloadSettings): PodReading {
-  const user = undoPod(unit.pod, unit.record);
+  const warnings: Warning[] = [];
+  const user = undoPod(unit.pod, unit.record, warnings);
   const { runtimeClassName: name = '' } = user;
   const runtimeClass = name ? findRuntimeClass(name, settings.runtimeClasses) : undefined;
   const ofClass = selectorRestriction(runtimeClass?.scheduling.nodeSelector, `the RuntimeClass "${name}"`);
@@ -44,6 +59,6 @@ export function readPodUnit(unit: PodUnit, settings: WorkloadSettings): PodReadi
     runtimeClass,
     restrictions: [...podRestrictions(user), ...ofClass],
     isolation: runtimeClass?.isolation ?? settings.isolation ?? 'process',
-    warnings: name && !runtimeClass ? [unknownRuntimeClass(name)] : [],
+    warnings: name && !runtimeClass ? [...warnings, unknownRuntimeClass(name)] : warnings,
   };
 }

@@ -8,21 +8,37 @@ import type { Compatibility } from '../../placement/settings.js';
 import type { ImageUse } from '../../placement/use.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import type { Isolation } from '../../platform/windows.js';
+import { digestOf } from '../../reference/digest.js';
 import { splitReference } from '../../reference/reference.js';
+import { listOf } from '../../schema.js';
 import { formatRecord, readRecord } from '../record.js';
 import type { Addition } from './affinity.js';
 import type { Pod } from './pod.js';
+import { type Preference, preferenceSchema } from './preferences.js';
 import { type Labels, normalizeTerm, requirementsSchema, type Term, termSchema } from './selector.js';
+import { type Toleration, tolerationSchema } from './taints.js';
 import type { Workload } from './workload.js';
+
+const RECORD_NAME = 'image-placement/record';
 
 // The record is on the pod template, so that it rolls back with it. Any change to a template starts a rollout, so the
 // record holds nothing that could change by itself.
-export function recordPath(metadataPath: FieldPath): FieldPath {
-  return [...metadataPath, 'annotations', 'image-placement/record'];
+export function recordPath(workload: Workload): FieldPath {
+  const { metadataPath = [], hasPodSpec } = workload;
+  return [...metadataPath, 'annotations', hasPodSpec ? RECORD_NAME : annotationFor(RECORD_NAME, workload)];
 }
 
 // Lists the images that a fallback placed. It is outside the template, so that confirming them later starts no rollout.
-export const ASSUMED_PATH: FieldPath = ['metadata', 'annotations', 'image-placement/assumed'];
+export function assumedPath(workload: Workload): FieldPath {
+  return ['metadata', 'annotations', annotationFor('image-placement/assumed', workload)];
+}
+
+/** Each pod of an object has annotations of its own there. The part of a name after the `/` may have 63 characters. */
+function annotationFor(name: string, { part }: Workload): string {
+  if (!part) return name;
+  const short = part.key.replace(/^spec\./, '');
+  return `${name}.${/^[\w.-]{0,54}[A-Za-z0-9]$/.test(short) ? short : digestOf(part.key).slice(-16)}`;
+}
 
 // A stored format: docs/kubernetes.md describes it, and later releases must read it.
 const recordSchema = v.object({
@@ -33,12 +49,14 @@ const recordSchema = v.object({
   written: v.optional(v.array(v.object({ term: v.optional(v.number()), added: requirementsSchema }))),
   nodeSelector: v.optional(v.record(v.string(), v.string())),
   alwaysPull: v.optional(v.array(v.string())),
+  tolerations: v.optional(listOf(tolerationSchema)),
+  preferences: v.optional(listOf(preferenceSchema)),
 });
 
 export type PodRecord = v.InferOutput<typeof recordSchema>;
 
-export function readPodRecord(object: unknown, { metadataPath }: Workload, warnings: Warning[]): PodRecord | undefined {
-  return metadataPath && readRecord(recordSchema, object, recordPath(metadataPath), warnings);
+export function readPodRecord(object: unknown, workload: Workload, warnings: Warning[]): PodRecord | undefined {
+  return workload.metadataPath && readRecord(recordSchema, object, recordPath(workload), warnings);
 }
 
 export interface RecordParts {
@@ -50,6 +68,8 @@ export interface RecordParts {
   written: readonly Addition[];
   nodeSelector: Labels;
   alwaysPull: readonly string[];
+  tolerations: readonly Toleration[];
+  preferences: readonly Preference[];
 }
 
 export function formatPodRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
@@ -62,6 +82,8 @@ export function formatPodRecord({ decisions, hosts, hyperv, userTerms, written, 
     written: written.length > 0 ? written : undefined,
     nodeSelector: selector.length > 0 ? Object.fromEntries(selector) : undefined,
     alwaysPull: added.alwaysPull.length > 0 ? added.alwaysPull : undefined,
+    tolerations: added.tolerations.length > 0 ? added.tolerations : undefined,
+    preferences: added.preferences.length > 0 ? added.preferences : undefined,
   });
 }
 
@@ -107,9 +129,12 @@ export function usesOf({ images }: Pod, record: PodRecord | undefined): ImageUse
   });
 }
 
-export function podHistory(object: unknown, record: PodRecord | undefined, isolation: Isolation): HistoryEntry[] {
+export function podHistory(
+  { object, workload, record }: { object: unknown; workload: Workload; record: PodRecord | undefined },
+  isolation: Isolation,
+): HistoryEntry[] {
   if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
-  const assumedImages = textIn(object, ASSUMED_PATH)?.split(',') ?? [];
+  const assumedImages = textIn(object, assumedPath(workload))?.split(',') ?? [];
   const [hosts, { nodeSelector: rules }] = [recordedHosts(record), record];
   // The recorded selector came from a fallback, so it applies to the images that the fallback placed. After a rollback
   // that list is gone, and the selector applies to every image.

@@ -1,10 +1,10 @@
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
 import { readCpu } from '../../platform/architecture.js';
-import { hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
+import { ANY_HOST, hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
 import { printable } from '../../text.js';
-import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
+import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
 import { isEmptyTerm, type Labels, type Requirement, selectorRequirements } from './selector.js';
 
@@ -12,7 +12,8 @@ import { isEmptyTerm, type Labels, type Requirement, selectorRequirements } from
 
 const WINDOWS: HostRange = { os: 'windows' };
 
-export function podRestrictions({ nodeSelector, terms, os, images, mountsNamedPipe }: Pod): Restriction[] {
+export function podRestrictions(pod: Pod): Restriction[] {
+  const { nodeSelector, terms, os, images, mountsNamedPipe } = pod;
   const restrictions = selectorRestriction(nodeSelector, "the pod's nodeSelector");
   const live = terms.filter((term) => !isEmptyTerm(term));
   if (live.length > 0) {
@@ -28,7 +29,27 @@ export function podRestrictions({ nodeSelector, terms, os, images, mountsNamedPi
   if (mountsNamedPipe) {
     restrictions.push(restrictTo([{ ...WINDOWS, minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe volume'));
   }
-  return restrictions;
+  return [...restrictions, ...betaRestriction(pod)];
+}
+
+function betaRestriction({ nodeSelector, terms }: Pick<Pod, 'nodeSelector' | 'terms'>): Restriction[] {
+  const selector = selectorRequirements(nodeSelector);
+  const lists = terms.filter((term) => !isEmptyTerm(term)).map(({ matchExpressions }) => matchExpressions ?? []);
+  const beta = [selector, ...lists].flat().find(({ key }) => BETA_LABELS.has(key));
+  if (!beta) return [];
+  const current = (lists.length > 0 ? lists : [[]]).map((list) =>
+    [...selector, ...list].map((requirement) => ({
+      ...requirement,
+      key: BETA_LABELS.get(requirement.key) ?? requirement.key,
+    })),
+  );
+  const narrow = (hosts: HostSet): HostSet => current.flatMap((requirements) => narrowBy(hosts, requirements));
+  return [{ subject: () => `the pod's ${beta.key}`, narrow, onlyChecks: true }];
+}
+
+/** The hosts that a pod's own selector and terms admit. */
+export function admittedHosts(pod: Pod): HostSet {
+  return podRestrictions(pod).reduce((hosts, { narrow }) => narrow(hosts), ANY_HOST);
 }
 
 export function selectorRestriction(selector: Labels | undefined, subject: string): Restriction[] {

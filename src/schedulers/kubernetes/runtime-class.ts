@@ -5,10 +5,11 @@ import { optionsObject, readOption, satisfying } from '../../options.js';
 import type { Plan } from '../../placement/plan.js';
 import { admits, type HostRange, hostsRunning } from '../../platform/hosts.js';
 import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../platform/windows.js';
-import { checked, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
+import { checked, mapping, optionalMapping, text, textMap } from '../../schema.js';
 import { quote } from '../../text.js';
 import type { RuntimeClassScheduling } from '../result.js';
 import { BUILD_LABEL, OS_LABEL } from './labels.js';
+import { tolerationsSchema } from './taints.js';
 
 /**
  * The fields of a RuntimeClass that we need.
@@ -109,14 +110,8 @@ export function windowsRuntimeClass(release: string, options: WindowsRuntimeClas
   };
 }
 
-const optionalText = v.nullish(text);
-
-export const tolerationsSchema = v.nullish(
-  listOf(mapping({ key: optionalText, operator: optionalText, value: optionalText, effect: optionalText })),
-);
-
 const classSchema = mapping({
-  handler: optionalText,
+  handler: v.nullish(text),
   scheduling: optionalMapping({ nodeSelector: v.nullish(textMap), tolerations: tolerationsSchema }),
 });
 

@@ -1,4 +1,5 @@
 import type { Scheduler } from '../scheduler.js';
+import { fixedPodPlacement } from './fixed.js';
 import { kubernetesNodeFilter } from './node-filter.js';
 import { findPods, type PodReading, type PodUnit, readPodUnit } from './read.js';
 import { podHistory } from './record.js';
@@ -6,13 +7,15 @@ import { selectorRestriction } from './restrictions.js';
 import { withRuntimeClasses } from './runtime-class.js';
 import type { Labels } from './selector.js';
 import { readWorkloadSettings, type WorkloadSettings } from './settings.js';
-import { fixedPodPlacement, writePod } from './write.js';
+import { unplacedWarnings } from './unplaced.js';
+import { writePod } from './write.js';
 
 export const kubernetes: Scheduler<PodUnit, PodReading, WorkloadSettings> = {
   readSettings: readWorkloadSettings,
   find: findPods,
   read: readPodUnit,
-  recorded: ({ object, record }, isolation) => podHistory(object, record, isolation),
+  unplaced: unplacedWarnings,
+  recorded: podHistory,
   fallbackRestrictions: (rules) => selectorRestriction(rules as Labels, "the fallback's nodeSelector"),
   write: writePod,
   fixedPlacement: fixedPodPlacement,

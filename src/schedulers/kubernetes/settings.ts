@@ -3,15 +3,42 @@ import { type Fields, isFields } from '../../data.js';
 import { satisfying } from '../../options.js';
 import type { PlacementSettings } from '../../placement/settings.js';
 import { quote } from '../../text.js';
-import type { PlacementOptions } from '../options.js';
+import type { CustomResources, PlacementOptions } from '../options.js';
+import type { TolerationLike } from '../result.js';
 import { settingsReader } from '../settings.js';
+import { isLabelName, isLabelValue } from './labels.js';
+import { readPrefer } from './preferences.js';
 import type { RuntimeClassLike } from './runtime-class.js';
+import { type PlatformTolerations, readTolerate } from './tolerations.js';
+
+/**
+ * The options that apply only to Kubernetes objects.
+ * @group Placing
+ */
+export interface KubernetesOptions {
+  /**
+   * The custom resources to place, such as a RayCluster or a Prometheus. Placing one that is running restarts its pods.
+   * @defaultValue only those with a pod template at `spec.template`; others give a `NOT_PLACED` warning
+   */
+  customResources?: CustomResources | undefined;
+  /**
+   * `true` tolerates the usual taint of arm64 nodes if the pod runs there, and those of Windows nodes if it cannot run
+   * on Linux. Or give your own tolerations by platform, as in `{ arm64: [{ key: 'pool', value: 'arm' }] }`.
+   * @defaultValue `false`
+   */
+  tolerate?: boolean | Readonly<Record<string, readonly TolerationLike[]>> | undefined;
+  /**
+   * The architectures to prefer where a pod has a choice, best first, as in `['arm64']`.
+   * @defaultValue `[]`
+   */
+  prefer?: readonly string[] | undefined;
+}
 
 /**
  * How to place a Kubernetes workload.
  * @group Placing
  */
-export interface WorkloadOptions<T> extends PlacementOptions {
+export interface WorkloadOptions<T> extends PlacementOptions, KubernetesOptions {
   /**
    * The live object, for tools that build each update afresh. During an outage its placement and its pins are kept.
    * @defaultValue none
@@ -27,20 +54,15 @@ export interface WorkloadOptions<T> extends PlacementOptions {
 export interface WorkloadSettings extends PlacementSettings {
   /** Checked only when a pod names a class. */
   runtimeClasses: unknown;
+  tolerate: readonly PlatformTolerations[];
+  prefer: readonly string[];
 }
-
-// https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/#syntax-and-character-set
-const LABEL_NAME = /^(?:[a-z0-9][a-z0-9.-]{0,252}\/)?[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
-const LABEL_VALUE = /^(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?$/;
-
-const isLabel = ([key, value]: [string, unknown]): boolean =>
-  LABEL_NAME.test(key) && typeof value === 'string' && LABEL_VALUE.test(value);
 
 const selectorSchema = v.pipe(
   satisfying<Fields>(isFields, 'an object of label names and values'),
   v.transform((selector) => Object.entries(selector)),
   v.checkItems(
-    isLabel,
+    ([name, value]) => isLabelName(name) && isLabelValue(value),
     ({ input }) => `has ${quote(input[0])}, which is not a valid label name or has no valid label value`,
   ),
   v.transform((entries) => Object.fromEntries(entries)),
@@ -48,5 +70,6 @@ const selectorSchema = v.pipe(
 const readSharedSettings = settingsReader(false, 'nodeSelector', selectorSchema);
 
 export function readWorkloadSettings(options: WorkloadOptions<unknown>): WorkloadSettings {
-  return { runtimeClasses: options.runtimeClasses, ...readSharedSettings(options) };
+  const [tolerate, prefer] = [readTolerate(options.tolerate), readPrefer(options.prefer)];
+  return { runtimeClasses: options.runtimeClasses, tolerate, prefer, ...readSharedSettings(options) };
 }

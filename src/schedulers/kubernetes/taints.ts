@@ -1,7 +1,21 @@
+import * as v from 'valibot';
 import { getIn, listIn, textIn } from '../../data.js';
 import type { NodeReason } from '../../nodes/reasons.js';
+import { listOf, mapping, text } from '../../schema.js';
+import { meets } from './selector.js';
 
-export type Toleration = Readonly<Partial<Record<'key' | 'operator' | 'value' | 'effect', string | null | undefined>>>;
+const optionalText = v.nullish(text);
+
+export const tolerationSchema = mapping({
+  key: optionalText,
+  operator: optionalText,
+  value: optionalText,
+  effect: optionalText,
+  tolerationSeconds: v.optional(v.unknown()),
+});
+export const tolerationsSchema = v.nullish(listOf(tolerationSchema));
+
+export type Toleration = Readonly<v.InferOutput<typeof tolerationSchema>>;
 
 interface Taint {
   key: string;
@@ -9,6 +23,8 @@ interface Taint {
   effect: string;
 }
 
+/** The only numbers that `Gt` and `Lt` compare in a toleration: no plus sign, and no leading zero. */
+const DECIMAL = /^(?:0|-?[1-9]\d{0,18})$/;
 const PREFIX = 'node.kubernetes.io/';
 const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
   names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
@@ -48,7 +64,14 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
   return reasons;
 }
 
-function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
+export function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  if (operator === 'Gt' || operator === 'Lt') {
+    const numbers = [taint.value, value ?? ''];
+    return (
+      numbers.every((number) => DECIMAL.test(number)) &&
+      meets(taint.value, { key: '', operator, values: numbers.slice(1) })
+    );
+  }
   return operator === 'Exists' || ((!operator || operator === 'Equal') && (value ?? '') === taint.value);
 }

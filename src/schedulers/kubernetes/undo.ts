@@ -1,17 +1,19 @@
 import { uniqueBy } from '../../data.js';
+import type { Warning } from '../../errors.js';
+import { printable } from '../../text.js';
 import { type Addition, buildTerms, sameTerms } from './affinity.js';
 import { OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
 import type { PodRecord } from './record.js';
-import { isEmptyTerm, type Requirement, requirementKey, type Term, termKey } from './selector.js';
+import { isEmptyTerm, normalizeTerm, type Requirement, requirementKey, type Term, termKey } from './selector.js';
 
 /** Takes our edits out of a pod, and keeps any that the user has made since. */
-export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {
+export function undoPod(pod: Pod, record: PodRecord | undefined, warnings: Warning[] = []): Pod {
   if (!record) return pod;
   const { nodeSelector = {}, alwaysPull = [] } = record;
   return {
     ...pod,
-    terms: undoTerms(pod.terms, record),
+    terms: undoTerms(pod.terms, record, warnings),
     nodeSelector: Object.fromEntries(
       Object.entries(pod.nodeSelector).filter(([key, value]) => nodeSelector[key] !== value),
     ),
@@ -21,7 +23,11 @@ export function undoPod(pod: Pod, record: PodRecord | undefined): Pod {
   };
 }
 
-function undoTerms(terms: readonly Term[], { userTerms = [], written = [] }: PodRecord): readonly Term[] {
+function undoTerms(
+  terms: readonly Term[],
+  { userTerms = [], written = [] }: PodRecord,
+  warnings: Warning[],
+): readonly Term[] {
   const asWritten = buildTerms(userTerms, written);
   if (sameTerms(terms, asWritten)) return userTerms;
 
@@ -29,17 +35,47 @@ function undoTerms(terms: readonly Term[], { userTerms = [], written = [] }: Pod
     const at = closest(term, asWritten);
     const rest = without(term, written[at]?.added ?? []);
     const isUnedited = at >= 0 && termKey(term) === termKey(asWritten[at] ?? {});
-    return { term, origin: written[at], rest, hadOurs: rest !== term, isUnedited };
+    const gained = missingFrom(asWritten[at] ?? {}, term);
+    return { term, origin: written[at], rest, gained, hadOurs: rest !== term, isUnedited };
   });
   const visible = traced.flatMap((one) => {
     const rest = one.hadOurs ? userPart(one, traced, written) : one.term;
     return one.hadOurs && isEmptyTerm(rest) ? [] : [rest];
   });
-  // A term of the user's that the images ruled out exists only in the record. It is restored, unless the user has since
-  // replaced the whole affinity.
-  const isOursInPart = traced.some(({ hadOurs, isUnedited }) => hadOurs || isUnedited);
-  const hidden = isOursInPart ? userTerms.filter((_, at) => !written.some(({ term }) => term === at)) : [];
-  return uniqueBy([...visible, ...hidden], termKey);
+  const hidden = userTerms.filter((_, at) => !written.some(({ term }) => term === at));
+  return uniqueBy([...visible, ...restoreHidden(hidden, traced, warnings)], termKey);
+}
+
+/**
+ * A term of the user's that the images ruled out exists only in the record, where the user cannot edit it. If they
+ * have narrowed every term that they could see, it must not come back wider than those.
+ */
+function restoreHidden(hidden: readonly Term[], traced: readonly Traced[], warnings: Warning[]): readonly Term[] {
+  const ours = traced.filter(({ hadOurs, isUnedited }) => hadOurs || isUnedited);
+  const descendants = ours.length > 0 ? ours : traced.filter(({ origin }) => origin);
+  // With none of our terms left, the user has replaced the whole affinity.
+  if (hidden.length === 0 || descendants.length === 0) return [];
+  if (ours.some(({ gained }) => isEmptyTerm(gained))) return hidden;
+  const common = ours
+    .map(({ gained }) => gained)
+    .reduce((a, b) => missingFrom(missingFrom(b, a), a), ours[0]?.gained ?? {});
+  if (!isEmptyTerm(common)) return hidden.map((term) => joined(term, missingFrom(term, common)));
+  const terms = hidden.map((term) => printable(termKey(term))).join('; ');
+  const message = `Your affinity had a term that the images ruled out (${terms}). The other terms were edited since, so it is dropped. Add it again if you still want it.`;
+  warnings.push({ code: 'TERM_DROPPED', message });
+  return [];
+}
+
+/** The requirements of `term` that `base` lacks. */
+function missingFrom(base: Term, term: Term): Term {
+  const lacking = (field: keyof Term): Requirement[] =>
+    term[field]?.filter((one) => !base[field]?.some((other) => requirementKey(other) === requirementKey(one))) ?? [];
+  return { matchExpressions: lacking('matchExpressions'), matchFields: lacking('matchFields') };
+}
+
+function joined(a: Term, b: Term): Term {
+  const both = (field: keyof Term): Requirement[] => [...(a[field] ?? []), ...(b[field] ?? [])];
+  return normalizeTerm({ matchExpressions: both('matchExpressions'), matchFields: both('matchFields') });
 }
 
 /** A term of the pod, matched with the term of ours that it came from. */
@@ -48,6 +84,8 @@ interface Traced {
   origin: Addition | undefined;
   /** Without what we added. */
   rest: Term;
+  /** What the user has added to it. */
+  gained: Term;
   hadOurs: boolean;
   isUnedited: boolean;
 }

@@ -1,7 +1,13 @@
-import { getIn, listIn } from '../../data.js';
+import { getIn, listIn, uniqueBy } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
 import { checked, mapping } from '../../schema.js';
 import { refuseKinds } from '../kind.js';
+import type { CustomResource } from '../options.js';
+import type { Unit } from '../scheduler.js';
+import type { KnownPod } from './custom-kinds.js';
+import { readCustomResources, type Requested } from './custom-resources.js';
+import { BUILT_IN_TEMPLATES, qualifiedKind } from './kind.js';
+import { expandPattern, hasWildcard, type Match, stepsOf } from './path-pattern.js';
 
 /**
  * The fields of a Kubernetes object that we need. The types of `@kubernetes/client-node` fit, as does plain JSON.
@@ -27,45 +33,119 @@ export interface PodSpecLike {
   readonly containers: readonly object[];
 }
 
-/** Where an object keeps its pod. */
+/** Where an object keeps one pod. */
 export interface Workload {
+  /** As `qualifiedKind` gives it; empty for a bare pod spec. */
+  kind: string;
+  /** The pod spec. For a pod with no template, the object that describes it. */
   podPath: FieldPath;
-  /** The pod template's metadata. A bare pod spec has none. */
+  /** False for a pod with no template. */
+  hasPodSpec: boolean;
+  /** The metadata that takes our record: the template's, else the object's. A bare pod spec has none. */
   metadataPath: FieldPath | undefined;
-  /** The API server refuses to change its placement. */
-  isImmutable: boolean;
+  /** Fields that name images, beside those of a pod spec. */
+  imagePaths: readonly FieldPath[];
+  affinityPath: FieldPath;
+  tolerationsPath: FieldPath | undefined;
+  selectorPath: FieldPath | undefined;
+  /** The selector is not this pod's alone, so we only read it. */
+  sharesSelector?: boolean;
+  part?: Unit['part'];
+  /** The caller's own description of the kind, if there is one. */
+  described?: CustomResource | undefined;
 }
-
-const TEMPLATE: FieldPath = ['spec', 'template'];
-const TEMPLATES = new Map<string, FieldPath>([
-  ['Pod', []],
-  ['PodTemplate', ['template']],
-  ['CronJob', ['spec', 'jobTemplate', ...TEMPLATE]],
-  ...['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'ReplicationController', 'Job'].map(
-    (kind): [string, FieldPath] => [kind, TEMPLATE],
-  ),
-]);
 
 const objectSchema = mapping({});
-const BUILT_IN_GROUP = /^(?:(?:apps|batch|extensions)\/)?v\w+$/;
+const USUAL_TEMPLATE: FieldPath = ['spec', 'template'];
 
-/** `undefined` for an object that runs no pod. */
-export function findWorkload(object: unknown, path: FieldPath = []): Workload | undefined {
-  checked(objectSchema, object, path);
-  const [kind, apiVersion] = [getIn(object, ['kind']), getIn(object, ['apiVersion']) ?? 'v1'];
-  if (typeof kind === 'string') {
-    const builtIn = typeof apiVersion === 'string' && BUILT_IN_GROUP.test(apiVersion) ? TEMPLATES.get(kind) : undefined;
-    if (builtIn) return workloadAt(builtIn, kind === 'Pod' || kind === 'Job');
-    // A custom resource's template may name no image, because its operator fills one in.
-    const namesImage = listIn(object, [...TEMPLATE, 'spec', 'containers']).some((one) => getIn(one, ['image']));
-    return namesImage ? workloadAt(TEMPLATE, false) : undefined;
+export function findWorkloads(object: unknown, at: FieldPath, options: object): Workload[] {
+  checked(objectSchema, object, at);
+  const requestedAs = readCustomResources(options);
+  if (typeof getIn(object, ['kind']) !== 'string') {
+    if (getIn(object, ['TaskTemplate'])) refuseKinds(['service'], object, at);
+    if (getIn(object, ['containers']) !== undefined) return [podSpecAt('', [], undefined)];
   }
-  if (getIn(object, ['TaskTemplate'])) refuseKinds(['service'], object, path);
-  if (getIn(object, ['containers']) !== undefined) return { podPath: [], metadataPath: undefined, isImmutable: false };
-  const template = [...TEMPLATES.values()].find((at) => getIn(object, [...at, 'spec', 'containers']) !== undefined);
-  return template && workloadAt(template, false);
+  const kind = qualifiedKind(object);
+  if (kind === undefined) return [];
+  const builtIn = BUILT_IN_TEMPLATES.get(kind);
+  if (builtIn) return [templateAt(kind, builtIn)];
+  const requested = requestedAs(kind);
+  if (requested) return describedWorkloads(object, kind, requested, at);
+  // The first release placed every kind with a template here, so that needs no request.
+  return namesImage(object, USUAL_TEMPLATE) ? [templateAt(kind, USUAL_TEMPLATE)] : [];
 }
 
-function workloadAt(template: FieldPath, isImmutable: boolean): Workload {
-  return { podPath: [...template, 'spec'], metadataPath: [...template, 'metadata'], isImmutable };
+export function isCustom({ kind }: Workload): boolean {
+  return kind !== '' && !BUILT_IN_TEMPLATES.has(kind);
+}
+
+/** A custom resource's template may name no image, because its operator fills one in. */
+function namesImage(object: unknown, template: FieldPath): boolean {
+  return listIn(object, [...template, 'spec', 'containers']).some((one) => getIn(one, ['image']));
+}
+
+function templateAt(kind: string, template: FieldPath): Workload {
+  return podSpecAt(kind, [...template, 'spec'], [...template, 'metadata']);
+}
+
+function podSpecAt(kind: string, podPath: FieldPath, metadataPath: FieldPath | undefined): Workload {
+  return {
+    kind,
+    podPath,
+    hasPodSpec: true,
+    metadataPath,
+    imagePaths: [],
+    affinityPath: [...podPath, 'affinity'],
+    tolerationsPath: [...podPath, 'tolerations'],
+    selectorPath: [...podPath, 'nodeSelector'],
+  };
+}
+
+function describedWorkloads(
+  object: unknown,
+  kind: string,
+  { description, isOwn }: Requested,
+  at: FieldPath,
+): Workload[] {
+  const { templates = [], pods = [], sidecar } = description;
+  const patterns = [...templates, ...pods.map((pod) => pod.at)];
+  const mayHaveSeveral = patterns.length > 1 || patterns.some(hasWildcard);
+  const located = (workload: Workload, { path, names }: Match): Workload => ({
+    ...workload,
+    part: mayHaveSeveral ? { path, key: names.join('.') } : undefined,
+    described: isOwn ? description : undefined,
+  });
+  const hasSidecar = sidecar !== undefined && getIn(object, stepsOf(sidecar.when)) === true;
+  const sidecarPaths = hasSidecar ? expandPattern(object, sidecar.image, at).map(({ path }) => path) : [];
+
+  const fromTemplates = templates.flatMap((pattern, position) =>
+    expandPattern(object, pattern, at)
+      .filter(({ path }) => getIn(object, [...path, 'spec']))
+      .map((match) =>
+        located({ ...templateAt(kind, match.path), imagePaths: position === 0 ? sidecarPaths : [] }, match),
+      ),
+  );
+  const fromFields = pods.flatMap((pod) =>
+    expandPattern(object, pod.at, at).map((match) => located(podInFields(object, kind, pod, match.path, at), match)),
+  );
+  return uniqueBy([...fromTemplates, ...fromFields], ({ affinityPath }) => JSON.stringify(affinityPath));
+}
+
+function podInFields(object: unknown, kind: string, pod: KnownPod, podPath: FieldPath, at: FieldPath): Workload {
+  const inPod = (path: string): FieldPath => [...podPath, ...stepsOf(path)];
+  const [main = [], ...others] = pod.images.map((pattern) => expandPattern(object, pattern, at, podPath));
+  const inherited = main.length === 0 && pod.defaultImage ? expandPattern(object, pod.defaultImage, at) : [];
+  const shared = pod.sharedSelector === undefined ? undefined : stepsOf(pod.sharedSelector);
+  const sharesSelector = shared !== undefined && Object.keys(getIn(object, shared) ?? {}).length > 0;
+  return {
+    kind,
+    podPath,
+    hasPodSpec: false,
+    metadataPath: ['metadata'],
+    imagePaths: [main, inherited, ...others].flat().map(({ path }) => path),
+    affinityPath: inPod(pod.affinity),
+    tolerationsPath: pod.tolerations === undefined ? undefined : inPod(pod.tolerations),
+    selectorPath: sharesSelector ? shared : pod.nodeSelector === undefined ? undefined : inPod(pod.nodeSelector),
+    sharesSelector,
+  };
 }

@@ -1,107 +1,99 @@
-import { getIn, sameValue, textIn } from '../../data.js';
-import { type Edit, setOrRemove } from '../../edits.js';
+import { compareText, sameValue } from '../../data.js';
 import { PlacementError, type Warning } from '../../errors.js';
-import { identify, isSameImage, tryIdentify } from '../../placement/identity.js';
-import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
-import type { ImageUse } from '../../placement/use.js';
+import type { Plan } from '../../placement/plan.js';
 import { ANY_HOST, type HostSet } from '../../platform/hosts.js';
 import { hostBuildsFor } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
 import { quote } from '../../text.js';
-import type { FixedPlacement, Written } from '../scheduler.js';
-import { buildTerms, labelledHosts, planAffinity, sameTerms } from './affinity.js';
-import { TERMS_PATH } from './pod.js';
+import type { Written } from '../scheduler.js';
+import { type Addition, buildTerms, labelledHosts, planAffinity, sameTerms } from './affinity.js';
+import { canSelect, checkAnnotationSize, type PodPlacement, toWritten } from './edits.js';
 import type { PodReading, PodUnit } from './read.js';
-import { ASSUMED_PATH, formatAssumed, formatPodRecord, recordedHosts, recordPath } from './record.js';
-import { unpullableWarnings } from './runtime-class.js';
-import { isEmptyTerm, type Labels, type Term } from './selector.js';
-import { undoPod } from './undo.js';
+import { formatAssumed, formatPodRecord } from './record.js';
+import { isEmptyTerm, type Labels, type Term, termKey } from './selector.js';
+import { planSteering } from './steering.js';
+import { featureFlagWarnings, planWarnings } from './warnings.js';
 
-/** Everything that we write into an object. */
-interface PodPlacement {
-  /** The name of each of the pod's images. */
-  images: readonly string[];
-  /** The containers and volumes that get `imagePullPolicy: Always`. */
-  alwaysPull: readonly string[];
-  terms: readonly Term[];
-  /** Added to the user's. */
-  nodeSelector: Labels;
-  /** Annotations; empty for none. */
-  record: string;
-  assumed: string;
-}
-
-export function writePod(reading: PodReading, plan: Plan): Written {
-  const placement = podPlacement(reading, plan);
-  const warnings = [...cpuLevelWarnings(plan.hosts, 'Kubernetes'), ...unpullableWarnings(plan)];
+export function writePod(reading: PodReading, plan: Plan, previous: PodUnit | undefined): Written {
+  const warnings = planWarnings(reading, plan);
+  const placement = podPlacement(reading, plan, previous, warnings);
   if (placement.terms.length > 0 && placement.terms.every(isEmptyTerm)) {
     const message = "The pod's required node affinity has only empty terms, which match no node. Remove them.";
     warnings.push({ code: 'MATCHES_NO_NODE', message });
   }
-  return toWritten(reading, placement, warnings);
-}
-
-/** The placement of a live Pod or Job, if the user has changed neither the images nor where it may run. */
-export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undefined): FixedPlacement | undefined {
-  const { unit, user } = reading;
-  const live = previous ?? (unit.record && getIn(unit.object, ['metadata', 'uid']) ? unit : undefined);
-  if (!unit.workload.isImmutable || !live) return undefined;
-  const running = live.uses.map(({ image, recordedTag }) => tryIdentify(image, recordedTag));
-  const isSame = ({ image, recordedTag }: ImageUse, at: number): boolean =>
-    running[at] !== undefined && isSameImage(identify(image, recordedTag), running[at]);
-  // The API server adds a RuntimeClass's selector to a live Pod's, so the live one may have more labels.
-  const isSelected = Object.entries(user.nodeSelector).every(([key, value]) => live.pod.nodeSelector[key] === value);
-  if (unit.uses.length !== running.length || !unit.uses.every(isSame)) return undefined;
-  if (!isSelected || !sameTerms(user.terms, undoPod(live.pod, live.record).terms)) return undefined;
-
-  const placement = {
-    images: live.uses.map(({ image }) => image),
-    alwaysPull: live.record?.alwaysPull ?? [],
-    terms: live.pod.terms,
-    nodeSelector: live.record?.nodeSelector ?? {},
-    record: textIn(live.object, recordPath(live.workload.metadataPath ?? [])) ?? '',
-    assumed: textIn(live.object, ASSUMED_PATH) ?? '',
-  };
-  const message =
-    'The placement of an existing Pod or Job cannot change, so it is kept. Create it anew to place it afresh.';
-  const written = toWritten(reading, placement, [{ code: 'PLACEMENT_IMMUTABLE', message }]);
-  return { ...written, images: placement.images, hosts: live.record ? recordedHosts(live.record) : ANY_HOST };
+  checkAnnotationSize(reading.unit, placement.record);
+  const written = toWritten(reading, placement, previous, warnings);
+  return { ...written, warnings: [...warnings, ...featureFlagWarnings(reading.unit, written.edits, previous)] };
 }
 
 function podPlacement(
-  { user, runtimeClass, settings }: PodReading,
-  { decisions, hosts: exact, isolation }: Plan,
+  reading: PodReading,
+  plan: Plan,
+  previous: PodUnit | undefined,
+  warnings: Warning[],
 ): PodPlacement {
+  const { unit, user, runtimeClass } = reading;
+  const { decisions, isolation } = plan;
   const nodeSelector = fallbackSelector(decisions, user.nodeSelector);
   checkAgreement(
     { ...user.nodeSelector, ...nodeSelector },
     runtimeClass?.scheduling.nodeSelector ?? {},
     'its RuntimeClass',
   );
-  const hosts = labelledHosts(exact);
-  const given = { terms: user.terms, nodeSelector: { ...user.nodeSelector, ...nodeSelector } };
-  const written = planAffinity(hosts, given, settings.extraBuilds);
+  const hosts = labelledHosts(plan.hosts);
+  const { userTerms, written, terms } = requiredTerms(reading, hosts, nodeSelector, previous);
+  const steering = planSteering(reading, plan, terms.length, previous, warnings);
   // Kubernetes pulls `latest` every time by default, but not a bare digest.
   const alwaysPull = user.images.flatMap((entry, at) => {
     const decision = decisions[at];
     const lostLatest =
       decision?.identity.tag === 'latest' && decision.identity.digest && !splitReference(decision.written).tag;
-    return lostLatest && !entry.pullPolicy ? [entry.usedBy] : [];
+    return lostLatest && entry.pullPolicyPath && !entry.pullPolicy ? [entry.usedBy] : [];
   });
   const needsRecord =
     !sameValue(hosts, ANY_HOST) ||
-    Object.keys(nodeSelector).length > 0 ||
+    Object.keys(nodeSelector).length + steering.tolerations.length + steering.preferences.length > 0 ||
     decisions.some(({ identity }) => identity.digest);
   const hyperv = isolation === 'hyperv' && needsHyperV(hosts);
-  const parts = { decisions, hosts, hyperv, userTerms: user.terms, written, nodeSelector, alwaysPull };
+  const parts = { decisions, hosts, hyperv, userTerms, written, nodeSelector, alwaysPull, ...steering };
   return {
     images: decisions.map((decision) => decision.written),
     alwaysPull,
-    terms: buildTerms(user.terms, written),
-    nodeSelector,
+    terms,
+    nodeSelector: canSelect(unit.workload) ? nodeSelector : {},
+    ...steering,
     record: needsRecord ? formatPodRecord(parts) : '',
     assumed: needsRecord ? formatAssumed(decisions) : '',
   };
+}
+
+interface RequiredTerms {
+  userTerms: readonly Term[];
+  written: Addition[];
+  terms: Term[];
+}
+
+/** `labels` are those that a fallback requires. They go into the terms if the pod has no selector of its own. */
+function requiredTerms(
+  { unit, user, settings }: PodReading,
+  hosts: HostSet,
+  labels: Labels,
+  previous: PodUnit | undefined,
+): RequiredTerms {
+  const [inSelector, inTerms] = canSelect(unit.workload) ? [labels, {}] : [{}, labels];
+  function combine(userTerms: readonly Term[]): RequiredTerms {
+    const given = { terms: userTerms, nodeSelector: { ...user.nodeSelector, ...inSelector } };
+    const written = planAffinity(hosts, given, settings.extraBuilds, inTerms);
+    return { userTerms, written, terms: buildTerms(userTerms, written) };
+  }
+  const fresh = combine(user.terms);
+  // The live record may list the same terms in another order. If the pod gets the same terms either way, that order
+  // stays, since a changed record would start a rollout.
+  const recorded = previous?.record?.userTerms ?? [];
+  const sorted = (terms: readonly Term[]): Term[] => terms.toSorted((a, b) => compareText(termKey(a), termKey(b)));
+  if (sameTerms(recorded, user.terms) || !sameTerms(sorted(recorded), sorted(user.terms))) return fresh;
+  const asRecorded = combine(recorded);
+  return sameTerms(asRecorded.terms, fresh.terms) ? { ...asRecorded, terms: fresh.terms } : fresh;
 }
 
 /**
@@ -135,25 +127,4 @@ function checkAgreement(pod: Labels, other: Labels, who: string): void {
       `No node can run this: the pod's nodeSelector needs the label ${quote(key)} to be ${quote(own ?? '')}, but ${who} needs ${quote(value)}. Change one of them.`,
     );
   }
-}
-
-function toWritten({ unit, user, runtimeClass }: PodReading, placement: PodPlacement, warnings: Warning[]): Written {
-  const { pod, workload } = unit;
-  const edits: Edit[] = [];
-  user.images.forEach(({ path, usedBy, pullPolicy, pullPolicyPath }, at) => {
-    edits.push({ path, value: placement.images[at] });
-    const policy = placement.alwaysPull.includes(usedBy) ? 'Always' : pullPolicy;
-    if (policy !== pod.images[at]?.pullPolicy) edits.push({ path: pullPolicyPath, value: policy });
-  });
-  if (!sameTerms(pod.terms, placement.terms)) {
-    edits.push(setOrRemove([...workload.podPath, ...TERMS_PATH], placement.terms, TERMS_PATH.length - 1));
-  }
-  const nodeSelector = { ...user.nodeSelector, ...placement.nodeSelector };
-  if (!sameValue(pod.nodeSelector, nodeSelector))
-    edits.push(setOrRemove([...workload.podPath, 'nodeSelector'], nodeSelector, 0));
-  if (workload.metadataPath) {
-    edits.push(setOrRemove(recordPath(workload.metadataPath), placement.record, 2));
-    edits.push(setOrRemove(ASSUMED_PATH, placement.assumed, 2));
-  }
-  return { edits, warnings, requirements: runtimeClass ? { runtimeClass: runtimeClass.scheduling } : {} };
 }

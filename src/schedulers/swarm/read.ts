@@ -1,10 +1,12 @@
+import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import { restrictTo } from '../../placement/plan.js';
 import { NAMED_PIPE_BUILD } from '../../platform/windows.js';
 import type { Reading, Unit } from '../scheduler.js';
+import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import type { Constraint } from './constraint.js';
 import { platformsRestriction, userPlatforms } from './existing-platforms.js';
-import { readServiceRecord, type ServiceRecord, undoConstraints } from './record.js';
+import { readServiceRecord, serviceHistory, type ServiceRecord, undoConstraints } from './record.js';
 import { CONSTRAINTS_PATH, readService, type Service } from './service.js';
 import type { ServiceSettings } from './settings.js';
 import { constraintRestrictions, readConstraint } from './user-constraints.js';
@@ -24,7 +26,14 @@ export interface ServiceReading extends Reading {
 
 const NAMED_PIPE = restrictTo([{ os: 'windows', minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe mount');
 
-export function findService(spec: unknown, at: FieldPath): ServiceUnit {
+export const SKIP_LABEL = 'image-placement.skip';
+
+export function findServices(spec: unknown, at: FieldPath): ServiceUnit[] {
+  if (!saysSkip(getIn(spec, ['Labels', SKIP_LABEL]))) return [findService(spec, at)];
+  return unlessInvalid(() => [findService(spec, at)]).map((unit) => frozen(unit, serviceHistory(unit.record)));
+}
+
+function findService(spec: unknown, at: FieldPath): ServiceUnit {
   const service = readService(spec, at);
   const { image, imagePath: path, replaces } = service;
   const warnings: Warning[] = [];

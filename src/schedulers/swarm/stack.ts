@@ -6,6 +6,8 @@ import { checked, listOf, text } from '../../schema.js';
 import { quote } from '../../text.js';
 import type { Member } from '../list.js';
 import type { Expand, Translation } from '../scheduler.js';
+import { saysSkip } from '../skip.js';
+import { SKIP_LABEL } from './read.js';
 import { RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema } from './service.js';
 
@@ -42,6 +44,8 @@ export function translateStackService(
   for (const path of [[], ['deploy'], ['deploy', 'placement']]) {
     if (!isFields(valueAt(service, path) ?? {})) throw invalidSpec(path, 'must be a mapping');
   }
+  const labels = valueAt(service, LABELS) ?? {};
+  if (saysSkip(labelValue(labels, SKIP_LABEL))) return skippedService(service, labels, expand);
   const read = (...path: FieldPath): string => expand(checked(text, valueAt(service, path) ?? '', path), path);
   const writtenImage = fieldOf(service, 'image');
   if (typeof writtenImage !== 'string' && !writtenImage) return undefined;
@@ -53,7 +57,6 @@ export function translateStackService(
   }
   const written = checked(listOf(text), valueAt(service, CONSTRAINTS) ?? [], CONSTRAINTS);
   const constraints = written.map((original, at) => ({ original, expanded: read(...CONSTRAINTS, at) }));
-  const labels = valueAt(service, LABELS) ?? {};
   const record = storedRecord(labels);
 
   const spec = {
@@ -94,6 +97,23 @@ export function translateStackService(
   };
 }
 
+/** Nothing in it is edited, so only what tells a stale placement is read. */
+function skippedService(service: unknown, labels: unknown, expand: Expand): Translation {
+  const spec = {
+    Labels: { [SKIP_LABEL]: 'true', [RECORD_LABEL]: storedRecord(labels) },
+    TaskTemplate: { ContainerSpec: { Image: expandOrEmpty(fieldOf(service, 'image'), expand) } },
+  };
+  return { spec, variableImages: [], toFileEdits: () => [], toFilePath: () => [] };
+}
+
+function expandOrEmpty(value: unknown, expand: Expand): string {
+  try {
+    return typeof value === 'string' ? expand(value, []) : '';
+  } catch {
+    return '';
+  }
+}
+
 /** It matters only whether the service has a command of its own, so the text is neither split nor expanded. */
 function readCommand(service: unknown): { Command?: unknown[]; Args?: unknown[] } {
   const [Command = [], Args = []] = ['entrypoint', 'command'].map((field) => [fieldOf(service, field) ?? []].flat());
@@ -102,17 +122,10 @@ function readCommand(service: unknown): { Command?: unknown[]; Args?: unknown[] 
 
 /** Only a named pipe matters, so a volume whose variables are unset is no reason to fail. */
 function readMounts(service: unknown, expand: Expand): object[] {
-  const lenient = (value: unknown): string => {
-    try {
-      return typeof value === 'string' ? expand(value, []) : '';
-    } catch {
-      return '';
-    }
-  };
   return listIn(service, ['volumes']).flatMap((volume) => {
     const long = isFields(volume) ? volume : { source: volume };
-    const Source = lenient(long.source);
-    return lenient(long.type) === 'npipe' || isNamedPipe(Source) ? [{ Type: 'npipe', Source }] : [];
+    const Source = expandOrEmpty(long.source, expand);
+    return expandOrEmpty(long.type, expand) === 'npipe' || isNamedPipe(Source) ? [{ Type: 'npipe', Source }] : [];
   });
 }
 
@@ -135,13 +148,18 @@ function writeConstraints(
   return placed.map((constraint) => spellings.get(constraint)?.shift() ?? escapeDollars(constraint));
 }
 
-function isRecordItem(item: unknown): item is string {
-  return typeof item === 'string' && item.startsWith(`${RECORD_LABEL}=`);
+function isItemOf(name: string): (item: unknown) => item is string {
+  return (item): item is string => typeof item === 'string' && item.startsWith(`${name}=`);
+}
+
+/** A stack file's labels are a mapping, or a list of `name=value`. */
+function labelValue(labels: unknown, name: string): unknown {
+  return isList(labels) ? labels.findLast(isItemOf(name))?.slice(name.length + 1) : fieldOf(labels, name);
 }
 
 function storedRecord(labels: unknown): unknown {
   if (!isList(labels) && !isFields(labels)) throw invalidSpec(LABELS, 'must be a list or a mapping');
-  const stored = isList(labels) ? labels.findLast(isRecordItem)?.slice(RECORD_LABEL.length + 1) : labels[RECORD_LABEL];
+  const stored = labelValue(labels, RECORD_LABEL);
   return typeof stored === 'string' ? unescapeDollars(stored) : (stored ?? undefined);
 }
 
@@ -149,7 +167,7 @@ function recordEdit(labels: unknown, record: string | undefined): Edit {
   const stored = escapeDollars(record ?? '');
   if (!isList(labels)) return setOrRemove([...LABELS, RECORD_LABEL], stored, 2);
   const items = stored ? [`${RECORD_LABEL}=${stored}`] : [];
-  const at = labels.findLastIndex(isRecordItem);
+  const at = labels.findLastIndex(isItemOf(RECORD_LABEL));
   return setOrRemove(LABELS, at < 0 ? [...labels, ...items] : labels.toSpliced(at, 1, ...items), 1);
 }
 

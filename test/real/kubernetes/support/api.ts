@@ -14,7 +14,7 @@ export class ApiError extends Error {
 /** The path of an object's collection; objects with a namespace go to `default`. */
 export function collectionOf({ apiVersion, kind }) {
   const group = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  const namespace = ['Node', 'RuntimeClass'].includes(kind) ? '' : '/namespaces/default';
+  const namespace = ['Node', 'RuntimeClass', 'CustomResourceDefinition'].includes(kind) ? '' : '/namespaces/default';
   return `${group}${namespace}/${kind.toLowerCase()}${kind.endsWith('s') ? 'es' : 's'}`;
 }
 
@@ -32,11 +32,18 @@ export function apiClient(origin: string, token: string, ca: string) {
   const pathOf = (object) => `${collectionOf(object)}/${object.metadata.name}`;
 
   return {
+    send,
     get: (path: string) => send('GET', path),
     read: (object) => send('GET', pathOf(object)),
     // Strict validation refuses a misspelt field, which the server would otherwise drop.
     create: (object) => send('POST', `${collectionOf(object)}?fieldValidation=Strict`, object),
     replace: (object) => send('PUT', `${pathOf(object)}?fieldValidation=Strict`, object),
+    /** Gives the API server's reason if it would refuse this update. */
+    refusalOf: (object) =>
+      send('PUT', `${pathOf(object)}?fieldValidation=Strict&dryRun=All`, object).then(
+        () => undefined,
+        (error) => (error.status === 422 ? error.message : Promise.reject(error)),
+      ),
     /** Yields each object of a collection, then each change, until the server ends the watch. */
     async *watch(path: string) {
       const { body } = await request(`${origin}${path}?watch=1`, { dispatcher, headers });

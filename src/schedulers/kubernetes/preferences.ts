@@ -1,0 +1,92 @@
+// The `prefer` option.
+import * as v from 'valibot';
+import { sameValue, unique } from '../../data.js';
+import { type FieldPath, invalidOption, optionName, type Warning } from '../../errors.js';
+import { parsedBy, readOption } from '../../options.js';
+import type { HostSet } from '../../platform/hosts.js';
+import { parsePlatformPattern } from '../../platform/platform.js';
+import { mapping } from '../../schema.js';
+import { ARCHITECTURE_LABEL } from './labels.js';
+import { termKey, termSchema } from './selector.js';
+
+/** From a pod's `affinity`. */
+export const PREFERENCES_PATH: FieldPath = ['nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
+
+const MAX_WEIGHT = 100;
+
+export const preferenceSchema = mapping({ weight: v.number('a number'), preference: termSchema });
+export type Preference = v.InferOutput<typeof preferenceSchema>;
+
+function parseArchitecture(text: string): string {
+  const { architecture, variant } = parsePlatformPattern(text);
+  if (architecture === undefined || variant !== undefined)
+    throw invalidOption('Name an architecture with no variant, such as arm64.');
+  return architecture;
+}
+
+const preferSchema = v.optional(
+  v.array(parsedBy(parseArchitecture), 'must be a list of architectures, such as ["arm64"]'),
+  [],
+);
+
+export function readPrefer(given: unknown): string[] {
+  return given === undefined ? [] : unique(readOption(preferSchema, given, 'prefer'));
+}
+
+export function preferenceKey({ weight, preference }: Preference): string {
+  return `${weight} ${termKey(preference)}`;
+}
+
+export interface Preferring {
+  hosts: HostSet;
+  /** How many required terms the user has, or the placed pod, whichever is more. */
+  terms: number;
+  own: readonly Preference[];
+}
+
+/** The preferences to add, each lighter than all of the user's own. */
+export function preferencesFor(
+  wanted: readonly string[],
+  { hosts, terms, own }: Preferring,
+  warnings: Warning[],
+): Preference[] {
+  const offered = unique(hosts.map(({ architecture }) => architecture));
+  const isOpen = offered.includes(undefined);
+  const fitting = wanted.filter((architecture) => isOpen || offered.includes(architecture));
+  // If every architecture is ranked, the last one needs no preference.
+  const choices = fitting
+    .slice(0, isOpen ? undefined : offered.length - 1)
+    .filter((architecture) => !own.some((one) => prefers(one, architecture)));
+  if (choices.length === 0) return [];
+
+  const ignore = (reason: string): [] => {
+    warnings.push({ code: 'OPTION_IGNORED', message: `${optionName('prefer')} was not applied, because ${reason}.` });
+    return [];
+  };
+  // Karpenter drops required terms before it drops a preference, so the last term might be all that is left.
+  const danger = 'With a preference that cannot be met, Karpenter would try only the last of them';
+  if (unique(hosts.map(({ os }) => os)).length > 1) {
+    return ignore(`the pod has terms for more than one OS. ${danger}. Choose one OS with ${optionName('platforms')}`);
+  }
+  if (terms > 1)
+    return ignore(`the pod has several required terms. ${danger}. Merge them, or write the preference yourself`);
+  const lightest = own.reduce((least, { weight }) => Math.min(least, weight), MAX_WEIGHT);
+  if (lightest <= choices.length)
+    return ignore(`no weight is left below your own preference of ${lightest}. Raise that`);
+
+  const heaviest = Math.max(Math.floor(lightest / 2), choices.length);
+  return choices.map((architecture, at) => ({
+    weight: Math.floor((heaviest * (choices.length - at)) / choices.length),
+    preference: { matchExpressions: [{ key: ARCHITECTURE_LABEL, operator: 'In', values: [architecture] }] },
+  }));
+}
+
+function prefers({ preference: { matchExpressions, matchFields } }: Preference, architecture: string): boolean {
+  const [only, ...others] = [...(matchExpressions ?? []), ...(matchFields ?? [])];
+  return (
+    others.length === 0 &&
+    only?.key === ARCHITECTURE_LABEL &&
+    only.operator === 'In' &&
+    sameValue(only.values, [architecture])
+  );
+}
