@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { listIn } from '../data.js';
 import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import type { CustomResource, CustomResources } from '../schedulers/options.js';
 import type { TolerationLike } from '../schedulers/result.js';
@@ -54,11 +55,13 @@ export function customResourcesFrom({
   customResource: named,
 }: CustomResourceFlags): CustomResources | undefined {
   if (!named) return all;
-  const kinds = named.map((text): [string, true | CustomResource] => {
+  const kinds = new Map<string, true | CustomResource>(all ? [['*', true]] : []);
+  for (const text of named) {
     const [kind = '', paths] = text.split(/=(.*)/s);
-    return [kind, paths === undefined ? true : { templates: paths.split(',') }];
-  });
-  return Object.fromEntries(all ? [['*', true], ...kinds] : kinds);
+    const earlier = listIn(kinds.get(kind), ['templates']) as string[];
+    kinds.set(kind, paths === undefined ? true : { templates: [...earlier, ...paths.split(',')] });
+  }
+  return Object.fromEntries(kinds);
 }
 
 export function kubernetesOptions(flags: KubernetesFlags): KubernetesOptions {

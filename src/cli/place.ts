@@ -25,6 +25,7 @@ Examples:
   helm template . | image-placement place - | kubectl apply -f -
   image-placement place --write --pin deployment.yaml
   image-placement place --custom-resources --tolerate --prefer arm64 manifests.yaml
+  image-placement place --fleet linux/amd64,linux/arm64 stack.yml
   image-placement place --check stack.yml
   image-placement place --offline --archive bundle.tar stack.yml
   image-placement place --fallback-platform linux/amd64 stack.yml

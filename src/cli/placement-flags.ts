@@ -8,6 +8,7 @@ import { readDeploymentFile } from './input.js';
 
 export interface PlacementFlags {
   platform?: string[];
+  fleet?: string[];
   override?: Pair[];
   allow32bit?: boolean;
   existingPlatforms?: 'narrow' | 'replace';
@@ -33,6 +34,7 @@ export function addPlacementFlags(command: Command): void {
   command
     .optionsGroup('Placement:')
     .option('--platform <platforms>', 'use only such nodes: linux, linux/arm64; repeatable', each(commaList))
+    .option('--fleet <platforms>', 'all that the cluster has; writes only what they need; repeatable', each(commaList))
     .option('--override <glob=platforms>', "an image's true platforms, or `any`; repeatable", override)
     .option('--allow-32bit', 'let 32-bit images run on 64-bit nodes')
     .addOption(choice('--existing-platforms <mode>', "what a service's own Platforms do", 'narrow', 'replace'))
@@ -70,6 +72,7 @@ export async function placementOptions(flags: PlacementFlags, signal: AbortSigna
   ]);
   return {
     platforms: flags.platform,
+    fleet: flags.fleet,
     overrides: overrides && Object.fromEntries(uniqueBy(overrides, ([glob]) => glob)),
     allow32BitOn64Bit: flags.allow32bit,
     existingPlatforms: flags.existingPlatforms,

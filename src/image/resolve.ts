@@ -60,10 +60,15 @@ export async function resolveFrom(
   images: Iterable<string>,
   options: ResolveOptions & SourceOptions,
 ): Promise<Map<string, ImageAnswer>> {
-  const { signal, onProgress, verify, platforms } = options;
+  const { signal, onProgress, verify, platforms, fleet } = options;
   signal?.throwIfAborted();
   const { level } = readVerify(options);
-  const forSources = { signal, ...(verify !== undefined && { verify }), ...(platforms && { platforms }) };
+  const forSources = {
+    signal,
+    ...(verify !== undefined && { verify }),
+    ...(platforms && { platforms }),
+    ...(fleet && { fleet }),
+  };
   readOption(imagesSchema, images, 'images');
   if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
   const names = unique(images);

@@ -26,6 +26,11 @@ export interface SourceOptions extends AbortOptions, VerifyOption {
    * @defaultValue every host
    */
   platforms?: readonly string[] | undefined;
+  /**
+   * Every platform that the cluster has. It limits verifying in the same way.
+   * @defaultValue every platform
+   */
+  fleet?: readonly string[] | undefined;
 }
 
 /**

@@ -2,7 +2,8 @@ import * as v from 'valibot';
 import { isFields } from '../data.js';
 import { ignoringFailures } from '../listener.js';
 import { callbackOption, optionsObject, readOption, satisfying, timeLimit } from '../options.js';
-import { type HostSet, hostsOfPlatform } from '../platform/hosts.js';
+import { fleetHosts, fleetOption } from '../platform/fleet.js';
+import { ANY_HOST, type HostSet, hostsOfPlatform, intersect } from '../platform/hosts.js';
 import { somePlatformsSchema } from '../platform/option.js';
 
 /**
@@ -34,7 +35,7 @@ export interface VerifyOptions {
   level: VerifyLevel;
   /**
    * Check only the entries that these hosts would pull, as in `['linux/arm64']`.
-   * @defaultValue the `platforms` of the call, else every entry
+   * @defaultValue the `platforms` and `fleet` of the call, else every entry
    */
   platforms?: readonly string[] | undefined;
   /**
@@ -98,16 +99,20 @@ const levelSchema = v.union(
 );
 export const verifyOption = v.optional(v.lazy((given) => (isFields(given) ? limitsSchema : levelSchema)));
 
-export function readVerify(options: (VerifyOption & { platforms?: unknown }) | undefined): VerifySettings {
-  const { verify, platforms } = options ?? {};
-  if (verify === undefined && platforms === undefined) return DEFAULTS;
+export function readVerify(
+  options: (VerifyOption & { platforms?: unknown; fleet?: unknown }) | undefined,
+): VerifySettings {
+  const { verify, platforms, fleet } = options ?? {};
+  if (verify === undefined && platforms === undefined && fleet === undefined) return DEFAULTS;
   const read = readOption(verifyOption, verify, 'verify');
   const given = typeof read === 'object' ? read : undefined;
   // A wrong `platforms` is reported by placing. The first release let `resolveImages` ignore it, so that still does.
   const wanted = given?.platforms ?? v.parse(v.fallback(v.optional(somePlatformsSchema), undefined), platforms);
+  const hosts = wanted?.map(hostsOfPlatform);
+  const members = given?.platforms ? undefined : readOption(fleetOption, fleet, 'fleet');
   return {
     level: typeof read === 'object' ? read.level : read,
-    hosts: wanted?.map(hostsOfPlatform),
+    hosts: members ? intersect(hosts ?? ANY_HOST, fleetHosts(members)) : hosts,
     maxBytes: given?.maxBytes ?? DEFAULTS.maxBytes,
     timeoutMs: given?.timeoutMs ?? DEFAULTS.timeoutMs,
     onProgress: given?.onProgress && ignoringFailures(given.onProgress),

@@ -6,8 +6,10 @@ import { unusableImage, warnIfUnchecked } from '../image/verified.js';
 import { ANY_HOST, lowestPlatform, type RunRules } from '../platform/hosts.js';
 import { formatPlatform, isPlatform, normalizePlatform, type Platform } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
+import { isSameReference, splitReference } from '../reference/reference.js';
 import type { HistoryEntry } from './history.js';
 import { coversInvalidText, identify, type ImageIdentity, isSameImage, matchesGlob } from './identity.js';
+import { lostPlatforms } from './lost.js';
 import { isDuringOutage, pinImage, pinSettings } from './pin.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
 import type { ImageUse } from './use.js';
@@ -41,6 +43,10 @@ export interface Decision {
   compatibility: Compatibility;
   /** The answer that decided, if one did. */
   answer?: ResolvedImage | undefined;
+  /** It restricts no node because it is Wasm, which only a record can tell in an outage. */
+  isWasm?: boolean;
+  /** What a source said, even if something else decided. */
+  resolved?: ResolvedImage | undefined;
   outcome: ImageDecision;
   warnings: Warning[];
 }
@@ -77,7 +83,8 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const { image } = use;
   const spokenFor = context.settings.overrides.find(({ glob }) => coversInvalidText(glob, image));
   if (spokenFor) return decideInvalidText(use, spokenFor.compatibility);
-  const recordedTag = use.recordedTag ?? context.history.find(({ written }) => written === image)?.identity.tag;
+  const recordedTag =
+    use.recordedTag ?? context.history.find(({ written }) => isSameReference(written, image))?.identity.tag;
   const input = identify(image, recordedTag);
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined)?.written;
@@ -91,7 +98,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, context.settings.verify, image), use);
   const identity = { ...input, digest };
 
-  const placed = earlier.find((entry) => entry.compatibility);
+  const placed = earlier.find((entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)));
   const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
   const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
   // A Wasm module runs through a shim on ordinary nodes, whatever their CPU.
@@ -117,10 +124,14 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     warnings.push({ code, message: `${image} could not be resolved, so it ${effect ?? ''}. ${cause ?? ''}`, image });
   }
   if (warning) warnings.push(warning);
+  // An archive may simply hold fewer platforms than the tag has.
+  if (decidedBy === 'source' && resolved?.freshness === 'live' && subject.previous && !placed?.isUnrecorded) {
+    warnings.push(...lostPlatforms(image, subject.previous, compatibility, context.settings, runRules(context)));
+  }
   if (isWasm && !use.hasRuntime && !use.mounted) warnings.push(needsWasmRuntime(image));
   if (!context.settings.repin) warnings.push(...ignoredTag(image, input, earlier));
   const deciding = decidedBy === 'source' ? resolved : undefined;
-  return { use, written, identity, compatibility, answer: deciding, outcome, warnings };
+  return { use, written, identity, compatibility, answer: deciding, resolved, isWasm, outcome, warnings };
 }
 
 /** A later tool turns this text into an image, so there is nothing to look up or pin. */
@@ -171,11 +182,15 @@ function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionCont
     if (isOtherImage && !image.includes('@')) return decideUnresolved(subject, error, context);
   }
   if (answer.platforms.length === 0) throw unusableImage(answer, image);
-  const rules = { isolation: context.isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
+  const rules = runRules(context);
   const compatibility = compatibilityOf(use, answer, rules);
   const isSameDigest = answer.digest?.startsWith(subject.previousDigest ?? '') ?? true;
   const standing = previous && isSameDigest && standingPlacement(previous, compatibility, answer, rules);
   return standing ? { decidedBy: 'previous', compatibility: standing } : { decidedBy: 'source', compatibility };
+}
+
+export function runRules({ isolation, settings }: Pick<DecisionContext, 'isolation' | 'settings'>): RunRules {
+  return { isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
 }
 
 function decideUnresolved(subject: Subject, error: PlacementError, context: DecisionContext): Choice {
@@ -221,4 +236,16 @@ function messagesOf({ warnings }: ResolvedImage): string {
 function failureOf(answer: ImageAnswer, image: string): PlacementError | undefined {
   if (answer instanceof PlacementError) return answer;
   return answer.outage && new PlacementError(answer.outage.code, answer.outage.message, { image });
+}
+
+/** Whether a later placement needs a record of this image, even if it gave no constraint. */
+export function needsRecording(decision: Decision, hasFleet: boolean): boolean {
+  const { identity, isWasm = false, outcome, compatibility } = decision;
+  const isKept = outcome.decidedBy === 'previous' && !compatibility.assumed;
+  return hasFleet ? hidesTag(decision) : identity.digest !== undefined || isWasm || isKept;
+}
+
+/** Whether the name that is written is a bare digest, whose tag only our record can keep. */
+export function hidesTag({ identity, written }: Decision): boolean {
+  return identity.digest !== undefined && identity.tag !== undefined && splitReference(written).tag === undefined;
 }

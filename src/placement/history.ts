@@ -1,5 +1,6 @@
+import { ANY_HOST, type HostSet, isWithin } from '../platform/hosts.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from './identity.js';
-import type { Compatibility } from './settings.js';
+import type { Compatibility, Restriction } from './settings.js';
 
 /** An image of an earlier placement. During an outage, an unchanged image keeps what it had then. */
 export interface HistoryEntry {
@@ -8,6 +9,8 @@ export interface HistoryEntry {
   written?: string | undefined;
   /** Absent if we did not place it. */
   compatibility?: Compatibility | undefined;
+  /** `compatibility` is only where a spec with no record runs now, so it counts in an outage and at no other time. */
+  isUnrecorded?: boolean;
 }
 
 /** The images of a live spec. Another tool may have changed one, and then the spec's record does not describe it. */
@@ -24,4 +27,22 @@ export function runningImages(
         : identity.digest !== undefined && isSameImage(identity, known);
     return [{ identity, written: image, compatibility: recorded.find(describes)?.compatibility }];
   });
+}
+
+/**
+ * With a fleet, a placed spec may have no record. Its images then stay on the members that its rules admitted `before`,
+ * which needs no edit unless the user has loosened those rules.
+ */
+export function unrecordedImages(
+  running: readonly HistoryEntry[],
+  members: HostSet,
+  before: readonly Restriction[],
+  now: readonly Restriction[],
+): HistoryEntry[] {
+  const admitted = (rules: readonly Restriction[]): HostSet =>
+    rules.reduce((left, { narrow }) => narrow(left), members);
+  const hosts = isWithin(admitted(now), admitted(before)) ? ANY_HOST : admitted(before);
+  return hosts.length === 0
+    ? [...running]
+    : running.map((entry) => ({ ...entry, compatibility: { hosts }, isUnrecorded: true }));
 }

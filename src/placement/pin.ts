@@ -4,7 +4,7 @@ import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
 import { isDigest } from '../reference/digest.js';
-import { splitReference } from '../reference/reference.js';
+import { familiarName, isSameReference, splitReference } from '../reference/reference.js';
 import { type ImageIdentity, tagToFollow } from './identity.js';
 import type { PlacementSettings } from './settings.js';
 import type { ImageUse } from './use.js';
@@ -55,7 +55,11 @@ export function pinImage(
   }
   const { pin } = settings;
   if (pin !== false && identity.tag !== undefined && isPinnable(answer, pin)) {
-    return pinned(image, identity, answer, pin === 'digest-only');
+    const pinning = pinned(image, identity, answer, pin === 'digest-only', running, settings);
+    const text = `${image} runs unpinned now, so pinning it restarts it. To leave it as it is, pass ${optionName('pin: false')}.`;
+    return running === undefined || running.includes('@')
+      ? pinning
+      : { ...pinning, warning: { code: 'PIN_RESTARTS', message: text, image } };
   }
   const unpinned = { answer, written: image, digest: undefined };
   const losesPin = running?.includes('@') && !(answer instanceof PlacementError);
@@ -67,13 +71,14 @@ export function pinImage(
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
 }
 
-function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, { pin }: PlacementSettings): Pinning {
+function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, settings: PlacementSettings): Pinning {
+  const { pin } = settings;
   const tagged = tagToFollow(image, identity.tag);
   const ofTag = tagged === undefined ? undefined : answerFor(tagged, answers);
   if (ofTag instanceof PlacementError && !isRecoverable(ofTag)) throw ofTag;
   if (movesPin(ofTag, pin)) {
     const keepsForm = pin !== true && splitReference(image).tag === undefined;
-    return pinned(image, identity, ofTag, pin === 'digest-only' || keepsForm);
+    return pinned(image, identity, ofTag, pin === 'digest-only' || keepsForm, image, settings);
   }
   // The old digest stays. The tag's platforms describe it only if the tag still points to it.
   const describesDigest = ofTag instanceof PlacementError || ofTag?.digest === identity.digest;
@@ -82,9 +87,20 @@ function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, { 
   return { answer, written: image, digest: identity.digest, warning: notPinned(image, `keeps its digest: ${reason}`) };
 }
 
-function pinned(image: string, identity: ImageIdentity, answer: Pinnable, digestOnly: boolean): Pinning {
-  const name = digestOnly ? identity.name : `${splitReference(image).name}:${identity.tag ?? 'latest'}`;
-  return { answer, digest: answer.digest, written: `${name}@${answer.digest}` };
+/** `held` is the name that the live spec or the input has. Respelling it would restart the service. */
+function pinned(
+  image: string,
+  identity: ImageIdentity,
+  answer: Pinnable,
+  digestOnly: boolean,
+  held: string | undefined,
+  { pinsShortNames }: PlacementSettings,
+): Pinning {
+  const name = digestOnly ? identity.name : splitReference(image).name;
+  const ending = `${digestOnly ? '' : `:${identity.tag ?? 'latest'}`}@${answer.digest}`;
+  const short = (): string =>
+    held !== undefined && isSameReference(held, name + ending) ? held : familiarName(name) + ending;
+  return { answer, digest: answer.digest, written: pinsShortNames ? short() : name + ending };
 }
 
 function whyUnpinnable(answer: ImageAnswer): string {

@@ -3,6 +3,7 @@ import { hasCode, optionName, PlacementError, type Warning } from '../errors.js'
 import { faultMessages } from '../image/verified.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
 import { KNOWN_ARCHITECTURES, variantsOf } from '../platform/architecture.js';
+import { fleetHosts } from '../platform/fleet.js';
 import {
   ANY_HOST,
   describeHosts,
@@ -15,6 +16,7 @@ import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { decideImage, type Decision, type DecisionContext } from './decide.js';
+import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
 import { isSameImage } from './identity.js';
 import type { Compatibility, Restriction } from './settings.js';
 import type { ImageUse } from './use.js';
@@ -29,7 +31,9 @@ export interface PlanRequest extends DecisionContext {
 /** Where a spec may run, in no scheduler's terms. */
 export interface Plan {
   decisions: Decision[];
+  /** With a fleet, only its members. */
   hosts: HostSet;
+  fleet?: FleetPlan;
   isolation: Isolation;
   warnings: Warning[];
 }
@@ -81,17 +85,25 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
   restrictions.push(...own);
 
   const warnings = decisions.flatMap((decision) => [...decision.warnings, ...unreadableBuilds(decision)]);
+  const members = settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST;
   let hosts = ANY_HOST;
   for (const restriction of restrictions) {
     const narrowed = restriction.narrow(hosts);
     if (narrowed.length === 0) throw noCommonPlatform(restrictions, decisions);
-    if (restriction.lossHint) warnings.push(...lostPlatforms(restriction, restriction.lossHint, hosts));
+    if (restriction.lossHint)
+      warnings.push(...narrowedPlatforms(restriction, restriction.lossHint, intersect(hosts, members)));
     if (!restriction.onlyChecks) hosts = narrowed;
   }
-  return { decisions, hosts, isolation, warnings: [...warnings, ...unknownPlatforms(hosts)] };
+  if (!settings.fleet) return { decisions, hosts, isolation, warnings: [...warnings, ...unknownPlatforms(hosts)] };
+
+  const fit = intersect(hosts, members);
+  if (enforcedHosts(restrictions, fit).length === 0) {
+    throw noCommonPlatform([...restrictions, restrictTo(members, () => optionName('fleet'))], decisions);
+  }
+  return { decisions, hosts: fit, fleet: planFleet(settings.fleet, hosts, restrictions), isolation, warnings };
 }
 
-function lostPlatforms({ narrow, subject }: Restriction, hint: string, hosts: HostSet): Warning[] {
+function narrowedPlatforms({ narrow, subject }: Restriction, hint: string, hosts: HostSet): Warning[] {
   const lost = hosts.filter((range) => narrow([range]).length === 0);
   if (lost.length === 0) return [];
   return [{ code: 'PLATFORMS_NARROWED', message: `${subject()} rules out ${describeHosts(lost)}. ${hint}` }];

@@ -1,5 +1,6 @@
 import type { PlacementError } from '../errors.js';
 import type { VerifySettings } from '../image/verify-option.js';
+import type { FleetMember } from '../platform/fleet.js';
 import type { HostSet } from '../platform/hosts.js';
 import type { PlatformPattern } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';
@@ -22,6 +23,9 @@ export interface PlacementSettings {
   fallbackFor: (image: string, error: PlacementError) => Compatibility | 'unconstrained' | 'reject' | undefined;
   overrides: readonly { glob: string; compatibility: Compatibility }[];
   hosts: HostSet | undefined;
+  fleet: readonly FleetMember[] | undefined;
+  /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
+  pinsShortNames?: boolean;
   /** `'live'` pins only what a registry has just answered. */
   pin: boolean | 'digest-only' | 'live';
   repin: boolean;
@@ -41,4 +45,6 @@ export interface Restriction {
   lossHint?: string;
   /** It fails a plan that it leaves no host, but narrows none, so that what earlier releases wrote stays the same. */
   onlyChecks?: boolean;
+  /** The scheduler applies it by itself, so nothing needs to be written for the hosts that it rules out. */
+  isEnforced?: boolean;
 }

@@ -136,3 +136,18 @@ export function canonicalHost(host: string): string {
   const normal = normalizeRegistry(host);
   return normal === HUB_API ? DOCKER_HUB : normal;
 }
+
+/** Docker's short form of a name, which its client writes whenever it updates a service. */
+export function familiarName(name: string): string {
+  const reference = tryParseReference(name);
+  if (reference?.registry !== DOCKER_HUB) return name;
+  const short = reference.repository.replace(/^library\/(?=[^/]+$)/, '');
+  return namesRegistry(short) ? name : short;
+}
+
+/** Whether two texts are the same image name, tag and digest, however they are spelled. */
+export function isSameReference(a: string | undefined, b: string): boolean {
+  if (a === undefined || a === b) return a === b;
+  const [first, second] = [a, b].map(tryParseReference);
+  return first !== undefined && second !== undefined && formatReference(first) === formatReference(second);
+}

@@ -2,8 +2,10 @@ import { isFields, isList, sameValue } from '../data.js';
 import { invalidSpec } from '../errors.js';
 import { combinedReport } from '../nodes/combine.js';
 import { wantedImages } from '../nodes/locality.js';
+import { outsideFleet } from '../nodes/outside.js';
 import { type CheckedNode, type NodeReport, nodeReport, withIncompatibility } from '../nodes/report.js';
 import { plainObject, readOption, satisfying } from '../options.js';
+import { fleetHosts, fleetOption } from '../platform/fleet.js';
 import type { Checkable } from './result.js';
 import type { Scheduler, Unit } from './scheduler.js';
 
@@ -23,11 +25,12 @@ export function checkNodes(
   const fields = readOption(plainObject, options);
   readOption(placedSchema, placed, 'placed');
   const list = readOption(nodesSchema, isFields(nodes) ? nodes.items : nodes, 'nodes');
-  const carried = (placed.requirements ?? placed.pods?.[0]?.requirements)?.customResources;
+  const carried = placed.requirements ?? placed.pods?.[0]?.requirements;
+  const members = readOption(fleetOption, fields.fleet, 'fleet');
   // Checking changes nothing, so it reads every custom kind that we know.
-  const units = scheduler.find(placed.spec, [], { customResources: fields.customResources ?? carried ?? true });
-  const [first] = units;
-  if (!first) throw invalidSpec([], 'is not one workload. Check the workloads of a list one at a time');
+  const units = scheduler.find(placed.spec, [], {
+    customResources: fields.customResources ?? carried?.customResources ?? true,
+  });
 
   function checkUnit(unit: Unit): { report: NodeReport; verdicts: CheckedNode[] } {
     const pod = placed.pods?.find(({ path }) => sameValue(path, unit.part?.path));
@@ -38,10 +41,15 @@ export function checkNodes(
     const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, ...format });
     return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings] } };
   }
-  const report =
-    units.length === 1
-      ? checkUnit(first).report
-      : combinedReport(units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) })));
+  const checks = units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) }));
+  const [first] = checks;
+  if (!first)
+    throw invalidSpec(
+      [],
+      'is not one workload. Check the workloads of a list one at a time, and describe a custom kind in `customResources`',
+    );
+  const report = checks.length === 1 ? first.report : combinedReport(checks);
+  const outside = outsideFleet(first.verdicts, members ? fleetHosts(members) : carried?.fleet);
   const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
-  return { ...report, warnings: [...unplaced, ...report.warnings] };
+  return { ...report, warnings: [...unplaced, ...outside, ...report.warnings] };
 }

@@ -3,6 +3,7 @@ import { applyEdits } from '../edits.js';
 import { isRecoverable, PlacementError, type Warning } from '../errors.js';
 import type { ImageDecision } from '../placement/decide.js';
 import type { PlacementSettings } from '../placement/settings.js';
+import { hostsInFleet } from '../platform/fleet.js';
 import { describeHosts, intersect, isWithin, withoutLevels } from '../platform/hosts.js';
 import { splitReference } from '../reference/reference.js';
 import type { FixedPlacement, Unit, UnitResult } from './scheduler.js';
@@ -31,12 +32,13 @@ export function keepFixed(keeping: Keeping): UnitResult {
   const { fixed, kept, placeAfresh, settings } = keeping;
   try {
     const fresh = placeAfresh();
-    return acceptedResult(keeping, fresh) ?? (fixed.isUnchanged ? kept : checkFit(kept, fresh));
+    return acceptedResult(keeping, fresh) ?? (fixed.mustFit ? checkFit(kept, fresh) : kept);
   } catch (error) {
     if (!(error instanceof PlacementError) || !fixed.isUnchanged) throw error;
     const { code, image } = error;
     const mayStay =
-      code === 'NO_COMMON_PLATFORM' || (isRecoverable(error) && settings.fallbackFor(image ?? '', error) !== 'reject');
+      (code === 'NO_COMMON_PLATFORM' && !fixed.mustFit) ||
+      (isRecoverable(error) && settings.fallbackFor(image ?? '', error) !== 'reject');
     if (!mayStay) throw error;
     const message = `Placing it afresh would fail, so it keeps its previous placement. ${error.message}`;
     return {
@@ -63,7 +65,7 @@ function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undef
 
 /** For a unit that was never placed, or has new images: they must run somewhere in the placement that it has. */
 function checkFit(kept: UnitResult, fresh: UnitResult): UnitResult {
-  const [staysOn, runsOn] = [kept.requirements.hosts, fresh.requirements.hosts];
+  const [staysOn, runsOn] = [hostsInFleet(kept.requirements), hostsInFleet(fresh.requirements)];
   const hosts = intersect(runsOn, staysOn);
   const needs = `Its images need ${describeHosts(runsOn)}`;
   if (hosts.length === 0) {

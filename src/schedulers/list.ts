@@ -1,4 +1,4 @@
-import { getIn, isFields, isList } from '../data.js';
+import { getIn, isFields, isList, textIn } from '../data.js';
 import { type FieldPath, formatPath, invalidSpec, PlacementError } from '../errors.js';
 
 /** An object, and where it is in the value that the caller gave. */
@@ -31,10 +31,14 @@ export function previousFinder(live: readonly Member[]): (item: unknown) => unkn
   const keyOf = (item: unknown, kind = getIn(item, ['kind'])): string =>
     JSON.stringify([kind, getIn(item, ['metadata', 'name'])]);
   const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
+  const groupOf = (item: unknown): unknown => textIn(item, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
   const byKey = new Map<string, unknown[]>();
   for (const { object } of live) if (!byKey.get(keyOf(object))?.push(object)) byKey.set(keyOf(object), [object]);
   return (item) => {
-    const namesakes = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
+    const ofKind = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
+    // Some operators reuse the names of built-in kinds, such as Job.
+    const ofGroup = ofKind.length > 1 ? ofKind.filter((candidate) => groupOf(candidate) === groupOf(item)) : [];
+    const namesakes = ofGroup.length > 0 ? ofGroup : ofKind;
     if (!namespaceOf(item) && namesakes.length === 1) return namesakes[0];
     return namesakes.find((candidate) => namespaceOf(candidate) === namespaceOf(item));
   };

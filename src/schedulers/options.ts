@@ -78,8 +78,14 @@ export interface PlacementOptions {
    */
   platforms?: readonly string[] | undefined;
   /**
+   * Every platform that the cluster has, as in `['linux/amd64', 'linux/arm64']`. Then only what keeps the spec off the
+   * members that do not fit is written, and nothing if all fit.
+   * @defaultValue none, so any platform may exist
+   */
+  fleet?: readonly string[] | undefined;
+  /**
    * `true` writes `name:tag@digest`, also with a digest from an offline source. `'digest-only'` writes
-   * `registry/repository@digest`. `false` writes no digest. A digest in the input always stays.
+   * `name@digest`. `false` writes no digest. A digest in the input always stays.
    * @defaultValue for a Swarm service, pin what a registry answered; for workloads and files, `false`
    */
   pin?: boolean | 'digest-only' | undefined;

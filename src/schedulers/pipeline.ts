@@ -2,6 +2,7 @@ import { uniqueBy } from '../data.js';
 import { applyEdits, type Edit, editsUnder } from '../edits.js';
 import { messagesAt, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/use.js';
+import { hostsInFleet } from '../platform/fleet.js';
 import { platformsOfHosts } from '../platform/hosts.js';
 import { formatPlatform } from '../platform/platform.js';
 import { inMember, inPart, listMembers, type Member, previousFinder } from './list.js';
@@ -42,7 +43,7 @@ export function place<T>(
   const [only] = members || results.length > 1 ? [] : results;
   const edits = results.flatMap((result) => result.edits);
   const spec = applyEdits(value, edits);
-  const platforms = results.flatMap(({ requirements }) => platformsOfHosts(requirements.hosts));
+  const platforms = results.flatMap(({ requirements }) => platformsOfHosts(hostsInFleet(requirements)));
   const warnings = results.flatMap((result) => result.warnings).concat(notes);
   const pods = members ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
   const placed = {

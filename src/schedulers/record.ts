@@ -4,7 +4,7 @@ import { type FieldPath, invalidSpec, type Warning } from '../errors.js';
 import { parseJson } from '../text.js';
 
 /** The fields that came with version 2. An older release would drop one unseen, so a record that has one says 2. */
-const VERSION_2_FIELDS = ['unusable', 'tolerations', 'preferences'];
+const VERSION_2_FIELDS = ['unusable', 'evicts', 'tolerations', 'preferences'];
 
 function versionOf(fields: Fields): number {
   return VERSION_2_FIELDS.some((name) => fields[name] !== undefined) ? 2 : 1;

@@ -40,6 +40,8 @@ export interface RuntimeClassScheduling {
 export interface NodeRequirements {
   /** Exactly the hosts that fit, also where the scheduler can express only more. */
   hosts: readonly HostRange[];
+  /** The `fleet` that it was placed for. `hosts` is not limited to that. */
+  fleet?: readonly HostRange[];
   /** The isolation that was assumed for Windows. */
   isolation: Isolation;
   /** The Swarm node label through which Windows builds are enforced. */

@@ -16,6 +16,10 @@ import type { NodeRequirements } from './result.js';
 export interface Unit {
   /** Its images. A unit with none is left as it is. */
   uses: ImageUse[];
+  /** Our record in it, if it has one. Only its scheduler reads that. */
+  record?: object | undefined;
+  /** It shows that it exists already, as a Kubernetes object does by its `uid`. */
+  isLive?: boolean;
   /** The images of a unit that is skipped. Its `uses` are then empty. */
   frozenUses?: ImageUse[];
   /** What was wrong with our record in it, if anything. */
@@ -37,7 +41,7 @@ export interface Written {
   edits: Edit[];
   warnings: Warning[];
   /** What the node check will need, and cannot read from the spec. */
-  requirements?: Omit<NodeRequirements, 'hosts' | 'isolation'>;
+  requirements?: Omit<NodeRequirements, 'hosts' | 'fleet' | 'isolation'>;
 }
 
 /** The placement that a live unit has and cannot change. */
@@ -45,8 +49,10 @@ export interface FixedPlacement extends Written {
   hosts: HostSet;
   /** The live names of the unit's images, in the order of its `uses`. */
   images: string[];
-  /** It is the same unit with the same images as when it was placed, so it stays whatever they have become. */
+  /** It has the same images as the live unit, so it stays as it is even if they do not resolve. */
   isUnchanged: boolean;
+  /** It was not placed for these images, so it is an error if they cannot run on `hosts`. */
+  mustFit: boolean;
   /** The result may be used to create the object anew, so `repin` is free to change it. */
   mayBeReplaced: boolean;
   /** Whether the scheduler would take these edits in place of `edits`, as some live objects allow in part. */

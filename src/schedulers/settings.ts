@@ -4,6 +4,7 @@ import { invalidOption, optionName } from '../errors.js';
 import { readVerify, verifyOption, type VerifyOption } from '../image/verify-option.js';
 import { anything, batchOptions, flagOption, keyedBy, optionsObject, readOption } from '../options.js';
 import type { PlacementSettings } from '../placement/settings.js';
+import { fleetOption } from '../platform/fleet.js';
 import { hostsOfPlatform } from '../platform/hosts.js';
 import { platformsSchema, somePlatformsSchema } from '../platform/option.js';
 import { buildOption, isolationOption } from '../platform/windows.js';
@@ -12,7 +13,7 @@ import { buildOption, isolationOption } from '../platform/windows.js';
 export const optionNamesSchema = optionsObject({
   ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
   ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
-  ...v.entriesFromList(['customResources', 'tolerate', 'prefer'], anything),
+  ...v.entriesFromList(['customResources', 'tolerate', 'prefer', 'fleet'], anything),
   ...v.entriesFromList(['images', 'env', 'filename'], anything),
   verify: verifyOption,
   ...batchOptions,
@@ -24,6 +25,7 @@ const settingsSchema = v.object({
   fallback: anything,
   overrides: v.optional(keyedBy(v.string(), overrideSchema, 'an object that maps image globs to lists of platforms')),
   platforms: v.optional(somePlatformsSchema),
+  fleet: fleetOption,
   pin: v.optional(v.union([v.boolean(), v.literal('digest-only')], "must be true, false or 'digest-only'")),
   repin: flagOption,
   allow32BitOn64Bit: flagOption,
@@ -78,6 +80,7 @@ export function settingsReader(
         compatibility: list === 'any' ? {} : { platforms: list },
       })),
       hosts: platforms?.map(hostsOfPlatform),
+      fleet: flags.fleet,
       pin: flags.pin ?? defaultPin,
       verify: readVerify({ verify: (options as VerifyOption).verify }).level,
       repin: flags.repin ?? false,

@@ -2,12 +2,13 @@ import { uniqueBy } from '../data.js';
 import type { Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import type { ImageDecision } from '../placement/decide.js';
-import { runningImages } from '../placement/history.js';
+import { type HistoryEntry, runningImages, unrecordedImages } from '../placement/history.js';
 import { planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
+import { fleetHosts } from '../platform/fleet.js';
 import type { HostSet } from '../platform/hosts.js';
 import { keepFixed, keptImages } from './immutable.js';
-import type { Scheduler, Unit, UnitResult, Written } from './scheduler.js';
+import type { Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
 
 export interface Placing {
   /** The object that holds the unit. */
@@ -20,27 +21,26 @@ export interface Placing {
 /** Reads one unit, plans where it may run, and writes the plan as edits. */
 export function placeUnit(
   scheduler: Scheduler,
-  { object, unit, previous }: Placing,
+  placing: Placing,
   settings: PlacementSettings,
   answers: ImageAnswers,
 ): UnitResult {
+  const { object, unit, previous } = placing;
+  const fleet = settings.fleet && { fleet: fleetHosts(settings.fleet) };
   const reading = scheduler.read(unit, settings);
   const { isolation } = reading;
   const toResult = (written: Written, hosts: HostSet, images: ImageDecision[], first: Warning[] = []): UnitResult => ({
     edits: written.edits,
     images,
     warnings: [...first, ...unit.warnings, ...(previous?.warnings ?? []), ...reading.warnings, ...written.warnings],
-    requirements: { hosts: hosts.map((range) => ({ ...range })), isolation, ...written.requirements },
+    requirements: { hosts: hosts.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
   });
 
   function placeAfresh(chosen = settings): UnitResult {
-    const running = previous
-      ? runningImages(previous.frozenUses ?? previous.uses, scheduler.recorded(previous, isolation))
-      : [];
     const plan = planPlacement({
       uses: unit.uses,
       answers,
-      history: [...running, ...scheduler.recorded(unit, isolation)],
+      history: historyOf(scheduler, placing, settings, reading),
       settings: chosen,
       isolation,
       own: reading.restrictions,
@@ -48,11 +48,35 @@ export function placeUnit(
     });
     const outcomes = plan.decisions.map(({ outcome }) => outcome);
     const images = uniqueBy(outcomes, ({ image }) => image);
-    return toResult(scheduler.write(reading, plan, previous), plan.hosts, images, plan.warnings);
+    const written = scheduler.write(reading, plan, previous);
+    // A live unit with no record may be placed rightly already, and an outage hides whether it is.
+    const staysAsItIs = !previous && !unit.record && outcomes.some(({ decidedBy }) => decidedBy === 'previous');
+    return toResult(
+      staysAsItIs ? { ...written, edits: [] } : written,
+      plan.fleet?.unbounded ?? plan.hosts,
+      images,
+      plan.warnings,
+    );
   }
 
   const fixed = scheduler.fixedPlacement?.(reading, previous);
   if (!fixed) return placeAfresh();
   const kept = toResult(fixed, fixed.hosts, keptImages(unit, fixed));
   return keepFixed({ object, unit, fixed, kept, placeAfresh, settings });
+}
+
+/** What is known about the images from earlier placements, those of the live unit first. */
+function historyOf(
+  scheduler: Scheduler,
+  { unit, previous }: Placing,
+  settings: PlacementSettings,
+  { isolation, restrictions }: Reading,
+): HistoryEntry[] {
+  const own = scheduler.recorded(unit, isolation);
+  const live = previous ?? (settings.fleet && unit.isLive && !unit.record ? unit : undefined);
+  if (!live) return own;
+  const running = runningImages(live.frozenUses ?? live.uses, scheduler.recorded(live, isolation));
+  if (!settings.fleet || live.record) return [...running, ...own];
+  const before = scheduler.read(live, settings).restrictions;
+  return [...unrecordedImages(running, fleetHosts(settings.fleet), before, restrictions), ...own];
 }

@@ -74,3 +74,25 @@ test('label-windows-nodes adds the build to the labels of each Windows node', as
     ['/nodes/w/update', { zone: 'a', 'windows-build': '10.0.17763', 'windows-build.known': 'true' }],
   ]);
 });
+
+test.each([
+  [1, true],
+  [9, false],
+])('swarm-update reads the service again after %i updates out of sequence', async (refusals, succeeds) => {
+  const registry = await startRegistry();
+  let version = 0;
+  const server = await startServer(({ method }) => {
+    if (method === 'GET')
+      return jsonReply(200, [{ ID: 'ours', Version: { Index: (version += 1) }, Spec: { Name: 'app' } }]);
+    return version > refusals ? jsonReply(200, {}) : jsonReply(500, { message: 'update out of sequence' });
+  });
+  const docker = new Docker({ host: '127.0.0.1', port: server.port });
+  const outcome = await deploy(docker, connect(registry).client, service(`${registry.host}/sample/tool:1`)).catch(
+    String,
+  );
+  const versions = server.requests.flatMap(({ url }) => url.searchParams.get('version') ?? []);
+  expect([typeof outcome === 'object', versions]).toEqual([
+    succeeds,
+    succeeds ? ['1', '2'] : ['1', '2', '3', '4', '5'],
+  ]);
+});

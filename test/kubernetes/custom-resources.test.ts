@@ -281,7 +281,44 @@ describe("an operator's limits", () => {
     const update = (name?: string) => place(service(name), { 'arm:1': [AMD] }, { previous: live(first.spec) });
     expect([admitted(update('a').spec), codes(update('a'))]).toEqual([['arm64'], ['PLACEMENT_IMMUTABLE']]);
     for (const name of ['b', undefined])
-      expect([admitted(update(name).spec), codes(update(name))]).toEqual([['amd64'], []]);
+      expect([admitted(update(name).spec), codes(update(name))]).toEqual([['amd64'], ['PLATFORM_LOST']]);
+  });
+
+  test('a Knative Service that is read back and given a new image is placed, as it needs a new name anyway', () => {
+    const service = custom('serving.knative.dev/Service', {
+      template: { metadata: { name: 'a' }, ...template('x86:1') },
+    });
+    const edited = edit(live(place(service, IMAGES).spec), ({ containers }) => (containers[0].image = 'arm:1'));
+    expect(admitted(place(edited, IMAGES).spec)).toEqual(['arm64']);
+  });
+
+  test('a Volcano Job with one new image has all of its pods placed, since it must be created anew', () => {
+    const job = (image: string) =>
+      custom('batch.volcano.sh/Job', { tasks: ['x86:1', image].map((each) => ({ template: template(each) })) });
+    const { spec } = place(job('arm:1'), IMAGES, { ...ALL, previous: live(job('both:1')) });
+    expect(spec.spec.tasks.map((task: any) => admitted(task.template))).toEqual([['amd64'], ['arm64']]);
+  });
+
+  test('a kind that reuses a built-in name finds its own `previous` in a List', () => {
+    const items = [
+      ['apps/StatefulSet', 'x86:1'],
+      ['apps.kruise.io/StatefulSet', 'arm:1'],
+    ].map(([name, image]) => custom(name, { template: template(image) }));
+    const previous = place({ kind: 'List', items }, IMAGES).spec;
+    expect(place({ kind: 'List', items }, DOWN, { previous }).spec).toEqual(previous);
+  });
+
+  test('a Spark role with placement in its template is left alone, since ours would replace that', () => {
+    const driver = { template: { spec: requiring(term(rule('zone', 'In', 'eu'))) } };
+    const placed = place(
+      custom('sparkoperator.k8s.io/SparkApplication', { image: 'x86:1', driver, executor: {} }),
+      IMAGES,
+      ALL,
+    );
+    expect([placed.spec.spec.driver, admitted(placed.spec.spec.executor)]).toEqual([driver, ['amd64']]);
+    expect(placed.warnings).toMatchObject([
+      { code: 'NOT_PLACED', message: expect.stringContaining('spec.driver.template.spec.affinity') },
+    ]);
   });
 
   test("a DeploymentConfig's image trigger gets a warning", () => {

@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest';
 import { AMD, answer, ARM64, codes, digestOf, failed, thrown, windows } from '../support/answers.js';
 import {
   admitted,
-  ARCH,
   edit,
   imagesOf,
   KUBE_NODES,
@@ -73,12 +72,15 @@ describe.each([
   test('that is a suspended Job is placed, though not pinned, until it has started', () => {
     const waiting = read(place(job('x86:1', { suspend: true }), IMAGES).spec);
     const moved = { 'x86:1': [ARM64] };
-    expect([admitted(place(waiting, moved).spec), codes(place(waiting, moved))]).toEqual([['arm64'], []]);
+    expect([admitted(place(waiting, moved).spec), codes(place(waiting, moved))]).toEqual([
+      ['arm64'],
+      ['PLATFORM_LOST'],
+    ]);
     const pinned = place(waiting, moved, { pin: true });
     expect([admitted(pinned.spec), imagesOf(pinned.spec), codes(pinned)]).toEqual([
       ['arm64'],
       ['x86:1'],
-      ['PLACEMENT_IMMUTABLE'],
+      ['PLATFORM_LOST', 'PLACEMENT_IMMUTABLE'],
     ]);
     expect(place({ ...waiting, status: { startTime: new Date(0) } }, moved)).toMatchObject(KEPT);
   });
@@ -120,4 +122,22 @@ test.each([
   const cordoned = { ...kubeNode('a', 'linux', 'amd64'), spec: { unschedulable: true } };
   const item = { ...fields, spec: { ...fields.spec, template: { spec: podSpec('x86:1') } } };
   expect(checkKubernetesNodes(place(item, IMAGES), [cordoned]).eligible).toHaveLength(fitting);
+});
+
+test('a Job that is built afresh is judged against a live one that was never placed', () => {
+  const update = (image: string, nodeSelector?: object) => {
+    const fresh = edit(job('arm:1'), (spec) => (spec.nodeSelector = nodeSelector));
+    return place(fresh, { 'arm:1': image ? [image] : failed('TIMEOUT') }, { previous: stored(fresh) });
+  };
+  expect(checkKubernetesNodes(update(ARM64), KUBE_NODES).eligible.map(({ name }) => name)).toEqual(['arm64']);
+  expect(update('').changed).toBe(false);
+  expect(thrown(() => update(ARM64, { 'kubernetes.io/arch': 'amd64' })).code).toBe('NO_COMMON_PLATFORM');
+});
+
+test('a Job whose selector no longer names the architecture is placed afresh', () => {
+  const previous = place(
+    edit(job('x86:1'), (spec) => (spec.nodeSelector = { 'kubernetes.io/arch': 'amd64' })),
+    IMAGES,
+  ).spec;
+  expect(admitted(place(job('x86:1'), IMAGES, { previous }).spec)).toEqual(['amd64']);
 });

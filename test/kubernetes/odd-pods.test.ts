@@ -20,13 +20,11 @@ const run = (image: any, fields: object = {}, options: object = {}) =>
 
 test('a Wasm image restricts no CPU, and warns without a runtime (rancher-sandbox/rancher-desktop#10524)', () => {
   const runtimeClasses = [{ metadata: { name: 'spin' }, handler: 'spin' }];
-  expect(run('wasip1/wasm', { runtimeClassName: 'spin' }, { runtimeClasses })).toMatchObject({
-    changed: false,
-    warnings: [],
-  });
-  for (const placed of [run(['wasi/wasm32']), swarm.place(swarm.service(), 'wasip1/wasm', { pin: false })]) {
-    expect(placed).toMatchObject({ changed: false, warnings: [{ code: 'NEEDS_WASM_RUNTIME' }] });
-  }
+  expect(run('wasip1/wasm', { runtimeClassName: 'spin' }, { runtimeClasses }).warnings).toEqual([]);
+  const [pod, service] = [run(['wasi/wasm32']), swarm.place(swarm.service(), 'wasip1/wasm', { pin: false })];
+  expect([termsOf(pod.spec), service.spec.TaskTemplate.Placement]).toEqual([undefined, undefined]);
+  expect([pod, service].map(codes)).toEqual([['NEEDS_WASM_RUNTIME'], ['NEEDS_WASM_RUNTIME']]);
+  expect(run(failed('TIMEOUT'), {}, { previous: pod.spec, fallback: { platforms: [AMD] } }).spec).toEqual(pod.spec);
   expect(admitted(place(deployment(['a', 'b']), { a: 'wasip1/wasm', b: [ARM64] }).spec)).toEqual(['arm64']);
 });
 

@@ -25,6 +25,14 @@ describe('NOT_PLACED', () => {
       { templates: [{ script: { image: '{{inputs.parameters.image}}' } }] },
       'spec.templates[0].script.image',
     ],
+    ['nvidia.com/v1', 'ClusterPolicy', { driver: { image: 'driver' } }, 'spec.driver.image'],
+    [
+      'kubedb.com/v1',
+      'Elasticsearch',
+      { topology: { data: { image: { name: 'a', tag: '1' } } } },
+      'spec.topology.data.image',
+    ],
+    ['a.io/v1', 'Stack', { images: { server: 'quay.io/a/b:1' } }, 'spec.images.server'],
     ['tekton.dev/v1', 'Task', { steps: [{ image: 'alpine' }] }, 'spec.steps[0].image'],
     ['kafka.strimzi.io/v1', 'Kafka', { kafka: { image: 'quay.io/strimzi/kafka:1' } }, 'spec.kafka.image'],
     [
@@ -84,6 +92,7 @@ describe('NOT_PLACED', () => {
   const loop: any = {};
   loop.next = loop;
   test.each([
+    ['infrastructure.cluster.x-k8s.io/v1', 'GCPMachine', { spec: { image: 'projects/a/global/images/b' } }],
     ['v1', 'ConfigMap', { data: { image: 'app:1' } }],
     ['v1', 'PersistentVolume', { spec: { rbd: { image: 'disk' } } }],
     ['apiextensions.k8s.io/v1', 'CustomResourceDefinition', { spec: { default: { image: 'app:1' } } }],

@@ -11,7 +11,7 @@ const digest = digestOf('index');
 test.each([
   ['live', undefined, `app:1@${digest}`, []],
   ['live', false, 'app:1', []],
-  ['live', 'digest-only', `docker.io/library/app@${digest}`, []],
+  ['live', 'digest-only', `app@${digest}`, []],
   ['recorded', undefined, 'app:1', []],
   ['recorded', true, `app:1@${digest}`, []],
   ['stale', true, 'app:1', ['NOT_PINNED']],

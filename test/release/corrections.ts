@@ -10,7 +10,8 @@ export interface Call {
 
 export interface Correction {
   reason: string;
-  appliesTo(call: Call): boolean;
+  /** `before` and `after` are the two results, as JSON. */
+  appliesTo(call: Call, before: string, after: string): boolean;
 }
 
 /** Every mapping in a spec, or in the documents of a file. */
@@ -21,7 +22,18 @@ function mappingsIn(value: any): any[] {
 
 const read = (input: any) => mappingsIn(typeof input === 'string' ? documentsOf(input) : input);
 
+const isSwarm = ({ verb, input }: Call) =>
+  verb === 'placeService' || (verb === 'placeFile' && /TaskTemplate|services/.test(input));
+
 export const CORRECTIONS: Correction[] = [
+  {
+    reason: "A new Swarm pin has Docker's short name, since Docker's client would shorten it and restart the tasks.",
+    appliesTo: (call, before) => isSwarm(call) && /docker\.io\/[\w/:.-]+@sha256/.test(before),
+  },
+  {
+    reason: 'A running task left no node when only `Platforms` shrank, so such a service gets constraints too.',
+    appliesTo: (call, _before, after) => isSwarm(call) && /evicts\\*":true/.test(after),
+  },
   {
     reason:
       'A Pod or Job that exists gets no edit that the API server refuses, and no image that cannot run where it is.',

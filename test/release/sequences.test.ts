@@ -105,9 +105,10 @@ async function runSequence(subject: Subject, dice: Dice): Promise<number> {
   async function compare(input: unknown, extra: object) {
     const call = { verb: subject.verb, input, options: { ...shared, ...extra } };
     const [before, after] = [await outcomeOf(release, call, registry), await outcomeOf(working, call, registry)];
-    const differs = JSON.stringify(before.compared) !== JSON.stringify(after.compared);
+    const [was, is] = [before, after].map(({ compared }) => JSON.stringify(compared));
+    const differs = was !== is;
     const losesWarning = before.warnings.some((code: string) => !after.warnings.includes(code));
-    const correction = differs || losesWarning ? CORRECTIONS.find((each) => each.appliesTo(call)) : undefined;
+    const correction = differs || losesWarning ? CORRECTIONS.find((each) => each.appliesTo(call, was, is)) : undefined;
     if (correction) corrected.add(correction);
     else {
       expect({ call, ...after.compared }).toEqual({ call, ...before.compared });

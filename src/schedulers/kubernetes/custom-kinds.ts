@@ -7,16 +7,23 @@ export interface KnownPod extends CustomPod {
   defaultImage?: string;
   /** A node selector, from the top of the object, that holds for all of its pods and rules out their own. */
   sharedSelector?: string;
+  /** Placement of the user's that we do not read, and that ours would replace. The pod is left alone if one is set. */
+  unread?: readonly string[];
+}
+
+/** A case in which a pod is not placed by all that it runs. It holds if `if` is set and none of `unless` is. */
+export interface Gap {
+  if?: string;
+  unless?: readonly string[];
+  /** A sentence with no full stop. */
+  problem: string;
 }
 
 export interface KnownKind extends CustomResource {
   pods?: readonly KnownPod[] | undefined;
   /** An image outside the templates, which runs in the first template's pod while the field `when` is true. */
   sidecar?: { image: string; when: string };
-  /** The operator chooses the image if this field is not set. */
-  mainImage?: string;
-  /** The operator replaces the image if a field fits this pattern. */
-  imageTrigger?: string;
+  gaps?: readonly Gap[];
   /** The operator reads the version from the image's tag. */
   needsTag?: boolean;
   /** When its webhook refuses any change to a live template: always, or while the template keeps its name. */
@@ -29,6 +36,11 @@ const TEMPLATE = { templates: ['spec.template'] };
 const JOB_SET = 'spec.replicatedJobs[].template.spec.template';
 const PLACEMENT = { affinity: 'affinity', tolerations: 'tolerations', nodeSelector: 'nodeSelector' };
 
+const chosenUnless = (...fields: string[]): Gap => ({
+  unless: fields,
+  problem: `The operator chooses the image, since ${fields.join(' or ')} is not set`,
+});
+
 const kubeflow = (prefix: string): KnownKind => ({ templates: [`spec.${prefix}ReplicaSpecs.*.template`] });
 
 const ray = (at: string, ...more: string[]): KnownKind => ({
@@ -38,14 +50,26 @@ const ray = (at: string, ...more: string[]): KnownKind => ({
 
 const monitoring = (...more: string[]): KnownKind => ({
   pods: [{ at: 'spec', images: ['image', 'containers[].image', 'initContainers[].image', ...more], ...PLACEMENT }],
-  mainImage: 'spec.image',
+  gaps: [chosenUnless('spec.image'), { ...chosenUnless('spec.thanos.image'), if: 'spec.thanos' }],
 });
+
+const SPARK_ROLES = ['driver', 'executor'];
+const SPARK_TEMPLATE_FIELDS = ['template.spec.affinity', 'template.spec.nodeSelector'];
+
+const sparkGaps = (role: string): Gap[] => [
+  chosenUnless('spec.image', `spec.${role}.image`),
+  ...SPARK_TEMPLATE_FIELDS.map((field) => ({
+    if: `spec.${role}.${field}`,
+    problem: `We do not read spec.${role}.${field}, which belongs beside the template`,
+  })),
+];
 
 const spark = (role: string): KnownPod => ({
   at: `spec.${role}`,
   images: ['image', 'initContainers[].image', 'sidecars[].image'],
   defaultImage: 'spec.image',
   sharedSelector: 'spec.nodeSelector',
+  unread: SPARK_TEMPLATE_FIELDS,
   ...PLACEMENT,
 });
 
@@ -67,7 +91,15 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
         (kind) => `spec.template.${kind}Template.spec.template`,
       ),
     },
-    'apps.openshift.io/DeploymentConfig': { ...TEMPLATE, imageTrigger: 'spec.triggers[].imageChangeParams' },
+    'apps.openshift.io/DeploymentConfig': {
+      ...TEMPLATE,
+      gaps: [
+        {
+          if: 'spec.triggers[].imageChangeParams',
+          problem: 'An ImageChange trigger in spec.triggers replaces an image later',
+        },
+      ],
+    },
     'argoproj.io/Experiment': { templates: ['spec.templates[].template'] },
     'argoproj.io/Rollout': TEMPLATE,
     'batch.volcano.sh/CronJob': { templates: ['spec.jobTemplate.spec.tasks[].template'] },
@@ -94,10 +126,10 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
           nodeSelector: 'affinity.nodeSelector',
         },
       ],
-      mainImage: 'spec.imageName',
+      gaps: [chosenUnless('spec.imageName')],
       needsTag: true,
     },
-    'postgresql.cnpg.io/Pooler': { ...TEMPLATE, mainImage: 'spec.template.spec.containers[].image' },
+    'postgresql.cnpg.io/Pooler': { ...TEMPLATE, gaps: [chosenUnless('spec.template.spec.containers[].image')] },
     'ray.io/RayCluster': ray('spec'),
     'ray.io/RayJob': ray('spec.rayClusterSpec', 'spec.submitterPodTemplate'),
     'ray.io/RayService': ray('spec.rayClusterConfig'),
@@ -110,14 +142,14 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
         tolerations: 'kubernetes.podspec-tolerations',
       },
     },
-    'sparkoperator.k8s.io/SparkApplication': { pods: [spark('driver'), spark('executor')] },
+    'sparkoperator.k8s.io/SparkApplication': { pods: SPARK_ROLES.map(spark), gaps: SPARK_ROLES.flatMap(sparkGaps) },
     'trainer.kubeflow.org/TrainingRuntime': { templates: [`spec.template.${JOB_SET}`] },
 
     // We cannot place these, but know that they run pods even if they name no image.
-    'elasticsearch.k8s.elastic.co/Elasticsearch': { mainImage: 'spec.image' },
-    'kafka.strimzi.io/Kafka': { mainImage: 'spec.kafka.image' },
-    'kafka.strimzi.io/KafkaConnect': { mainImage: 'spec.image' },
-    'kibana.k8s.elastic.co/Kibana': { mainImage: 'spec.image' },
+    'elasticsearch.k8s.elastic.co/Elasticsearch': { gaps: [chosenUnless('spec.image')] },
+    'kafka.strimzi.io/Kafka': { gaps: [chosenUnless('spec.kafka.image')] },
+    'kafka.strimzi.io/KafkaConnect': { gaps: [chosenUnless('spec.image')] },
+    'kibana.k8s.elastic.co/Kibana': { gaps: [chosenUnless('spec.image')] },
   } satisfies Record<string, KnownKind>),
 );
 

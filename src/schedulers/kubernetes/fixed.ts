@@ -2,20 +2,23 @@ import { textIn } from '../../data.js';
 import { applyEdits, type Edit } from '../../edits.js';
 import type { Warning } from '../../errors.js';
 import { runningImages } from '../../placement/history.js';
-import { isSameImage, tryIdentify } from '../../placement/identity.js';
+import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
 import type { ImageUse } from '../../placement/use.js';
 import { ANY_HOST } from '../../platform/hosts.js';
 import type { FixedPlacement } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { type PodPlacement, requirementsOf, toWritten } from './edits.js';
+import { imageFields } from './image-fields.js';
 import { hasUid } from './kind.js';
+import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import { readPod } from './pod.js';
 import type { PodReading, PodUnit } from './read.js';
 import { assumedPath, podHistory, recordedHosts, recordPath } from './record.js';
 import { admittedHosts } from './restrictions.js';
 import { undoPod } from './undo.js';
 import { type Freedom, freedomOf, isAllowed } from './updates.js';
+import { isCustom } from './workload.js';
 
 // Keeps the placement of a pod that exists already, where the API server or an operator would refuse another.
 
@@ -28,6 +31,12 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   if (!freedom) return undefined;
 
   const names = liveNames(unit, live);
+  // A new image needs a new revision name, or a new object, so all of the object's pods are then free.
+  if (
+    isCustom(unit.workload) &&
+    (previous ? !sameImages(unit, previous) : isNamedRevision(unit) && !names.every(Boolean))
+  )
+    return undefined;
   const hasSameRules = !previous || sameRules(reading, previous);
   const isUnchanged =
     hasSameRules && names.length === usesIn(live).length && names.every(Boolean) && (!!previous || !!unit.record);
@@ -37,7 +46,7 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   if (!isUnchanged && !(isReadBack ? isAllowed(freedom, live, unit) : updatesImage)) return undefined;
 
   const images = unit.uses.map(({ image }, at) => names[at] ?? image);
-  const warnings = [immutableWarning(unit.workload.kind, freedom)];
+  const warnings = [immutableWarning(unit, freedom)];
   const kept =
     isUnchanged || !isReadBack
       ? toWritten(reading, livePlacement(live, images), previous, warnings)
@@ -48,15 +57,32 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   };
   // Editing a running Pod restarts its containers, so that is done only for a new image, and only to one that we placed.
   const mayEdit = freedom === 'pod' ? !!live.record && (!isUnchanged || settings.repin) : freedom !== 'none';
+  const mustFit = !isUnchanged || (!live.record && hasUid(live.object));
   const recorded = live.record ? recordedHosts(live.record) : ANY_HOST;
   return {
     ...kept,
     images,
-    hosts: isUnchanged ? recorded : admittedHosts(editedBy(kept.edits).pod),
+    hosts: mustFit ? admittedHosts(editedBy(kept.edits).pod) : recorded,
+    mustFit,
     isUnchanged,
     mayBeReplaced: !isReadBack && !updatesImage,
     accepts: (edits) => mayEdit && isAllowed(freedom, editedBy(kept.edits), editedBy(edits)),
   };
+}
+
+function isNamedRevision({ workload }: PodUnit): boolean {
+  return KNOWN_CUSTOM_KINDS.get(workload.kind)?.immutable === 'if named';
+}
+
+/** Whether two versions of an object name the same images, in all of their pods. */
+function sameImages(unit: PodUnit, live: PodUnit): boolean {
+  const [wanted = [], running = []] = [unit, live].map(({ object, workload }) =>
+    imageFields(object, workload.kind).map(({ image = '' }) => tryIdentify(image)),
+  );
+  // A bare digest has its tag only in its own pod's record, which `liveNames` reads.
+  const isSame = (one: ImageIdentity | undefined, other: ImageIdentity | undefined): boolean =>
+    one && other ? isSameImage(one, { ...other, tag: other.tag ?? one.tag }) : one === other;
+  return wanted.length === running.length && wanted.every((one, at) => isSame(one, running[at]));
 }
 
 function usesIn({ uses, frozenUses }: PodUnit): readonly ImageUse[] {
@@ -79,7 +105,12 @@ function liveNames(unit: PodUnit, live: PodUnit): (string | undefined)[] {
 function sameRules({ user }: PodReading, live: PodUnit): boolean {
   // The API server adds a RuntimeClass's selector to a live Pod's, so the live one may have more labels.
   const isSelected = Object.entries(user.nodeSelector).every(([key, value]) => live.pod.nodeSelector[key] === value);
-  return isSelected && sameTerms(user.terms, undoPod(live.pod, live.record).terms);
+  const before = undoPod(live.pod, live.record);
+  // Our terms leave out what the selector says, so they are too wide once it no longer does.
+  const isWidened = [OS_LABEL, ARCHITECTURE_LABEL, BUILD_LABEL].some(
+    (key) => key in before.nodeSelector && !(key in user.nodeSelector),
+  );
+  return isSelected && !(isWidened && live.workload.kind !== 'Pod') && sameTerms(user.terms, before.terms);
 }
 
 function livePlacement({ object, workload, pod, record }: PodUnit, images: readonly string[]): PodPlacement {
@@ -95,11 +126,11 @@ function livePlacement({ object, workload, pod, record }: PodUnit, images: reado
   };
 }
 
-function immutableWarning(kind: string, freedom: Freedom): Warning {
+function immutableWarning(unit: PodUnit, freedom: Freedom): Warning {
+  const { kind } = unit.workload;
   const name = kind.slice(kind.indexOf('/') + 1);
-  const message =
-    KNOWN_CUSTOM_KINDS.get(kind)?.immutable === 'if named'
-      ? 'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.'
-      : `The placement of an existing ${name} cannot change${freedom === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
+  const message = isNamedRevision(unit)
+    ? 'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.'
+    : `The placement of an existing ${name} cannot change${freedom === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
   return { code: 'PLACEMENT_IMMUTABLE', message };
 }

@@ -20,6 +20,11 @@ import { defaultTolerations, taintReasons, type Toleration, tolerationsSchema } 
  */
 export interface KubernetesCheckOptions {
   /**
+   * The platforms that the cluster should have. Any other node gets a warning.
+   * @defaultValue the `fleet` that it was placed for
+   */
+  fleet?: readonly string[] | undefined;
+  /**
    * The cluster's RuntimeClasses, whose selector and tolerations apply to their pods.
    * @defaultValue the class that the workload was placed with
    */
@@ -94,8 +99,6 @@ function checkNode(node: unknown, rules: Rules): CheckedNode {
     reasons.push({ code: 'NODE_NAME', message: `needs the node ${nodeName}` });
   const byLabels = labelReasons(name, labels, rules);
   reasons.push(...(byLabels.length > 0 && !isFields(labels) ? [missingFields(['metadata.labels'])] : byLabels));
-  if (reasons.length > 0) return { id, name, reasons };
-
   const host = hostOf(labels, getIn(node, ['status', 'nodeInfo']));
   return { id, name, reasons, host, images: getIn(node, ['status', 'images']) };
 }

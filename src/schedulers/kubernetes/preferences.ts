@@ -18,9 +18,9 @@ export const preferenceSchema = mapping({ weight: v.number('a number'), preferen
 export type Preference = v.InferOutput<typeof preferenceSchema>;
 
 function parseArchitecture(text: string): string {
-  const { architecture, variant } = parsePlatformPattern(text);
-  if (architecture === undefined || variant !== undefined)
-    throw invalidOption('Name an architecture with no variant, such as arm64.');
+  const { os = 'linux', architecture, variant } = parsePlatformPattern(text);
+  if (architecture === undefined || variant !== undefined || os !== 'linux')
+    throw invalidOption('Name an architecture with no variant and no OS, such as arm64.');
   return architecture;
 }
 

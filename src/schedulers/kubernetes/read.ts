@@ -2,6 +2,7 @@ import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../skip.js';
+import { hasUid } from './kind.js';
 import { type Pod, readPod } from './pod.js';
 import { podHistory, type PodRecord, readPodRecord, usesOf } from './record.js';
 import { podRestrictions, selectorRestriction } from './restrictions.js';
@@ -39,7 +40,18 @@ export function findPods(object: unknown, at: FieldPath, options: object): PodUn
       const pod = readPod(object, workload, at, getIn(options, ['overrides']));
       const warnings: Warning[] = [];
       const record = readPodRecord(object, workload, warnings);
-      return [{ object, workload, pod, record, warnings, uses: usesOf(pod, record), part: workload.part }];
+      return [
+        {
+          object,
+          workload,
+          pod,
+          record,
+          warnings,
+          uses: usesOf(pod, record),
+          part: workload.part,
+          isLive: hasUid(object),
+        },
+      ];
     };
     if (!skipsAll && !isSkipped(object, workload.metadataPath)) return read();
     return unlessInvalid(read).map((unit) => frozen(unit, podHistory(unit, 'hyperv')));

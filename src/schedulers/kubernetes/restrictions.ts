@@ -19,6 +19,7 @@ export function podRestrictions(pod: Pod): Restriction[] {
   if (live.length > 0) {
     restrictions.push({
       subject: () => "the pod's node affinity",
+      isEnforced: true,
       // Each range is narrowed in turn, so that the platforms stay in the order of the images.
       narrow: (hosts) =>
         hosts.flatMap((range) => live.flatMap((term) => narrowBy([range], term.matchExpressions ?? []))),
@@ -44,7 +45,7 @@ function betaRestriction({ nodeSelector, terms }: Pick<Pod, 'nodeSelector' | 'te
     })),
   );
   const narrow = (hosts: HostSet): HostSet => current.flatMap((requirements) => narrowBy(hosts, requirements));
-  return [{ subject: () => `the pod's ${beta.key}`, narrow, onlyChecks: true }];
+  return [{ subject: () => `the pod's ${beta.key}`, narrow, onlyChecks: true, isEnforced: true }];
 }
 
 /** The hosts that a pod's own selector and terms admit. */
@@ -55,7 +56,13 @@ export function admittedHosts(pod: Pod): HostSet {
 export function selectorRestriction(selector: Labels | undefined, subject: string): Restriction[] {
   const requirements = selectorRequirements(selector);
   if (requirements.length === 0) return [];
-  return [{ subject: () => subject + spellingHint(selector), narrow: (hosts) => narrowBy(hosts, requirements) }];
+  return [
+    {
+      subject: () => subject + spellingHint(selector),
+      narrow: (hosts) => narrowBy(hosts, requirements),
+      isEnforced: true,
+    },
+  ];
 }
 
 function spellingHint(selector: Labels | undefined): string {

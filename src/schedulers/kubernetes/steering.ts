@@ -26,9 +26,12 @@ export function planSteering(
   const { hosts, decisions } = plan;
   const isGuess = decisions.some(({ compatibility }) => compatibility.assumed) || hasUnseenImage(unit);
   // A fallback that names architectures leaves a real choice. One that admits every node says nothing.
+  const hasChoice =
+    !isGuess || (!hasUnseenImage(unit) && (plan.fleet?.unbounded ?? hosts).every(({ architecture }) => architecture));
+  // An outage keeps preferences, and adds none.
+  const isKept = decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
   const mayPrefer =
-    settings.prefer.length > 0 &&
-    (!isGuess || (!hasUnseenImage(unit) && hosts.every(({ architecture }) => architecture)));
+    settings.prefer.length > 0 && hasChoice && (!isKept || [previous, unit].some((each) => each?.record?.preferences));
   const preferring = (): Preferring => ({
     hosts,
     terms: Math.max(terms, user.terms.length),

@@ -1,7 +1,7 @@
-import { type FieldPath, formatPath, optionName, type Warning } from '../../errors.js';
+import { formatPath, optionName, type Warning } from '../../errors.js';
 import { tryIdentify } from '../../placement/identity.js';
 import { printable } from '../../text.js';
-import { KNOWN_CUSTOM_KINDS, placeableKind } from './custom-kinds.js';
+import { type Gap, KNOWN_CUSTOM_KINDS, type KnownPod, placeableKind } from './custom-kinds.js';
 import { readCustomResources } from './custom-resources.js';
 import { type ImageField, imageFields } from './image-fields.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind } from './kind.js';
@@ -15,40 +15,39 @@ const PATHS_SHOWN = 10;
 const OR_SKIP = 'To leave the object alone, annotate it with image-placement/skip: "true".';
 
 export function unplacedWarnings(object: unknown, units: readonly PodUnit[], options: object): Warning[] {
-  const kind = qualifiedKind(object) ?? '';
-  const active = units.filter(({ frozenUses }) => !frozenUses);
-  const isBuiltIn = BUILT_IN_TEMPLATES.has(kind) || units.some(({ workload }) => !isCustom(workload));
   if (isSkipped(object)) return [];
-  const placeholders = active.flatMap(({ pod }) => pod.placeholders);
+  const kind = qualifiedKind(object) ?? '';
+  const placeholders = units.flatMap(({ pod, frozenUses }) => (frozenUses ? [] : pod.placeholders));
   const warnings = placeholders.map((path) =>
-    filledInLater(path, 'is filled in later, by an operator, a trigger or an injector'),
+    unseen(`${printable(formatPath(path))} is filled in later, by an operator, a trigger or an injector`),
   );
-  if (isBuiltIn) return warnings;
+  if (BUILT_IN_TEMPLATES.has(kind) || units.some(({ workload }) => !isCustom(workload))) return warnings;
 
-  const seen = [...placeholders, ...units.flatMap(({ pod }) => pod.images.map(({ path }) => path))].map((path) =>
-    formatPath(path),
-  );
-  const outside = imageFields(object, kind).filter(({ path }) => !seen.includes(formatPath(path)));
-  if (outside.length > 0)
-    warnings.push(notPlaced(outside, advice(kind, readCustomResources(options)(kind) !== undefined)));
-
-  const { mainImage, imageTrigger } = KNOWN_CUSTOM_KINDS.get(kind) ?? {};
-  if (placeholders.length === 0 && mainImage && lacksMainImage(object, kind)) {
-    warnings.push(filledInLater([mainImage], 'is not set, so the operator chooses the image'));
-  }
-  const [trigger] = imageTrigger && placeholders.length === 0 ? expandPattern(object, imageTrigger, []) : [];
-  if (trigger) warnings.push(filledInLater(trigger.path, 'replaces an image later'));
-  return warnings;
+  const requested = readCustomResources(options)(kind);
+  const pods: readonly KnownPod[] = requested?.description.pods ?? [];
+  const seen = new Set([
+    ...units
+      .flatMap(({ pod }) => [...pod.placeholders, ...pod.images.map(({ path }) => path)])
+      .map((path) => formatPath(path)),
+    // A default that every pod overrides is run by none.
+    ...pods.flatMap(({ defaultImage }) => (units.length > 0 ? (defaultImage ?? []) : [])),
+  ]);
+  const outside = imageFields(object, kind).filter(({ path }) => !seen.has(formatPath(path)));
+  if (outside.length > 0) warnings.push(notPlaced(outside, advice(kind, requested !== undefined)));
+  return placeholders.length > 0
+    ? warnings
+    : [...warnings, ...gapsIn(object, kind).map(({ problem }) => unseen(problem))];
 }
 
-/** Whether a pod will run an image that the object does not name. */
+/** Whether a pod may run an image that the object does not name. */
 export function hasUnseenImage({ object, workload, pod }: PodUnit): boolean {
-  return pod.placeholders.length > 0 || lacksMainImage(object, workload.kind);
+  return pod.placeholders.length > 0 || gapsIn(object, workload.kind).length > 0;
 }
 
-function lacksMainImage(object: unknown, kind: string): boolean {
-  const { mainImage } = KNOWN_CUSTOM_KINDS.get(kind) ?? {};
-  return mainImage !== undefined && expandPattern(object, mainImage, []).length === 0;
+function gapsIn(object: unknown, kind: string): Gap[] {
+  const isSet = (pattern: string): boolean => expandPattern(object, pattern, []).length > 0;
+  const { gaps = [] } = KNOWN_CUSTOM_KINDS.get(kind) ?? {};
+  return gaps.filter((gap) => (gap.if === undefined || isSet(gap.if)) && !gap.unless?.some(isSet));
 }
 
 function advice(kind: string, isRequested: boolean): string {
@@ -68,7 +67,7 @@ function notPlaced(fields: readonly ImageField[], nextStep: string): Warning {
   return { code: 'NOT_PLACED', message, ...(image && tryIdentify(image) && { image }) };
 }
 
-function filledInLater(path: FieldPath, problem: string): Warning {
-  const message = `${printable(formatPath(path))} ${problem}, so that image was not placed. Name the image there, or write the pod's node affinity yourself. ${OR_SKIP}`;
+function unseen(problem: string): Warning {
+  const message = `${problem}. So a pod may land on a node that cannot run it: check that image's platforms, and write the node affinity yourself. ${OR_SKIP}`;
   return { code: 'NOT_PLACED', message };
 }

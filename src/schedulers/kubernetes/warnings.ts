@@ -1,6 +1,7 @@
 import { getIn, listIn, sameValue } from '../../data.js';
 import { applyEdits, type Edit } from '../../edits.js';
 import { formatPath, type Warning } from '../../errors.js';
+import { withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, inexact, type Plan } from '../../placement/plan.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import { normalizePlatform } from '../../platform/platform.js';
@@ -22,7 +23,8 @@ export function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
   return [...levelWarnings(plan), ...unpullableWarnings(plan), ...linuxOnlyWarnings(unit, plan.hosts)];
 }
 
-function levelWarnings({ hosts, decisions }: Plan): Warning[] {
+function levelWarnings({ hosts: fit, fleet, decisions }: Plan): Warning[] {
+  const hosts = withLevelsThatMatter(fit, fleet);
   const isAmd64 = ({ architecture }: Pick<HostRange, 'architecture'>): boolean => architecture === 'amd64';
   const unpullable = decisions.find(({ answer }) => {
     const entries = answer?.kind === 'index' ? answer.platforms.filter(isAmd64).map(normalizePlatform) : [];

@@ -125,8 +125,10 @@ function describedWorkloads(
         located({ ...templateAt(kind, match.path), imagePaths: position === 0 ? sidecarPaths : [] }, match),
       ),
   );
-  const fromFields = pods.flatMap((pod) =>
-    expandPattern(object, pod.at, at).map((match) => located(podInFields(object, kind, pod, match.path, at), match)),
+  const fromFields = pods.flatMap((pod: KnownPod) =>
+    expandPattern(object, pod.at, at)
+      .filter(({ path }) => !pod.unread?.some((field) => getIn(object, [...path, ...stepsOf(field)])))
+      .map((match) => located(podInFields(object, kind, pod, match.path, at), match)),
   );
   return uniqueBy([...fromTemplates, ...fromFields], ({ affinityPath }) => JSON.stringify(affinityPath));
 }

@@ -1,9 +1,10 @@
 import { compareText, sameValue } from '../../data.js';
 import { PlacementError, type Warning } from '../../errors.js';
+import { hidesTag, needsRecording } from '../../placement/decide.js';
+import { plainestHosts } from '../../placement/fleet.js';
 import type { Plan } from '../../placement/plan.js';
 import { ANY_HOST, type HostSet } from '../../platform/hosts.js';
 import { hostBuildsFor } from '../../platform/windows.js';
-import { splitReference } from '../../reference/reference.js';
 import { quote } from '../../text.js';
 import type { Written } from '../scheduler.js';
 import { type Addition, buildTerms, labelledHosts, planAffinity, sameTerms } from './affinity.js';
@@ -41,19 +42,19 @@ function podPlacement(
     'its RuntimeClass',
   );
   const hosts = labelledHosts(plan.hosts);
-  const { userTerms, written, terms } = requiredTerms(reading, hosts, nodeSelector, previous);
+  const required = plan.fleet ? labelledHosts(plainestHosts(plan.hosts, plan.fleet)) : hosts;
+  const { userTerms, written, terms } = requiredTerms(reading, required, nodeSelector, previous);
   const steering = planSteering(reading, plan, terms.length, previous, warnings);
   // Kubernetes pulls `latest` every time by default, but not a bare digest.
   const alwaysPull = user.images.flatMap((entry, at) => {
     const decision = decisions[at];
-    const lostLatest =
-      decision?.identity.tag === 'latest' && decision.identity.digest && !splitReference(decision.written).tag;
+    const lostLatest = decision?.identity.tag === 'latest' && hidesTag(decision);
     return lostLatest && entry.pullPolicyPath && !entry.pullPolicy ? [entry.usedBy] : [];
   });
   const needsRecord =
-    !sameValue(hosts, ANY_HOST) ||
+    !sameValue(required, ANY_HOST) ||
     Object.keys(nodeSelector).length + steering.tolerations.length + steering.preferences.length > 0 ||
-    decisions.some(({ identity }) => identity.digest);
+    decisions.some((decision) => needsRecording(decision, plan.fleet !== undefined));
   const hyperv = isolation === 'hyperv' && needsHyperV(hosts);
   const parts = { decisions, hosts, hyperv, userTerms, written, nodeSelector, alwaysPull, ...steering };
   return {

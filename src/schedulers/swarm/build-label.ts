@@ -1,11 +1,13 @@
 import * as v from 'valibot';
+import { unique } from '../../data.js';
 import { optionName, type Warning } from '../../errors.js';
 import { plainObject, readOption, satisfying } from '../../options.js';
 import { buildsKey, listBuilds } from '../../placement/builds.js';
-import { inexact } from '../../placement/plan.js';
-import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
+import { inexact, type Plan } from '../../placement/plan.js';
+import { admits, type HostSet, mayBeWindows } from '../../platform/hosts.js';
 import { buildOption, formatBuild } from '../../platform/windows.js';
 import { NODE_LABEL } from './keys.js';
+import type { Constrained } from './platform-constraints.js';
 
 // A manager cannot see a node's Windows build, so builds are enforced through node labels.
 
@@ -47,11 +49,16 @@ export function readBuildLabel(options: unknown): string | undefined {
 }
 
 export function buildConstraints(
-  hosts: HostSet,
+  { hosts, fleet }: Pick<Plan, 'hosts' | 'fleet'>,
   label: string | undefined,
   { extraBuilds, minimumBuild }: { extraBuilds: readonly number[]; minimumBuild: number | undefined },
-): { constraints: string[]; warnings: Warning[] } {
+): Constrained {
   const windows = hosts.filter(mayBeWindows);
+  // The members whose build alone keeps them from fitting.
+  const wrongBuilds = fleet?.unfit.filter(
+    ({ os, architecture }) => os === 'windows' && admits(windows, { os, architecture }),
+  );
+  if (wrongBuilds?.length === 0) return { constraints: [], warnings: [] };
   const isWindowsOnly = hosts.every(({ os }) => os === 'windows');
   if (label === undefined) {
     const matters = isWindowsOnly || (minimumBuild !== undefined && windows.length > 0);
@@ -77,7 +84,10 @@ export function buildConstraints(
   const key = NODE_LABEL + label;
   const fit = builds.fit.map(formatBuild);
   if (isWindowsOnly && !builds.open && fit.length === 1) return { constraints: [`${key}==${fit.join()}`], warnings };
-  if (!builds.open) {
+  const named = wrongBuilds?.flatMap(({ minBuild, maxBuild }) => (minBuild === maxBuild ? (minBuild ?? []) : []));
+  const unfit =
+    named?.length === wrongBuilds?.length ? named?.filter((build) => !builds.fit.includes(build)) : undefined;
+  if (!builds.open && !unfit) {
     warnings.push(
       inexact(
         `Of the known Windows builds, ${fit.length > 0 ? `only ${fit.join(', ')}` : 'none'} can run this. Swarm can only rule builds out by name, so a ` +
@@ -85,7 +95,9 @@ export function buildConstraints(
       ),
     );
   }
-  const constraints = builds.unfit.map((build) => `${key}!=${formatBuild(build)}`);
+  const constraints = (unfit ? unique(unfit).sort((a, b) => a - b) : builds.unfit).map(
+    (build) => `${key}!=${formatBuild(build)}`,
+  );
   // A node without the label passes every `!=`, so the marker is required too. That works only if no Linux node is
   // wanted.
   return { constraints: isWindowsOnly ? [`${key}.known==true`, ...constraints] : constraints, warnings };

@@ -61,9 +61,17 @@ export function platformsFor(hosts: HostSet): { Architecture: string; OS: string
     if (!range.os || !range.architecture) return undefined;
     for (const machine of machinesOf(range)) platforms.push({ Architecture: filterSpelling(machine), OS: range.os });
   }
+  return sortPlatforms(platforms);
+}
+
+export function sortPlatforms<T extends SwarmPlatform>(platforms: readonly T[]): T[] {
   return uniqueBy(platforms, platformText).sort((a, b) => compareText(platformText(a), platformText(b)));
 }
 
 export function platformText({ OS, Architecture }: SwarmPlatform): string {
   return `${OS ?? ''}/${Architecture ?? ''}`;
+}
+
+export function fitsPlatform({ OS, Architecture }: SwarmPlatform, os: string, machine: string): boolean {
+  return (!OS || OS === os) && (!Architecture || filterSpelling(Architecture) === filterSpelling(machine));
 }

@@ -11,7 +11,7 @@ import type { NodeFilter } from '../scheduler.js';
 import { type BuildLabelOptions, DEFAULT_BUILD_LABEL, readBuildLabel } from './build-label.js';
 import { type Constraint, parseConstraint } from './constraint.js';
 import { ARCHITECTURE_KEY, ENGINE_LABEL, isKnownKey, NODE_LABEL, OS_KEY } from './keys.js';
-import { filterSpelling, hostsNamed, platformText } from './machines.js';
+import { fitsPlatform, hostsNamed, platformText } from './machines.js';
 import type { ServiceUnit } from './read.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';
 
@@ -33,6 +33,11 @@ export interface EngineImageLike {
  * @group Checking nodes
  */
 export interface SwarmCheckOptions extends BuildLabelOptions {
+  /**
+   * The platforms that the cluster should have. Any other node gets a warning.
+   * @defaultValue the `fleet` that it was placed for
+   */
+  fleet?: readonly string[] | undefined;
   /**
    * Each node's images, by node id or hostname, for ranking.
    * @defaultValue none, so every score is 0
@@ -120,10 +125,6 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
     reasons: uniqueBy(reasons, ({ message }) => message),
     images: held.get(id) ?? held.get(name),
   };
-}
-
-function fitsPlatform({ OS, Architecture }: SwarmPlatform, os: string, machine: string): boolean {
-  return (!OS || OS === os) && (!Architecture || filterSpelling(Architecture) === filterSpelling(machine));
 }
 
 /** A missing label counts as empty. */

@@ -1,18 +1,21 @@
-import { unique } from '../../data.js';
+import { sameValue, unique } from '../../data.js';
 import { optionName, type Warning } from '../../errors.js';
+import type { FleetPlan } from '../../placement/fleet.js';
 import { inexact } from '../../placement/plan.js';
-import { MACHINES } from '../../platform/architecture.js';
-import { admits, type HostSet, mayBeWindows } from '../../platform/hosts.js';
-import { OS_KEY } from './keys.js';
-import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
+import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
+import { ARCHITECTURE_KEY, OS_KEY } from './keys.js';
+import { architectureConstraints, machinesOf } from './machines.js';
+import { admitsKind, describeKind, KNOWN_NODE_KINDS, type NodeKind, nodeKinds } from './node-kinds.js';
+
+export interface Constrained {
+  constraints: string[];
+  warnings: Warning[];
+}
 
 const NODE_SYSTEMS = ['linux', 'windows'];
 
-/** Docker exists for no other Windows machine. */
-const WINDOWS_MACHINES = ['x86_64', 'arm64'];
-
 /** The hosts as `node.platform` constraints, for where `Platforms` does not reach. */
-export function platformConstraints(all: HostSet): { constraints: string[]; warnings: Warning[] } {
+export function platformConstraints(all: HostSet): Constrained {
   // An entry for an OS that no node runs, such as wasi, must not loosen the constraints for the others.
   const real = all.filter(({ os = 'linux' }) => NODE_SYSTEMS.includes(os));
   const hosts = real.length > 0 ? real : all;
@@ -25,15 +28,39 @@ export function platformConstraints(all: HostSet): { constraints: string[]; warn
   ];
   if (systems.length === 1 && machines) return { constraints, warnings: [] };
 
-  const surplus = NODE_SYSTEMS.filter((system) => systems.length > 1 || (os ?? system) === system).flatMap((system) =>
-    MACHINES.filter(({ name, os: only }) =>
-      system === 'windows' ? WINDOWS_MACHINES.includes(name) : only !== 'windows',
-    )
-      .filter(({ name }) => (machines?.includes(name) ?? true) && !admits(hosts, { ...hostsNamed(name), os: system }))
-      .map(({ name }) => `${system}/${name}`),
+  const passes = (kind: NodeKind): boolean =>
+    (systems.length > 1 || (os ?? kind.os) === kind.os) && (machines?.includes(kind.machine) ?? true);
+  return {
+    constraints,
+    warnings: surplusWarnings(KNOWN_NODE_KINDS.filter((kind) => passes(kind) && !admitsKind(hosts, kind))),
+  };
+}
+
+/** The fewest constraints that keep a service off the members that do not fit. */
+export function fleetConstraints(hosts: HostSet, fleet: FleetPlan): Constrained {
+  const fit = nodeKinds(fleet).filter((kind) => admitsKind(hosts, kind));
+  const unfit = nodeKinds(fleet).filter(
+    (kind) => !fit.some((one) => sameValue(one, kind)) && admitsKind(fleet.unfit, kind),
   );
+  const [systems, machines] = [unique(fit.map(({ os }) => os)), unique(fit.map(({ machine }) => machine))];
+  const hasOtherOs = ({ os }: NodeKind): boolean => !systems.includes(os);
+  const hasOtherMachine = ({ machine }: NodeKind): boolean => !machines.includes(machine);
+
+  const needsOs =
+    systems.length === 1 && unfit.some(hasOtherOs) && (unfit.every(hasOtherOs) || !unfit.every(hasOtherMachine));
+  const left = needsOs ? unfit.filter((kind) => !hasOtherOs(kind)) : unfit;
+  const excluded = unique(left.filter(hasOtherMachine).map(({ machine }) => `${ARCHITECTURE_KEY}!=${machine}`));
+  const byMachine =
+    machines.length === 1 && excluded.length > 0 ? [`${ARCHITECTURE_KEY}==${machines.join()}`] : excluded;
+  return {
+    constraints: [...(needsOs ? [`${OS_KEY}==${systems.join()}`] : []), ...byMachine],
+    warnings: surplusWarnings(left.filter((kind) => !hasOtherMachine(kind))),
+  };
+}
+
+function surplusWarnings(surplus: readonly NodeKind[]): Warning[] {
   const message =
-    `Swarm's constraints cannot pair an OS with an architecture, so they also admit ${surplus.join(', ')}. ` +
+    `Swarm's constraints cannot pair an OS with an architecture, so they also admit ${surplus.map(describeKind).join(', ')}. ` +
     `If you have such nodes, narrow ${optionName('platforms')} or use one service for each OS.`;
-  return { constraints, warnings: surplus.length > 0 ? [inexact(message)] : [] };
+  return surplus.length > 0 ? [inexact(message)] : [];
 }

@@ -2,6 +2,7 @@ import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
 import { restrictTo } from '../../placement/plan.js';
 import { NAMED_PIPE_BUILD } from '../../platform/windows.js';
+import { isSameReference } from '../../reference/reference.js';
 import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import type { Constraint } from './constraint.js';
@@ -18,6 +19,7 @@ export interface ServiceUnit extends Unit {
 
 export interface ServiceReading extends Reading {
   service: Service;
+  record: ServiceRecord | undefined;
   settings: ServiceSettings;
   /** The constraints and the `Platforms` that the user wrote. */
   user: Constraint[];
@@ -38,7 +40,7 @@ function findService(spec: unknown, at: FieldPath): ServiceUnit {
   const { image, imagePath: path, replaces } = service;
   const warnings: Warning[] = [];
   const record = image ? readServiceRecord(spec, warnings) : undefined;
-  const recordedTag = record?.image === image ? record.tag : undefined;
+  const recordedTag = isSameReference(record?.image, image) ? record?.tag : undefined;
   return { service, record, warnings, uses: image ? [{ image, path, recordedTag, replaces }] : [] };
 }
 
@@ -53,5 +55,5 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
     ...(ownPlatforms.length > 0 ? [platformsRestriction(ownPlatforms)] : []),
   ];
   const isolation = service.isolation ?? settings.isolation ?? 'process';
-  return { service, settings, user, ownPlatforms, restrictions, isolation, warnings: [] };
+  return { service, record, settings, user, ownPlatforms, restrictions, isolation, warnings: [] };
 }

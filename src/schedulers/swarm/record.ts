@@ -4,6 +4,7 @@ import type { FieldPath, Warning } from '../../errors.js';
 import type { Decision } from '../../placement/decide.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { tryIdentify } from '../../placement/identity.js';
+import { lowestPlatform } from '../../platform/hosts.js';
 import type { PlatformPattern } from '../../platform/platform.js';
 import { buildOf, formatBuild } from '../../platform/windows.js';
 import { splitReference } from '../../reference/reference.js';
@@ -33,11 +34,12 @@ const recordSchema = v.object({
   rewritten: v.optional(v.array(v.object({ from: constraint, to: v.array(v.number()), impliedBy: texts }))),
   platforms: texts,
   ownPlatforms: texts,
+  evicts: v.optional(v.boolean()),
 });
 
 export type ServiceRecord = v.InferOutput<typeof recordSchema>;
 
-export type RecordedChanges = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms'>;
+export type RecordedChanges = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms' | 'evicts'>;
 
 export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRecord | undefined {
   return readRecord(recordSchema, spec, RECORD_PATH, warnings);
@@ -49,7 +51,7 @@ export function formatServiceRecord({ written, identity, compatibility }: Decisi
   return formatRecord({
     image: written,
     tag: digest !== undefined && tag === undefined ? identity.tag : undefined,
-    runsOn: storePlatforms(compatibility.platforms),
+    runsOn: storePlatforms(compatibility.platforms ?? compatibility.hosts?.map(lowestPlatform)),
     unusable: storePlatforms(compatibility.unusable),
     assumed: compatibility.assumed ? true : undefined,
     fallback: some(compatibility.rules as string[] | undefined),
@@ -57,6 +59,7 @@ export function formatServiceRecord({ written, identity, compatibility }: Decisi
     rewritten: some(changes.rewritten),
     platforms: some(changes.platforms),
     ownPlatforms: some(changes.ownPlatforms),
+    evicts: changes.evicts ? true : undefined,
   });
 }
 

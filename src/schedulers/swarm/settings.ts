@@ -48,7 +48,12 @@ const swarmOptionsSchema = v.object({
 export function readServiceSettings(options: object): ServiceSettings {
   const shared = readSharedSettings(options);
   const { existingPlatforms, windows } = readOption(swarmOptionsSchema, options);
-  return { buildLabel: windows?.buildLabel, replacesPlatforms: existingPlatforms === 'replace', ...shared };
+  return {
+    buildLabel: windows?.buildLabel,
+    replacesPlatforms: existingPlatforms === 'replace',
+    pinsShortNames: true,
+    ...shared,
+  };
 }
 
 /** The constraints of a fallback, from its `rules`. */

@@ -26,7 +26,16 @@ export function readConstraint(text: string, path: FieldPath): Constraint {
 export function constraintRestrictions(constraints: readonly Constraint[], buildLabel?: string): Restriction[] {
   return constraints.flatMap((constraint) => {
     const narrow = narrowing(constraint, buildLabel);
-    return narrow ? [{ narrow, subject: () => `the constraint ${quote(constraint.text)}` }] : [];
+    // Swarm knows no `os_version`, so that holds only through what we write.
+    return narrow
+      ? [
+          {
+            narrow,
+            isEnforced: constraint.key !== OS_VERSION_KEY,
+            subject: () => `the constraint ${quote(constraint.text)}`,
+          },
+        ]
+      : [];
   });
 }
 

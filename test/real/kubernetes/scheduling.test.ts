@@ -3,7 +3,7 @@ import { placeWorkload } from 'image-placement';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
 import { imagePlatforms, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
-import { FLEET, nodesThatRun } from './support/fleet.js';
+import { ARCH, BUILD, FLEET, nodesThatRun, OS } from './support/fleet.js';
 import { useLab } from './support/lab.js';
 import { WORKLOADS, podSpec } from './support/workloads.js';
 
@@ -62,6 +62,29 @@ test(`pods are bound to the nodes that can run them and no others (seed ${seed})
   // The cases are worth running only if enough of them bind somewhere, and they reach every node.
   expect(results.filter(({ admitted }) => admitted.length > 0).length).toBeGreaterThanOrEqual(200);
   expect(new Set(results.flatMap(({ admitted }) => admitted)).size).toBe(FLEET.length);
+});
+
+/** The platform of each node that has a build label, if it needs one. */
+const MEMBERS = FLEET.flatMap(({ metadata: { name, labels } }) => {
+  if (labels[OS] === 'windows' && !labels[BUILD]) return [];
+  return { name, platform: `${labels[OS]}${labels[BUILD] ? `(${labels[BUILD]})` : ''}/${labels[ARCH]}` };
+});
+
+test(`on its members, \`fleet\` changes no verdict of the scheduler (seed ${seed})`, { timeout: 900_000 }, async () => {
+  const fleets = fc.shuffledSubarray([...new Set(MEMBERS.map(({ platform }) => platform))], { minLength: 2 });
+  const cases = sample(fc.tuple(sometimes(2, userConstraints), imagesAndOptions, fleets), 150);
+  const results = await pLimit(12).map(cases, async ([user, input, fleet]) => {
+    const isMember = (node: string) => MEMBERS.some(({ name, platform }) => name === node && fleet.includes(platform));
+    const without = await admittedAfterPlacing(user, input);
+    const withIt = await admittedAfterPlacing(user, { ...input, options: { ...input.options, fleet } });
+    return {
+      input: JSON.stringify({ user, input, fleet }),
+      without: without.filter(isMember),
+      withIt: withIt.filter(isMember),
+    };
+  });
+  expect(results.filter(({ without, withIt }) => String(without) !== String(withIt))).toEqual([]);
+  expect(results.filter(({ withIt }) => withIt.length > 0).length).toBeGreaterThanOrEqual(60);
 });
 
 test('a fallback decides when the image cannot be resolved', async () => {

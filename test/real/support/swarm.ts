@@ -29,6 +29,8 @@ interface SwarmOptions {
   standIns?: StandIn[];
   /** Stand-ins that join and then fall silent, until the manager marks them down. */
   lost?: StandIn[];
+  /** Added to each engine's daemon.json. */
+  settings?: object;
 }
 
 interface SwarmState {
@@ -67,7 +69,7 @@ export async function startSwarm(options: SwarmOptions = {}): Promise<Swarm> {
 async function assemble(options: SwarmOptions, parts: Part[]): Promise<Swarm> {
   const { workers = ['i686', 'aarch64', 'armv7l'], standIns = [], lost = [] } = options;
   const machines: Machine[] = ['x86_64', ...workers];
-  const starting = machines.map((machine) => startEngine(machine, [`machine=${machine}`]));
+  const starting = machines.map((machine) => startEngine(machine, [`machine=${machine}`], options.settings));
   for (const result of await Promise.allSettled(starting)) if (result.status === 'fulfilled') parts.push(result.value);
   const started = await Promise.all(starting);
   const [manager, ...workerEngines] = started;

@@ -52,6 +52,13 @@ describe.each(shapes)('the image %s', (tag, platforms, options, nativeNodes) => 
     expect(stored.TaskTemplate.ContainerSpec?.Image).toBe(`${image}@${await skopeoDigest(`docker://${image}`)}`);
     expect(await placeService(stored)).toMatchObject({ changed: false, spec: stored });
   });
+
+  test.each(['replicated', 'global'] as const)('as a %s service goes to the same nodes with `fleet`', async (mode) => {
+    const fleet = ['linux/amd64', 'linux/386', 'linux/arm64', 'linux/arm/v7'];
+    const placing = placeService(serviceSpec(image, { mode }), { fleet });
+    if (nativeNodes.length === 0) await expect(placing).rejects.toMatchObject({ code: 'NO_COMMON_PLATFORM' });
+    else expect(await schedule(swarm, (await placing).spec)).toEqual(exactly(...nativeNodes));
+  });
 });
 
 test('the lab sees what goes wrong without placement: wrong nodes admitted, and global tasks stuck', async () => {

@@ -2,10 +2,10 @@ import { RegistryClient, staticCredentials } from 'image-placement';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { deployIfItFits } from '../../../examples/check-nodes.js';
 import { labelWindowsNodes } from '../../../examples/label-windows-nodes.js';
-import { deploy } from '../../../examples/swarm-update.js';
+import { deploy, deployAndWait } from '../../../examples/swarm-update.js';
 import { pushImage } from '../support/images.js';
 import { startRegistry, type Registry } from '../support/registry.js';
-import { inspectService, runningTasks, serviceSpec } from '../support/services.js';
+import { inspectService, listTasks, runningTasks, serviceSpec } from '../support/services.js';
 import { nodeName, startSwarm, type Swarm } from '../support/swarm.js';
 import { login } from '../support/token-server.js';
 
@@ -49,6 +49,34 @@ test.each([
   const wanted = serviceSpec(`${registry.host}/only:${architecture}`, { replicas: 1 });
   expect(await deployIfItFits(swarm.docker, client, wanted)).toBe(fits);
   expect(await swarm.docker.listServices({ filters: { name: [wanted.Name] } })).toHaveLength(Number(fits));
+});
+
+test.each(['replicated', 'global'] as const)(
+  'deployAndWait returns once a %s service runs its new image',
+  async (mode) => {
+    const wanted = serviceSpec(`${registry.host}/waited:${mode}`, { mode, replicas: 1 });
+    for (const revision of ['first', 'second', 'second']) {
+      const { digest } = await pushImage(open, `waited:${mode}`, ['linux/amd64'], { revision });
+      await deployAndWait(swarm.docker, client, wanted);
+      const running = (await listTasks(swarm, wanted.Name)).filter(({ Status }) => Status.State === 'running');
+      expect(running.map(({ Spec }) => Spec.ContainerSpec?.Image?.split('@')[1])).toEqual([digest]);
+    }
+  },
+);
+
+test('deployAndWait waits for each run of a job, and says why a service is not ready', async () => {
+  await pushImage(open, 'waited:job', ['linux/amd64']);
+  await pushImage(open, 'waited:s390x', ['linux/s390x']);
+  const running = (...Command: string[]) => ({ replicas: 1, container: { Command } });
+  const job = serviceSpec(`${registry.host}/waited:job`, { mode: 'replicated job', ...running('/busybox', 'true') });
+  for (const runs of [1, 2]) {
+    await deployAndWait(swarm.docker, client, job);
+    expect((await listTasks(swarm, job.Name)).filter(({ Status }) => Status.State === 'complete')).toHaveLength(runs);
+  }
+  const broken = serviceSpec(`${registry.host}/waited:job`, running('/missing'));
+  await expect(deployAndWait(swarm.docker, client, broken, 5000)).rejects.toThrow(/0 of 1 tasks are running.*missing/);
+  const unfit = serviceSpec(`${registry.host}/waited:s390x`);
+  await expect(deployAndWait(swarm.docker, client, unfit)).rejects.toThrow(/not deployed: 0 of 2 nodes fit/);
 });
 
 test('label-windows-nodes writes labels that the manager stores', async () => {

@@ -1,0 +1,43 @@
+// The `fleet` option: every platform that a cluster has.
+import * as v from 'valibot';
+import { uniqueBy } from '../data.js';
+import { invalidOption } from '../errors.js';
+import { parsedBy } from '../options.js';
+import { quote } from '../text.js';
+import { KNOWN_ARCHITECTURES } from './architecture.js';
+import { type HostRange, type HostSet, hostsOfPlatform, intersect, rangeKey } from './hosts.js';
+import { KNOWN_SYSTEMS, parsePlatform, parsePlatformPattern } from './platform.js';
+
+export interface FleetMember {
+  hosts: HostRange;
+  /** The kernel's name for the machine, if the member was written with one that few nodes report. */
+  machine?: string | undefined;
+}
+
+const RARE_MACHINE = /\/(i[345]86|armv5l)$/i;
+
+function parseMember(text: string): FleetMember {
+  // A misspelt member would fit no image, and the real nodes would then be ruled out.
+  const { os, architecture } = parsePlatform(text);
+  if (!KNOWN_SYSTEMS.has(os) || !KNOWN_ARCHITECTURES.has(architecture)) {
+    throw invalidOption(`No known node is ${quote(text)}. Check the spelling.`);
+  }
+  return {
+    hosts: hostsOfPlatform(parsePlatformPattern(text)),
+    machine: RARE_MACHINE.exec(text.trim())?.[1]?.toLowerCase(),
+  };
+}
+
+const LIST = 'must be a list of at least one platform, such as ["linux/amd64", "linux/arm64"]';
+export const fleetOption = v.optional(v.pipe(v.array(parsedBy(parseMember), LIST), v.nonEmpty(LIST)));
+
+export function fleetHosts(fleet: readonly FleetMember[]): HostSet {
+  return uniqueBy(
+    fleet.map(({ hosts }) => hosts),
+    rangeKey,
+  );
+}
+
+export function hostsInFleet({ hosts, fleet }: { hosts: HostSet; fleet?: HostSet }): HostSet {
+  return fleet ? intersect(hosts, fleet) : hosts;
+}

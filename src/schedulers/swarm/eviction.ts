@@ -1,0 +1,68 @@
+import type { Decision } from '../../placement/decide.js';
+import { enforcedHosts } from '../../placement/fleet.js';
+import type { Plan } from '../../placement/plan.js';
+import { isSameReference } from '../../reference/reference.js';
+import { tryParseConstraint } from './constraint.js';
+import { toSwarmPlatform } from './existing-platforms.js';
+import { ARCHITECTURE_KEY, OS_KEY } from './keys.js';
+import { admitsKind, hostsOfKind, type NodeKind, nodeKinds, passesPlatforms } from './node-kinds.js';
+import type { ServiceReading, ServiceUnit } from './read.js';
+import type { SwarmPlatform } from './service.js';
+
+// Swarm checks a running task against new constraints, but never against new `Platforms`.
+
+/**
+ * Whether a replicated service needs constraints beside its `Platforms`: they have lost nodes while its image stays the
+ * same, so that nothing else would move its tasks. The constraints then stay for as long as that image does.
+ */
+export function mustEvict(
+  reading: ServiceReading,
+  { hosts, fleet }: Plan,
+  decision: Decision,
+  previous: ServiceUnit | undefined,
+): boolean {
+  const running = runningService(reading, previous);
+  if (!running || !isSameReference(running.image, decision.written)) return false;
+  if (running.evicts) return true;
+  // A guess must not stop a task that is running, and an outage restarts nothing.
+  if (decision.compatibility.assumed || decision.outcome.decidedBy === 'previous') return false;
+  // The user's own constraints move the tasks off the nodes that they rule out.
+  const isLost = (kind: NodeKind): boolean =>
+    !admitsKind(hosts, kind) && enforcedHosts(reading.restrictions, [hostsOfKind(kind)]).length > 0;
+  return nodeKinds(fleet).some(
+    (kind) => isLost(kind) && passesPlatforms(running.platforms, kind) && passesConstraints(running.constraints, kind),
+  );
+}
+
+interface Running {
+  image: string;
+  platforms: readonly SwarmPlatform[];
+  constraints: readonly string[];
+  evicts: boolean | undefined;
+}
+
+/** The service as it runs now, if `previous`, our record or the `Platforms` of Docker's client show that. */
+function runningService(
+  { service, record, ownPlatforms }: ServiceReading,
+  previous: ServiceUnit | undefined,
+): Running | undefined {
+  if (previous) {
+    const { image, platforms, constraints } = previous.service;
+    return { image, platforms, constraints, evicts: previous.record?.evicts };
+  }
+  if (record) {
+    const { image, platforms = [], added = [], evicts } = record;
+    return { image, platforms: platforms.map(toSwarmPlatform), constraints: added, evicts };
+  }
+  const isDockers = service.platforms.length > 0 && ownPlatforms.length === 0;
+  return isDockers ? { image: service.image, platforms: service.platforms, constraints: [], evicts: false } : undefined;
+}
+
+/** Swarm's own reading of platform constraints, which knows no alias. */
+function passesConstraints(texts: readonly string[], { os, machine }: NodeKind): boolean {
+  const constraints = texts.map(tryParseConstraint).filter((constraint) => typeof constraint !== 'string');
+  return constraints.every(({ key, operator, value }) => {
+    const actual = key === OS_KEY ? os : key === ARCHITECTURE_KEY ? machine : undefined;
+    return actual === undefined || (actual === value.toLowerCase()) === (operator === '==');
+  });
+}
