@@ -18,20 +18,25 @@ export async function deployAndWait(
 ): Promise<PlacedService> {
   const nodes = await docker.listNodes();
   let fitting: string[] = [];
+  let schedulable = 0;
   const placed = await deploy(docker, registry, wanted, (candidate) => {
     const { eligible, rejected, summary, warnings } = checkSwarmNodes(candidate, nodes);
     for (const { message } of warnings) console.warn(message);
     const reasons = rejected.map(({ name, reasons: [first] }) => `\n${name}: ${first?.message ?? ''}`);
     if (eligible.length === 0) throw new Error(`${wanted.Name} was not deployed: ${summary}${reasons.join('')}`);
-    fitting = eligible.map(({ id }) => id);
+    schedulable = eligible.length;
+    // A paused node takes no new task, but keeps those that it has.
+    const paused = rejected.filter(({ reasons }) => reasons.every(({ code }) => code === 'UNAVAILABLE'));
+    fitting = [...eligible, ...paused].map(({ id }) => id);
   });
 
   const deadline = Date.now() + timeoutMs;
   for (;;) {
-    const awaited = await whatIsMissing(docker, wanted.Name, fitting);
+    // The wait comes first, because Swarm takes a moment to mark an update as under way.
+    await sleep(POLL_MS);
+    const awaited = await whatIsMissing(docker, wanted.Name, fitting, schedulable);
     if (awaited === undefined) return placed;
     if (Date.now() > deadline) throw new Error(`${wanted.Name} is not ready after ${timeoutMs} ms: ${awaited}`);
-    await sleep(POLL_MS);
   }
 }
 
@@ -86,14 +91,19 @@ interface Task {
 }
 
 /** Says what the service still waits for, or gives `undefined` once it is ready. */
-async function whatIsMissing(docker: Docker, name: string, fitting: string[]): Promise<string | undefined> {
+async function whatIsMissing(
+  docker: Docker,
+  name: string,
+  fitting: string[],
+  schedulable: number,
+): Promise<string | undefined> {
   const { ID, Spec, UpdateStatus, JobStatus } = (await docker.getService(name).inspect()) as LiveService;
   if (UpdateStatus && /paused|rollback/.test(UpdateStatus.State)) throw new Error(`${name}: ${UpdateStatus.Message}`);
 
   // Just after an update the old tasks still run, so only those of this spec, on a node that fits, are counted.
   const isCurrent = (task: Task): boolean =>
     task.JobIteration?.Index === JobStatus?.JobIteration.Index &&
-    ['ContainerSpec', 'Resources', 'ForceUpdate'].every((field) =>
+    ['ContainerSpec', 'Resources', 'Networks', 'LogDriver', 'RestartPolicy', 'ForceUpdate'].every((field) =>
       isDeepStrictEqual(task.Spec[field], Spec.TaskTemplate[field]),
     );
   const tasks = ((await docker.listTasks({ filters: { service: [ID] } })) as Task[]).filter(isCurrent);
@@ -102,7 +112,7 @@ async function whatIsMissing(docker: Docker, name: string, fitting: string[]): P
     ({ NodeID = '', DesiredState, Status }) =>
       DesiredState === goal && Status.State === goal && fitting.includes(NodeID),
   );
-  const needed = Spec.Mode?.Replicated?.Replicas ?? Spec.Mode?.ReplicatedJob?.TotalCompletions ?? fitting.length;
+  const needed = Spec.Mode?.Replicated?.Replicas ?? Spec.Mode?.ReplicatedJob?.TotalCompletions ?? schedulable;
   if (ready.length >= needed && UpdateStatus?.State !== 'updating') return undefined;
   const errors = new Set(tasks.flatMap(({ Status }) => Status.Err ?? []));
   return [`${ready.length} of ${needed} tasks are ${goal}`, ...errors].join('; ');

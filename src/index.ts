@@ -16,7 +16,7 @@ export type { ImageAnswers, ResolveOptions, ResolveProgress } from './image/reso
 export { selectManifest, type SelectOptions } from './image/select.js';
 export type { HostRange } from './platform/hosts.js';
 export type * from './schedulers/options.js';
-export type { ImageDecision } from './placement/decide.js';
+export type { ImageDecision } from './placement/decision.js';
 export type * from './schedulers/result.js';
 export type { NodeReason, ReasonCode } from './nodes/reasons.js';
 export type { EligibleNode, NodeReport, PodReport, RejectedNode } from './nodes/report.js';

@@ -1,5 +1,5 @@
 import { isList, uniqueBy } from '../data.js';
-import type { ImageDecision } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decision.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
 import { splitReference } from '../reference/reference.js';

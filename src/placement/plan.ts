@@ -15,7 +15,8 @@ import {
 import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
 import { printable } from '../text.js';
-import { decideImage, type Decision, type DecisionContext } from './decide.js';
+import { decideImage } from './decide.js';
+import type { Decision, DecisionContext } from './decision.js';
 import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
 import { isSameImage } from './identity.js';
 import type { Compatibility, Restriction } from './settings.js';

@@ -1,7 +1,7 @@
 import { getIn, sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { isRecoverable, PlacementError, type Warning } from '../errors.js';
-import type { ImageDecision } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decision.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { hostsInFleet } from '../platform/fleet.js';
 import { describeHosts, intersect, isWithin, withoutLevels } from '../platform/hosts.js';

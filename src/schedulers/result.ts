@@ -1,5 +1,5 @@
 import type { FieldPath, Warning } from '../errors.js';
-import type { ImageDecision } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decision.js';
 import type { HostRange } from '../platform/hosts.js';
 import type { Platform } from '../platform/platform.js';
 import type { Isolation } from '../platform/windows.js';

@@ -3,7 +3,7 @@ import type { Edit } from '../edits.js';
 import type { FieldPath, Warning } from '../errors.js';
 import type { ImageListFormat } from '../nodes/locality.js';
 import type { CheckedNode } from '../nodes/report.js';
-import type { ImageDecision } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decision.js';
 import type { HistoryEntry } from '../placement/history.js';
 import type { Plan } from '../placement/plan.js';
 import type { PlacementSettings, Restriction } from '../placement/settings.js';
@@ -31,6 +31,8 @@ export interface Unit {
 /** What the user wrote in a unit, once our earlier edits are undone. */
 export interface Reading {
   restrictions: Restriction[];
+  /** Rules that hold now and that a placement replaces, such as the `Platforms` of Docker's client. */
+  replaced?: Restriction[];
   isolation: Isolation;
   warnings: Warning[];
 }

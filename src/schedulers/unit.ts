@@ -1,12 +1,12 @@
 import { uniqueBy } from '../data.js';
-import type { Warning } from '../errors.js';
+import { optionName, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
-import type { ImageDecision } from '../placement/decide.js';
+import type { ImageDecision } from '../placement/decision.js';
 import { type HistoryEntry, runningImages, unrecordedImages } from '../placement/history.js';
-import { planPlacement } from '../placement/plan.js';
+import { type Plan, planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { fleetHosts } from '../platform/fleet.js';
-import type { HostSet } from '../platform/hosts.js';
+import { describeHosts, type HostSet } from '../platform/hosts.js';
 import { keepFixed, keptImages } from './immutable.js';
 import type { Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
 
@@ -52,7 +52,7 @@ export function placeUnit(
     // A live unit with no record may be placed rightly already, and an outage hides whether it is.
     const staysAsItIs = !previous && !unit.record && outcomes.some(({ decidedBy }) => decidedBy === 'previous');
     return toResult(
-      staysAsItIs ? { ...written, edits: [] } : written,
+      staysAsItIs ? { ...written, edits: [], warnings: [...written.warnings, ...leftOpen(plan)] } : written,
       plan.fleet?.unbounded ?? plan.hosts,
       images,
       plan.warnings,
@@ -63,6 +63,12 @@ export function placeUnit(
   if (!fixed) return placeAfresh();
   const kept = toResult(fixed, fixed.hosts, keptImages(unit, fixed));
   return keepFixed({ object, unit, fixed, kept, placeAfresh, settings });
+}
+
+function leftOpen({ fleet }: Plan): Warning[] {
+  if (!fleet?.unfit.length) return [];
+  const message = `This must stay off ${describeHosts(fleet.unfit)}, but a live object with no record is not changed during an outage. Place it again afterwards, or pass ${optionName('previous')}.`;
+  return [{ code: 'UNCONSTRAINED', message }];
 }
 
 /** What is known about the images from earlier placements, those of the live unit first. */
@@ -77,6 +83,7 @@ function historyOf(
   if (!live) return own;
   const running = runningImages(live.frozenUses ?? live.uses, scheduler.recorded(live, isolation));
   if (!settings.fleet || live.record) return [...running, ...own];
-  const before = scheduler.read(live, settings).restrictions;
+  const liveReading = scheduler.read(live, settings);
+  const before = [...liveReading.restrictions, ...(liveReading.replaced ?? [])];
   return [...unrecordedImages(running, fleetHosts(settings.fleet), before, restrictions), ...own];
 }

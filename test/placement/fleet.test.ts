@@ -224,8 +224,69 @@ describe('in an outage', () => {
   test('a live object with no record stays as it is, with a warning', () => {
     const live = { ...kube.deployment(['app:1', 'b']), metadata: { uid: '1' } };
     const placed = kube.place(live, { 'app:1': DOWN, b: [AMD] }, { fleet, fallback });
-    expect([placed.changed, codes(placed)]).toEqual([false, ['USED_PREVIOUS']]);
+    expect([placed.changed, codes(placed)]).toEqual([false, ['USED_PREVIOUS', 'UNCONSTRAINED']]);
+    expect(placed.warnings[1].message).toContain('must stay off linux/arm64');
+    expect(codes(kube.place(live, { 'app:1': DOWN, b: fleet }, { fleet }))).toEqual(['USED_PREVIOUS']);
   });
+
+  test("the Platforms of Docker's client go on holding", () => {
+    const Platforms = [
+      { Architecture: 'amd64', OS: 'linux' },
+      { Architecture: 'unknown', OS: 'unknown' },
+    ];
+    const previous = swarm.service(`app:1@${digestOf('a')}`, { Platforms });
+    expect(swarm.place(previous, DOWN, { fleet, previous, pin: false }).changed).toBe(false);
+    const { spec } = swarm.place(swarm.service(), DOWN, { fleet, previous });
+    expect([swarm.imageOf(spec), swarm.swarmPlatforms(spec)]).toEqual([swarm.imageOf(previous), [AMD]]);
+    expect(swarm.place(spec, DOWN, { fleet, previous: spec }).changed).toBe(false);
+  });
+});
+
+test('a pin that moves off a member gives PLATFORM_LOST, though nothing was recorded', () => {
+  const previous = kube.deployment(`app:1@${digestOf('b')}`);
+  const repin = (image: string[], object: object, more = {}) =>
+    codes(pod(image, { pin: true, repin: true, ...more }, object as any));
+  expect([repin([ARM64], previous), repin([ARM64], kube.deployment(), { previous })]).toEqual([
+    ['PLATFORM_LOST'],
+    ['PLATFORM_LOST'],
+  ]);
+  expect([repin(fleet, previous), repin([ARM64], kube.deployment())]).toEqual([[], []]);
+});
+
+test.each([
+  ['==i586', ['i586']],
+  ['==386', ['i586', 'i686']],
+  ['!=i586', ['armv6l', 'armv7l', 'i686', 'x86_64']],
+  ['!=386', ['armv6l', 'armv7l', 'x86_64']],
+  ['==arm', ['armv6l', 'armv7l']],
+])('with i586 in the fleet, the constraint arch%s admits %j', (constraint, expected) => {
+  const service = swarm.service('app:1', { Constraints: [`node.platform.arch${constraint}`] }, swarm.GLOBAL);
+  const members = [AMD, 'linux/i586', 'linux/arm/v6', ARM7];
+  const written = swarm.constraintsOf(
+    swarm.place(service, [AMD, 'linux/386', 'linux/arm/v6'], { fleet: members }).spec,
+  );
+  const passes = (machine: string) =>
+    written.every((text: string) => text.includes('==') === text.endsWith(`=${machine}`));
+  expect(['armv6l', 'armv7l', 'i586', 'i686', 'x86_64'].filter(passes)).toEqual(expected);
+});
+
+test('an unfit Windows build that no label holds off is warned of, also beside Linux', () => {
+  const members = [AMD, 'windows(ltsc2019)/amd64', 'windows(ltsc2022)/amd64'];
+  expect(codes(globalService([AMD, windows(20348)], { fleet: members }))).toEqual(['WINDOWS_BUILD_UNENFORCED']);
+});
+
+test('a service that gets its members back is as if it had never lost one', () => {
+  const first = swarm.place(swarm.service(), fleet, { fleet }).spec;
+  const narrowed = swarm.place(first, fleet, { fleet, platforms: [ARM64] }).spec;
+  expect(swarm.constraintsOf(narrowed)).toEqual(['node.platform.arch==aarch64']);
+  expect(swarm.place(narrowed, fleet, { fleet }).spec).toEqual(first);
+});
+
+test('a preference is written where Linux and Windows members both fit and no term is needed', () => {
+  const options = { fleet: [...fleet, 'windows(ltsc2022)/amd64'], prefer: ['arm64'] };
+  const placed = pod([...fleet, windows(20348)], options);
+  expect([kube.termsOf(placed.spec), codes(placed)]).toEqual([undefined, []]);
+  expect(JSON.stringify(placed.spec.spec.template.spec.affinity)).toMatch(/preferredDuring.*arm64/);
 });
 
 test('the node checks warn of a node outside the fleet, and still judge it by the image', () => {

@@ -65,7 +65,7 @@ export function preferencesFor(
   };
   // Karpenter drops required terms before it drops a preference, so the last term might be all that is left.
   const danger = 'With a preference that cannot be met, Karpenter would try only the last of them';
-  if (unique(hosts.map(({ os }) => os)).length > 1) {
+  if (terms > 0 && unique(hosts.map(({ os }) => os)).length > 1) {
     return ignore(`the pod has terms for more than one OS. ${danger}. Choose one OS with ${optionName('platforms')}`);
   }
   if (terms > 1)

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { compareText, textIn, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import type { Decision } from '../../placement/decide.js';
+import type { Decision } from '../../placement/decision.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
 import type { Compatibility } from '../../placement/settings.js';

@@ -1,6 +1,6 @@
 import { compareText, sameValue } from '../../data.js';
 import { PlacementError, type Warning } from '../../errors.js';
-import { hidesTag, needsRecording } from '../../placement/decide.js';
+import { hidesTag, needsRecording } from '../../placement/decision.js';
 import { plainestHosts } from '../../placement/fleet.js';
 import type { Plan } from '../../placement/plan.js';
 import { ANY_HOST, type HostSet } from '../../platform/hosts.js';

@@ -61,7 +61,7 @@ export function buildConstraints(
   if (wrongBuilds?.length === 0) return { constraints: [], warnings: [] };
   const isWindowsOnly = hosts.every(({ os }) => os === 'windows');
   if (label === undefined) {
-    const matters = isWindowsOnly || (minimumBuild !== undefined && windows.length > 0);
+    const matters = isWindowsOnly || wrongBuilds !== undefined || (minimumBuild !== undefined && windows.length > 0);
     return { constraints: [], warnings: matters ? [unenforced()] : [] };
   }
   const builds = listBuilds(windows, extraBuilds);

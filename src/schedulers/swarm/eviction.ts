@@ -1,4 +1,5 @@
-import type { Decision } from '../../placement/decide.js';
+import { sameValue } from '../../data.js';
+import type { Decision } from '../../placement/decision.js';
 import { enforcedHosts } from '../../placement/fleet.js';
 import type { Plan } from '../../placement/plan.js';
 import { isSameReference } from '../../reference/reference.js';
@@ -17,7 +18,7 @@ import type { SwarmPlatform } from './service.js';
  */
 export function mustEvict(
   reading: ServiceReading,
-  { hosts, fleet }: Plan,
+  plan: Plan,
   decision: Decision,
   previous: ServiceUnit | undefined,
 ): boolean {
@@ -26,9 +27,33 @@ export function mustEvict(
   if (running.evicts) return true;
   // A guess must not stop a task that is running, and an outage restarts nothing.
   if (decision.compatibility.assumed || decision.outcome.decidedBy === 'previous') return false;
+  return losesNodes(running, reading, plan);
+}
+
+/** Whether, in an outage, a running service that we never placed is given to us as it runs, and needs nothing more. */
+export function staysAsItRuns(
+  reading: ServiceReading,
+  plan: Plan,
+  { outcome, written }: Decision,
+  previous: ServiceUnit | undefined,
+): boolean {
+  const { service, record } = reading;
+  if (!previous || previous.record || record || outcome.decidedBy !== 'previous') return false;
+  const { image, platforms, constraints } = previous.service;
+  return (
+    sameValue(
+      [written, service.image, service.platforms, service.constraints],
+      [image, image, platforms, constraints],
+    ) &&
+    service.platforms.length > 0 &&
+    !losesNodes({ image, platforms, constraints, evicts: false }, reading, plan)
+  );
+}
+
+function losesNodes(running: Running, { restrictions }: ServiceReading, { hosts, fleet }: Plan): boolean {
   // The user's own constraints move the tasks off the nodes that they rule out.
   const isLost = (kind: NodeKind): boolean =>
-    !admitsKind(hosts, kind) && enforcedHosts(reading.restrictions, [hostsOfKind(kind)]).length > 0;
+    !admitsKind(hosts, kind) && enforcedHosts(restrictions, [hostsOfKind(kind)]).length > 0;
   return nodeKinds(fleet).some(
     (kind) => isLost(kind) && passesPlatforms(running.platforms, kind) && passesConstraints(running.constraints, kind),
   );

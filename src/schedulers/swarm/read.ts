@@ -7,6 +7,7 @@ import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import type { Constraint } from './constraint.js';
 import { platformsRestriction, userPlatforms } from './existing-platforms.js';
+import { platformText } from './machines.js';
 import { readServiceRecord, serviceHistory, type ServiceRecord, undoConstraints } from './record.js';
 import { CONSTRAINTS_PATH, readService, type Service } from './service.js';
 import type { ServiceSettings } from './settings.js';
@@ -55,5 +56,7 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
     ...(ownPlatforms.length > 0 ? [platformsRestriction(ownPlatforms)] : []),
   ];
   const isolation = service.isolation ?? settings.isolation ?? 'process';
-  return { service, record, settings, user, ownPlatforms, restrictions, isolation, warnings: [] };
+  const hasOthers = !record && ownPlatforms.length === 0 && service.platforms.length > 0;
+  const replaced = hasOthers ? [platformsRestriction(service.platforms.map(platformText))] : [];
+  return { service, record, settings, user, ownPlatforms, restrictions, replaced, isolation, warnings: [] };
 }

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { compareText, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import type { Decision } from '../../placement/decide.js';
+import type { Decision } from '../../placement/decision.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { tryIdentify } from '../../placement/identity.js';
 import { lowestPlatform } from '../../platform/hosts.js';

@@ -1,7 +1,7 @@
 import { isList } from '../../data.js';
 import type { Warning } from '../../errors.js';
 import { platformsOf } from '../../image/source.js';
-import type { Decision } from '../../placement/decide.js';
+import type { Decision } from '../../placement/decision.js';
 import type { Plan } from '../../placement/plan.js';
 import { admitsKind, describeKind, nodeKinds, passesPlatforms } from './node-kinds.js';
 

@@ -1,8 +1,9 @@
 import { unique } from '../../data.js';
 import { type FieldPath, hasCode, invalidSpec, type Warning } from '../../errors.js';
+import type { Plan } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
 import { MACHINES } from '../../platform/architecture.js';
-import { type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
+import { admits, type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
 import { buildOf, parseBuild } from '../../platform/windows.js';
 import { quote } from '../../text.js';
 import { type Constraint, type Operator, parseConstraint } from './constraint.js';
@@ -65,21 +66,23 @@ function buildRanges(operator: Operator, build: number): HostSet {
 }
 
 /** An architecture constraint in the spellings that nodes report; `undefined` if it needs no rewriting. */
-export function toNodeSpelling({ key, operator, value }: Constraint, hosts: HostSet): string[] | undefined {
+export function toNodeSpelling({ key, operator, value }: Constraint, { hosts, fleet }: Plan): string[] | undefined {
   const name = value.toLowerCase();
-  if (key !== ARCHITECTURE_KEY || MACHINES.some((known) => known.name === name && known.os !== 'windows')) {
-    return undefined;
-  }
+  const rare = unique(fleet?.members.flatMap(({ machine }) => machine ?? []) ?? []);
+  const isReported = rare.includes(name) || MACHINES.some((known) => known.name === name && known.os !== 'windows');
+  if (key !== ARCHITECTURE_KEY || isReported) return undefined;
   const named = hostsNamed(name);
   const withWindows = hosts.some(mayBeWindows);
   const ranges = operator === '==' ? intersect(hosts, [named]) : [named];
-  const machines = unique(
-    [...ranges, ...(operator === '!=' && withWindows ? [{ ...named, os: 'windows' }] : [])].flatMap(machinesOf),
-  );
+  const machines = unique([
+    ...[...ranges, ...(operator === '!=' && withWindows ? [{ ...named, os: 'windows' }] : [])].flatMap(machinesOf),
+    ...rare.filter((machine) => admits(ranges, hostsNamed(machine))),
+  ]);
   if (machines.length === 1 && machines[0] === name) return undefined;
-  return operator === '=='
-    ? architectureConstraints(machines, withWindows)
-    : machines.map((machine) => `${ARCHITECTURE_KEY}!=${machine}`);
+  const excluding = (names: string[]): string[] => names.map((machine) => `${ARCHITECTURE_KEY}!=${machine}`);
+  if (operator !== '==') return excluding(machines);
+  const others = machines.length > 1 ? rare.filter((machine) => !machines.includes(machine)) : [];
+  return [...architectureConstraints(machines, withWindows), ...excluding(others)];
 }
 
 export function unknownKeyWarnings(constraints: readonly Constraint[]): Warning[] {

@@ -1,5 +1,5 @@
 import { compareText, uniqueBy } from '../../data.js';
-import type { HostSet } from '../../platform/hosts.js';
+import type { Plan } from '../../placement/plan.js';
 import { canonical, type Constraint } from './constraint.js';
 import { OS_VERSION_KEY } from './keys.js';
 import type { RecordedChanges } from './record.js';
@@ -17,10 +17,10 @@ export interface ConstraintParts {
 /** Puts the user's constraints and ours together, without repeats, and notes how to take them apart again. */
 export function mergeConstraints(
   { user, fallback, platform, build }: ConstraintParts,
-  hosts: HostSet,
+  plan: Plan,
 ): Pick<RecordedChanges, 'added' | 'rewritten'> & { constraints: string[] } {
   const rewrite = (constraint: Constraint): readonly string[] | undefined =>
-    constraint.key === OS_VERSION_KEY ? build : toNodeSpelling(constraint, hosts);
+    constraint.key === OS_VERSION_KEY ? build : toNodeSpelling(constraint, plan);
   const rewrites = user.map((constraint) => ({ constraint, to: rewrite(constraint) }));
   const present = new Set(rewrites.flatMap(({ constraint, to }) => (to ? [] : [canonical(constraint)])));
   const constraints: string[] = [];

@@ -1,11 +1,11 @@
 import { type Edit, setOrRemove } from '../../edits.js';
 import type { FieldPath } from '../../errors.js';
-import { type Decision, needsRecording, runRules } from '../../placement/decide.js';
+import { type Decision, needsRecording, runRules } from '../../placement/decision.js';
 import { forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
 import type { Written } from '../scheduler.js';
 import { buildConstraints, DEFAULT_BUILD_LABEL } from './build-label.js';
-import { mustEvict } from './eviction.js';
+import { mustEvict, staysAsItRuns } from './eviction.js';
 import { toSwarmPlatform } from './existing-platforms.js';
 import { OS_KEY, OS_VERSION_KEY } from './keys.js';
 import { filterSpelling, platformsFor, platformText, sortPlatforms } from './machines.js';
@@ -34,19 +34,20 @@ export function writeService(
   const buildLabel = settings.buildLabel ?? (namesBuild ? DEFAULT_BUILD_LABEL : undefined);
 
   const exact = constraintsOnly ? undefined : exactPlatforms(plan);
-  const evicts = exact !== undefined && !service.isGlobal && mustEvict(reading, plan, decision, previous);
+  const mayEvict = exact !== undefined && !service.isGlobal && mustEvict(reading, plan, decision, previous);
   // Swarm picks the nodes of a global service by constraints alone, and leaves a task pending on each unfit one.
   const constrain = (): Constrained => (fleet ? fleetConstraints(hosts, fleet) : platformConstraints(hosts));
   const platform =
-    !exact || service.isGlobal || evicts
+    !exact || service.isGlobal || mayEvict
       ? constrain()
       : { constraints: namesBuild ? [`${OS_KEY}==windows`] : [], warnings: [] };
   const build = buildConstraints(plan, buildLabel, settings);
-  const merged = mergeConstraints({ user, fallback, platform: platform.constraints, build: build.constraints }, hosts);
+  const merged = mergeConstraints({ user, fallback, platform: platform.constraints, build: build.constraints }, plan);
   const constraints = keepOrder(merged.constraints, [service.constraints, previous?.service.constraints ?? []]);
   const platforms = exact ?? ownPlatforms.map(toSwarmPlatform);
 
   const { added = [], rewritten = [] } = merged;
+  const evicts = mayEvict && platform.constraints.length > 0;
   const changes = { added, rewritten, platforms: platforms.map(platformText), ownPlatforms: [...ownPlatforms], evicts };
   const needsRecord =
     added.length + rewritten.length + platforms.length > 0 ||
@@ -70,7 +71,11 @@ export function writeService(
   const levels = cpuLevelWarnings(withHiddenLevels, 'Swarm');
   const warnings = [...unknownKeyWarnings([...user, ...fallback]), ...levels, ...platform.warnings, ...build.warnings];
   if (constraintsOnly) warnings.push(...stackDeployWarnings(decision, plan, service.isGlobal));
-  return { edits, warnings, requirements: buildLabel === undefined ? {} : { buildLabel } };
+  return {
+    edits: staysAsItRuns(reading, plan, decision, previous) ? [] : edits,
+    warnings,
+    requirements: buildLabel === undefined ? {} : { buildLabel },
+  };
 }
 
 /** `undefined` if the image's platforms are not all known. */
