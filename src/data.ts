@@ -92,3 +92,15 @@ export function withoutEmpty<T extends object>(fields: T): { [K in keyof T]?: No
 export function isDeferred(value: unknown): boolean {
   return isFields(value) && (typeof value.then === 'function' || typeof value.apply === 'function');
 }
+
+/** The items under each key, in their order. Node.js 20 has no `Map.groupBy`. */
+export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}

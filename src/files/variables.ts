@@ -1,8 +1,8 @@
-import { type Environment, isFields, sameValue } from '../data.js';
+import { type Environment, sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { invalidSpec, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
-import { coversInvalidText, tagToFollow } from '../placement/identity.js';
+import { coversInvalidText, overrideGlobs, tagToFollow } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
@@ -13,7 +13,7 @@ import { interpolate } from './interpolate.js';
 
 /** Expands variables. Text with one that is not set stays as it is if an override spells that variable out. */
 export function expander(env: Environment, overrides: unknown): Expand {
-  const globs = isFields(overrides) ? Object.keys(overrides) : [];
+  const globs = overrideGlobs(overrides);
   return (text, path) => {
     try {
       return interpolate(text, env, path);

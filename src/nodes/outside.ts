@@ -1,3 +1,4 @@
+import { groupBy } from '../data.js';
 import { optionName, type Warning } from '../errors.js';
 import { admits, describeHosts, type HostSet } from '../platform/hosts.js';
 import { printable } from '../text.js';
@@ -7,13 +8,12 @@ const NAMES_SHOWN = 5;
 
 /** Warns of the nodes that the fleet does not list, since nothing was written to keep the spec off those. */
 export function outsideFleet(nodes: readonly CheckedNode[], fleet: HostSet | undefined): Warning[] {
-  const byPlatform = new Map<string, string[]>();
-  for (const { name, host } of fleet ? nodes : []) {
-    if (!host || admits(fleet ?? [], host)) continue;
-    const platform = describeHosts([host]);
-    if (!byPlatform.get(platform)?.push(name)) byPlatform.set(platform, [name]);
-  }
-  return [...byPlatform].map(([platform, names]) => {
+  if (!fleet) return [];
+  const outside = nodes.flatMap(({ name, host }) =>
+    host && !admits(fleet, host) ? { name, platform: describeHosts([host]) } : [],
+  );
+  return [...groupBy(outside, ({ platform }) => platform)].map(([platform, group]) => {
+    const names = group.map(({ name }) => name);
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
     const list = printable(names.slice(0, NAMES_SHOWN).join(', '), 1000) + more;
     const message = `${optionName('fleet')} does not list ${printable(platform)}, which is the platform of ${list}. Add it and place again, or nothing keeps unfit images off such nodes.`;

@@ -8,7 +8,7 @@ import { formatPlatform, normalizePlatform, type Platform } from '../platform/pl
 import { type Decision, type DecisionContext, type ImageDecision, runRules } from './decision.js';
 import { type ImageIdentity, matchesGlob } from './identity.js';
 import { isDuringOutage } from './pin.js';
-import type { Compatibility } from './settings.js';
+import { type Compatibility, narrowedBy } from './settings.js';
 import type { ImageUse } from './use.js';
 import { shadowingPlatforms, standingPlacement } from './verified.js';
 
@@ -65,7 +65,10 @@ function decideUnresolved(subject: Subject, error: PlacementError, context: Deci
   if (fallback === 'unconstrained') return { decidedBy: 'unconstrained', compatibility: { assumed: true } };
   if (fallback) return { decidedBy: 'fallback', compatibility: fallback };
 
-  const own = context.own.reduce((hosts, { narrow, onlyChecks }) => (onlyChecks ? hosts : narrow(hosts)), ANY_HOST);
+  const own = narrowedBy(
+    context.own.filter(({ onlyChecks }) => !onlyChecks),
+    ANY_HOST,
+  );
   // Many Helm charts set `os: linux` whatever the image is, so that alone is not enough to place by.
   if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture)) throw error;
   const platforms = own.map((range) => lowestPlatform({ ...range, minBuild: undefined }));

@@ -3,7 +3,7 @@ import { warnIfUnchecked } from '../image/verified.js';
 import { isPlatform, normalizePlatform } from '../platform/platform.js';
 import { isSameReference } from '../reference/reference.js';
 import { chooseRule, failureOf } from './choose.js';
-import { type Decision, type DecisionContext, type ImageDecision, runRules } from './decision.js';
+import type { Decision, DecisionContext, ImageDecision } from './decision.js';
 import { coversInvalidText, identify, isSameImage } from './identity.js';
 import { ignoredTag, lostByRepin, lostPlatforms, needsWasmRuntime, sourceWarnings } from './image-warnings.js';
 import { isDuringOutage, pinImage, pinSettings } from './pin.js';
@@ -13,15 +13,15 @@ import { answerForUse } from './verified.js';
 
 export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const { image } = use;
-  const spokenFor = context.settings.overrides.find(({ glob }) => coversInvalidText(glob, image));
-  if (spokenFor) return decideInvalidText(use, spokenFor.compatibility);
+  const override = context.settings.overrides.find(({ glob }) => coversInvalidText(glob, image));
+  if (override) return decideInvalidText(use, override.compatibility);
   const recordedTag =
     use.recordedTag ?? context.history.find(({ written }) => isSameReference(written, image))?.identity.tag;
   const input = identify(image, recordedTag);
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
-  const running = earlier.find((entry) => entry.written !== undefined)?.written;
+  const running = earlier.find((entry) => entry.written !== undefined);
   const { answers, settings } = context;
-  const { written, digest, ...pinning } = pinImage(image, input, running, answers, pinSettings(use, settings));
+  const { written, digest, ...pinning } = pinImage(image, input, running?.written, answers, pinSettings(use, settings));
   const { answer: found, warning } = pinning;
   const answer =
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
@@ -47,16 +47,15 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   if (warning) warnings.push(warning);
   // An archive may simply hold fewer platforms than the tag has.
   if (decidedBy === 'source' && resolved?.freshness === 'live') {
-    const oldDigest = input.digest ?? earlier.find((entry) => entry.written !== undefined)?.identity.digest;
+    const oldDigest = input.digest ?? running?.identity.digest;
     if (subject.previous && !placed?.isUnrecorded) {
-      warnings.push(...lostPlatforms(image, subject.previous, compatibility, settings, runRules(context)));
+      warnings.push(...lostPlatforms(image, subject.previous, compatibility, context));
     } else if (oldDigest && digest && oldDigest !== digest)
       warnings.push(...lostByRepin(image, compatibility, context));
   }
   if (isWasm && !use.hasRuntime && !use.mounted) warnings.push(needsWasmRuntime(image));
   if (!settings.repin) warnings.push(...ignoredTag(image, input, earlier));
-  const deciding = decidedBy === 'source' ? resolved : undefined;
-  return { use, written, identity, compatibility, answer: deciding, resolved, isWasm, outcome, warnings };
+  return { use, written, identity, compatibility, resolved, isWasm, outcome, warnings };
 }
 
 /** A later tool turns this text into an image, so there is nothing to look up or pin. */

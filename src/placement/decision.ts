@@ -36,9 +36,7 @@ export interface Decision {
   /** The identity of `written`. */
   identity: ImageIdentity;
   compatibility: Compatibility;
-  /** The answer that decided, if one did. */
-  answer?: ResolvedImage | undefined;
-  /** It restricts no node because it is Wasm, which only a record can tell in an outage. */
+  /** It is a Wasm image, so it restricts no node. It is recorded all the same, for use in an outage. */
   isWasm?: boolean;
   /** What a source said, even if something else decided. */
   resolved?: ResolvedImage | undefined;
@@ -54,6 +52,11 @@ export interface DecisionContext {
   history: readonly HistoryEntry[];
   /** What the user's spec itself says about platforms. */
   own: readonly Restriction[];
+}
+
+/** The answer that decided, if a source did. */
+export function decidingAnswer({ outcome, resolved }: Decision): ResolvedImage | undefined {
+  return outcome.decidedBy === 'source' ? resolved : undefined;
 }
 
 export function runRules({ isolation, settings }: Pick<DecisionContext, 'isolation' | 'settings'>): RunRules {

@@ -9,8 +9,9 @@ import {
   subtract,
   withoutLevels,
 } from '../platform/hosts.js';
-import { hostsPulling } from '../platform/pull.js';
-import type { Compatibility, Restriction } from './settings.js';
+import type { PlatformPattern } from '../platform/platform.js';
+import { isPulledBy } from '../platform/pull.js';
+import { type Compatibility, narrowedBy, type Restriction } from './settings.js';
 
 // With a fleet, no other platform exists. A plan then has to rule out only the members that do not fit.
 
@@ -34,10 +35,13 @@ export function planFleet(
 
 /** What is left of these hosts by the rules that the scheduler applies without our help. */
 export function enforcedHosts(restrictions: readonly Restriction[], hosts: HostSet): HostSet {
-  return restrictions.reduce((left, { narrow, isEnforced }) => (isEnforced ? narrow(left) : left), hosts);
+  return narrowedBy(
+    restrictions.filter(({ isEnforced }) => isEnforced),
+    hosts,
+  );
 }
 
-/** The hosts that fit, with CPU levels only where another level of the same machine is a member that does not. */
+/** Drops the CPU levels from these hosts, except where the fleet has an unfit member of the same OS and architecture. */
 export function withLevelsThatMatter(hosts: HostSet, fleet: FleetPlan | undefined): HostSet {
   if (!fleet) return hosts;
   return hosts.flatMap((range) =>
@@ -73,7 +77,11 @@ export function forMembers(
   const { platforms, unusable } = compatibility;
   if (!platforms) return compatibility;
   const hosts = fleetHosts(members);
-  const serving = platforms.filter((one) => intersect(hostsPulling(one, platforms, rules), hosts).length > 0);
-  const shadowing = unusable?.filter((one) => intersect(hostsPulling(one, platforms, rules), hosts).length > 0);
-  return { ...compatibility, platforms: serving, unusable: shadowing?.length ? shadowing : undefined };
+  const isPulled = (entry: PlatformPattern): boolean => isPulledBy(hosts, entry, platforms, rules);
+  const shadowing = unusable?.filter(isPulled);
+  return {
+    ...compatibility,
+    platforms: platforms.filter(isPulled),
+    unusable: shadowing?.length ? shadowing : undefined,
+  };
 }

@@ -1,6 +1,6 @@
 import { ANY_HOST, type HostSet, isWithin } from '../platform/hosts.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from './identity.js';
-import type { Compatibility, Restriction } from './settings.js';
+import { type Compatibility, narrowedBy, type Restriction } from './settings.js';
 
 /** An image of an earlier placement. During an outage, an unchanged image keeps what it had then. */
 export interface HistoryEntry {
@@ -9,7 +9,7 @@ export interface HistoryEntry {
   written?: string | undefined;
   /** Absent if we did not place it. */
   compatibility?: Compatibility | undefined;
-  /** `compatibility` is only where a spec with no record runs now, so it counts in an outage and at no other time. */
+  /** The spec has no record, so `compatibility` says only where it may run now. That is used only in an outage. */
   isUnrecorded?: boolean;
 }
 
@@ -30,8 +30,8 @@ export function runningImages(
 }
 
 /**
- * With a fleet, a placed spec may have no record. Its images then stay on the members that its rules admitted `before`,
- * which needs no edit unless the user has loosened those rules.
+ * With a fleet, a placed spec may have no record. In an outage, its images stay on the members that its rules allowed
+ * `before`. We need to write that only if its rules `now` allow more.
  */
 export function unrecordedImages(
   running: readonly HistoryEntry[],
@@ -39,9 +39,8 @@ export function unrecordedImages(
   before: readonly Restriction[],
   now: readonly Restriction[],
 ): HistoryEntry[] {
-  const admitted = (rules: readonly Restriction[]): HostSet =>
-    rules.reduce((left, { narrow }) => narrow(left), members);
-  const hosts = isWithin(admitted(now), admitted(before)) ? ANY_HOST : admitted(before);
+  const admitted = narrowedBy(before, members);
+  const hosts = isWithin(narrowedBy(now, members), admitted) ? ANY_HOST : admitted;
   return hosts.length === 0
     ? [...running]
     : running.map((entry) => ({ ...entry, compatibility: { hosts }, isUnrecorded: true }));

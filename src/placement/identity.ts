@@ -1,3 +1,4 @@
+import { isFields } from '../data.js';
 import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../reference/reference.js';
 import { matchesWildcards } from '../text.js';
 
@@ -39,8 +40,13 @@ export function tagToFollow(image: string, recordedTag: string | undefined): str
   return digest === undefined || tag === undefined ? undefined : `${name}:${tag}`;
 }
 
+/** The globs of the `overrides` option, before that option has been checked. */
+export function overrideGlobs(overrides: unknown): string[] {
+  return isFields(overrides) ? Object.keys(overrides) : [];
+}
+
 /**
- * Whether an override's glob speaks for text that is no valid image, such as `ko://example/app`. The glob must spell
+ * Whether an override's glob applies to text that is no valid image, such as `ko://example/app`. The glob must spell
  * out the invalid part itself, so that `*` never hides a typing error.
  */
 export function coversInvalidText(glob: string, text: string): boolean {

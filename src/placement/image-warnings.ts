@@ -1,7 +1,7 @@
 import { optionName, type Warning, type WarningCode } from '../errors.js';
 import type { ResolvedImage } from '../image/source.js';
 import { fleetHosts } from '../platform/fleet.js';
-import { ANY_HOST, describeHosts, intersect, type RunRules, subtract, withoutLevels } from '../platform/hosts.js';
+import { ANY_HOST, describeHosts, type HostSet, intersect, subtract, withoutLevels } from '../platform/hosts.js';
 import { type Choice, messagesOf } from './choose.js';
 import { type DecisionContext, type ImageDecision, runRules } from './decision.js';
 import { enforcedHosts } from './fleet.js';
@@ -41,29 +41,35 @@ export function lostPlatforms(
   image: string,
   earlier: Compatibility,
   now: Compatibility,
-  settings: PlacementSettings,
-  rules: RunRules,
+  context: DecisionContext,
 ): Warning[] {
   if (earlier.assumed || !now.platforms) return [];
-  const wanted = intersect(settings.hosts ?? ANY_HOST, settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST);
+  const rules = runRules(context);
   const before = hostsOf(earlier, rules).filter(({ os, architecture }) => os && architecture);
   // A record of hosts keeps no CPU levels.
   const after = earlier.hosts ? withoutLevels(hostsOf(now, rules)) : hostsOf(now, rules);
-  const lost = after.reduce(subtract, intersect(before, wanted));
+  const lost = after.reduce(subtract, intersect(before, wantedHosts(context.settings)));
   if (lost.length === 0) return [];
   const message = `${image} no longer runs on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
   return [{ code: 'PLATFORM_LOST', message, image }];
 }
 
-/** With a fleet, a spec that fitted every member has no record. Only a pin that moves then shows that its tag changed. */
+/** The same warning for a spec with no record, as with a fleet. A pin that moves is then the only sign of a change. */
 export function lostByRepin(image: string, now: Compatibility, context: DecisionContext): Warning[] {
   const { settings, own } = context;
   if (!settings.fleet || !now.platforms) return [];
-  const wanted = intersect(settings.hosts ?? ANY_HOST, fleetHosts(settings.fleet));
-  const lost = withoutLevels(hostsOf(now, runRules(context))).reduce(subtract, enforcedHosts(own, wanted));
+  const lost = withoutLevels(hostsOf(now, runRules(context))).reduce(
+    subtract,
+    enforcedHosts(own, wantedHosts(settings)),
+  );
   if (lost.length === 0) return [];
   const message = `${image} moves to a digest that does not run on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
   return [{ code: 'PLATFORM_LOST', message, image }];
+}
+
+/** The hosts that the `platforms` and `fleet` options leave. */
+function wantedHosts({ hosts = ANY_HOST, fleet }: PlacementSettings): HostSet {
+  return intersect(hosts, fleet ? fleetHosts(fleet) : ANY_HOST);
 }
 
 export function needsWasmRuntime(image: string): Warning {

@@ -16,7 +16,7 @@ import { KNOWN_SYSTEMS } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { decideImage } from './decide.js';
-import type { Decision, DecisionContext } from './decision.js';
+import { type Decision, type DecisionContext, runRules } from './decision.js';
 import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
 import { isSameImage } from './identity.js';
 import type { Compatibility, Restriction } from './settings.js';
@@ -72,9 +72,9 @@ export function planPlacement(request: PlanRequest): Plan {
 }
 
 function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
-  const { allow32BitOn64Bit, minimumBuild } = settings;
+  const { minimumBuild } = settings;
   const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
-    return restrictTo(hostsOf(compatibility, { isolation, allow32BitOn64Bit }), () =>
+    return restrictTo(hostsOf(compatibility, runRules({ isolation, settings })), () =>
       usedBy ? `${usedBy} (${image})` : image,
     );
   });

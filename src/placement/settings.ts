@@ -43,8 +43,13 @@ export interface Restriction {
   subject: () => string;
   /** If given, ruling out a platform that the others allow gives a warning, which ends with this advice. */
   lossHint?: string;
-  /** It fails a plan that it leaves no host, but narrows none, so that what earlier releases wrote stays the same. */
+  /** It changes nothing that we write, so that upgrading restarts nothing. It only fails the call if it leaves no host. */
   onlyChecks?: boolean;
   /** The scheduler applies it by itself, so nothing needs to be written for the hosts that it rules out. */
   isEnforced?: boolean;
+}
+
+/** The hosts that all of these restrictions allow. */
+export function narrowedBy(restrictions: readonly Restriction[], hosts: HostSet): HostSet {
+  return restrictions.reduce((left, { narrow }) => narrow(left), hosts);
 }

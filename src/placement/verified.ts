@@ -4,7 +4,7 @@ import { type ImageManifest, platformsOf, type ResolvedImage } from '../image/so
 import { isUnfinished, unusablePlatforms } from '../image/verified.js';
 import { ANY_HOST, type HostSet, intersect, isWithin, type RunRules, withoutLevels } from '../platform/hosts.js';
 import { formatPlatform, type Platform } from '../platform/platform.js';
-import { hostsPulling, hostsServed } from '../platform/pull.js';
+import { hostsServed, isPulledBy } from '../platform/pull.js';
 import type { Compatibility } from './settings.js';
 import type { ImageUse } from './use.js';
 
@@ -36,7 +36,7 @@ export function answerForUse(answer: ResolvedImage, use: ImageUse): ResolvedImag
 export function shadowingPlatforms(answer: ResolvedImage, usable: readonly Platform[], rules: RunRules): Platform[] {
   if (answer.kind !== 'index') return [];
   const hosts = (): HostSet => hostsServed(usable, [], rules);
-  return unusablePlatforms(answer).filter((one) => intersect(hosts(), hostsPulling(one, usable, rules)).length > 0);
+  return unusablePlatforms(answer).filter((one) => isPulledBy(hosts(), one, usable, rules));
 }
 
 export function hostsOf({ platforms, unusable = [], hosts }: Compatibility, rules: RunRules): HostSet {
@@ -44,8 +44,8 @@ export function hostsOf({ platforms, unusable = [], hosts }: Compatibility, rule
 }
 
 /**
- * The earlier placement that stands in for a check which did not finish, so that a slow day starts no rollout. What
- * the check did prove is taken out of it. There is none if the image has visibly changed, or if it would change nothing.
+ * If a check did not finish, gives the earlier placement less any platform that the check proved bad, so that a slow
+ * registry starts no rollout. Gives `undefined` if the image has changed, or if the new answer allows no more than before.
  */
 export function standingPlacement(
   earlier: Compatibility,

@@ -1,5 +1,5 @@
 import { variantsOf } from './architecture.js';
-import { type HostSet, hostsRunning, type RunRules, subtract } from './hosts.js';
+import { type HostSet, hostsRunning, intersect, type RunRules, subtract } from './hosts.js';
 import type { PlatformPattern } from './platform.js';
 import { buildOf } from './windows.js';
 
@@ -22,7 +22,7 @@ export function preference(a: PlatformPattern, b: PlatformPattern, hostArchitect
 }
 
 /** The hosts that would pull `entry` from an index that also has `others`. A tie counts for `entry`. */
-export function hostsPulling(entry: PlatformPattern, others: readonly PlatformPattern[], rules: RunRules): HostSet {
+function hostsPulling(entry: PlatformPattern, others: readonly PlatformPattern[], rules: RunRules): HostSet {
   return hostsRunning(entry, rules).flatMap((range) =>
     others
       // We cannot see which hosts have an OS feature, so a feature takes no host from another entry.
@@ -31,6 +31,16 @@ export function hostsPulling(entry: PlatformPattern, others: readonly PlatformPa
       .flatMap((other) => hostsRunning(other, rules))
       .reduce(subtract, [range]),
   );
+}
+
+/** Whether any of `hosts` would pull `entry` from an index that also has `others`. */
+export function isPulledBy(
+  hosts: HostSet,
+  entry: PlatformPattern,
+  others: readonly PlatformPattern[],
+  rules: RunRules,
+): boolean {
+  return intersect(hostsPulling(entry, others, rules), hosts).length > 0;
 }
 
 /** The hosts that can run one of the `usable` entries, and would pull none of the `unusable` ones. */

@@ -9,7 +9,7 @@ import { resolveImage } from './resolve.js';
 /** Resolves an image, and verifies it as far as the settings or its route call for. */
 export async function answerFrom(lookup: Lookup, given: VerifySettings, source: string): Promise<ResolvedImage> {
   const { image, signal } = lookup;
-  // A mirror often holds only the platforms that somebody has pulled or copied, and here nothing stands behind it.
+  // A mirror often holds only the platforms that somebody has pulled or copied, and here the registry is not asked for the rest.
   const hasNoOrigin = lookup.endpoints.every(({ isMirror }) => isMirror);
   const settings = given.level === undefined && hasNoOrigin ? { ...given, level: 'present' as const } : given;
   const isAbsent = async (digest: string): Promise<boolean> =>

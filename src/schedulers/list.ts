@@ -1,4 +1,4 @@
-import { getIn, isFields, isList, textIn } from '../data.js';
+import { getIn, groupBy, isFields, isList, textIn } from '../data.js';
 import { type FieldPath, formatPath, invalidSpec, PlacementError } from '../errors.js';
 
 /** An object, and where it is in the value that the caller gave. */
@@ -32,8 +32,10 @@ export function previousFinder(live: readonly Member[]): (item: unknown) => unkn
     JSON.stringify([kind, getIn(item, ['metadata', 'name'])]);
   const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
   const groupOf = (item: unknown): unknown => textIn(item, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
-  const byKey = new Map<string, unknown[]>();
-  for (const { object } of live) if (!byKey.get(keyOf(object))?.push(object)) byKey.set(keyOf(object), [object]);
+  const byKey = groupBy(
+    live.map(({ object }) => object),
+    keyOf,
+  );
   return (item) => {
     const ofKind = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
     // Some operators reuse the names of built-in kinds, such as Job.

@@ -49,7 +49,7 @@ export function placeUnit(
     const outcomes = plan.decisions.map(({ outcome }) => outcome);
     const images = uniqueBy(outcomes, ({ image }) => image);
     const written = scheduler.write(reading, plan, previous);
-    // A live unit with no record may be placed rightly already, and an outage hides whether it is.
+    // A live unit with no record may already be placed correctly. In an outage we cannot check, so we leave it alone.
     const staysAsItIs = !previous && !unit.record && outcomes.some(({ decidedBy }) => decidedBy === 'previous');
     return toResult(
       staysAsItIs ? { ...written, edits: [], warnings: [...written.warnings, ...leftOpen(plan)] } : written,

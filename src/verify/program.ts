@@ -10,7 +10,7 @@ import { judge, type Subject } from './judge.js';
 import { scanLayer } from './layer.js';
 import type { LayerFile } from './layer-files.js';
 
-/** Judging starts over for each entry that it was waiting for, so a layer that repeats one must not cost that each time. */
+/** We judge again whenever an awaited file arrives. The limit keeps a layer that repeats that file from being slow. */
 const MAX_EARLY_JUDGEMENTS = 256;
 
 export interface ProgramCheck {

@@ -8,9 +8,9 @@ import { configPlatform } from '../image/manifest.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../image/source.js';
 import { usablePlatforms } from '../image/verified.js';
 import type { VerifyLevel, VerifySettings } from '../image/verify-option.js';
-import { type HostSet, intersect, type RunRules } from '../platform/hosts.js';
+import type { HostSet, RunRules } from '../platform/hosts.js';
 import { formatPlatform } from '../platform/platform.js';
-import { hostsPulling } from '../platform/pull.js';
+import { isPulledBy } from '../platform/pull.js';
 import { Budget } from './budget.js';
 import { cannotCheck, type ImageContent } from './content.js';
 import { findingWarnings } from './report.js';
@@ -79,9 +79,7 @@ function entriesToCheck(
 ): ImageManifest[] {
   if (kind !== 'index' || !hosts || all.length > MAX_ENTRIES) return all;
   const platforms = platformsOf(all);
-  const pulled = all.filter(
-    ({ platform }) => intersect(hostsPulling(platform, platforms, ANY_RUNTIME), hosts).length > 0,
-  );
+  const pulled = all.filter(({ platform }) => isPulledBy(hosts, platform, platforms, ANY_RUNTIME));
   // An answer must not count as verified when nothing was checked.
   return pulled.length > 0 ? pulled : all;
 }

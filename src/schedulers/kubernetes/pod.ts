@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { getIn, isFields } from '../../data.js';
+import { getIn } from '../../data.js';
 import { type FieldPath, formatPath } from '../../errors.js';
-import { identify, matchesGlob } from '../../placement/identity.js';
+import { identify, matchesGlob, overrideGlobs } from '../../placement/identity.js';
 import { type ImageUse, replacedField } from '../../placement/use.js';
 import { isNamedPipe } from '../../platform/windows.js';
 import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
@@ -115,10 +115,10 @@ export function readPod(object: unknown, workload: Workload, at: FieldPath = [],
   };
 }
 
-/** OpenShift's triggers fill in a blank image, and Istio's injector replaces `auto`, unless an override speaks for it. */
+/** OpenShift's triggers fill in a blank image, and Istio's injector replaces `auto`, unless an override names it. */
 function isPlaceholderImage({ image, usedBy }: PodImage, overrides: unknown): boolean {
   if (image !== 'auto' || !usedBy.endsWith('container "istio-proxy"')) return image.trim() === '';
-  const globs = isFields(overrides) ? Object.keys(overrides) : [];
+  const globs = overrideGlobs(overrides);
   return !globs.some((glob) => glob.includes('auto') && matchesGlob(glob, image, identify(image)));
 }
 

@@ -1,5 +1,5 @@
 import { restrictTo } from '../../placement/plan.js';
-import type { Restriction } from '../../placement/settings.js';
+import { narrowedBy, type Restriction } from '../../placement/settings.js';
 import { readCpu } from '../../platform/architecture.js';
 import { ANY_HOST, hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
@@ -50,7 +50,7 @@ function betaRestriction({ nodeSelector, terms }: Pick<Pod, 'nodeSelector' | 'te
 
 /** The hosts that a pod's own selector and terms admit. */
 export function admittedHosts(pod: Pod): HostSet {
-  return podRestrictions(pod).reduce((hosts, { narrow }) => narrow(hosts), ANY_HOST);
+  return narrowedBy(podRestrictions(pod), ANY_HOST);
 }
 
 export function selectorRestriction(selector: Labels | undefined, subject: string): Restriction[] {

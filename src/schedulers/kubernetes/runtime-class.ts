@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { getIn, isList } from '../../data.js';
 import { hasCode, invalidOption, optionName, type Warning } from '../../errors.js';
 import { optionsObject, readOption, satisfying } from '../../options.js';
+import { decidingAnswer } from '../../placement/decision.js';
 import type { Plan } from '../../placement/plan.js';
 import { admits, type HostRange, hostsRunning } from '../../platform/hosts.js';
 import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../platform/windows.js';
@@ -161,7 +162,8 @@ export function findRuntimeClass(name: string, given: unknown): RuntimeClass | u
 /** containerd chooses from an index by the rule for process isolation, whatever the handler. */
 export function unpullableWarnings({ decisions, hosts, isolation }: Plan): Warning[] {
   if (isolation !== 'hyperv') return [];
-  return decisions.flatMap(({ answer, use: { image } }) => {
+  return decisions.flatMap((decision) => {
+    const [answer, { image }] = [decidingAnswer(decision), decision.use];
     if (answer?.kind !== 'index') return [];
     const pullable = answer.platforms.flatMap((platform) =>
       hostsRunning(platform, { isolation: 'process', allow32BitOn64Bit: false }),

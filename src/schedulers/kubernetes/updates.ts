@@ -12,7 +12,7 @@ import { tolerationKey } from './tolerations.js';
 // https://github.com/kubernetes/kubernetes/tree/master/pkg/apis
 
 /**
- * `pod`: its images, and more tolerations. `gated pod`: also a narrower placement. `unstarted job`: its placement, and
+ * What an update may change. `pod`: its images, and more tolerations. `gated pod`: also a narrower placement. `unstarted job`: its placement, and
  * no image. `none`: nothing.
  */
 export type Freedom = 'pod' | 'gated pod' | 'unstarted job' | 'none';

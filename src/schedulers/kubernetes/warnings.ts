@@ -1,6 +1,7 @@
 import { getIn, listIn, sameValue } from '../../data.js';
 import { applyEdits, type Edit } from '../../edits.js';
 import { formatPath, type Warning } from '../../errors.js';
+import { decidingAnswer } from '../../placement/decision.js';
 import { withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, inexact, type Plan } from '../../placement/plan.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
@@ -26,7 +27,8 @@ export function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
 function levelWarnings({ hosts: fit, fleet, decisions }: Plan): Warning[] {
   const hosts = withLevelsThatMatter(fit, fleet);
   const isAmd64 = ({ architecture }: Pick<HostRange, 'architecture'>): boolean => architecture === 'amd64';
-  const unpullable = decisions.find(({ answer }) => {
+  const unpullable = decisions.find((decision) => {
+    const answer = decidingAnswer(decision);
     const entries = answer?.kind === 'index' ? answer.platforms.filter(isAmd64).map(normalizePlatform) : [];
     return entries.length > 0 && entries.every(({ variant }) => variant);
   });

@@ -13,8 +13,8 @@ import type { SwarmPlatform } from './service.js';
 // Swarm checks a running task against new constraints, but never against new `Platforms`.
 
 /**
- * Whether a replicated service needs constraints beside its `Platforms`: they have lost nodes while its image stays the
- * same, so that nothing else would move its tasks. The constraints then stay for as long as that image does.
+ * Whether a replicated service needs constraints as well as `Platforms`. It does if it must leave some nodes while its
+ * image stays the same, since nothing else would move its tasks. The constraints stay until the image changes.
  */
 export function mustEvict(
   reading: ServiceReading,
@@ -30,7 +30,7 @@ export function mustEvict(
   return losesNodes(running, reading, plan);
 }
 
-/** Whether, in an outage, a running service that we never placed is given to us as it runs, and needs nothing more. */
+/** In an outage, a service with `Platforms` and no record is left alone if it matches the live one and loses no node. */
 export function staysAsItRuns(
   reading: ServiceReading,
   plan: Plan,
@@ -68,7 +68,7 @@ interface Running {
 
 /** The service as it runs now, if `previous`, our record or the `Platforms` of Docker's client show that. */
 function runningService(
-  { service, record, ownPlatforms }: ServiceReading,
+  { service, record, replaced }: ServiceReading,
   previous: ServiceUnit | undefined,
 ): Running | undefined {
   if (previous) {
@@ -79,8 +79,9 @@ function runningService(
     const { image, platforms = [], added = [], evicts } = record;
     return { image, platforms: platforms.map(toSwarmPlatform), constraints: added, evicts };
   }
-  const isDockers = service.platforms.length > 0 && ownPlatforms.length === 0;
-  return isDockers ? { image: service.image, platforms: service.platforms, constraints: [], evicts: false } : undefined;
+  return replaced?.length
+    ? { image: service.image, platforms: service.platforms, constraints: [], evicts: false }
+    : undefined;
 }
 
 /** Swarm's own reading of platform constraints, which knows no alias. */

@@ -40,6 +40,11 @@ export function admitsKind(hosts: HostSet, kind: NodeKind): boolean {
   return admits(hosts, hostsOfKind(kind));
 }
 
+/** The kinds of node that the cluster may have and that are among these hosts. */
+export function fittingKinds(hosts: HostSet, fleet: FleetPlan | undefined): NodeKind[] {
+  return nodeKinds(fleet).filter((kind) => admitsKind(hosts, kind));
+}
+
 export function describeKind({ os, machine }: NodeKind): string {
   return `${os}/${machine}`;
 }

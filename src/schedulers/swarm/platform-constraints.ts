@@ -1,11 +1,11 @@
-import { sameValue, unique } from '../../data.js';
+import { unique } from '../../data.js';
 import { optionName, type Warning } from '../../errors.js';
 import type { FleetPlan } from '../../placement/fleet.js';
 import { inexact } from '../../placement/plan.js';
 import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
 import { ARCHITECTURE_KEY, OS_KEY } from './keys.js';
 import { architectureConstraints, machinesOf } from './machines.js';
-import { admitsKind, describeKind, KNOWN_NODE_KINDS, type NodeKind, nodeKinds } from './node-kinds.js';
+import { admitsKind, describeKind, fittingKinds, KNOWN_NODE_KINDS, type NodeKind } from './node-kinds.js';
 
 export interface Constrained {
   constraints: string[];
@@ -38,10 +38,8 @@ export function platformConstraints(all: HostSet): Constrained {
 
 /** The fewest constraints that keep a service off the members that do not fit. */
 export function fleetConstraints(hosts: HostSet, fleet: FleetPlan): Constrained {
-  const fit = nodeKinds(fleet).filter((kind) => admitsKind(hosts, kind));
-  const unfit = nodeKinds(fleet).filter(
-    (kind) => !fit.some((one) => sameValue(one, kind)) && admitsKind(fleet.unfit, kind),
-  );
+  const fit = fittingKinds(hosts, fleet);
+  const unfit = fittingKinds(fleet.unfit, fleet).filter((kind) => !admitsKind(hosts, kind));
   const [systems, machines] = [unique(fit.map(({ os }) => os)), unique(fit.map(({ machine }) => machine))];
   const hasOtherOs = ({ os }: NodeKind): boolean => !systems.includes(os);
   const hasOtherMachine = ({ machine }: NodeKind): boolean => !machines.includes(machine);

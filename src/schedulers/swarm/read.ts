@@ -56,7 +56,7 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
     ...(ownPlatforms.length > 0 ? [platformsRestriction(ownPlatforms)] : []),
   ];
   const isolation = service.isolation ?? settings.isolation ?? 'process';
-  const hasOthers = !record && ownPlatforms.length === 0 && service.platforms.length > 0;
-  const replaced = hasOthers ? [platformsRestriction(service.platforms.map(platformText))] : [];
+  const hasPlatformsToReplace = !record && ownPlatforms.length === 0 && service.platforms.length > 0;
+  const replaced = hasPlatformsToReplace ? [platformsRestriction(service.platforms.map(platformText))] : [];
   return { service, record, settings, user, ownPlatforms, restrictions, replaced, isolation, warnings: [] };
 }

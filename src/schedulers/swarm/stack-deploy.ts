@@ -3,7 +3,7 @@ import type { Warning } from '../../errors.js';
 import { platformsOf } from '../../image/source.js';
 import type { Decision } from '../../placement/decision.js';
 import type { Plan } from '../../placement/plan.js';
-import { admitsKind, describeKind, nodeKinds, passesPlatforms } from './node-kinds.js';
+import { admitsKind, describeKind, fittingKinds, passesPlatforms } from './node-kinds.js';
 
 /**
  * `docker stack deploy` adds `Platforms` of its own, from the labels in the manifests. Warns if those would keep the
@@ -17,12 +17,12 @@ export function stackDeployWarnings(
   if (!resolved) return [];
   const labelled =
     isList(resolved.manifests) && resolved.manifests.length > 0 ? platformsOf(resolved.manifests) : resolved.platforms;
-  // Docker's client blanks 32-bit ARM, and writes the other names as they are, though nodes say i686 for 386.
+  // Docker's client leaves the architecture of 32-bit ARM empty. It writes 386 as it is, though those nodes report i686.
   const dockers = labelled.map(({ os, architecture }) => ({
     OS: os,
     Architecture: architecture === 'arm' ? '' : architecture,
   }));
-  const wanted = nodeKinds(fleet).filter((kind) => admitsKind(hosts, kind));
+  const wanted = fittingKinds(hosts, fleet);
   const lost = wanted.filter((kind) => !passesPlatforms(dockers, kind));
   // Many images list 386 and few clusters have it. Losing only such nodes matters if it leaves a task pending.
   const declared = labelled.map(({ os, architecture }) => ({ os, architecture }));

@@ -9,7 +9,7 @@ import { mustEvict, staysAsItRuns } from './eviction.js';
 import { toSwarmPlatform } from './existing-platforms.js';
 import { OS_KEY, OS_VERSION_KEY } from './keys.js';
 import { filterSpelling, platformsFor, platformText, sortPlatforms } from './machines.js';
-import { admitsKind, nodeKinds } from './node-kinds.js';
+import { fittingKinds } from './node-kinds.js';
 import { type Constrained, fleetConstraints, platformConstraints } from './platform-constraints.js';
 import type { ServiceReading, ServiceUnit } from './read.js';
 import { formatServiceRecord, RECORD_PATH } from './record.js';
@@ -82,6 +82,6 @@ export function writeService(
 function exactPlatforms({ hosts, fleet }: Plan): SwarmPlatform[] | undefined {
   const known = platformsFor(fleet?.unbounded ?? hosts);
   if (!known || !fleet) return known;
-  const fit = nodeKinds(fleet).filter((kind) => admitsKind(hosts, kind));
+  const fit = fittingKinds(hosts, fleet);
   return sortPlatforms(fit.map(({ os, machine }) => ({ Architecture: filterSpelling(machine), OS: os })));
 }
