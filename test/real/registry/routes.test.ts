@@ -1,7 +1,7 @@
 // Loopback is never proxied and may use plain HTTP, so these servers listen on other addresses of the namespace.
-import { copyFile, mkdir, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readdir, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { RegistryClient, formatPlatform, staticCredentials } from 'image-placement';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { createCertificate, type Certificate } from '../support/certificates.js';
@@ -133,7 +133,12 @@ describe('through a pull-through mirror', () => {
     await expectResolved(origin, via(mirror));
     await until('a request to the mirror', () => mirror.requests().some((line) => line.includes('/app/manifests/1')));
 
-    // The mirror stores configs in the background.
+    // The mirror stores each config in the background, after it has answered.
+    const blobLinks = join(mirror.storage, 'docker/registry/v2/repositories/team/app/_layers');
+    await until('the mirror to store both configs', async () => {
+      const files = await readdir(blobLinks, { recursive: true });
+      return files.filter((file) => basename(file) === 'link').length === 2;
+    });
     await origin.whileStopped(async () => {
       await expect(resolve(origin, {})).rejects.toMatchObject({ code: 'UNREACHABLE' });
       await expectResolved(origin, via(mirror));
