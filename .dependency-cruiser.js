@@ -3,7 +3,8 @@
 /** What each folder may import. It may also import whatever those may, and the single files at the top of src. */
 const LAYERS = {
   cli: ['api'],
-  api: ['files', 'registry', 'offline'],
+  api: ['files', 'audit', 'registry', 'offline'],
+  audit: ['schedulers'],
   files: ['schedulers', 'yaml'],
   schedulers: ['nodes'],
   nodes: ['placement'],
@@ -21,7 +22,7 @@ const LAYERS = {
   tar: [],
   yaml: [],
 };
-export const PURE_LAYERS = ['files', 'schedulers', 'nodes', 'placement', 'image', 'platform', 'reference', 'yaml'];
+export const PURE_LAYERS = ['files', 'audit', 'schedulers', 'nodes', 'placement', 'image', 'platform', 'reference', 'yaml'];
 
 const LEAF = '^src/(?!index\\.ts)[^/]+$';
 const IO_LEAF = '^src/(atomic-write|read-file)\\.ts$';

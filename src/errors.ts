@@ -45,6 +45,7 @@ export type WarningCode =
   | 'UNVERIFIED'
   | 'LOCAL_IMAGE'
   | 'NOT_PLACED'
+  | 'NOT_AUDITED'
   | 'STALE_PLACEMENT'
   | 'OPTION_IGNORED'
   | 'MAY_BE_REFUSED'
@@ -161,6 +162,11 @@ export function isRecoverable(error: PlacementError): boolean {
 /** Which of two errors to report. The first wins a tie. */
 export function moreImportant(first: PlacementError | undefined, second: PlacementError): PlacementError {
   return first && RECOVERABLE.indexOf(first.code) <= RECOVERABLE.indexOf(second.code) ? first : second;
+}
+
+/** Whether an error is about an object or an image, and not about an option or a bug. */
+export function isAboutInput(error: unknown): error is PlacementError {
+  return error instanceof PlacementError && error.code !== 'INVALID_OPTION';
 }
 
 export function hasCode(error: unknown, code: ErrorCode): error is PlacementError {

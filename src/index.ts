@@ -18,7 +18,7 @@ export type { HostRange } from './platform/hosts.js';
 export type * from './schedulers/options.js';
 export type { ImageDecision } from './placement/decision.js';
 export type * from './schedulers/result.js';
-export type { NodeReason, ReasonCode } from './nodes/reasons.js';
+export type { Cause, NodeReason, ReasonCode } from './nodes/reasons.js';
 export type { EligibleNode, NodeReport, PodReport, RejectedNode } from './nodes/report.js';
 export type { ServiceOptions } from './schedulers/swarm/settings.js';
 export type { SwarmServiceLike } from './schedulers/swarm/service.js';
@@ -35,6 +35,9 @@ export type {
 export type { KubernetesCheckOptions, NodeListLike } from './schedulers/kubernetes/node-filter.js';
 export { checkKubernetesNodes, checkSwarmNodes } from './api/check-nodes.js';
 export { findImages, placeService, placeServiceSync, placeWorkload, placeWorkloadSync } from './api/place.js';
+export { audit, type AuditOptions } from './api/audit.js';
+export type { AuditFix, AuditItem, AuditReport, AuditStatus, PlatformStatus } from './audit/result.js';
+export type { AuditReason } from './nodes/blockers.js';
 export { resolveImages } from './api/resolve.js';
 export { placeFile, type PlaceFileOptions } from './api/place-file.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';

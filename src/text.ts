@@ -79,3 +79,9 @@ export function matchesWildcards(pattern: string, text: string): boolean {
   }
   return text.startsWith(first) && text.length - last.length >= position && text.endsWith(last);
 }
+
+/** Lists the first few names, as in `a, b, c and 12 more`. `total` is needed if `names` has only those few. */
+export function listSome(names: readonly string[], shown = 5, total = names.length): string {
+  const list = names.slice(0, shown).map((name) => printable(name));
+  return list.join(', ') + (total > shown ? ` and ${total - shown} more` : '');
+}

@@ -22,7 +22,7 @@ export interface Input {
 }
 
 /** Reads a file, or standard input for `-`, and stops at the size limit however much more there is. */
-export async function readInput(path: string, signal: AbortSignal): Promise<Input> {
+export async function readInput(path: string, signal: AbortSignal, maxMiB?: number): Promise<Input> {
   if (path === '-' && process.stdin.isTTY) {
     throw new CommandError('Standard input is a terminal. Pipe a file in, or give its path in place of -.', 2);
   }
@@ -32,7 +32,7 @@ export async function readInput(path: string, signal: AbortSignal): Promise<Inpu
   try {
     for await (const chunk of addAbortSignal(signal, path === '-' ? process.stdin : createReadStream(path))) {
       size += (chunk as Buffer).length;
-      checkFileSize(size, filename);
+      checkFileSize(size, filename, maxMiB);
       chunks.push(chunk as Buffer);
     }
   } catch (error) {

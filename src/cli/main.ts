@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import { Command, CommanderError } from 'commander';
 import { hasCode, nameOptionsByFlags } from '../errors.js';
+import { addAudit } from './audit.js';
 import { FLAG_NAMES } from './flag-names.js';
 import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
@@ -18,6 +19,7 @@ Examples:
   image-placement inspect nginx:1.27
   image-placement place stack.yml | docker stack deploy -c - shop
   helm template . | image-placement place - | kubectl apply -f -
+  kubectl get nodes,deploy,sts,ds -A -o json | image-placement audit -
   image-placement save -o bundle.tar -f stack.yml
 
 Logins come from \`docker login\` or \`podman login\`.
@@ -31,7 +33,7 @@ function createProgram(context: CommandContext): Command {
     .exitOverride()
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
-  for (const add of [addInspect, addPlace, addSave]) add(program, context);
+  for (const add of [addInspect, addPlace, addAudit, addSave]) add(program, context);
   return program;
 }
 

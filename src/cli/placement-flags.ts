@@ -26,11 +26,19 @@ export interface PlacementFlags {
   windowsExtraHostBuild?: string[];
 }
 
+function choice(flags: string, help: string, ...choices: string[]): Option {
+  return new Option(flags, help).choices(choices);
+}
+
 export function addPlacementFlags(command: Command): void {
-  const choice = (flags: string, help: string, ...choices: string[]): Option =>
-    new Option(flags, help).choices(choices);
+  addHostFlags(command);
+  addPinAndFallbackFlags(command);
+  addWindowsFlags(command);
+}
+
+/** The flags that say where an image runs and where it is wanted. */
+export function addHostFlags(command: Command): void {
   const override = each(pair("'example/app:*=linux/arm64,linux/arm/v7' or 'example/data=any'"));
-  const selector = each(pair('kubernetes.io/arch=amd64'));
   command
     .optionsGroup('Placement:')
     .option('--platform <platforms>', 'use only such nodes: linux, linux/arm64; repeatable', each(commaList))
@@ -38,7 +46,12 @@ export function addPlacementFlags(command: Command): void {
     .option('--override <glob=platforms>', "an image's true platforms, or `any`; repeatable", override)
     .option('--allow-32bit', 'let 32-bit images run on 64-bit nodes')
     .addOption(choice('--existing-platforms <mode>', "what a service's own Platforms do", 'narrow', 'replace'))
-    .option('--runtime-classes <file>', 'RuntimeClass objects that the file lacks; repeatable', each(nonEmpty))
+    .option('--runtime-classes <file>', 'RuntimeClass objects that the file lacks; repeatable', each(nonEmpty));
+}
+
+function addPinAndFallbackFlags(command: Command): void {
+  const selector = each(pair('kubernetes.io/arch=amd64'));
+  command
     .optionsGroup('Pinning:')
     .option('--pin', 'add the digest to each image')
     .option('--digest-only', 'pin as repository@digest, without the tag')
@@ -53,7 +66,11 @@ export function addPlacementFlags(command: Command): void {
         'fallbackConstraint',
         'fallbackNodeSelector',
       ]),
-    )
+    );
+}
+
+export function addWindowsFlags(command: Command): void {
+  command
     .optionsGroup('Windows:')
     .option('--windows-build-label <label>', "the Swarm node label that holds a host's build", nonEmpty)
     .addOption(choice('--windows-isolation <mode>', 'where the file names none', 'process', 'hyperv'))

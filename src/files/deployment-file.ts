@@ -1,13 +1,13 @@
 import * as v from 'valibot';
 import { type Environment, isFields, sameValue } from '../data.js';
 import { applyEdits, type Edit, editsUnder } from '../edits.js';
-import { formatPath, hasCode, PlacementError, type Warning } from '../errors.js';
+import { formatPath, hasCode, isAboutInput, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { readOption, satisfying } from '../options.js';
 import { type Pause, pauser } from '../pause.js';
 import type { ImageUse } from '../placement/use.js';
 import { detect, type Detected, SCHEDULERS } from '../schedulers/detect.js';
-import { kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
+import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import type { ResolvedImagesOption } from '../schedulers/options.js';
 import { findUses, place, warningsWithoutImages } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
@@ -71,9 +71,7 @@ export class DeploymentFile {
     const first = file.#documents.find(({ root }) => root.value !== null);
     const hint =
       typeof input === 'string' && /^.*\.(ya?ml|json)$/.test(input) ? " Pass the file's content, not its path." : '';
-    const problem = first
-      ? `This is not ${KNOWN_KINDS}.${hint}`
-      : 'The file is empty. If it came through a pipe, check the command that wrote it.';
+    const problem = first ? `This is not ${KNOWN_KINDS}.${hint}` : EMPTY_FILE;
     throw source.error('INVALID_SPEC', first?.root.start ?? 0, problem);
   }
 
@@ -164,7 +162,7 @@ export class DeploymentFile {
     try {
       return work();
     } catch (error) {
-      if (!(error instanceof PlacementError) || error.code === 'INVALID_OPTION') throw error;
+      if (!isAboutInput(error)) throw error;
       const { code, image, path: own, message, cause } = error;
       const inSpec = own ?? translation?.uses.find((use) => use.image === image)?.path;
       const inFile = inSpec && translation ? translation.toFilePath(inSpec) : (inSpec ?? []);

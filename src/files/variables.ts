@@ -26,7 +26,7 @@ export function expander(env: Environment, overrides: unknown): Expand {
 
 /** For an object that the file holds just as its scheduler takes it. Gives `undefined` if it has no image. */
 export function expandImages(
-  { scheduler, object }: Detected,
+  { scheduler, object }: Pick<Detected, 'scheduler' | 'object'>,
   expand: Expand,
   options: object,
 ): Translation | undefined {

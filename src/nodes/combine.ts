@@ -1,12 +1,13 @@
 import { type FieldPath, formatPath, messagesAt } from '../errors.js';
 import { printable } from '../text.js';
+import { type NodeReason, toReason } from './reasons.js';
 import { bestFirst, type CheckedNode, type NodeReport } from './report.js';
 
 /** The check of one of an object's pods. `verdicts` has every node, in the same order for each pod. */
 export interface PodCheck {
   path: FieldPath;
   report: NodeReport;
-  verdicts: readonly CheckedNode[];
+  verdicts: readonly CheckedNode<NodeReason>[];
 }
 
 /** A node fits an object if it fits each of its pods. Every reason and warning names its pod. */
@@ -18,7 +19,9 @@ export function combinedReport(checks: readonly PodCheck[]): NodeReport {
   const nodes = (checks[0]?.verdicts ?? []).map(({ id, name }, at) => ({
     id,
     name,
-    reasons: checks.flatMap(({ path, verdicts }) => messagesAt(path, verdicts[at]?.reasons ?? [])),
+    reasons: checks.flatMap(({ path, verdicts }) =>
+      (verdicts[at]?.reasons ?? []).map((reason) => reasonAt(path, reason)),
+    ),
   }));
   const eligible = nodes
     .filter(({ reasons }) => reasons.length === 0)
@@ -32,4 +35,8 @@ export function combinedReport(checks: readonly PodCheck[]): NodeReport {
     warnings: checks.flatMap(({ path, report }) => messagesAt(path, report.warnings)),
     pods: checks.map(({ path, report }) => ({ path, ...report })),
   };
+}
+
+function reasonAt(path: FieldPath, reason: NodeReason): NodeReason {
+  return toReason(messagesAt(path, [reason])[0] ?? reason, reason.cause);
 }

@@ -21,6 +21,13 @@ export type ReasonCode =
   | 'IMAGE_INCOMPATIBLE';
 
 /**
+ * What keeps a spec off a node: its `image`, a `constraint` or option of yours, an earlier `placement` of ours or
+ * Docker's that the images do not need, or a `taint`.
+ * @group Checking nodes
+ */
+export type Cause = 'image' | 'constraint' | 'placement' | 'taint';
+
+/**
  * One reason that a node does not fit.
  * @group Checking nodes
  */
@@ -29,14 +36,52 @@ export interface NodeReason {
   code: ReasonCode;
   /** What is needed and what the node has, for people. */
   message: string;
+  /** What would have to change; `node` if that is the node's own state. Like an Error's `cause`, it is not enumerable. */
+  readonly cause: Cause | 'node';
 }
 
-export function missingFields(fields: readonly string[]): NodeReason {
-  return { code: 'MISSING_FIELDS', message: `node has no valid ${fields.join(', ')}` };
+export type Wording = Pick<NodeReason, 'code' | 'message'>;
+
+/** Where a rule came from. `client` is Docker's client, and `image` a limit that the scheduler does not know of. */
+export type Origin = 'user' | 'ours' | 'client' | 'image' | 'taint' | 'node';
+
+/** A rule that a node fails, as a scheduler's filter reports it. */
+export interface Rejection extends Wording {
+  origin: Origin;
+  /** The rule alone, as in `the constraint "node.role==manager"`. It reads the same for every node. */
+  rule?: string;
+  /** The rule is about the OS, the architecture or the Windows build. */
+  isPlatform?: boolean;
+  /** The rule only keeps new tasks from starting there, and moves none that is running. */
+  sparesTasks?: boolean;
+}
+
+/** What is known about one node's platform, apart from the spec's rules. */
+export interface HostFit {
+  /** `undefined` if the images were not looked at. */
+  runsImages: boolean | undefined;
+  /** The user's own constraints and options allow it. */
+  isWanted: boolean;
+}
+
+export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWanted }: HostFit): NodeReason['cause'] {
+  if (origin === 'node' || origin === 'taint' || origin === 'image') return origin;
+  if (isPlatform && runsImages === false) return 'image';
+  // What we write repeats the user's own platform rules.
+  return origin === 'user' || (origin === 'ours' && !isWanted) ? 'constraint' : 'placement';
+}
+
+export function toReason({ code, message }: Wording, cause: NodeReason['cause']): NodeReason {
+  // Programs that compare whole reasons were written before there was a `cause`, and must not see a new key.
+  return Object.defineProperty({ code, message }, 'cause', { value: cause }) as NodeReason;
+}
+
+export function missingFields(fields: readonly string[]): Rejection {
+  return { code: 'MISSING_FIELDS', origin: 'node', message: `node has no valid ${fields.join(', ')}` };
 }
 
 /** Why a host is not among these hosts, or `undefined` if it is. */
-export function hostReason(hosts: HostSet, host: HostRange): NodeReason | undefined {
+export function hostReason(hosts: HostSet, host: HostRange): Wording | undefined {
   if (admits(hosts, host)) return undefined;
   const { os, architecture, variants, minBuild: build } = host;
   const sameMachine = intersect(hosts, [{ os, architecture, variants }]);

@@ -2,7 +2,7 @@ import { compareText } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
 import { type HostRange, type HostSet, intersect } from '../platform/hosts.js';
 import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
-import { hostReason, type NodeReason, type ReasonCode } from './reasons.js';
+import { hostReason, type NodeReason, type ReasonCode, type Rejection } from './reasons.js';
 
 /**
  * A node that can run the spec.
@@ -48,11 +48,11 @@ export interface NodeReport {
 }
 
 /** One node, as a scheduler sees it. */
-export interface CheckedNode {
+export interface CheckedNode<Reason = Rejection> {
   id: string;
   name: string;
   /** Why the scheduler would not choose it. */
-  reasons: NodeReason[];
+  reasons: Reason[];
   /** Its platform. May be left out for a node that has reasons. */
   host?: HostRange;
   /** Its list of images, in the scheduler's format. */
@@ -98,7 +98,7 @@ const SUMMARIES: Record<ReasonCode, string> = {
 };
 
 export function nodeReport(
-  verdicts: readonly CheckedNode[],
+  verdicts: readonly CheckedNode<NodeReason>[],
   { hosts, wanted, imageList, buildLabel }: ReportBasis,
 ): NodeReport {
   const fit = verdicts.filter(({ reasons }) => reasons.length === 0);
@@ -116,10 +116,7 @@ export function nodeReport(
   }
   const warnings = fit
     .filter(({ host }) => host && isBuildUnchecked(hosts, host))
-    .map(({ name }): Warning => ({
-      code: 'WINDOWS_BUILD_UNENFORCED',
-      message: `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image.`,
-    }));
+    .map(({ name }) => uncheckedBuild(name, buildLabel));
   const parts = [
     `${eligible.length} of ${verdicts.length} nodes fit`,
     ...(warnings.length > 0 ? [`${warnings.length} of those ${SUMMARIES.NO_BUILD_LABEL}`] : []),
@@ -133,11 +130,16 @@ export function withIncompatibility(node: CheckedNode, hosts: HostSet | undefine
   const reason = node.reasons.length === 0 && hosts && node.host && hostReason(hosts, node.host);
   if (!reason) return node;
   const message = `${reason.message}, which the scheduler would not notice`;
-  return { ...node, reasons: [{ code: 'IMAGE_INCOMPATIBLE', message }] };
+  return { ...node, reasons: [{ code: 'IMAGE_INCOMPATIBLE', origin: 'image', message }] };
 }
 
 /** Whether this is a Windows host whose build matters and is not known. */
-function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
+export function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
   if (host.os !== 'windows' || host.minBuild !== undefined) return false;
   return !intersect(hosts ?? [], [host]).some(({ minBuild, maxBuild }) => (minBuild ?? maxBuild) === undefined);
+}
+
+export function uncheckedBuild(name: string, buildLabel: string): Warning {
+  const message = `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image.`;
+  return { code: 'WINDOWS_BUILD_UNENFORCED', message };
 }

@@ -12,7 +12,7 @@ import { type ImageManifest, platformsOf } from '../image/source.js';
 import { type ImageShape, walkImage } from '../image/walk.js';
 import { formatPlatform } from '../platform/platform.js';
 import { digestOf } from '../reference/digest.js';
-import { parseJson, printable, quote } from '../text.js';
+import { listSome, parseJson, quote } from '../text.js';
 import { type EntryParts, openManifest } from '../verify/content.js';
 import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
 import { indexOf, walkConfig } from './assemble.js';
@@ -179,17 +179,13 @@ function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
   if (first !== undefined) return [first, ...others];
   const names: string[] = [];
   for (const name of listing.tagged.keys()) if (names.push(name) > NAMES_SHOWN) break;
-  const holds = names.length > 0 ? `it holds ${some(names, listing.tagged.size)}` : 'it names no image';
+  const holds =
+    names.length > 0 ? `it holds ${listSome(names, NAMES_SHOWN, listing.tagged.size)}` : 'it names no image';
   throw notFound(search, listing.hasUnnamed ? `${holds}. For an image with no name, pass \`name\`` : holds);
 }
 
-function some(items: readonly string[], total: number): string {
-  const shown = items.slice(0, NAMES_SHOWN).map((item) => printable(item));
-  return shown.join(', ') + (total > NAMES_SHOWN ? ` and ${total - NAMES_SHOWN} more` : '');
-}
-
 function ambiguous(search: Search, ids: readonly string[]): PlacementError {
-  return notFound(search, `that name fits several images (${some(ids, ids.length)}). Ask by digest or image id`);
+  return notFound(search, `that name fits several images (${listSome(ids, NAMES_SHOWN)}). Ask by digest or image id`);
 }
 
 function notFound({ image, path }: Search, reason: string): PlacementError {

@@ -1,6 +1,6 @@
 import { PlacementError } from '../errors.js';
 import { warnIfUnchecked } from '../image/verified.js';
-import { isPlatform, normalizePlatform } from '../platform/platform.js';
+import { areAllWasm, isPlatform, normalizePlatform } from '../platform/platform.js';
 import { isSameReference } from '../reference/reference.js';
 import { chooseRule, failureOf } from './choose.js';
 import type { Decision, DecisionContext, ImageDecision } from './decision.js';
@@ -30,8 +30,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const placed = earlier.find((entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)));
   const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
   const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
-  // A Wasm module runs through a shim on ordinary nodes, whatever their CPU.
-  const isWasm = chosen.platforms?.every(({ architecture }) => architecture?.startsWith('wasm')) ?? false;
+  const isWasm = chosen.platforms !== undefined && areAllWasm(chosen.platforms);
   const compatibility = isWasm ? { ...chosen, platforms: undefined } : chosen;
 
   const resolved = answer instanceof PlacementError ? undefined : answer;

@@ -19,7 +19,7 @@ import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
 import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
 import { isSameImage } from './identity.js';
-import type { Compatibility, Restriction } from './settings.js';
+import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
 import type { ImageUse } from './use.js';
 import { hostsOf } from './verified.js';
 
@@ -43,6 +43,13 @@ const answersSchema = satisfying(hasMethods('get'), 'the Map from `resolveImages
 
 export function restrictTo(hosts: HostSet, subject: () => string): Restriction {
   return { subject, narrow: (current) => intersect(current, hosts) };
+}
+
+export function optionRestrictions({ hosts, minimumBuild }: PlacementSettings): Restriction[] {
+  return [
+    ...(hosts ? [restrictTo(hosts, () => optionName('platforms'))] : []),
+    ...(minimumBuild ? [restrictTo([{ minBuild: minimumBuild }], () => optionName('windows.minimumBuild'))] : []),
+  ];
 }
 
 export function planPlacement(request: PlanRequest): Plan {
@@ -72,7 +79,6 @@ export function planPlacement(request: PlanRequest): Plan {
 }
 
 function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
-  const { minimumBuild } = settings;
   const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
     return restrictTo(hostsOf(compatibility, runRules({ isolation, settings })), () =>
       usedBy ? `${usedBy} (${image})` : image,
@@ -80,10 +86,7 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
   });
   for (const { compatibility } of decisions)
     if (compatibility.rules) restrictions.push(...restrictionsOf(compatibility.rules));
-  if (settings.hosts) restrictions.push(restrictTo(settings.hosts, () => optionName('platforms')));
-  if (minimumBuild)
-    restrictions.push(restrictTo([{ minBuild: minimumBuild }], () => optionName('windows.minimumBuild')));
-  restrictions.push(...own);
+  restrictions.push(...optionRestrictions(settings), ...own);
 
   const warnings = decisions.flatMap((decision) => [...decision.warnings, ...unreadableBuilds(decision)]);
   const members = settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST;

@@ -28,6 +28,21 @@ function parseMember(text: string): FleetMember {
   };
 }
 
+/** The member that a node of this platform belongs to. `machine` is the kernel's name for it. */
+export function memberOf(hosts: HostRange, machine: string | undefined): FleetMember {
+  return { hosts, machine: RARE_MACHINE.exec(`/${machine}`)?.[1]?.toLowerCase() };
+}
+
+/** One platform. An architecture alone means Linux, and an OS alone amd64. */
+export const targetOption = v.optional(
+  parsedBy((text: string) => {
+    const { os, architecture } = parsePlatformPattern(text);
+    return parseMember(
+      os === undefined ? `linux/${text.trim()}` : architecture === undefined ? `${text.trim()}/amd64` : text,
+    );
+  }),
+);
+
 const LIST = 'must be a list of at least one platform, such as ["linux/amd64", "linux/arm64"]';
 export const fleetOption = v.optional(v.pipe(v.array(parsedBy(parseMember), LIST), v.nonEmpty(LIST)));
 

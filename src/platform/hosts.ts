@@ -90,16 +90,22 @@ export function rangeKey({ os = '', architecture = '', variants = [], minBuild =
   return `${os}/${architecture}/${variants.join()}/${minBuild}/${maxBuild}`;
 }
 
+function overlaps(a: HostRange, b: HostRange): boolean {
+  if (differ(a.os, b.os) || differ(a.architecture, b.architecture)) return false;
+  const [first, second] = [a.variants ?? b.variants, b.variants];
+  if (first && !first.some((variant) => second?.includes(variant) ?? true)) return false;
+  return !(mayBeWindows(a) && mayBeWindows(b)) || Math.max(lowest(a), lowest(b)) <= Math.min(highest(a), highest(b));
+}
+
 function overlap(a: HostRange, b: HostRange): HostRange | undefined {
-  if (differ(a.os, b.os) || differ(a.architecture, b.architecture)) return undefined;
-  const range = hostRange({
+  if (!overlaps(a, b)) return undefined;
+  return hostRange({
     os: a.os ?? b.os,
     architecture: a.architecture ?? b.architecture,
     variants: a.variants?.filter((variant) => b.variants?.includes(variant) ?? true) ?? b.variants,
     minBuild: tighter(Math.max, a.minBuild, b.minBuild),
     maxBuild: tighter(Math.min, a.maxBuild, b.maxBuild),
   });
-  return range.variants?.length === 0 || lowest(range) > highest(range) ? undefined : range;
 }
 
 const differ = (a: string | undefined, b: string | undefined): boolean => a !== undefined && b !== undefined && a !== b;
@@ -115,7 +121,7 @@ function tighter(pick: (a: number, b: number) => number, a?: number, b?: number)
  */
 export function subtract(hosts: HostSet, removed: HostRange): HostSet {
   return hosts.flatMap((range) => {
-    if (!overlap(range, removed) || !sameKind(removed, range)) return [range];
+    if (!overlaps(range, removed) || !sameKind(removed, range)) return [range];
     const rest: HostRange[] = [];
     if (removed.variants) {
       const all = range.variants ?? variantsOf(range.architecture ?? '');
@@ -145,7 +151,7 @@ export function covers(outer: HostRange, inner: HostRange): boolean {
 
 /** Whether the set has this host. A field that is not known about the host counts as a match. */
 export function admits(hosts: HostSet, host: HostRange): boolean {
-  return hosts.some((range) => overlap(range, host));
+  return hosts.some((range) => overlaps(range, host));
 }
 
 /** The ranges whose CPU levels matter: a scheduler that cannot see levels would admit more than these. */

@@ -128,3 +128,8 @@ export function isPlatform(value: unknown): value is Platform {
     [os, architecture, variant ?? '', osVersion ?? '', ...features].every((part) => typeof part === 'string')
   );
 }
+
+/** A Wasm module runs through a shim on ordinary nodes, whatever their CPU. */
+export function areAllWasm(platforms: readonly PlatformPattern[]): boolean {
+  return platforms.every(({ architecture }) => architecture?.startsWith('wasm'));
+}

@@ -1,10 +1,13 @@
 import { isFields, isList, sameValue } from '../data.js';
 import { invalidSpec } from '../errors.js';
 import { combinedReport } from '../nodes/combine.js';
+import { fitAfterPlacing } from '../nodes/fit.js';
 import { wantedImages } from '../nodes/locality.js';
 import { outsideFleet } from '../nodes/outside.js';
+import { causeOf, type NodeReason, toReason } from '../nodes/reasons.js';
 import { type CheckedNode, type NodeReport, nodeReport, withIncompatibility } from '../nodes/report.js';
 import { plainObject, readOption, satisfying } from '../options.js';
+import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
 import { fleetHosts, fleetOption } from '../platform/fleet.js';
 import type { Checkable } from './result.js';
 import type { Scheduler, Unit } from './scheduler.js';
@@ -32,13 +35,19 @@ export function checkNodes(
     customResources: fields.customResources ?? carried?.customResources ?? true,
   });
 
-  function checkUnit(unit: Unit): { report: NodeReport; verdicts: CheckedNode[] } {
+  function checkUnit(unit: Unit): { report: NodeReport; verdicts: CheckedNode<NodeReason>[] } {
     const pod = placed.pods?.find(({ path }) => sameValue(path, unit.part?.path));
     const requirements = pod?.requirements ?? (placed.pods ? undefined : placed.requirements);
-    const { check, warnings, ...format } = scheduler.nodeFilter(unit, requirements, fields);
-    const verdicts = list.map((node) => withIncompatibility(check(node), requirements?.hosts));
+    const { check, warnings, imageList, buildLabel } = scheduler.nodeFilter(unit, requirements, fields);
     const wanted = wantedImages(unit.frozenUses ?? unit.uses, placed.images);
-    const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, ...format });
+    // `images` has those of all the object's pods.
+    const own = (placed.images ?? []).filter(({ image }) => !pod || wanted.some((one) => isNamedBy(one, image)));
+    const fitOf = fitAfterPlacing(own, requirements);
+    const verdicts = list.map((raw) => {
+      const node = withIncompatibility(check(raw), requirements?.hosts);
+      return { ...node, reasons: node.reasons.map((one) => toReason(one, causeOf(one, fitOf(node.host)))) };
+    });
+    const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, imageList, buildLabel });
     return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings] } };
   }
   const checks = units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) }));
@@ -52,4 +61,9 @@ export function checkNodes(
   const outside = outsideFleet(first.verdicts, members ? fleetHosts(members) : carried?.fleet);
   const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
   return { ...report, warnings: [...unplaced, ...outside, ...report.warnings] };
+}
+
+function isNamedBy(wanted: ImageIdentity, image: string): boolean {
+  const identity = tryIdentify(image);
+  return identity !== undefined && isSameImage(identity, wanted);
 }

@@ -17,6 +17,8 @@ export function kindOf(value: unknown): Kind | undefined {
 export const KNOWN_KINDS =
   'a stack file (with `services`), a Kubernetes object (with `kind`) or a Swarm service (with `TaskTemplate`)';
 
+export const EMPTY_FILE = 'The file is empty. If it came through a pipe, check the command that wrote it.';
+
 const ADVICE: Partial<Record<Kind, string>> = {
   kubernetes: 'is a Kubernetes object. Use `placeWorkload`',
   service: 'is a Swarm service. Use `placeService`',

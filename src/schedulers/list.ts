@@ -1,5 +1,5 @@
 import { getIn, groupBy, isFields, isList, textIn } from '../data.js';
-import { type FieldPath, formatPath, invalidSpec, PlacementError } from '../errors.js';
+import { type FieldPath, formatPath, invalidSpec, isAboutInput, PlacementError } from '../errors.js';
 
 /** An object, and where it is in the value that the caller gave. */
 export interface Member {
@@ -21,6 +21,13 @@ export function listMembers(value: unknown, path: FieldPath = []): Member[] | un
     const member = { object, path: [...path, 'items', at] };
     return listMembers(object, member.path) ?? member;
   });
+}
+
+/** Opens every array and `List`, however they are nested. */
+export function objectsIn(value: unknown): unknown[] {
+  if (isList(value)) return value.flatMap(objectsIn);
+  const members = isList(getIn(value, ['items'])) ? listMembers(value) : undefined;
+  return members?.map(({ object }) => object) ?? [value];
 }
 
 /**
@@ -64,7 +71,7 @@ export function inPart<T>(path: FieldPath, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof PlacementError) || error.path || error.code === 'INVALID_OPTION') throw error;
+    if (!isAboutInput(error) || error.path) throw error;
     const { code, message, image, cause } = error;
     throw new PlacementError(code, `${formatPath(path)}: ${message}`, { image, path, cause });
   }

@@ -1,8 +1,8 @@
 import type { Fields } from '../data.js';
 import type { Edit } from '../edits.js';
 import type { FieldPath, Warning } from '../errors.js';
+import type { NodeTest } from '../nodes/inventory.js';
 import type { ImageListFormat } from '../nodes/locality.js';
-import type { CheckedNode } from '../nodes/report.js';
 import type { ImageDecision } from '../placement/decision.js';
 import type { HistoryEntry } from '../placement/history.js';
 import type { Plan } from '../placement/plan.js';
@@ -62,8 +62,7 @@ export interface FixedPlacement extends Written {
 }
 
 /** The scheduler's own rules for choosing nodes, prepared for one unit. */
-export interface NodeFilter {
-  check: (node: unknown) => CheckedNode;
+export interface NodeFilter extends NodeTest {
   imageList: ImageListFormat;
   buildLabel: string;
   warnings: Warning[];
@@ -79,6 +78,8 @@ export interface Scheduler<
   readSettings(options: object): S;
   /** Checks an object and finds its units. `at` is where the object is, for errors. */
   find(object: unknown, at: FieldPath, options: object): U[];
+  /** Whether the whole object has the skip mark. */
+  isSkipped?(object: unknown): boolean;
   /** Warns of the images that an object names outside its units. */
   unplaced?(object: unknown, units: readonly U[], options: object): Warning[];
   read(unit: U, settings: S): R;

@@ -39,3 +39,34 @@ export function deployment(image) {
     },
   };
 }
+
+const TIME = '2026-01-01T00:00:00.123456789Z';
+
+/** A service that was updated once, as the Engine API lists it. */
+export function storedService(Spec, number) {
+  const { EndpointSpec } = Spec;
+  const VirtualIPs = ['ingress', 'front'].map((name) => ({ NetworkID: name.padEnd(25, '0'), Addr: '10.0.0.5/24' }));
+  return {
+    ID: `service-${number}`,
+    Version: { Index: number },
+    CreatedAt: TIME,
+    UpdatedAt: TIME,
+    Spec,
+    PreviousSpec: Spec,
+    Endpoint: { Spec: EndpointSpec, Ports: EndpointSpec.Ports, VirtualIPs },
+    UpdateStatus: { State: 'completed', StartedAt: TIME, CompletedAt: TIME, Message: 'update completed' },
+  };
+}
+
+/** A Deployment as `kubectl get` prints it after `kubectl apply`. */
+export function storedDeployment(object, number) {
+  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(object) };
+  const condition = (type) => ({ type, status: 'True', lastUpdateTime: TIME, lastTransitionTime: TIME, reason: type });
+  const strategy = { type: 'RollingUpdate', rollingUpdate: { maxSurge: '25%', maxUnavailable: '25%' } };
+  return {
+    ...object,
+    metadata: { ...object.metadata, name: `app-${number}`, uid: `uid-${number}`, creationTimestamp: TIME, annotations },
+    spec: { ...object.spec, strategy, progressDeadlineSeconds: 600, revisionHistoryLimit: 10 },
+    status: { replicas: 3, readyReplicas: 3, conditions: ['Available', 'Progressing'].map(condition) },
+  };
+}

@@ -41,3 +41,8 @@ function kindByShape(object: unknown): string | undefined {
 export function hasUid(object: unknown): boolean {
   return textIn(object, ['metadata', 'uid']) !== undefined;
 }
+
+/** OpenKruise has a DaemonSet too. */
+export function isDaemonSet(kind: string): boolean {
+  return kind === 'DaemonSet' || kind.endsWith('/DaemonSet');
+}

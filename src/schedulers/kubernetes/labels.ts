@@ -2,6 +2,7 @@
 
 export const OS_LABEL = 'kubernetes.io/os';
 export const ARCHITECTURE_LABEL = 'kubernetes.io/arch';
+export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 export const BUILD_LABEL = 'node.kubernetes.io/windows-build';
 
 /** Deprecated, but every kubelet still sets them to the same values. */

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../data.js';
-import { hostReason, missingFields, type NodeReason } from '../../nodes/reasons.js';
+import type { Read } from '../../nodes/inventory.js';
+import { hostReason, missingFields, type Rejection } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
 import { buildOf } from '../../platform/windows.js';
@@ -8,11 +9,22 @@ import { checked, mapping, text } from '../../schema.js';
 import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
-import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
+import { isDaemonSet } from './kind.js';
+import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
-import { isEmptyTerm, meets, type Requirement, requirementKey, selectorRequirements, type Term } from './selector.js';
+import {
+  isEmptyTerm,
+  meets,
+  NAME_FIELD,
+  type Requirement,
+  requirementKey,
+  requirementsIn,
+  selectorRequirements,
+  type Term,
+} from './selector.js';
 import { defaultTolerations, taintReasons, type Toleration, tolerationsSchema } from './taints.js';
+import { undoPod } from './undo.js';
 
 /**
  * What {@link checkKubernetesNodes} cannot learn from the node list.
@@ -49,6 +61,8 @@ interface Rules {
   nodeName: string | undefined;
   selector: readonly Requirement[];
   terms: readonly Term[];
+  /** The same, as the user wrote them. */
+  own: { selector: readonly Requirement[]; terms: readonly Term[] };
   tolerations: readonly Toleration[];
   hosts: HostSet | undefined;
 }
@@ -57,7 +71,7 @@ const schedulingSchema = mapping({ nodeName: v.nullish(text) });
 
 /** Follows kube-scheduler's NodeName, NodeUnschedulable, NodeAffinity and TaintToleration plugins. */
 export function kubernetesNodeFilter(
-  { object: spec, workload, pod }: PodUnit,
+  { object: spec, workload, pod, record }: PodUnit,
   requirements: NodeRequirements | undefined,
   { runtimeClasses }: Fields,
 ): NodeFilter {
@@ -71,19 +85,54 @@ export function kubernetesNodeFilter(
   // The API server has already merged the class into a Pod that it stores.
   const isAdmitted = kind === 'Pod' && getIn(spec, ['metadata', 'uid']);
   const warnings = className && !scheduling && !isAdmitted ? [unknownRuntimeClass(className)] : [];
+  const user = undoPod(pod, record);
+  const ofClass = selectorRequirements(scheduling?.nodeSelector);
   const rules: Rules = {
     nodeName: nodeName === '' ? undefined : (nodeName ?? undefined),
-    selector: [...selectorRequirements(nodeSelector), ...selectorRequirements(scheduling?.nodeSelector)],
+    selector: [...selectorRequirements(nodeSelector), ...ofClass],
     terms,
+    own: { selector: [...selectorRequirements(user.nodeSelector), ...ofClass], terms: user.terms },
     tolerations: [
       ...(tolerations ?? []),
       ...(scheduling?.tolerations ?? []),
-      ...defaultTolerations(/(?:^|\/)DaemonSet$/.test(kind), getIn(podSpec, ['hostNetwork']) === true),
+      ...defaultTolerations(isDaemonSet(kind), getIn(podSpec, ['hostNetwork']) === true),
     ],
     hosts: requirements?.hosts,
   };
-  const imageList = { nameFields: ['names'], sizeField: 'sizeBytes' };
-  return { check: (node) => checkNode(node, rules), imageList, buildLabel: BUILD_LABEL, warnings };
+  return {
+    check: (node) => checkNode(node, rules),
+    checkPlatform: (node) => checkNode(node, platformRules(rules, node)),
+    reads: () => readsOf(rules),
+    imageList: { nameFields: ['names'], sizeField: 'sizeBytes' },
+    buildLabel: BUILD_LABEL,
+    warnings,
+  };
+}
+
+function readsOf({ nodeName, selector, terms, own }: Rules): Read[] {
+  const inTerms = [...terms, ...own.terms].flatMap(requirementsIn);
+  const reads = [...selector, ...inTerms].map(({ key, operator, values }) => ({
+    key,
+    values: operator === 'Gt' || operator === 'Lt' ? undefined : (values ?? []),
+  }));
+  return nodeName === undefined ? reads : [...reads, { key: NAME_FIELD, values: [nodeName] }];
+}
+
+/** Keeps only the rules about labels that a stand-in node has, or that its platform never has. */
+function platformRules(rules: Rules, node: unknown): Rules {
+  const labels = getIn(node, ['metadata', 'labels']);
+  const isKnown = ({ key }: Requirement): boolean =>
+    labelIn(labels, key) !== undefined || (key === BUILD_LABEL && labelIn(labels, OS_LABEL) !== 'windows');
+  const isNamed = labelIn(labels, HOSTNAME_LABEL) !== undefined;
+  function reduce({ selector, terms }: Rules['own']): Rules['own'] {
+    const known = terms.map(({ matchExpressions, matchFields }) => ({
+      matchExpressions: matchExpressions?.filter(isKnown),
+      matchFields: isNamed ? matchFields : [],
+    }));
+    const isOpen = known.some((term, at) => isEmptyTerm(term) && !isEmptyTerm(terms[at] ?? {}));
+    return { selector: selector.filter(isKnown), terms: isOpen ? [] : known };
+  }
+  return { ...rules, ...reduce(rules), own: reduce(rules.own), nodeName: isNamed ? rules.nodeName : undefined };
 }
 
 function checkNode(node: unknown, rules: Rules): CheckedNode {
@@ -96,7 +145,12 @@ function checkNode(node: unknown, rules: Rules): CheckedNode {
   // A pod with a nodeName goes past the scheduler, but the kubelet still checks its selectors.
   const reasons = taintReasons(node, rules.tolerations, nodeName === undefined);
   if (nodeName !== undefined && nodeName !== name)
-    reasons.push({ code: 'NODE_NAME', message: `needs the node ${nodeName}` });
+    reasons.push({
+      code: 'NODE_NAME',
+      origin: 'user',
+      rule: `nodeName: ${nodeName}`,
+      message: `needs the node ${nodeName}`,
+    });
   const byLabels = labelReasons(name, labels, rules);
   reasons.push(...(byLabels.length > 0 && !isFields(labels) ? [missingFields(['metadata.labels'])] : byLabels));
   const host = hostOf(labels, getIn(node, ['status', 'nodeInfo']));
@@ -104,7 +158,7 @@ function checkNode(node: unknown, rules: Rules): CheckedNode {
 }
 
 /** The node's platform. What the kubelet reports is preferred to labels, which people can edit. */
-function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
+export function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
   const os = textIn(nodeInfo, ['operatingSystem']) ?? labelIn(labels, OS_LABEL);
   const architecture = textIn(nodeInfo, ['architecture']) ?? labelIn(labels, ARCHITECTURE_LABEL);
   const build =
@@ -114,34 +168,58 @@ function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
   return { os, architecture, minBuild: build, maxBuild: build };
 }
 
-function labelReasons(name: string, labels: unknown, { selector, terms, hosts }: Rules): NodeReason[] {
+function labelReasons(name: string, labels: unknown, { selector, terms, own, hosts }: Rules): Rejection[] {
   const unmet = (requirements: readonly Requirement[] | null | undefined): Requirement[] =>
     requirements?.filter((requirement) => !meets(labelIn(labels, requirement.key), requirement)) ?? [];
-  const reasonFor = (code: NodeReason['code'], requirement: Requirement): NodeReason => {
-    const { key } = requirement;
-    const actual = key === 'metadata.name' ? name : labelIn(labels, key);
-    const isPlatform = key === OS_LABEL || key === ARCHITECTURE_LABEL || key === BUILD_LABEL;
-    // One sentence about the images is clearer than one for each expression that we generated.
-    const explained = isPlatform && hosts ? hostReason(hosts, hostOf(labels)) : undefined;
-    if (explained) return explained;
-    if (key === BUILD_LABEL && actual === undefined && labelIn(labels, OS_LABEL) === 'windows') {
-      return { code: 'NO_BUILD_LABEL', message: `Windows node has no build label ${BUILD_LABEL}` };
+  /** Terms are ORed, so the one that the node comes closest to says best what to change. */
+  function unmetInClosest(among: readonly Term[]): Requirement[] | undefined {
+    let closest: Requirement[] | undefined;
+    for (const term of among) {
+      if (isEmptyTerm(term)) continue;
+      const fields = term.matchFields?.filter((field) => !meets(field.key === NAME_FIELD ? name : '', field)) ?? [];
+      const failed = [...unmet(term.matchExpressions), ...fields];
+      if (!closest || distance(failed) < distance(closest)) closest = failed;
     }
-    return { code, message: `needs ${requirementKey(requirement)}; node has ${actual ?? 'no such label'}` };
-  };
-
-  const reasons = unmet(selector).map((requirement) => reasonFor('NODE_SELECTOR', requirement));
-  // Terms are ORed, so the one that the node comes closest to says best what to change.
-  let closest: Requirement[] | undefined;
-  for (const term of terms) {
-    if (isEmptyTerm(term)) continue;
-    const fields = term.matchFields?.filter((field) => !meets(field.key === 'metadata.name' ? name : '', field)) ?? [];
-    const failed = [...unmet(term.matchExpressions), ...fields];
-    if (!closest || distance(failed) < distance(closest)) closest = failed;
+    return closest;
   }
-  if (closest) reasons.push(...closest.map((requirement) => reasonFor('AFFINITY', requirement)));
-  else if (terms.length > 0)
-    reasons.push({ code: 'AFFINITY', message: 'the affinity has only empty terms, which match no node' });
+  function reasonFor(
+    code: 'NODE_SELECTOR' | 'AFFINITY',
+    requirement: Requirement,
+    users: readonly Requirement[],
+  ): Rejection {
+    const { key } = requirement;
+    const text = requirementKey(requirement);
+    const actual = key === NAME_FIELD ? name : labelIn(labels, key);
+    const isOnLabel = key === OS_LABEL || key === ARCHITECTURE_LABEL || key === BUILD_LABEL;
+    const about = {
+      origin: users.some((one) => requirementKey(one) === text) ? 'user' : 'ours',
+      rule: `the ${code === 'AFFINITY' ? 'node affinity' : 'nodeSelector'} ${text}`,
+      isPlatform: isOnLabel || BETA_LABELS.has(key),
+    } as const;
+    // One sentence about the images is clearer than one for each expression that we generated.
+    const explained = isOnLabel && hosts ? hostReason(hosts, hostOf(labels)) : undefined;
+    if (explained) return { ...about, ...explained };
+    if (key === BUILD_LABEL && actual === undefined && labelIn(labels, OS_LABEL) === 'windows') {
+      return {
+        ...about,
+        code: 'NO_BUILD_LABEL',
+        origin: 'node',
+        message: `Windows node has no build label ${BUILD_LABEL}`,
+      };
+    }
+    return { ...about, code, message: `needs ${text}; node has ${actual ?? 'no such label'}` };
+  }
+
+  const reasons = unmet(selector).map((requirement) => reasonFor('NODE_SELECTOR', requirement, own.selector));
+  const closest = unmetInClosest(terms);
+  if (closest?.length) {
+    // We leave out a term of the user's that the images rule out. If the node meets that one, the user is not the cause.
+    const users = unmetInClosest(own.terms)?.length ? own.terms.flatMap(requirementsIn) : [];
+    reasons.push(...closest.map((requirement) => reasonFor('AFFINITY', requirement, users)));
+  } else if (!closest && terms.length > 0) {
+    const message = 'the affinity has only empty terms, which match no node';
+    reasons.push({ code: 'AFFINITY', origin: 'user', rule: 'a node affinity with only empty terms', message });
+  }
   return uniqueBy(reasons, ({ message }) => message);
 }
 

@@ -7,7 +7,7 @@ import type { HostSet } from '../../platform/hosts.js';
 import { parsePlatformPattern } from '../../platform/platform.js';
 import { mapping } from '../../schema.js';
 import { ARCHITECTURE_LABEL } from './labels.js';
-import { termKey, termSchema } from './selector.js';
+import { requirementsIn, termKey, termSchema } from './selector.js';
 
 /** From a pod's `affinity`. */
 export const PREFERENCES_PATH: FieldPath = ['nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
@@ -81,8 +81,8 @@ export function preferencesFor(
   }));
 }
 
-function prefers({ preference: { matchExpressions, matchFields } }: Preference, architecture: string): boolean {
-  const [only, ...others] = [...(matchExpressions ?? []), ...(matchFields ?? [])];
+function prefers({ preference }: Preference, architecture: string): boolean {
+  const [only, ...others] = requirementsIn(preference);
   return (
     others.length === 0 &&
     only?.key === ARCHITECTURE_LABEL &&

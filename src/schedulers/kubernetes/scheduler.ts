@@ -1,7 +1,7 @@
 import type { Scheduler } from '../scheduler.js';
 import { fixedPodPlacement } from './fixed.js';
 import { kubernetesNodeFilter } from './node-filter.js';
-import { findPods, type PodReading, type PodUnit, readPodUnit } from './read.js';
+import { findPods, isSkipped, type PodReading, type PodUnit, readPodUnit } from './read.js';
 import { podHistory } from './record.js';
 import { selectorRestriction } from './restrictions.js';
 import { withRuntimeClasses } from './runtime-class.js';
@@ -13,6 +13,7 @@ import { writePod } from './write.js';
 export const kubernetes: Scheduler<PodUnit, PodReading, WorkloadSettings> = {
   readSettings: readWorkloadSettings,
   find: findPods,
+  isSkipped,
   read: readPodUnit,
   unplaced: unplacedWarnings,
   recorded: podHistory,

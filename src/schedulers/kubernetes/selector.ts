@@ -31,6 +31,9 @@ export function selectorRequirements(selector: Labels | null | undefined): Requi
   return Object.entries(selector ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
 }
 
+/** The only field of a node that `matchFields` can name. */
+export const NAME_FIELD = 'metadata.name';
+
 const INTEGER = /^[+-]?\d+$/;
 
 /** Whether a label's value, `undefined` if the node lacks it, meets the requirement. */
@@ -62,4 +65,8 @@ export function requirementKey({ key, operator, values }: Requirement): string {
 
 export function termKey({ matchExpressions, matchFields }: Term): string {
   return `${matchExpressions?.map(requirementKey).join('\n') ?? ''}\n\n${matchFields?.map(requirementKey).join('\n') ?? ''}`;
+}
+
+export function requirementsIn({ matchExpressions, matchFields }: Term): Requirement[] {
+  return [...(matchExpressions ?? []), ...(matchFields ?? [])];
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { getIn, listIn, textIn } from '../../data.js';
-import type { NodeReason } from '../../nodes/reasons.js';
+import type { Rejection } from '../../nodes/reasons.js';
 import { listOf, mapping, text } from '../../schema.js';
 import { meets } from './selector.js';
 
@@ -29,6 +29,20 @@ const PREFIX = 'node.kubernetes.io/';
 const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
   names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
 
+const PASSING_TAINTS = new Set([
+  ...['not-ready', 'unreachable', 'unschedulable', 'network-unavailable', 'out-of-service'].map(
+    (name) => PREFIX + name,
+  ),
+  ...['memory', 'disk', 'pid'].map((name) => `${PREFIX}${name}-pressure`),
+  ...['uninitialized', 'shutdown'].map((name) => `node.cloudprovider.kubernetes.io/${name}`),
+  ...['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/unregistered'],
+]);
+
+/** Whether a taint only marks a node that is starting, unwell, cordoned or being removed. */
+export function isPassing(key: string): boolean {
+  return PASSING_TAINTS.has(key);
+}
+
 /** The tolerations that the API server adds to every pod, and those that the DaemonSet controller adds to its pods. */
 export function defaultTolerations(isDaemonSet: boolean, hostNetwork: boolean): Toleration[] {
   const daemon = ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'];
@@ -39,29 +53,37 @@ export function defaultTolerations(isDaemonSet: boolean, hostNetwork: boolean): 
 }
 
 /** Readiness and cordons work through taints, so a pod that tolerates those, such as a network plugin, still fits. */
-export function taintReasons(node: unknown, tolerations: readonly Toleration[], isScheduled: boolean): NodeReason[] {
+export function taintReasons(node: unknown, tolerations: readonly Toleration[], isScheduled: boolean): Rejection[] {
   const repels = (taint: Taint): boolean =>
     (taint.effect === 'NoExecute' || (taint.effect === 'NoSchedule' && isScheduled)) &&
     !tolerations.some((toleration) => tolerates(toleration, taint));
   const implied = (name: string): Taint => ({ key: PREFIX + name, value: '', effect: 'NoSchedule' });
 
-  const reasons: NodeReason[] = [];
+  const reasons: Rejection[] = [];
   const ready = listIn(node, ['status', 'conditions']).find((condition) => getIn(condition, ['type']) === 'Ready');
   const status = ready === undefined ? 'True' : (textIn(ready, ['status']) ?? 'Unknown');
   const notReady = implied(status === 'False' ? 'not-ready' : 'unreachable');
   if (status !== 'True' && !tolerations.some((toleration) => tolerates(toleration, notReady))) {
-    reasons.push({ code: 'NOT_READY', message: `node's Ready condition is ${status}` });
+    reasons.push({ code: 'NOT_READY', origin: 'node', message: `node's Ready condition is ${status}` });
   }
   if (getIn(node, ['spec', 'unschedulable']) === true && repels(implied('unschedulable'))) {
-    reasons.push({ code: 'UNAVAILABLE', message: 'node is cordoned' });
+    reasons.push({ code: 'UNAVAILABLE', origin: 'node', message: 'node is cordoned' });
   }
-  for (const item of listIn(node, ['spec', 'taints'])) {
-    const [key = '', value = '', effect = ''] = ['key', 'value', 'effect'].map((field) => textIn(item, [field]));
+  for (const { key, value, effect } of taintsOf(node)) {
     if (repels({ key, value, effect })) {
-      reasons.push({ code: 'TAINT', message: `needs a toleration for ${key}${value && `=${value}`}:${effect}` });
+      const taint = `${key}${value && `=${value}`}:${effect}`;
+      const origin = isPassing(key) ? 'node' : 'taint';
+      reasons.push({ code: 'TAINT', origin, rule: `the taint ${taint}`, message: `needs a toleration for ${taint}` });
     }
   }
   return reasons;
+}
+
+export function taintsOf(node: unknown): Taint[] {
+  return listIn(node, ['spec', 'taints']).map((item) => {
+    const [key = '', value = '', effect = ''] = ['key', 'value', 'effect'].map((field) => textIn(item, [field]));
+    return { key, value, effect };
+  });
 }
 
 export function tolerates({ key, operator, value, effect }: Toleration, taint: Taint): boolean {

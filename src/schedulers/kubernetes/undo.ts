@@ -5,7 +5,15 @@ import { type Addition, buildTerms, sameTerms } from './affinity.js';
 import { OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
 import type { PodRecord } from './record.js';
-import { isEmptyTerm, normalizeTerm, type Requirement, requirementKey, type Term, termKey } from './selector.js';
+import {
+  isEmptyTerm,
+  normalizeTerm,
+  type Requirement,
+  requirementKey,
+  requirementsIn,
+  type Term,
+  termKey,
+} from './selector.js';
 
 /** Takes our edits out of a pod, and keeps any that the user has made since. */
 export function undoPod(pod: Pod, record: PodRecord | undefined, warnings: Warning[] = []): Pod {
@@ -112,8 +120,7 @@ function userPart({ term, origin, rest }: Traced, traced: readonly Traced[], wri
 
 /** The written term that this one was edited from, or -1. */
 function closest(term: Term, candidates: readonly Term[]): number {
-  const keysOf = ({ matchExpressions, matchFields }: Term): string[] =>
-    [...(matchExpressions ?? []), ...(matchFields ?? [])].map(requirementKey);
+  const keysOf = (one: Term): string[] => requirementsIn(one).map(requirementKey);
   const own = new Set(keysOf(term));
   const scores = candidates.map((candidate) => {
     const keys = keysOf(candidate);

@@ -1,6 +1,6 @@
 import { formatPath, optionName, type Warning } from '../../errors.js';
 import { tryIdentify } from '../../placement/identity.js';
-import { printable } from '../../text.js';
+import { listSome, printable } from '../../text.js';
 import { type Gap, KNOWN_CUSTOM_KINDS, type KnownPod, placeableKind } from './custom-kinds.js';
 import { readCustomResources } from './custom-resources.js';
 import { type ImageField, imageFields } from './image-fields.js';
@@ -58,10 +58,12 @@ function advice(kind: string, isRequested: boolean): string {
 }
 
 function notPlaced(fields: readonly ImageField[], nextStep: string): Warning {
-  const shown = fields.slice(0, PATHS_SHOWN).map(({ path }) => printable(formatPath(path)));
-  const more = fields.length > PATHS_SHOWN ? ` and ${fields.length - PATHS_SHOWN} more fields` : '';
+  const paths = listSome(
+    fields.map(({ path }) => formatPath(path)),
+    PATHS_SHOWN,
+  );
   const [subject, verb] = fields.length === 1 ? ['image', 'was'] : ['images', 'were'];
-  const message = `The ${subject} in ${shown.join(', ')}${more} ${verb} not placed, so a pod may land on a node that cannot run it. ${nextStep}. ${OR_SKIP}`;
+  const message = `The ${subject} in ${paths}${fields.length > PATHS_SHOWN ? ' fields' : ''} ${verb} not placed, so a pod may land on a node that cannot run it. ${nextStep}. ${OR_SKIP}`;
   const image = fields.length === 1 ? fields[0]?.image : undefined;
   // Text that is no valid name might hold a password.
   return { code: 'NOT_PLACED', message, ...(image && tryIdentify(image) && { image }) };

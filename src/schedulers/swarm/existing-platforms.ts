@@ -2,6 +2,8 @@ import { compareText, sameValue, withoutEmpty } from '../../data.js';
 import { optionName } from '../../errors.js';
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
+import { KNOWN_ARCHITECTURES } from '../../platform/architecture.js';
+import { KNOWN_SYSTEMS } from '../../platform/platform.js';
 import { hostsNamed, platformText } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';
@@ -10,9 +12,7 @@ import type { Service, SwarmPlatform } from './service.js';
 export function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
   const current = service.platforms.map(platformText);
   if (current.length === 0) return [];
-  if (sameValue(current.toSorted(compareText), record?.platforms?.toSorted(compareText))) {
-    return record?.ownPlatforms ?? [];
-  }
+  if (isRecorded(service, record)) return record?.ownPlatforms ?? [];
   const isDockers = service.isFromStack || service.platforms.some((entry) => onlyDockerWrites(entry, service.image));
   return isDockers ? [] : current;
 }
@@ -37,4 +37,33 @@ export function platformsRestriction(platforms: readonly string[]): Restriction 
 export function toSwarmPlatform(text: string): SwarmPlatform {
   const [OS, ...architecture] = text.split('/');
   return withoutEmpty({ Architecture: architecture.join('/'), OS });
+}
+
+/** The `Platforms` that a service had before we placed it, and who wrote those. */
+export interface PlatformsAuthor {
+  found: readonly SwarmPlatform[];
+  origin: 'user' | 'client';
+}
+
+/**
+ * Since version 29.7, Docker's client leaves no mark of its own in `Platforms`. So a list that is spelled as in a
+ * manifest counts as the client's, unless the option `existingPlatforms` says whose it is.
+ */
+export function platformsAuthor(service: Service, record: ServiceRecord | undefined, option: unknown): PlatformsAuthor {
+  const own = userPlatforms(service, record).map(toSwarmPlatform);
+  if (own.length === 0) return { found: isRecorded(service, record) ? [] : service.platforms, origin: 'client' };
+  const isClients = option === undefined ? isFromManifest(own) : option === 'replace';
+  return { found: own, origin: isClients ? 'client' : 'user' };
+}
+
+function isFromManifest(platforms: readonly SwarmPlatform[]): boolean {
+  // The client blanks the architecture of 32-bit ARM.
+  const named = platforms.filter(({ OS, Architecture }) => Architecture ?? OS !== 'linux');
+  const isManifestSpelling = ({ OS, Architecture }: SwarmPlatform): boolean =>
+    KNOWN_SYSTEMS.has(OS ?? '') && KNOWN_ARCHITECTURES.has(Architecture ?? '') && Architecture !== 'arm';
+  return named.length > 0 && named.every(isManifestSpelling);
+}
+
+function isRecorded({ platforms }: Service, record: ServiceRecord | undefined): boolean {
+  return sameValue(platforms.map(platformText).sort(compareText), record?.platforms?.toSorted(compareText));
 }

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import { familyOf } from '../../address.js';
-import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../data.js';
-import { hostReason, missingFields, type NodeReason } from '../../nodes/reasons.js';
+import { type Fields, getIn, labelIn, textIn, uniqueBy } from '../../data.js';
+import { hostReason, missingFields, type NodeReason, type Rejection, type Wording } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import { plainObject, readOption } from '../../options.js';
 import type { HostRange, HostSet } from '../../platform/hosts.js';
@@ -10,9 +10,12 @@ import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { type BuildLabelOptions, DEFAULT_BUILD_LABEL, readBuildLabel } from './build-label.js';
 import { type Constraint, parseConstraint } from './constraint.js';
+import { type PlatformsAuthor, platformsAuthor } from './existing-platforms.js';
 import { ARCHITECTURE_KEY, ENGINE_LABEL, isKnownKey, NODE_LABEL, OS_KEY } from './keys.js';
-import { fitsPlatform, hostsNamed, platformText } from './machines.js';
+import { hostsNamed, platformText } from './machines.js';
+import { passesPlatforms } from './node-kinds.js';
 import type { ServiceUnit } from './read.js';
+import { isAdded } from './record.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';
 
 /**
@@ -46,9 +49,15 @@ export interface SwarmCheckOptions extends BuildLabelOptions {
     Readonly<Record<string, readonly EngineImageLike[]>> | ReadonlyMap<string, readonly EngineImageLike[]> | undefined;
 }
 
+interface Rule extends Constraint {
+  origin: 'user' | 'ours';
+  matches: (actual: string) => boolean | undefined;
+}
+
 interface Rules {
   platforms: readonly SwarmPlatform[];
-  constraints: readonly (Constraint & { matches: (actual: string) => boolean | undefined })[];
+  author: PlatformsAuthor;
+  constraints: readonly Rule[];
   hosts: HostSet | undefined;
   buildLabel: string;
 }
@@ -72,15 +81,16 @@ const KEY_FIELDS = new Map<string, readonly string[]>([
 
 /** Follows the filters in swarmkit's manager/scheduler/filter.go. */
 export function swarmNodeFilter(
-  { service }: ServiceUnit,
+  { service, record }: ServiceUnit,
   requirements: NodeRequirements | undefined,
   options: Fields,
 ): NodeFilter {
   const rules: Rules = {
     platforms: service.platforms,
+    author: platformsAuthor(service, record, options.existingPlatforms),
     constraints: service.constraints.map((text, at) => {
       const constraint = parseConstraint(text, [...CONSTRAINTS_PATH, at]);
-      return { ...constraint, matches: matcher(constraint) };
+      return { ...constraint, origin: isAdded(text, record) ? 'ours' : 'user', matches: matcher(constraint) };
     }),
     hosts: requirements?.hosts,
     buildLabel: readBuildLabel(options) ?? requirements?.buildLabel ?? DEFAULT_BUILD_LABEL,
@@ -88,34 +98,77 @@ export function swarmNodeFilter(
   const { images = {} } = options;
   const held: ReadonlyMap<string, unknown> =
     images instanceof Map ? images : new Map(Object.entries(readOption(plainObject, images, 'images')));
-  const imageList = { nameFields: ['RepoDigests', 'RepoTags'], sizeField: 'Size' };
-  return { check: (node) => checkNode(node, rules, held), imageList, buildLabel: rules.buildLabel, warnings: [] };
+  return {
+    check: (node) => checkNode(node, rules, held),
+    checkPlatform: (node) => checkNode(node, platformRules(rules, node), held),
+    reads: () =>
+      rules.constraints.map(({ key, value }) => ({
+        key,
+        values: key === 'node.ip' ? undefined : [value.toLowerCase()],
+      })),
+    imageList: { nameFields: ['RepoDigests', 'RepoTags'], sizeField: 'Size' },
+    buildLabel: rules.buildLabel,
+    warnings: [],
+  };
+}
+
+/** Keeps only the constraints on what a stand-in node has, and those that no node meets. */
+function platformRules(rules: Rules, node: unknown): Rules {
+  const { buildLabel } = rules;
+  const isBuildKnown = nodeValue(node, OS_KEY) !== 'windows' || nodeValue(node, NODE_LABEL + buildLabel) !== '';
+  const keys = [OS_KEY, ARCHITECTURE_KEY, ...(nodeValue(node, 'node.hostname') ? ['node.hostname', 'node.id'] : [])];
+  const isKnown = ({ key }: Rule): boolean =>
+    keys.includes(key) || !isKnownKey(key) || (isBuildKnown && isBuildKey(key, buildLabel));
+  return { ...rules, constraints: rules.constraints.filter(isKnown) };
+}
+
+function isBuildKey(key: string, buildLabel: string): boolean {
+  return key === NODE_LABEL + buildLabel || key === `${NODE_LABEL}${buildLabel}.known`;
+}
+
+/** The node's platform. Only a label can give its Windows build. */
+export function swarmHostOf(node: unknown, buildLabel: string): HostRange {
+  const [os, machine] = [textIn(node, FIELDS.os), textIn(node, FIELDS.machine)];
+  const build = os === 'windows' ? buildOf(nodeValue(node, NODE_LABEL + buildLabel)) : undefined;
+  const { architecture, variants } = machine ? hostsNamed(machine) : {};
+  return { os, architecture, variants, minBuild: build, maxBuild: build };
 }
 
 function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknown>): CheckedNode {
   const [id = '', state, availability, os, machine] = Object.values(FIELDS).map((path) => textIn(node, path));
   const name = textIn(node, ['Description', 'Hostname']) ?? id;
-  if (!isFields(node) || !id || !state || !availability || !os || !machine) {
-    const missing = Object.values(FIELDS).filter((path) => !textIn(node, path));
-    return { id, name, reasons: [missingFields(missing.map((path) => path.join('.')))] };
-  }
-  const build = os === 'windows' ? buildOf(valueOf(node, NODE_LABEL + rules.buildLabel)) : undefined;
-  const host: HostRange = { ...hostsNamed(machine), os, minBuild: build, maxBuild: build };
+  if (!id || !state || !availability || !os || !machine)
+    return { id, name, reasons: [missingFields(missingNodeFields(node))] };
+  const host = swarmHostOf(node, rules.buildLabel);
 
-  const reasons: NodeReason[] = [];
-  if (state !== 'ready') reasons.push({ code: 'NOT_READY', message: `node is ${state}` });
+  const reasons: Rejection[] = [];
+  if (state !== 'ready') reasons.push({ code: 'NOT_READY', origin: 'node', message: `node is ${state}` });
   if (availability !== 'active')
-    reasons.push({ code: 'UNAVAILABLE', message: `node's availability is ${availability}` });
-  if (rules.platforms.length > 0 && !rules.platforms.some((platform) => fitsPlatform(platform, os, machine))) {
+    reasons.push({ code: 'UNAVAILABLE', origin: 'node', message: `node's availability is ${availability}` });
+  if (!passesPlatforms(rules.platforms, { os, machine })) {
     const needed = rules.platforms.map(platformText).join(', ');
-    reasons.push(
-      explain('PLATFORM', rules, host) ?? { code: 'PLATFORM', message: `needs ${needed}; node is ${os}/${machine}` },
-    );
+    const { origin, found } = rules.author;
+    reasons.push({
+      origin: passesPlatforms(found, { os, machine }) ? 'ours' : origin,
+      rule: `Placement.Platforms (${needed})`,
+      sparesTasks: true,
+      isPlatform: true,
+      ...(explain('PLATFORM', rules, host) ?? {
+        code: 'PLATFORM',
+        message: `needs ${needed}; node is ${os}/${machine}`,
+      }),
+    });
   }
   for (const constraint of rules.constraints) {
-    const actual = valueOf(node, constraint.key);
+    const actual = nodeValue(node, constraint.key);
     if (constraint.matches(actual) !== (constraint.operator === '==')) {
-      reasons.push(constraintReason(constraint, actual, host, rules));
+      const reason = constraintReason(constraint, actual, host, rules);
+      reasons.push({
+        origin: reason.code === 'NO_BUILD_LABEL' ? 'node' : constraint.origin,
+        rule: `the constraint ${constraint.text}`,
+        isPlatform: reason.code !== 'CONSTRAINT',
+        ...reason,
+      });
     }
   }
   return {
@@ -127,8 +180,12 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
   };
 }
 
+export function missingNodeFields(node: unknown): string[] {
+  return Object.values(FIELDS).flatMap((path) => (textIn(node, path) ? [] : path.join('.')));
+}
+
 /** A missing label counts as empty. */
-function valueOf(node: unknown, key: string): string {
+export function nodeValue(node: unknown, key: string): string {
   if (key.startsWith(NODE_LABEL)) return labelIn(getIn(node, ['Spec', 'Labels']), key.slice(NODE_LABEL.length)) ?? '';
   if (key.startsWith(ENGINE_LABEL)) {
     return labelIn(getIn(node, ['Description', 'Engine', 'Labels']), key.slice(ENGINE_LABEL.length)) ?? '';
@@ -152,13 +209,12 @@ function matcher({ key, value }: Constraint): (actual: string) => boolean | unde
   return (actual) => isComparable(actual) && network.check(actual, familyOf(actual));
 }
 
-function constraintReason({ key, text }: Constraint, actual: string, host: HostRange, rules: Rules): NodeReason {
+function constraintReason({ key, text }: Constraint, actual: string, host: HostRange, rules: Rules): Wording {
   if (!isKnownKey(key)) return { code: 'CONSTRAINT', message: `needs ${text}, whose key Swarm does not know` };
   const message = `needs ${text}; node has ${actual || 'no such value'}`;
   if (key === OS_KEY || key === ARCHITECTURE_KEY)
     return explain('PLATFORM', rules, host) ?? { code: 'PLATFORM', message };
-  const labelKey = NODE_LABEL + rules.buildLabel;
-  if (key !== labelKey && key !== `${labelKey}.known`) return { code: 'CONSTRAINT', message };
+  if (!isBuildKey(key, rules.buildLabel)) return { code: 'CONSTRAINT', message };
   if (host.os !== 'windows') return explain('PLATFORM', rules, host) ?? { code: 'CONSTRAINT', message };
   if (actual !== '') return explain('WINDOWS_BUILD', rules, host) ?? { code: 'WINDOWS_BUILD', message };
   const label = key.slice(NODE_LABEL.length);
@@ -169,7 +225,7 @@ function constraintReason({ key, text }: Constraint, actual: string, host: HostR
 }
 
 /** One sentence about the images is clearer than one for each constraint that we generated. */
-function explain(code: NodeReason['code'], { hosts }: Rules, host: HostRange): NodeReason | undefined {
+function explain(code: NodeReason['code'], { hosts }: Rules, host: HostRange): Wording | undefined {
   const reason = hosts && hostReason(hosts, host);
   return reason?.code === code ? reason : undefined;
 }

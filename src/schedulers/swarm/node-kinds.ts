@@ -24,7 +24,7 @@ export const KNOWN_NODE_KINDS: readonly NodeKind[] = [
 ];
 
 /** The kinds of node that the cluster may have. */
-export function nodeKinds(fleet: FleetPlan | undefined): readonly NodeKind[] {
+export function nodeKinds(fleet: Pick<FleetPlan, 'members'> | undefined): readonly NodeKind[] {
   if (!fleet) return KNOWN_NODE_KINDS;
   const kinds = fleet.members.flatMap(({ hosts, machine: rare }) =>
     [...machinesOf(hosts), ...(rare ? [rare] : [])].map((machine) => ({ os: hosts.os ?? 'linux', machine })),

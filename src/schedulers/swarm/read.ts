@@ -31,8 +31,12 @@ const NAMED_PIPE = restrictTo([{ os: 'windows', minBuild: NAMED_PIPE_BUILD }], (
 
 export const SKIP_LABEL = 'image-placement.skip';
 
+export function isServiceSkipped(spec: unknown): boolean {
+  return saysSkip(getIn(spec, ['Labels', SKIP_LABEL]));
+}
+
 export function findServices(spec: unknown, at: FieldPath): ServiceUnit[] {
-  if (!saysSkip(getIn(spec, ['Labels', SKIP_LABEL]))) return [findService(spec, at)];
+  if (!isServiceSkipped(spec)) return [findService(spec, at)];
   return unlessInvalid(() => [findService(spec, at)]).map((unit) => frozen(unit, serviceHistory(unit.record)));
 }
 

@@ -111,3 +111,9 @@ export function undoConstraints(
   const implied = rewritten.filter(({ to, impliedBy }) => to.length === 0 && (impliedBy?.some(isPresent) ?? true));
   return [...undone, ...implied.map(({ from }) => ({ text: from, at: constraints.length }))];
 }
+
+/** Whether we added this constraint, and not as another spelling of one of the user's. */
+export function isAdded(text: string, { added = [], rewritten = [] }: RecordedChanges = {}): boolean {
+  const at = added.indexOf(text);
+  return at >= 0 && !rewritten.some(({ to }) => to.includes(at));
+}

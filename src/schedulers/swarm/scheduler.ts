@@ -1,6 +1,6 @@
 import type { Scheduler } from '../scheduler.js';
 import { swarmNodeFilter } from './node-filter.js';
-import { findServices, readServiceUnit, type ServiceReading, type ServiceUnit } from './read.js';
+import { findServices, isServiceSkipped, readServiceUnit, type ServiceReading, type ServiceUnit } from './read.js';
 import { serviceHistory } from './record.js';
 import { fallbackConstraints, readServiceSettings, type ServiceSettings } from './settings.js';
 import { constraintRestrictions } from './user-constraints.js';
@@ -9,6 +9,7 @@ import { writeService } from './write.js';
 export const swarm: Scheduler<ServiceUnit, ServiceReading, ServiceSettings> = {
   readSettings: readServiceSettings,
   find: findServices,
+  isSkipped: isServiceSkipped,
   read: readServiceUnit,
   recorded: ({ record }) => serviceHistory(record),
   fallbackRestrictions: (rules, { buildLabel }) => constraintRestrictions(fallbackConstraints(rules), buildLabel),

@@ -97,7 +97,7 @@ const isDecided = (task: Task) => task.Status.State !== 'new' && (!isPending(tas
  * A global service that fits no node gets no task, which looks the same as not having been handled yet. Each
  * orchestrator takes its events in order, so it has handled ours once a later service has a task.
  */
-async function waitForOrchestrator(swarm: Swarm, mode: Mode) {
+export async function waitForOrchestrator(swarm: Swarm, mode: Mode) {
   const marker = serviceSpec('marker', { mode, placement: { Platforms: [{ OS: 'none', Architecture: 'none' }] } });
   await swarm.docker.createService({}, marker);
   await until('the orchestrator', async () => (await listTasks(swarm, marker.Name)).some(isDecided));

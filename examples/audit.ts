@@ -1,0 +1,28 @@
+import { audit, RegistryClient } from 'image-placement';
+import { startTestRegistry } from 'image-placement/testing';
+
+const server = await startTestRegistry();
+const service = (Name: string, image: string, Placement: object = {}): object => ({
+  Name,
+  TaskTemplate: { ContainerSpec: { Image: `${server.host}/sample/${image}` }, Placement },
+});
+
+// A real tool passes `await docker.listServices()`, and `nodes: await docker.listNodes()`.
+const services = [
+  service('web', 'web:1'),
+  service('report', 'tool:1'),
+  service('shop', 'web:1', { Constraints: ['node.platform.arch==x86_64'] }),
+  service('cache', 'web:1', { Platforms: [{ OS: 'linux', Architecture: 'amd64' }] }),
+];
+const { items, summary } = await audit(services, {
+  fleet: ['linux/amd64', 'linux/arm64'],
+  target: 'linux/arm64',
+  sources: [new RegistryClient({ credentials: [] })],
+});
+await server.close();
+
+console.log('\nAn audit of four services:');
+for (const { name, status, blockers } of items) {
+  console.log(`${name}: ${status}${blockers.map(({ cause }) => `, kept off arm64 by its ${cause}`).join('')}`);
+}
+console.log(summary);

@@ -1,0 +1,108 @@
+import * as v from 'valibot';
+import { type Fields, isFields, isList, unique } from '../data.js';
+import { invalidOption, optionName } from '../errors.js';
+import type { ImageAnswers } from '../image/resolve.js';
+import { platformName } from '../nodes/verdict.js';
+import { readOption, satisfying } from '../options.js';
+import type { Pause } from '../pause.js';
+import type { PlacementSettings } from '../placement/settings.js';
+import { type FleetMember, fleetOption, targetOption } from '../platform/fleet.js';
+import { type Audited, auditedAs } from '../schedulers/detect.js';
+import { objectsIn } from '../schedulers/list.js';
+import { imageJudge } from './images.js';
+import { workloadJudge } from './item.js';
+import { type Cluster, readCluster } from './nodes.js';
+import { type AuditItem, type AuditReport, summarizeAudit } from './result.js';
+import { type AuditedWorkload, findWorkloadsIn, usesToResolve } from './workloads.js';
+
+const ownOptionsSchema = v.object({ target: targetOption, fleet: fleetOption });
+
+const objectsSchema = satisfying(
+  (given) => isList(given) || isFields(given),
+  'a list of objects, as the API returns them',
+);
+
+interface Part extends Audited {
+  options: Fields;
+  settings: PlacementSettings;
+  cluster: Cluster;
+  /** Each with its position in the input. */
+  workloads: { at: number; workload: AuditedWorkload }[];
+}
+
+/** The objects of a cluster that have been read, and can be judged once their images are known. */
+export class Audit {
+  readonly #parts: Part[] = [];
+  readonly #target: FleetMember | undefined;
+
+  constructor(specs: unknown, given: Fields) {
+    const { target, fleet } = readOption(ownOptionsSchema, given);
+    this.#target = target;
+    const input = objectsIn(readOption(objectsSchema, specs, 'specs')).map((object, at) => ({
+      object,
+      at,
+      audited: auditedAs(object),
+    }));
+    const isNode = ({ object, audited }: (typeof input)[number]): boolean => audited.reader.isNode(object);
+    const nodes = [
+      ...objectsIn(readOption(objectsSchema, given.nodes ?? [], 'nodes')),
+      ...input.filter(isNode).map(({ object }) => object),
+    ];
+    if (nodes.length === 0 && !fleet) {
+      throw invalidOption(
+        `An audit needs nodes to judge by. Put them in the input or in ${optionName('nodes')}, or give ${optionName('fleet')}.`,
+      );
+    }
+
+    for (const audited of unique(input.map((each) => each.audited))) {
+      const { scheduler, reader } = audited;
+      const own = input.filter((each) => each.audited === audited && !isNode(each));
+      const objects = own.map(({ object }) => object);
+      const options = asItStands(scheduler.optionsFrom?.(objects, given) ?? given);
+      const settings = scheduler.readSettings(options);
+      const cluster = readCluster(
+        reader,
+        nodes.filter((node) => auditedAs(node) === audited),
+        settings,
+        target,
+      );
+      const workloads = findWorkloadsIn(audited, objects, options).flatMap((workload, position) =>
+        workload ? { at: own[position]?.at ?? 0, workload } : [],
+      );
+      this.#parts.push({ ...audited, options, settings, cluster, workloads });
+    }
+  }
+
+  get images(): string[] {
+    const workloads = this.#parts.flatMap((part) => (part.cluster.isKnown ? part.workloads : []));
+    return unique(workloads.flatMap(({ workload }) => usesToResolve(workload).map(({ image }) => image)));
+  }
+
+  /** Every platform that is judged: those of the nodes, the fleet and the target. */
+  get platforms(): string[] {
+    return unique(this.#parts.flatMap(({ cluster }) => cluster.members.map(({ hosts }) => platformName(hosts))));
+  }
+
+  async judge(answers: ImageAnswers, pause: Pause): Promise<AuditReport> {
+    const judged: { at: number; item: AuditItem }[] = [];
+    for (const { workloads, ...part } of this.#parts) {
+      const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
+      const judgeWorkload = workloadJudge({ ...part, answers, judgeImage, rules: new Map() });
+      for (const { at, workload } of workloads) {
+        judged.push({ at, item: judgeWorkload(workload) });
+        await pause();
+      }
+    }
+    const items = judged.sort((a, b) => a.at - b.at).map(({ item }) => item);
+    return { items, summary: summarizeAudit(items, this.#target && platformName(this.#target.hosts)) };
+  }
+}
+
+/** An audit moves no pin and trusts no fallback. It changes nothing, so it reads every custom kind that we know. */
+function asItStands(options: Fields): Fields {
+  const { customResources: described } = options;
+  const customResources = isFields(described)
+    ? { '*': true, ...described }
+    : typeof described === 'boolean' || (described ?? true);
+  return { ...options, customResources, pin: false, repin: false, fallback: 'reject' };
+}

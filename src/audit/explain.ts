@@ -1,0 +1,110 @@
+import { groupBy, unique, uniqueBy } from '../data.js';
+import type { Warning } from '../errors.js';
+import { type AuditReason, blockersOf, imageReason, staleReason } from '../nodes/blockers.js';
+import { isBuildUnchecked, uncheckedBuild } from '../nodes/report.js';
+import { isFit, type KnownImage, platformName, staleRules, type Verdict } from '../nodes/verdict.js';
+import { cpuLevelWarnings } from '../placement/plan.js';
+import { admits, ANY_HOST, intersect, rangesWithLevels } from '../platform/hosts.js';
+import type { Unit } from '../schedulers/scheduler.js';
+import { listSome } from '../text.js';
+import type { Cluster } from './nodes.js';
+import { platformStatuses } from './platforms.js';
+import type { PlatformStatus } from './result.js';
+import type { Seat } from './seats.js';
+import type { AuditContext, Standing } from './unit.js';
+
+// Puts the verdicts on a unit into words.
+
+/** All that an item says about one standing. It is shared by the units that have that standing. */
+export interface Explanation {
+  wrongNodes: readonly string[];
+  platforms: ReadonlyMap<string, PlatformStatus>;
+  reasons: readonly AuditReason[];
+  blockers: readonly AuditReason[];
+  warnings: readonly Warning[];
+}
+
+/** `isBound` says that the unit is a live pod that has its node. */
+export function explain(
+  standing: Standing,
+  unit: Unit,
+  isBound: boolean,
+  { cluster, reader }: AuditContext,
+): Explanation {
+  const { rules, verdicts, wrong, onTarget } = standing;
+  // The scheduler wrote a live pod's `nodeName`, so that is no choice of the user's.
+  const unbound = onTarget.map((verdict) =>
+    isBound ? { ...verdict, obstacles: verdict.obstacles.filter(({ code }) => code !== 'NODE_NAME') } : verdict,
+  );
+  return {
+    wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
+    platforms: platformStatuses(standing),
+    reasons: [...riskReasons(standing, cluster), ...closedReasons(standing)],
+    blockers: cluster.target ? blockersOf(unbound, cluster.target.name, rules.restrictions) : [],
+    warnings: [...rules.warnings, ...(reader.warnings?.(unit, verdicts) ?? []), ...unprovenWarnings(standing, cluster)],
+  };
+}
+
+function riskReasons({ wrong }: Standing, { inventory }: Cluster): AuditReason[] {
+  return lackingIn(wrong).map((image) => {
+    const unfit = wrong.filter(({ lacking }) => lacking.includes(image));
+    const names = inventory.namesOf(unfit.flatMap(({ group }) => (group.sample.standsFor ? [] : group)));
+    return imageReason(
+      image,
+      `but may land on ${platformsIn(unfit)}${names.length > 0 ? ` (${listSome(names, 3)})` : ''}.`,
+    );
+  });
+}
+
+/** Why it can run nowhere, or else why it stays off nodes where it could run. */
+function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: Standing): AuditReason[] {
+  if (!isUnschedulable || images.some(({ hosts }) => !hosts)) {
+    return stale.length > 0 ? [staleReason(stale.flatMap(staleRules), platformsIn(stale))] : [];
+  }
+  const able = verdicts.filter(({ runs }) => runs);
+  return able.length > 0 ? blockersOf(able, platformsIn(able), rules.restrictions) : noNodeRuns(verdicts);
+}
+
+function noNodeRuns(verdicts: readonly Verdict[]): AuditReason[] {
+  const advice = 'Use images that share a platform with a node, or add such a node.';
+  return lackingIn(verdicts).map((image) =>
+    imageReason(image, `and the cluster has ${platformsIn(verdicts)}. ${advice}`),
+  );
+}
+
+export function strayReasons(seats: readonly Seat[]): AuditReason[] {
+  const strays = seats.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
+  return [...groupBy(strays, ({ image }) => image.image).values()].flatMap((group) => {
+    const names = listSome(unique(group.map(({ node }) => node.name)), 3);
+    return group
+      .slice(0, 1)
+      .map(({ image, task }) => imageReason(image, `but a ${task.kind.toLowerCase()} of it is on ${names} now.`));
+  });
+}
+
+function lackingIn(verdicts: readonly Verdict[]): KnownImage[] {
+  return uniqueBy(
+    verdicts.flatMap(({ lacking }) => lacking),
+    ({ image }) => image,
+  );
+}
+
+function platformsIn(verdicts: readonly Verdict[]): string {
+  return listSome(unique(verdicts.map(({ host }) => platformName(host))));
+}
+
+/** Warns where a node counts as fit, but does not report what would prove it. */
+function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluster): Warning[] {
+  const fit = verdicts.filter(isFit);
+  const hosts = images.reduce((common, image) => intersect(common, image.hosts ?? ANY_HOST), ANY_HOST);
+  const unbuilt = fit.filter(({ host }) => isBuildUnchecked(hosts, host)).map(({ group }) => group);
+  const levels = rangesWithLevels(hosts).filter((range) =>
+    fit.some(({ host }) => !host.variants && admits([range], host)),
+  );
+  return [
+    ...(unbuilt.length > 0
+      ? [uncheckedBuild(listSome(cluster.inventory.namesOf(unbuilt)), rules.filter.buildLabel)]
+      : []),
+    ...cpuLevelWarnings(levels, 'The scheduler'),
+  ];
+}

@@ -1,0 +1,101 @@
+import { unique } from '../data.js';
+import { applyEdits, type Edit } from '../edits.js';
+import { isAboutInput, messagesAt, type Warning } from '../errors.js';
+import { type ClusterNode, rejectionsOf } from '../nodes/inventory.js';
+import { isFit } from '../nodes/verdict.js';
+import type { PlacementSettings } from '../placement/settings.js';
+import { ANY_HOST, intersect } from '../platform/hosts.js';
+import { placeUnit } from '../schedulers/unit.js';
+import type { AuditFix } from './result.js';
+import type { Seat } from './seats.js';
+import { type AuditContext, auditUnit, type Standing, type UnitAudit } from './unit.js';
+import type { AuditedWorkload } from './workloads.js';
+
+export interface Fixing {
+  fix?: AuditFix;
+  warnings: Warning[];
+}
+
+/** One unit, placed again. */
+interface Attempt {
+  before: Standing;
+  after: Standing;
+  edits: Edit[];
+  /** The object with only these edits. */
+  spec: unknown;
+  warnings: Warning[];
+}
+
+/** Places again each unit that needs it. A placement counts only if an audit of its result finds the fault gone. */
+export function fixWorkload(
+  workload: AuditedWorkload,
+  audits: readonly UnitAudit[],
+  seats: readonly Seat[],
+  context: AuditContext,
+): Fixing {
+  const strays = unique(seats.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
+  const faulty = audits.filter(({ standing }) => strays.length > 0 || standing.wrong.length > 0 || standing.isStale);
+  const attempts = faulty.map((audit) => fixUnit(workload, audit, strays, context));
+  const warnings = attempts.flatMap((attempt) => attempt.warnings);
+  const done = attempts.filter(isCured);
+  const spec = done.slice(1).reduce((object, { edits }) => applyEdits(object, edits), done[0]?.spec ?? workload.spec);
+  if (spec === workload.spec || attempts.some(({ after }) => after.wrong.length > 0)) return { warnings };
+
+  const fit = seats.filter(({ lacking }) => lacking.length === 0);
+  const losesFitNode = done.some(({ before, after }) => {
+    const nodes =
+      seats.length > 0 ? fit.map(({ node }) => node) : before.verdicts.filter(isFit).map(({ group }) => group.sample);
+    return nodes.some((node) => isClosed(node, after));
+  });
+  const onFitNodes = seats.length > 0 ? fit.map(({ task }) => task.spec) : undefined;
+  const restarts = context.reader.restarts(workload.spec, { onFitNodes, losesFitNode });
+  return { fix: { spec: spec as object, restarts }, warnings };
+}
+
+function isCured({ before, after }: Attempt): boolean {
+  if (after.wrong.length > 0 || (after.isUnschedulable && !before.isUnschedulable)) return false;
+  return before.wrong.length > 0 || !after.isStale;
+}
+
+/** Whether a placement would also move the tasks that are on this node. */
+function isClosed(node: ClusterNode, { rules }: Standing): boolean {
+  const known = rules.groups.find(({ sample }) => sample === node)?.rejections;
+  return (known ?? rejectionsOf(node, rules.filter)).some(({ sparesTasks }) => !sparesTasks);
+}
+
+function fixUnit(
+  workload: AuditedWorkload,
+  audit: UnitAudit,
+  strays: readonly ClusterNode[],
+  context: AuditContext,
+): Attempt {
+  const { scheduler, reader, cluster, answers, options } = context;
+  const { unit, injected, standing: before } = audit;
+  const placing = { object: workload.spec, unit, previous: reader.previousFor?.(unit, strays.length > 0) };
+  const located = (warnings: Warning[]): Warning[] => messagesAt(unit.part?.path ?? [], warnings);
+
+  function attempt(settings: PlacementSettings): Attempt {
+    try {
+      const { edits, warnings } = placeUnit(scheduler, placing, settings, answers);
+      const spec = applyEdits(workload.spec, edits);
+      const fixed = scheduler.find(spec, [], options)[workload.units.indexOf(unit)] ?? unit;
+      const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).standing;
+      return { before, after, edits, spec, warnings: located(warnings) };
+    } catch (error) {
+      if (!isAboutInput(error)) throw error;
+      const warnings = located([{ code: 'NOT_PLACED', message: `Placing it again fails. ${error.message}` }]);
+      return { before, after: before, edits: [], spec: workload.spec, warnings };
+    }
+  }
+  const own = before.rules.settings;
+  // The spec does not name the injected images, so they narrow it as the `platforms` option would.
+  const hosts = injected.reduce((left, image) => intersect(left ?? ANY_HOST, image.hosts ?? ANY_HOST), own.hosts);
+  // A fleet that lacks a node or the target would write nothing for those.
+  const settings = { ...own, hosts, fleet: own.fleet && cluster.members };
+  const unfit = [...strays, ...before.wrong.map(({ group }) => group.sample)];
+  const closesAll = ({ after }: Attempt): boolean =>
+    after.wrong.length === 0 && unfit.every((node) => isClosed(node, after));
+  const first = attempt(settings);
+  if (closesAll(first)) return first;
+  return reader.stricterSettings?.(settings, cluster.members).map(attempt).find(closesAll) ?? first;
+}

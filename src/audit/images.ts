@@ -1,0 +1,58 @@
+import { cached } from '../data.js';
+import { isAboutInput, optionName, type Warning } from '../errors.js';
+import type { ImageAnswers } from '../image/resolve.js';
+import type { KnownImage } from '../nodes/verdict.js';
+import { decideImage } from '../placement/decide.js';
+import { type ImageDecision, runRules } from '../placement/decision.js';
+import { tryIdentify } from '../placement/identity.js';
+import type { PlacementSettings } from '../placement/settings.js';
+import type { ImageUse } from '../placement/use.js';
+import { hostsOf } from '../placement/verified.js';
+import { fleetHosts, type FleetMember } from '../platform/fleet.js';
+import { isWithin, rangeKey } from '../platform/hosts.js';
+import type { Isolation } from '../platform/windows.js';
+
+/** One image as an audit sees it. */
+export interface AuditedImage extends KnownImage {
+  /** Equal for two images that a message about this cluster would not tell apart. */
+  key: string;
+  outcome: ImageDecision;
+  warnings: Warning[];
+}
+
+export type ImageJudge = (use: ImageUse, isolation: Isolation) => AuditedImage;
+
+/** Decides each image as placing does, but from its source or an override alone. Each is decided once. */
+export function imageJudge(
+  answers: ImageAnswers,
+  given: PlacementSettings,
+  members: readonly FleetMember[],
+): ImageJudge {
+  const settings: PlacementSettings = { ...given, fallbackFor: () => 'reject' };
+  const everywhere = fleetHosts(members);
+  const known = new Map<string, AuditedImage>();
+
+  function decide(use: ImageUse, isolation: Isolation): AuditedImage {
+    const { image } = use;
+    const context = { answers, settings, isolation, history: [], own: [] };
+    try {
+      const { compatibility, outcome, warnings } = decideImage(use, context);
+      const hosts = hostsOf(compatibility, runRules(context));
+      // No message names an image that runs on every platform.
+      const name = isWithin(everywhere, hosts) ? '' : image;
+      return { image, hosts, key: name + hosts.map(rangeKey).join(), outcome, warnings };
+    } catch (error) {
+      if (!isAboutInput(error)) throw error;
+      // Text that is no valid name might hold a password.
+      const shown = tryIdentify(image) ? { image } : {};
+      const message = `${error.message} If you know the image's platforms, give them in ${optionName('overrides')}.`;
+      const outcome: ImageDecision = { image, decidedBy: 'unconstrained', error };
+      return { image, hosts: undefined, key: '?', outcome, warnings: [{ code: 'NOT_AUDITED', message, ...shown }] };
+    }
+  }
+  return (use, isolation) => {
+    const { image, recordedTag, mounted, hostProcess, hasRuntime, replaces } = use;
+    const key = `${isolation} ${mounted} ${hostProcess} ${hasRuntime} ${replaces} ${recordedTag} ${image}`;
+    return cached(known, key, () => decide(use, isolation));
+  };
+}

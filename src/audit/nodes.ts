@@ -1,0 +1,65 @@
+import { uniqueBy } from '../data.js';
+import type { Warning } from '../errors.js';
+import { type ClusterNode, Inventory } from '../nodes/inventory.js';
+import { outsideFleet } from '../nodes/outside.js';
+import { platformName } from '../nodes/verdict.js';
+import type { PlacementSettings } from '../placement/settings.js';
+import { fleetHosts, type FleetMember, memberOf } from '../platform/fleet.js';
+import { admits, type HostRange, intersect } from '../platform/hosts.js';
+import type { ClusterReader } from '../schedulers/cluster.js';
+
+/** The nodes of one scheduler, with a stand-in for each platform that matters and has no node. */
+export interface Cluster {
+  inventory: Inventory;
+  /** Every platform of the inventory. */
+  members: FleetMember[];
+  target: { name: string; hosts: HostRange } | undefined;
+  /** It has a node or a fleet member to judge by. */
+  isKnown: boolean;
+  warnings: Warning[];
+}
+
+export function readCluster(
+  reader: ClusterReader,
+  objects: readonly unknown[],
+  settings: PlacementSettings,
+  target: FleetMember | undefined,
+): Cluster {
+  const read = objects.map((object) => reader.readNode(object, settings));
+  const real = uniqueBy(
+    read.filter((node) => node !== undefined),
+    ({ id }) => id,
+  );
+  const kinds = uniqueBy(real, ({ traits }) => traits);
+  const nodes = [...real];
+
+  function addStandIns(member: FleetMember, standsFor: 'member' | 'target'): void {
+    const isPresent = ({ host }: ClusterNode): boolean => admits([member.hosts], host);
+    if (kinds.some(isPresent) || (standsFor === 'target' && nodes.slice(real.length).some(isPresent))) return;
+    const name = platformName(member.hosts);
+    for (const object of reader.standIns(member, real.length > 0 ? name : undefined, settings)) {
+      const node = reader.readNode(object, settings);
+      const [host = member.hosts] = intersect([member.hosts], node ? [node.host] : []);
+      if (node) nodes.push({ ...node, name, host, standsFor });
+    }
+  }
+  for (const member of settings.fleet ?? []) addStandIns(member, 'member');
+  if (target) addStandIns(target, 'target');
+
+  const platforms = kinds.map(({ host, machine }) => memberOf(host, machine));
+  return {
+    inventory: new Inventory(nodes),
+    members: [...(settings.fleet ?? []), ...platforms, ...(target ? [target] : [])],
+    target: target && { name: platformName(target.hosts), hosts: target.hosts },
+    isKnown: real.length > 0 || settings.fleet !== undefined,
+    warnings: [
+      ...outsideFleet(real, settings.fleet && fleetHosts(settings.fleet)),
+      ...unreadNodes(read.filter((node) => !node).length),
+    ],
+  };
+}
+
+function unreadNodes(count: number): Warning[] {
+  const message = `${count} of the nodes lack a name, a platform or a state, so they were left out. Give the nodes as the API returns them.`;
+  return count > 0 ? [{ code: 'UNKNOWN_PLATFORM', message }] : [];
+}

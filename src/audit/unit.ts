@@ -1,0 +1,121 @@
+import { cached, type Fields } from '../data.js';
+import type { Warning } from '../errors.js';
+import type { ImageAnswers } from '../image/resolve.js';
+import type { NodeGroup } from '../nodes/inventory.js';
+import { isFit, isSelected, isWrong, judgeGroup, type KnownImage, staleRules, type Verdict } from '../nodes/verdict.js';
+import { optionRestrictions } from '../placement/plan.js';
+import { narrowedBy, type PlacementSettings, type Restriction } from '../placement/settings.js';
+import type { ImageUse } from '../placement/use.js';
+import { ANY_HOST, intersect } from '../platform/hosts.js';
+import type { Isolation } from '../platform/windows.js';
+import type { Audited } from '../schedulers/detect.js';
+import type { NodeFilter, Unit } from '../schedulers/scheduler.js';
+import type { AuditedImage, ImageJudge } from './images.js';
+import type { Cluster } from './nodes.js';
+
+// Many workloads have the same rules, and most images run everywhere. So each combination is judged only once.
+
+/** What all of one scheduler's workloads are judged by. */
+export interface AuditContext extends Audited {
+  options: Fields;
+  settings: PlacementSettings;
+  cluster: Cluster;
+  answers: ImageAnswers;
+  judgeImage: ImageJudge;
+  /** By `rulesKey`. */
+  rules: Map<string, UnitRules>;
+}
+
+/** What a unit says about nodes, apart from its images. */
+export interface UnitRules {
+  settings: PlacementSettings;
+  isolation: Isolation;
+  /** The user's own platform constraints and options. */
+  restrictions: Restriction[];
+  filter: NodeFilter;
+  groups: readonly NodeGroup[];
+  isDaemon: boolean;
+  warnings: Warning[];
+  /** By the keys of the images. */
+  standings: Map<string, Standing>;
+}
+
+/** How some rules and images stand on the cluster. */
+export interface Standing {
+  rules: UnitRules;
+  images: readonly KnownImage[];
+  /** For the nodes and the fleet's members. */
+  verdicts: Verdict[];
+  onTarget: Verdict[];
+  wrong: Verdict[];
+  /** For the nodes that only a stale placement rules out. */
+  stale: Verdict[];
+  /** A stale placement rules out such nodes, or the target. */
+  isStale: boolean;
+  isUnschedulable: boolean;
+}
+
+/** One service or pod template. */
+export interface UnitAudit {
+  unit: Unit;
+  images: AuditedImage[];
+  /** Those of `images` that the spec does not name. */
+  injected: AuditedImage[];
+  standing: Standing;
+}
+
+export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext): UnitAudit {
+  const rules = cached(context.rules, context.reader.rulesKey(unit), () => readRules(unit, context));
+  const judge = (use: ImageUse): AuditedImage => context.judgeImage(use, rules.isolation);
+  const injected = added.map(judge);
+  const images = unit.uses.map(judge).concat(injected);
+  const key = images.map((image) => image.key).join('\n');
+  return {
+    unit,
+    images,
+    injected,
+    standing: cached(rules.standings, key, () => standingOf(rules, images, context.cluster)),
+  };
+}
+
+function readRules(unit: Unit, { scheduler, reader, options, cluster, settings: given }: AuditContext): UnitRules {
+  const settings = reader.settingsFor(unit, options, given);
+  const { isolation, restrictions: own, warnings } = scheduler.read(unit, settings);
+  const restrictions = [...optionRestrictions(settings), ...own];
+  const filter = scheduler.nodeFilter(unit, undefined, reader.filterOptions(options, settings));
+  const groups = cluster.inventory.groupsUnder(filter);
+  return {
+    settings,
+    isolation,
+    restrictions,
+    filter,
+    groups,
+    isDaemon: reader.isDaemon(unit),
+    warnings,
+    standings: new Map(),
+  };
+}
+
+function standingOf(rules: UnitRules, images: readonly KnownImage[], { target }: Cluster): Standing {
+  const wanted = narrowedBy(rules.restrictions, ANY_HOST);
+  const verdicts = rules.groups.flatMap((group) =>
+    group.sample.standsFor === 'target' ? [] : judgeGroup(group, group.sample.host, images, wanted),
+  );
+  // The target may name a CPU level or a build that the node does not report.
+  const onTarget = rules.groups.flatMap((group) =>
+    intersect(target ? [target.hosts] : [], [group.sample.host]).map((host) => judgeGroup(group, host, images, wanted)),
+  );
+  const stale = verdicts.filter(
+    (verdict) => !verdict.isAdmitted && staleRules(verdict).length === verdict.obstacles.length,
+  );
+  return {
+    rules,
+    images,
+    verdicts,
+    onTarget,
+    wrong: verdicts.filter(isWrong),
+    stale,
+    isStale: stale.length > 0 || onTarget.some((verdict) => staleRules(verdict).length > 0),
+    isUnschedulable: !verdicts.some(isFit) && !(rules.isDaemon && !verdicts.some(isSelected)),
+  };
+}

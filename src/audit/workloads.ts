@@ -1,0 +1,112 @@
+import { cached } from '../data.js';
+import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
+import type { ImageUse } from '../placement/use.js';
+import type { Found, Resource } from '../schedulers/cluster.js';
+import type { Audited } from '../schedulers/detect.js';
+import type { Scheduler, Unit } from '../schedulers/scheduler.js';
+
+/** A service or an object, with all that was folded into it. */
+export interface AuditedWorkload extends Found {
+  /** The images that its live pods add to each unit. */
+  injected: Map<Unit, ImageUse[]>;
+  /** Its tasks or pods that have not finished. */
+  tasks: Found[];
+  isSkipped: boolean;
+  /** Why it cannot be read, if it cannot. */
+  fault: PlacementError | undefined;
+  /** About the images that it names outside its units. */
+  unplaced: Warning[];
+}
+
+/** Reads one scheduler's objects. The result has a gap for each that runs no image, or is part of another. */
+export function findWorkloadsIn(
+  { scheduler, reader }: Audited,
+  objects: readonly unknown[],
+  options: object,
+): (AuditedWorkload | undefined)[] {
+  const byId = new Map<string, AuditedWorkload>();
+  const byKey = new Map<string, AuditedWorkload>();
+  const all = objects.map((object) => {
+    const resource = reader.describe(object);
+    // Two listings may overlap.
+    if (resource.id !== undefined && byId.has(`${resource.id} ${resource.name}`)) return undefined;
+    const workload = readWorkload(scheduler, resource, options);
+    if (resource.id !== undefined) byId.set(resource.id, workload).set(`${resource.id} ${resource.name}`, workload);
+    if (resource.key !== undefined) byKey.set(resource.key, workload);
+    return workload;
+  });
+
+  function ownerOf({ owners }: Resource): AuditedWorkload | undefined {
+    const candidates = owners.map(({ id, key = '' }) => {
+      const namesake = byKey.get(key);
+      return byId.get(id ?? '') ?? (id === undefined || namesake?.id === undefined ? namesake : undefined);
+    });
+    return candidates.find((owner) => owner && (owner.units.length > 0 || owner.isSkipped));
+  }
+
+  const roots = new Map<AuditedWorkload, AuditedWorkload>();
+  function rootOf(child: AuditedWorkload): AuditedWorkload {
+    const known = roots.get(child);
+    if (known) return known;
+    // This ends a circle of owners.
+    roots.set(child, child);
+    const parent = child.fault ? undefined : ownerOf(child);
+    const root = parent && rootOf(parent);
+    if (!parent || !root || root === child) return child;
+    const added = root.isSkipped ? new Map<Unit, ImageUse[]>() : reader.fold(child, parent, root);
+    if (!added) return child;
+    if (!child.isOver) adopt(root, child, added);
+    roots.set(child, root);
+    return root;
+  }
+  return all.map((workload) =>
+    workload && rootOf(workload) === workload && runsImages(workload) ? workload : undefined,
+  );
+}
+
+function readWorkload(scheduler: Scheduler, resource: Resource, options: object): AuditedWorkload {
+  const workload: AuditedWorkload = {
+    units: [],
+    injected: new Map(),
+    tasks: [],
+    isSkipped: false,
+    fault: undefined,
+    unplaced: [],
+    ...resource,
+  };
+  try {
+    const units = scheduler.find(resource.spec, [], options);
+    workload.units = units;
+    workload.unplaced = scheduler.unplaced?.(resource.spec, units, options) ?? [];
+    workload.isSkipped =
+      scheduler.isSkipped?.(resource.spec) === true || (units.length > 0 && units.every((unit) => unit.frozenUses));
+  } catch (error) {
+    if (!isAboutInput(error)) throw error;
+    workload.fault = error;
+  }
+  if (resource.isTask && !resource.isOver) workload.tasks.push(workload);
+  return workload;
+}
+
+function adopt(root: AuditedWorkload, child: Found, added: ReadonlyMap<Unit, ImageUse[]>): void {
+  if (child.isTask) root.tasks.push(child);
+  for (const [unit, uses] of added) {
+    const known = cached(root.injected, unit, () => []);
+    known.push(...uses.filter((use) => !known.some(({ image }) => image === use.image)));
+  }
+}
+
+function runsImages({ units, fault, unplaced, isSkipped, isTask, isOver, owners }: AuditedWorkload): boolean {
+  // Swarm keeps a history of each service's tasks, and Kubernetes keeps finished pods.
+  if (isTask && isOver && owners.length > 0) return false;
+  return fault !== undefined || isSkipped || unplaced.length > 0 || units.some(({ uses }) => uses.length > 0);
+}
+
+/** The images that have to be resolved to judge a workload. */
+export function usesToResolve({ units, injected, tasks, isSkipped, isOver }: AuditedWorkload): ImageUse[] {
+  if (isSkipped || isOver) return [];
+  const running = tasks.flatMap((task) => (task.node === undefined ? [] : task.units));
+  const all: ImageUse[] = [];
+  for (const { uses } of units.concat(running)) all.push(...uses);
+  return all.concat(...injected.values());
+}

@@ -1,0 +1,112 @@
+import { Option, type Command } from 'commander';
+import { audit } from '../api/audit.js';
+import type { AuditItem, AuditReport } from '../audit/result.js';
+import { groupBy } from '../data.js';
+import type { Warning } from '../errors.js';
+import type { ClusterFile } from '../files/cluster-file.js';
+import { listSome } from '../text.js';
+import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
+import { each, nonEmpty } from './flag-values.js';
+import { readInput } from './input.js';
+import { addKubernetesFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
+import { addHostFlags, addWindowsFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
+import { type CommandContext, CommandError } from './terminal.js';
+import { verifyFrom } from './verify-flags.js';
+
+interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
+  nodes?: string[];
+  target?: string;
+  fixes?: boolean;
+}
+
+/** For one JSON document. A string can hold about twice this. */
+const MAX_LISTING_MIB = 256;
+
+const HELP = `
+The exit code is 1 unless every workload is ok or skipped, and has no blocker.
+
+Examples:
+  kubectl get nodes,deploy,rs,sts,ds,cronjob,job,pod -A -o json | image-placement audit -
+  docker inspect $(docker node ls -q) $(docker service ls -q) | image-placement audit -
+  image-placement audit --nodes nodes.json --target linux/arm64 manifests.yaml
+  image-placement audit --fleet linux/amd64,linux/arm64 stack.yml`;
+
+export function addAudit(program: Command, context: CommandContext): void {
+  const command = program
+    .command('audit')
+    .description('say what can land on a wrong node, and what blocks a move to another platform')
+    .argument('<files...>', "a cluster's listing or a file that `place` takes, or - for standard input")
+    .option('--nodes <file>', 'the nodes, if the files lack them; repeatable', each(nonEmpty))
+    .option('--target <platform>', 'list what keeps each workload off this platform', nonEmpty)
+    .addOption(new Option('--fixes', 'print JSON with each fixed spec, which may hold secrets').implies({ json: true }))
+    .addHelpText('after', HELP)
+    .action((paths: string[], flags: AuditFlags) => auditFiles(paths, flags, context));
+  addHostFlags(command);
+  addWindowsFlags(command);
+  addKubernetesFlags(command);
+  addSourceFlags(command);
+}
+
+async function auditFiles(
+  paths: string[],
+  flags: AuditFlags,
+  { terminal, signal, markFailed }: CommandContext,
+): Promise<void> {
+  const { nodes: nodePaths = [], runtimeClasses = [], target } = flags;
+  if ([...paths, ...nodePaths, ...runtimeClasses].filter((path) => path === '-').length > 1) {
+    throw new CommandError('Standard input can be read only once. Give the others as files.', 2);
+  }
+  const options = {
+    ...(await placementOptions(flags, signal)),
+    ...kubernetesOptions(flags),
+    verify: verifyFrom(flags, terminal),
+  };
+  const { readClusterFile } = await import('../files/cluster-file.js');
+  async function readAll(names: readonly string[]): Promise<ClusterFile[]> {
+    const files = [];
+    for (const name of names) {
+      const { bytes, filename } = await readInput(name, signal, MAX_LISTING_MIB);
+      files.push(await readClusterFile(bytes, { filename, env: process.env, overrides: options.overrides, signal }));
+    }
+    return files;
+  }
+  const files = await readAll(paths);
+  if (flags.fixes && files.some(({ isStack }) => isStack)) {
+    throw new CommandError('--fixes cannot write a stack file. Use `image-placement place` on that.', 2);
+  }
+  const [specs = [], nodes] = [files, await readAll(nodePaths)].map(
+    (some) => some.flatMap(({ objects }) => objects) as object[],
+  );
+  const report = await withSources(flags, terminal, (sources) =>
+    audit(specs, { ...options, nodes, target, sources, signal, onProgress: terminal.progress }),
+  );
+
+  terminal.warn([...files.flatMap(({ warnings }) => warnings), ...otherWarnings(report.items)]);
+  if (!report.items.every(isClean)) markFailed();
+  if (flags.json) await terminal.printJson(flags.fixes ? report : withoutSpecs(report));
+  else await terminal.print(formatAudit(report));
+}
+
+function withoutSpecs({ items, summary }: AuditReport): object {
+  return { items: items.map((item) => (item.fix ? { ...item, fix: { restarts: item.fix.restarts } } : item)), summary };
+}
+
+/** The warnings that the table does not show. One that many workloads share is given once. */
+function otherWarnings(items: readonly AuditItem[]): Warning[] {
+  const all = items.flatMap((item) =>
+    item.warnings.filter((warning) => !explainsStatus(warning, item)).map((warning) => ({ item, warning })),
+  );
+  return [...groupBy(all, ({ warning }) => warning.message).values()].flatMap((group) =>
+    group.slice(0, 1).map(({ warning }) => {
+      const subject = listSome(
+        group.map(({ item }) => titleOfItem(item)),
+        1,
+      );
+      return {
+        ...warning,
+        message: warning.code === 'OUTSIDE_FLEET' ? warning.message : `${subject}: ${warning.message}`,
+      };
+    }),
+  );
+}

@@ -1,0 +1,139 @@
+import { cached, groupBy, unique } from '../data.js';
+import type { HostRange } from '../platform/hosts.js';
+import type { Rejection } from './reasons.js';
+import type { CheckedNode } from './report.js';
+
+// A cluster has thousands of nodes, but a spec can tell only a few kinds of them apart. So each spec is checked against
+// one node of each kind.
+
+/** A label or field of a node that a rule reads. */
+export interface Read {
+  key: string;
+  /** The only values that the rule tells from all others. Absent if it may tell any two apart. */
+  values?: readonly string[] | undefined;
+}
+
+/** A scheduler's rules for one spec. */
+export interface NodeTest {
+  check: (node: unknown) => CheckedNode;
+  /** Checks only the rules about platforms, for a node whose other labels are not known. */
+  checkPlatform: (node: unknown) => CheckedNode;
+  /** What `check` reads of a node, beside its platform and its taints. */
+  reads: () => readonly Read[];
+}
+
+/** A node as an audit sees it. */
+export interface ClusterNode {
+  /** What a task or a pod calls it. */
+  id: string;
+  name: string;
+  host: HostRange;
+  /** The kernel's name for its machine, where the scheduler goes by that. */
+  machine?: string | undefined;
+  /** The node in the scheduler's format. */
+  object: unknown;
+  /** Its platform and lasting taints. Two nodes with the same traits differ only in what `read` gives. */
+  traits: string;
+  read: (key: string) => string | undefined;
+  /** Set if it only stands for a platform that has no node: a member of the fleet, or the target of a move. */
+  standsFor?: 'member' | 'target';
+}
+
+/** Nodes that a test judges alike. */
+export interface NodeGroup {
+  /** The position of `sample` in the inventory. */
+  first: number;
+  sample: ClusterNode;
+  rejections: readonly Rejection[];
+  /** Their positions in the inventory. */
+  positions: () => readonly number[];
+}
+
+/** A label with fewer nodes to a value than this, such as the hostname, would split the nodes too finely. */
+const FEWEST_NODES_A_VALUE = 16;
+
+export class Inventory {
+  readonly #byId: ReadonlyMap<string, ClusterNode>;
+  readonly #indexes = new Map<string, Map<string, number[]>>();
+  readonly #partitions = new Map<string, number[][]>();
+  readonly #names = new Map<NodeGroup | undefined, Map<string, string[]>>();
+
+  constructor(readonly nodes: readonly ClusterNode[]) {
+    this.#byId = new Map(nodes.map((node) => [node.id, node]));
+  }
+
+  find(id: string | undefined): ClusterNode | undefined {
+    return id === undefined ? undefined : this.#byId.get(id);
+  }
+
+  /** The names of these groups' nodes, in the order that the nodes were given. The list is shared: do not change it. */
+  namesOf(groups: readonly NodeGroup[]): readonly string[] {
+    const lists = cached(this.#names, groups[0], () => new Map<string, string[]>());
+    return cached(lists, groups.map(({ first }) => first).join(), () => {
+      const positions = Uint32Array.from(groups.flatMap((group) => group.positions())).sort();
+      return unique(Array.from(positions, (at) => this.#node(at).name));
+    });
+  }
+
+  groupsUnder(test: NodeTest): NodeGroup[] {
+    const reads = test.reads();
+    const isFine = ({ key, values }: Read): boolean =>
+      values !== undefined && this.#index(key).size * FEWEST_NODES_A_VALUE > this.nodes.length;
+    const [fine, coarse] = [reads.filter(isFine), reads.filter((read) => !isFine(read))];
+    // The nodes that a rule names by a fine label are taken out of their parts.
+    const named = new Set(
+      fine.flatMap(({ key, values = [] }) => values.flatMap((value) => this.#index(key).get(value) ?? [])),
+    );
+    const isOther = (at: number): boolean => !named.has(at);
+    const parts = this.#partition(coarse, fine).flatMap((all) => {
+      const first = all.find(isOther);
+      return first === undefined ? [] : { first, positions: () => all.filter(isOther) };
+    });
+    for (const first of named) parts.push({ first, positions: () => [first] });
+
+    // Parts that differ only in values which no rule names are judged together.
+    const alike = groupBy(parts, ({ first }) => kindOfNode(this.#node(first), reads));
+    return [...alike.values()].map((some) => {
+      const first = some[0]?.first ?? 0;
+      const sample = this.#node(first);
+      const positions = (): number[] => some.flatMap((part) => part.positions());
+      return { first, sample, rejections: rejectionsOf(sample, test), positions };
+    });
+  }
+
+  /** Splits the nodes by their traits, by the values of some keys, and by whether they have others at all. */
+  #partition(byValue: readonly Read[], byPresence: readonly Read[]): number[][] {
+    const reads = [...byValue.map(({ key }) => ({ key })), ...byPresence.map(({ key }) => ({ key, values: [] }))];
+    return cached(this.#partitions, JSON.stringify(reads), () => [
+      ...groupBy([...this.nodes.keys()], (at) => kindOfNode(this.#node(at), reads)).values(),
+    ]);
+  }
+
+  #index(key: string): Map<string, number[]> {
+    return cached(this.#indexes, key, () => groupBy([...this.nodes.keys()], (at) => this.#node(at).read(key) ?? ''));
+  }
+
+  #node(at: number): ClusterNode {
+    return this.nodes[at] as ClusterNode;
+  }
+}
+
+/** The rules that keep a spec off this node for good. A state that passes, such as a cordon, does not count. */
+export function rejectionsOf({ object, standsFor }: ClusterNode, test: NodeTest): Rejection[] {
+  return (standsFor ? test.checkPlatform : test.check)(object).reasons.filter(isLasting);
+}
+
+/** Equal for two nodes that these reads cannot tell apart. */
+function kindOfNode({ traits, standsFor, name, read }: ClusterNode, reads: readonly Read[]): string {
+  if (standsFor) return name + traits;
+  let kind = traits;
+  for (const { key, values } of reads) {
+    const value = read(key);
+    kind += value === undefined ? '\n-' : (values?.includes(value) ?? true) ? `\n${value.length}=${value}` : '\n+';
+  }
+  return kind;
+}
+
+function isLasting({ origin, code }: Rejection): boolean {
+  return origin !== 'node' || code === 'NO_BUILD_LABEL' || code === 'MISSING_FIELDS';
+}

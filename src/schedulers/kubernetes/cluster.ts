@@ -1,0 +1,121 @@
+import { getIn, labelIn, listIn, textIn } from '../../data.js';
+import type { ClusterNode } from '../../nodes/inventory.js';
+import type { FleetMember } from '../../platform/fleet.js';
+import { formatBuild } from '../../platform/windows.js';
+import type { ClusterReader, Resource } from '../cluster.js';
+import { isDaemonSet, qualifiedKind } from './kind.js';
+import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';
+import { hostOf } from './node-filter.js';
+import { foldIntoOwner } from './owners.js';
+import type { PodUnit } from './read.js';
+import { NAME_FIELD, requirementsIn } from './selector.js';
+import type { WorkloadSettings } from './settings.js';
+import { isPassing, taintsOf } from './taints.js';
+
+/** These make pods only to fill a gap, so a new template leaves the running ones alone. */
+const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
+
+export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
+  isNode: (object) =>
+    textIn(object, ['kind']) ? qualifiedKind(object) === 'Node' : !!getIn(object, ['status', 'nodeInfo']),
+  readNode,
+  standIns,
+  describe,
+  fold: foldIntoOwner,
+  rulesKey,
+  isDaemon: ({ workload }) => isDaemonSet(workload.kind),
+  filterOptions: (_, { runtimeClasses }) => ({ runtimeClasses }),
+  settingsFor({ record }, { tolerate, prefer }, settings) {
+    const { tolerations, preferences = [] } = record ?? {};
+    const preferred = preferences.flatMap(({ preference }) => requirementsIn(preference)[0]?.values ?? []);
+    return {
+      ...settings,
+      ...(tolerate === undefined && tolerations && { tolerate: [{ hosts: {}, tolerations }] }),
+      ...(prefer === undefined && { prefer: preferred }),
+    };
+  },
+  restarts(spec, { onFitNodes }) {
+    const isIdle = onFitNodes?.length === 0 || getIn(spec, ['spec', 'replicas']) === 0;
+    const rolls =
+      !NEVER_ROLL.includes(qualifiedKind(spec) ?? '') && getIn(spec, ['spec', 'updateStrategy', 'type']) !== 'OnDelete';
+    return rolls && !isIdle;
+  },
+};
+
+function rulesKey({ object, workload, pod, record, isLive }: PodUnit): string {
+  const { kind, podPath, tolerationsPath } = workload;
+  const { images, nodeSelector, terms, os, runtimeClassName, mountsNamedPipe } = pod;
+  return JSON.stringify([
+    [
+      kind,
+      isLive,
+      nodeSelector,
+      terms,
+      os,
+      runtimeClassName,
+      mountsNamedPipe,
+      images.some(({ hostProcess }) => hostProcess),
+    ],
+    [
+      getIn(object, [...podPath, 'nodeName']),
+      getIn(object, [...podPath, 'hostNetwork']),
+      tolerationsPath && getIn(object, tolerationsPath),
+    ],
+    record && [record.userTerms, record.written, record.nodeSelector, record.tolerations, record.preferences],
+  ]);
+}
+
+function readNode(object: unknown): ClusterNode | undefined {
+  const name = textIn(object, ['metadata', 'name']);
+  const labels = getIn(object, ['metadata', 'labels']);
+  const host = hostOf(labels, getIn(object, ['status', 'nodeInfo']));
+  if (!name || !host.os || !host.architecture) return undefined;
+  const taints = taintsOf(object).filter(({ key }) => !isPassing(key));
+  const traits = JSON.stringify([host, taints, labelIn(labels, OS_LABEL)]);
+  return { id: name, name, host, object, traits, read: (key) => (key === NAME_FIELD ? name : labelIn(labels, key)) };
+}
+
+function standIns({ hosts: { os, architecture, minBuild } }: FleetMember, name: string | undefined): unknown[] {
+  const current: Record<string, string | undefined> = { [OS_LABEL]: os, [ARCHITECTURE_LABEL]: architecture };
+  const labels = {
+    ...current,
+    ...Object.fromEntries([...BETA_LABELS].map(([beta, key]) => [beta, current[key]])),
+    [BUILD_LABEL]: minBuild === undefined ? undefined : formatBuild(minBuild),
+    [HOSTNAME_LABEL]: name,
+  };
+  return [{ metadata: { name: `${os}/${architecture}`, labels } }];
+}
+
+function describe(object: unknown): Resource {
+  const qualified = qualifiedKind(object);
+  // By its shape alone, a StatefulSet or a ReplicaSet looks like a Deployment.
+  const kind = textIn(object, ['kind']) ?? (qualified === 'Deployment' ? undefined : qualified) ?? 'workload';
+  const inMetadata = (field: string): string | undefined => textIn(object, ['metadata', field]);
+  const [name, namespace] = [inMetadata('name') ?? inMetadata('generateName') ?? '', inMetadata('namespace')];
+  const owners = listIn(object, ['metadata', 'ownerReferences']).map((owner) => {
+    const title = `${textIn(owner, ['kind'])} ${textIn(owner, ['name'])}`;
+    return { id: textIn(owner, ['uid']), key: `${namespace} ${title}`, title };
+  });
+  const isTask = qualified === 'Pod';
+  const node = isTask ? textIn(object, ['spec', 'nodeName']) : undefined;
+  const key = `${namespace} ${kind} ${name}`;
+  return {
+    kind,
+    name,
+    namespace,
+    spec: object,
+    id: inMetadata('uid'),
+    key,
+    owners,
+    isTask,
+    node,
+    isOver: isOver(object, qualified),
+  };
+}
+
+function isOver(object: unknown, kind: string | undefined): boolean {
+  if (kind === 'Pod') return ['Succeeded', 'Failed'].includes(textIn(object, ['status', 'phase']) ?? '');
+  const isFinal = (condition: unknown): boolean =>
+    ['Complete', 'Failed'].includes(textIn(condition, ['type']) ?? '') && getIn(condition, ['status']) === 'True';
+  return kind === 'Job' && listIn(object, ['status', 'conditions']).some(isFinal);
+}

@@ -1,0 +1,145 @@
+import { getIn, isFields, textIn, unique } from '../../data.js';
+import type { Warning } from '../../errors.js';
+import type { ClusterNode } from '../../nodes/inventory.js';
+import { platformName, type Verdict } from '../../nodes/verdict.js';
+import type { FleetMember } from '../../platform/fleet.js';
+import { formatBuild } from '../../platform/windows.js';
+import { listSome } from '../../text.js';
+import type { ClusterReader, Resource, Running } from '../cluster.js';
+import { DEFAULT_BUILD_LABEL, windowsNodeLabels } from './build-label.js';
+import { platformsAuthor } from './existing-platforms.js';
+import { ARCHITECTURE_KEY, NODE_LABEL, OS_KEY } from './keys.js';
+import { missingNodeFields, nodeValue, swarmHostOf } from './node-filter.js';
+import { nodeKinds } from './node-kinds.js';
+import type { ServiceUnit } from './read.js';
+import type { ServiceSettings } from './settings.js';
+
+const ENDED = ['shutdown', 'remove'];
+const SECONDS = 1e9;
+
+export const swarmCluster: ClusterReader<ServiceUnit, ServiceSettings> = {
+  isNode: (object) =>
+    isFields(object) && ('Description' in object || textIn(object, ['Spec', 'Availability']) !== undefined),
+  readNode,
+  standIns,
+  describe,
+  fold: () => new Map(),
+  rulesKey({ service, record }) {
+    const { image, constraints, platforms, isGlobal, isFromStack, isolation, mountsNamedPipe } = service;
+    const ours = record && [record.added, record.rewritten, record.platforms, record.ownPlatforms];
+    return JSON.stringify([
+      constraints,
+      platforms,
+      ours,
+      isGlobal,
+      isFromStack,
+      isolation,
+      mountsNamedPipe,
+      image.includes('@'),
+    ]);
+  },
+  isDaemon: ({ service }) => service.isGlobal,
+  filterOptions: ({ existingPlatforms }, { buildLabel }) => ({ existingPlatforms, buildLabel }),
+  settingsFor({ service, record }, { existingPlatforms }, settings) {
+    const { origin, found } = platformsAuthor(service, record, existingPlatforms);
+    // Without the label's name, a new placement would drop the constraints on Windows builds.
+    const usesLabel = record?.added?.some((text) => text.startsWith(NODE_LABEL + DEFAULT_BUILD_LABEL));
+    return {
+      ...settings,
+      replacesPlatforms: origin === 'client' && found.length > 0,
+      buildLabel: settings.buildLabel ?? (usesLabel ? DEFAULT_BUILD_LABEL : undefined),
+    };
+  },
+  // Only a label rules out a Windows build, and only a fleet rules out a rare machine such as i586.
+  stricterSettings(settings, fleet) {
+    const labelled = { ...settings, buildLabel: settings.buildLabel ?? DEFAULT_BUILD_LABEL };
+    return [{ ...settings, fleet }, labelled, { ...labelled, fleet }];
+  },
+  // A task on an unfit node shows that `Platforms` did not hold for it. Only constraints will move it.
+  previousFor: (unit, hasStray) => (hasStray ? { ...unit, service: { ...unit.service, platforms: [] } } : unit),
+  restarts,
+  warnings: pendingTasks,
+};
+
+function readNode(object: unknown, { buildLabel = DEFAULT_BUILD_LABEL }: ServiceSettings): ClusterNode | undefined {
+  const [id = '', os, machine] = ['node.id', OS_KEY, ARCHITECTURE_KEY].map((key) => nodeValue(object, key));
+  if (missingNodeFields(object).length > 0) return undefined;
+  const host = swarmHostOf(object, buildLabel);
+  const name = nodeValue(object, 'node.hostname') || id;
+  const read = (key: string): string => nodeValue(object, key).toLowerCase();
+  return { id, name, host, object, traits: `${os}/${machine}/${host.minBuild}`, read, machine };
+}
+
+function standIns(member: FleetMember, name: string | undefined, { buildLabel }: ServiceSettings): unknown[] {
+  const { minBuild } = member.hosts;
+  const Labels = minBuild === undefined ? {} : windowsNodeLabels(formatBuild(minBuild), { buildLabel });
+  return nodeKinds({ members: [member] }).map(({ os, machine }) => ({
+    ID: `${os}/${machine}`,
+    Spec: { Availability: 'active', Labels },
+    Description: { Hostname: name, Platform: { OS: os, Architecture: machine } },
+    Status: { State: 'ready' },
+  }));
+}
+
+function describe(object: unknown): Resource {
+  const id = textIn(object, ['ID']);
+  const serviceId = textIn(object, ['ServiceID']);
+  if (serviceId === undefined) {
+    const spec = getIn(object, ['Spec']) ?? object;
+    return {
+      kind: 'service',
+      name: textIn(spec, ['Name']) ?? id ?? '',
+      spec,
+      id,
+      owners: [],
+      isTask: false,
+      isOver: false,
+    };
+  }
+  const [wanted = '', state = ''] = [['DesiredState'], ['Status', 'State']].map((path) => textIn(object, path));
+  return {
+    kind: 'task',
+    name: id ?? '',
+    spec: { TaskTemplate: getIn(object, ['Spec']) ?? {} },
+    id,
+    owners: [{ id: serviceId, title: `the service ${serviceId}` }],
+    isTask: true,
+    node: textIn(object, ['NodeID']),
+    isOver: ENDED.includes(wanted) || [...ENDED, 'complete'].includes(state),
+  };
+}
+
+function restarts(spec: unknown, { onFitNodes, losesFitNode }: Running): boolean {
+  // A job runs again at any update.
+  if (getIn(spec, ['Mode', 'ReplicatedJob']) ?? getIn(spec, ['Mode', 'GlobalJob'])) return true;
+  if (onFitNodes?.length === 0 || getIn(spec, ['Mode', 'Replicated', 'Replicas']) === 0) return false;
+  return losesFitNode || hasFilledInDefaults(spec, onFitNodes?.[0]);
+}
+
+/**
+ * `docker service inspect` fills in defaults that the service does not have, and sending those back changes every
+ * task. Only a task's own spec can show that the service has them after all.
+ */
+function hasFilledInDefaults(spec: unknown, task: unknown): boolean {
+  const paths = [
+    ['TaskTemplate', 'ContainerSpec', 'StopGracePeriod'],
+    ['TaskTemplate', 'RestartPolicy', 'Delay'],
+    ['TaskTemplate', 'ContainerSpec', 'DNSConfig'],
+    ['TaskTemplate', 'Resources'],
+  ];
+  const values = paths.map((path) => getIn(spec, path));
+  if (![...values, getIn(spec, ['UpdateConfig']), getIn(spec, ['RollbackConfig'])].every((one) => one !== undefined))
+    return false;
+  if (task) return paths.some((path) => getIn(task, path) === undefined);
+  return values[0] === 10 * SECONDS || values[1] === 5 * SECONDS;
+}
+
+/** Swarm picks the nodes of a global service by its constraints alone, and checks `Platforms` only afterwards. */
+function pendingTasks({ service }: ServiceUnit, verdicts: readonly Verdict[]): Warning[] {
+  const isStuck = ({ obstacles }: Verdict): boolean =>
+    obstacles.length > 0 && obstacles.every(({ sparesTasks }) => sparesTasks);
+  const platforms = service.isGlobal ? unique(verdicts.filter(isStuck).map(({ host }) => platformName(host))) : [];
+  if (platforms.length === 0) return [];
+  const message = `This global service gets a task that stays pending on each ${listSome(platforms)} node, because only its Platforms rule those out. Place it, which adds constraints.`;
+  return [{ code: 'INEXACT_PLACEMENT', message }];
+}
