@@ -22,7 +22,17 @@ const LAYERS = {
   tar: [],
   yaml: [],
 };
-export const PURE_LAYERS = ['files', 'audit', 'schedulers', 'nodes', 'placement', 'image', 'platform', 'reference', 'yaml'];
+export const PURE_LAYERS = [
+  'files',
+  'audit',
+  'schedulers',
+  'nodes',
+  'placement',
+  'image',
+  'platform',
+  'reference',
+  'yaml',
+];
 
 const LEAF = '^src/(?!index\\.ts)[^/]+$';
 const IO_LEAF = '^src/(atomic-write|read-file)\\.ts$';

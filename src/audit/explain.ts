@@ -18,7 +18,7 @@ import type { AuditContext, Standing } from './unit.js';
 /** All that an item says about one standing. It is shared by the units that have that standing. */
 export interface Explanation {
   wrongNodes: readonly string[];
-  platforms: ReadonlyMap<string, PlatformStatus>;
+  platforms: Readonly<Record<string, PlatformStatus>>;
   reasons: readonly AuditReason[];
   blockers: readonly AuditReason[];
   warnings: readonly Warning[];

@@ -91,8 +91,10 @@ function fixUnit(
   // The spec does not name the injected images, so they narrow it as the `platforms` option would.
   const hosts = injected.reduce((left, image) => intersect(left ?? ANY_HOST, image.hosts ?? ANY_HOST), own.hosts);
   // A fleet that lacks a node or the target would write nothing for those.
-  const settings = { ...own, hosts, fleet: own.fleet && cluster.members };
-  const unfit = [...strays, ...before.wrong.map(({ group }) => group.sample)];
+  const settings = hosts === own.hosts && !own.fleet ? own : { ...own, hosts, fleet: own.fleet && cluster.members };
+  // A global service gets a pending task on each unfit node that only its `Platforms` rule out.
+  const exposed = before.rules.isDaemon ? before.verdicts.filter(({ lacking }) => lacking.length > 0) : before.wrong;
+  const unfit = strays.concat(exposed.map(({ group }) => group.sample));
   const closesAll = ({ after }: Attempt): boolean =>
     after.wrong.length === 0 && unfit.every((node) => isClosed(node, after));
   const first = attempt(settings);

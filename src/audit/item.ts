@@ -6,7 +6,7 @@ import type { Resource } from '../schedulers/cluster.js';
 import { printable } from '../text.js';
 import { explain, type Explanation, strayReasons } from './explain.js';
 import { fixWorkload } from './fix.js';
-import { forAllPods } from './platforms.js';
+import { addPod } from './platforms.js';
 import type { AuditItem, AuditStatus } from './result.js';
 import { seatsOf } from './seats.js';
 import { type AuditContext, auditUnit, type Standing, type UnitAudit } from './unit.js';
@@ -35,7 +35,7 @@ export function workloadJudge(context: AuditContext): WorkloadJudge {
     if (!context.cluster.isKnown)
       return notAudited(item, `No node of its scheduler was given. Add those, or ${optionName('fleet')}.`);
     try {
-      return Object.assign(item, judgeWorkload(workload, context, explanations));
+      return judgeWorkload(item, workload, context, explanations);
     } catch (error) {
       if (!isAboutInput(error)) throw error;
       return notAudited(item, error.message);
@@ -47,62 +47,70 @@ function notAudited(item: AuditItem, message: string): AuditItem {
   return { ...item, warnings: [{ code: 'NOT_AUDITED', message }] };
 }
 
+/** Fills in an item that has only its name so far. */
 function judgeWorkload(
+  item: AuditItem,
   workload: AuditedWorkload,
   context: AuditContext,
   explanations: Map<Standing, Explanation>,
-): Partial<AuditItem> {
-  const audits: UnitAudit[] = [];
-  for (const unit of workload.units) {
-    const added = workload.injected.get(unit) ?? [];
-    if (!unit.frozenUses && unit.uses.length + added.length > 0) audits.push(auditUnit(unit, added, context));
-  }
+): AuditItem {
+  const audits = auditUnits(workload, context);
   const [first] = audits;
-  if (!first) return { warnings: workload.unplaced };
-
+  if (!first) return { ...item, warnings: workload.unplaced };
   const seats = seatsOf(workload, first, context);
   const strays = strayReasons(seats);
   // Only its live pods can show an image that the object does not name.
   const unplaced = workload.tasks.some((task) => task !== workload) ? [] : workload.unplaced;
-  const status = statusOf(audits, strays.length > 0, unplaced.length > 0);
-  const mayFix = status === 'at-risk' || (status !== 'unknown' && audits.some(({ standing }) => standing.isStale));
-  const fixing = mayFix && workload.kind !== 'task' ? fixWorkload(workload, audits, seats, context) : undefined;
+  item.status = statusOf(audits, strays.length > 0, unplaced.length > 0);
+  item.warnings.push(...unplaced);
 
-  const item: Pick<AuditItem, 'images' | 'reasons' | 'blockers'> = { images: [], reasons: [], blockers: [] };
-  const warnings = [...unplaced];
-  const explained = audits.map(({ unit, images, injected, standing }) => {
-    const isBound = workload.node !== undefined && unit.isLive === true;
-    const explanation = cached(explanations, standing, () => explain(standing, unit, isBound, context));
-    const path = unit.part?.path ?? [];
-    const located = (reasons: readonly AuditReason[]): AuditReason[] =>
-      messagesAt(
-        path,
-        reasons.map((reason) => withOrigin(reason, injected)),
-      );
-    item.images.push(...images.map(({ outcome }) => outcome));
-    item.reasons.push(...located(explanation.reasons));
-    item.blockers.push(...located(explanation.blockers));
-    for (const image of images) warnings.push(...image.warnings);
-    warnings.push(...messagesAt(path, [...unit.warnings, ...explanation.warnings]));
-    return explanation;
-  });
-  for (const { images } of seats) for (const image of images) warnings.push(...image.warnings);
-  warnings.push(
-    ...(fixing?.warnings ?? []),
-    ...(fixing?.fix ? ownedWarnings(workload) : []),
-    ...context.cluster.warnings,
-  );
-  const names = explained.map(({ wrongNodes }) => wrongNodes);
-  return {
-    status,
-    images: uniqueBy(item.images, ({ image }) => image),
-    wrongNodes: names.length > 1 ? unique(names.flat()) : (names[0]?.slice() ?? []),
-    platforms: forAllPods(explained.map(({ platforms }) => platforms)),
-    reasons: item.reasons.concat(strays),
-    blockers: item.blockers,
-    warnings: uniqueBy(warnings, ({ message }) => message),
-    ...(fixing?.fix && { fix: fixing.fix }),
-  };
+  for (const audit of audits) {
+    const isBound = workload.node !== undefined && audit.unit.isLive === true;
+    addUnit(
+      item,
+      audit,
+      cached(explanations, audit.standing, () => explain(audit.standing, audit.unit, isBound, context)),
+    );
+  }
+  item.reasons.push(...strays);
+  for (const { images } of seats) for (const image of images) item.warnings.push(...image.warnings);
+
+  const isStale = item.status !== 'unknown' && audits.some(({ standing }) => standing.isStale);
+  if ((item.status === 'at-risk' || isStale) && workload.kind !== 'task') {
+    const { fix, warnings } = fixWorkload(workload, audits, seats, context);
+    if (fix) item.fix = fix;
+    item.warnings.push(...warnings, ...(fix ? ownedWarnings(workload) : []));
+  }
+  item.images = uniqueBy(item.images, ({ image }) => image);
+  item.warnings = uniqueBy(item.warnings.concat(context.cluster.warnings), ({ message }) => message);
+  return item;
+}
+
+function auditUnits({ units, injected }: AuditedWorkload, context: AuditContext): UnitAudit[] {
+  return units
+    .filter((unit) => !unit.frozenUses && unit.uses.length + (injected.get(unit)?.length ?? 0) > 0)
+    .map((unit) => auditUnit(unit, injected.get(unit) ?? [], context));
+}
+
+function addUnit(item: AuditItem, { unit, images, injected }: UnitAudit, explanation: Explanation): void {
+  const path = unit.part?.path ?? [];
+  const located = (reasons: readonly AuditReason[]): AuditReason[] =>
+    messagesAt(
+      path,
+      reasons.map((reason) => withOrigin(reason, injected)),
+    );
+  for (const { outcome, warnings } of images) {
+    item.images.push(outcome);
+    item.warnings.push(...warnings);
+  }
+  item.wrongNodes =
+    item.wrongNodes.length > 0
+      ? unique(item.wrongNodes.concat(explanation.wrongNodes))
+      : explanation.wrongNodes.slice();
+  addPod(item.platforms, explanation.platforms);
+  item.reasons.push(...located(explanation.reasons));
+  item.blockers.push(...located(explanation.blockers));
+  item.warnings.push(...messagesAt(path, unit.warnings.concat(explanation.warnings)));
 }
 
 function statusOf(audits: readonly UnitAudit[], hasStray: boolean, hasUnseenImage: boolean): AuditStatus {

@@ -15,34 +15,28 @@ const AMONG_NODES: readonly PlatformStatus[] = [
 ];
 const AMONG_PODS: readonly PlatformStatus[] = ['wrong', 'image', 'constraint', 'taint', 'placement', 'unknown', 'fits'];
 
-type Entry = readonly [platform: string, status: PlatformStatus];
+type Statuses = Record<string, PlatformStatus>;
 
-export function platformStatuses({ verdicts, onTarget }: Standing): Map<string, PlatformStatus> {
-  const all = [...verdicts, ...onTarget.filter(({ group }) => group.sample.standsFor === 'target')];
-  return winners(
-    all.map((verdict): Entry => [platformName(verdict.host), statusOn(verdict)]),
-    AMONG_NODES,
-  );
-}
-
-export function forAllPods(statuses: readonly ReadonlyMap<string, PlatformStatus>[]): Record<string, PlatformStatus> {
-  const [only, ...others] = statuses;
-  return Object.fromEntries(
-    only && others.length === 0
-      ? only
-      : winners(
-          statuses.flatMap((each) => [...each]),
-          AMONG_PODS,
-        ),
-  );
-}
-
-function winners(entries: readonly Entry[], order: readonly PlatformStatus[]): Map<string, PlatformStatus> {
-  const best = new Map<string, PlatformStatus>();
-  for (const [platform, status] of entries) {
-    if (order.indexOf(status) <= order.indexOf(best.get(platform) ?? status)) best.set(platform, status);
+export function platformStatuses({ verdicts, onTarget }: Standing): Statuses {
+  const statuses: Statuses = {};
+  for (const verdict of [...verdicts, ...onTarget.filter(({ group }) => group.sample.standsFor === 'target')]) {
+    keepWinner(statuses, platformName(verdict.host), statusOn(verdict), AMONG_NODES);
   }
-  return best;
+  return statuses;
+}
+
+/** Adds the statuses of one more pod to those of its object. */
+export function addPod(ofObject: Statuses, ofPod: Readonly<Statuses>): void {
+  for (const [platform, status] of Object.entries(ofPod)) keepWinner(ofObject, platform, status, AMONG_PODS);
+}
+
+function keepWinner(
+  statuses: Statuses,
+  platform: string,
+  status: PlatformStatus,
+  order: readonly PlatformStatus[],
+): void {
+  if (order.indexOf(status) <= order.indexOf(statuses[platform] ?? status)) statuses[platform] = status;
 }
 
 function statusOn({ group, isAdmitted, runs, lacking, obstacles }: Verdict): PlatformStatus {

@@ -21,11 +21,11 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined);
   const { answers, settings } = context;
-  const { written, digest, ...pinning } = pinImage(image, input, running?.written, answers, pinSettings(use, settings));
-  const { answer: found, warning } = pinning;
+  const pinning = pinImage(image, input, running?.written, answers, pinSettings(use, settings));
+  const { written, digest, answer: found, warning } = pinning;
   const answer =
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
-  const identity = { ...input, digest };
+  const identity = { name: input.name, tag: input.tag, digest };
 
   const placed = earlier.find((entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)));
   const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };

@@ -48,7 +48,10 @@ test.each<[object, RegExp]>([
   [{ fleet, overrides: { x: ['nothing'] } }, /overrides/],
 ])('the options %j are refused before any look-up', async (options, message) => {
   const source = sourceOf();
-  await expect(audit([service()], { sources: [source], ...options })).rejects.toMatchObject({ code: 'INVALID_OPTION', message: expect.stringMatching(message) });
+  await expect(audit([service()], { sources: [source], ...options })).rejects.toMatchObject({
+    code: 'INVALID_OPTION',
+    message: expect.stringMatching(message),
+  });
   expect(source.asked).toEqual([]);
 });
 
@@ -61,16 +64,26 @@ describe('on many nodes, `wrongNodes` is what judging each node alone gives', ()
   const numbers = Array.from({ length: 60 }, (_, at) => at);
   const labelsOf = (at: number) => ({ zone: `z${at % 3}`, ...(at % 7 > 0 && { rack: `r${at % 25}` }) });
   const label = fc.oneof(
-    fc.tuple(fc.constant('zone'), fc.nat(3).map((at) => `z${at}`)),
-    fc.tuple(fc.constant('rack'), fc.nat(26).map((at) => `r${at}`)),
+    fc.tuple(
+      fc.constant('zone'),
+      fc.nat(3).map((at) => `z${at}`),
+    ),
+    fc.tuple(
+      fc.constant('rack'),
+      fc.nat(26).map((at) => `r${at}`),
+    ),
   );
   const sample = <T>(arbitrary: fc.Arbitrary<T>) => fc.sample(arbitrary, { seed: 5, numRuns: 300 });
   const isArm = (name: string) => Number(name) % 2 === 1;
 
   test('Swarm', async () => {
     const nodes = numbers.map((at) => swarmNode(`${at}`, 'linux', at % 2 ? 'aarch64' : 'x86_64', labelsOf(at)));
-    const constraint = fc.tuple(label, fc.constantFrom('==', '!=', '!=')).map(([[key, value], sign]) => `node.labels.${key}${sign}${value}`);
-    const specs = sample(fc.array(constraint, { maxLength: 3 })).map((Constraints) => service('x86:1', { Constraints }));
+    const constraint = fc
+      .tuple(label, fc.constantFrom('==', '!=', '!='))
+      .map(([[key, value], sign]) => `node.labels.${key}${sign}${value}`);
+    const specs = sample(fc.array(constraint, { maxLength: 3 })).map((Constraints) =>
+      service('x86:1', { Constraints }),
+    );
     const items = await auditAll(specs, { nodes });
     expect(items.map(({ wrongNodes }) => wrongNodes)).toEqual(specs.map((spec) => admitted(spec, nodes).filter(isArm)));
   });
@@ -79,16 +92,24 @@ describe('on many nodes, `wrongNodes` is what judging each node alone gives', ()
     const nodes = numbers.map((at) => kube.kubeNode(`${at}`, 'linux', at % 2 ? 'arm64' : 'amd64', labelsOf(at)));
     const rule = fc
       .tuple(label, fc.constantFrom('In', 'NotIn', 'Exists', 'DoesNotExist'))
-      .map(([[key, value], operator]) => (operator.endsWith('In') ? kube.rule(key, operator, value) : kube.rule(key, operator)));
+      .map(([[key, value], operator]) =>
+        operator.endsWith('In') ? kube.rule(key, operator, value) : kube.rule(key, operator),
+      );
     const term = fc.array(rule, { minLength: 1, maxLength: 2 }).map((rules) => kube.term(...rules));
-    const specs = sample(fc.array(term, { minLength: 1, maxLength: 2 })).map((terms) => kube.deployment('x86:1', kube.requiring(...terms)));
+    const specs = sample(fc.array(term, { minLength: 1, maxLength: 2 })).map((terms) =>
+      kube.deployment('x86:1', kube.requiring(...terms)),
+    );
     const items = await auditAll(specs, { nodes });
-    expect(items.map(({ wrongNodes }) => wrongNodes)).toEqual(specs.map((spec) => kube.admitted(spec, nodes).filter(isArm)));
+    expect(items.map(({ wrongNodes }) => wrongNodes)).toEqual(
+      specs.map((spec) => kube.admitted(spec, nodes).filter(isArm)),
+    );
   });
 });
 
 describe("a node check's reasons have a cause", () => {
-  const causesIn = ({ rejected }: any) => [...new Set(rejected.flatMap(({ reasons }: any) => reasons.map(({ cause }: any) => cause)))];
+  const causesIn = ({ rejected }: any) => [
+    ...new Set(rejected.flatMap(({ reasons }: any) => reasons.map(({ cause }: any) => cause))),
+  ];
   const arm = swarmNode('arm', 'linux', 'aarch64');
   const dockers = { Platforms: [{ OS: 'linux', Architecture: 'amd64' }] };
 
@@ -117,7 +138,11 @@ describe("a node check's reasons have a cause", () => {
 
   test('each pod of a custom resource has its own', () => {
     const head = kube.deployment('both:1', { nodeSelector: { [kube.ARCH]: 'amd64' } }).spec;
-    const ray = { apiVersion: 'ray.io/v1', kind: 'RayCluster', spec: { headGroupSpec: head, workerGroupSpecs: [kube.deployment('x86:1').spec] } };
+    const ray = {
+      apiVersion: 'ray.io/v1',
+      kind: 'RayCluster',
+      spec: { headGroupSpec: head, workerGroupSpecs: [kube.deployment('x86:1').spec] },
+    };
     const { rejected } = checkKubernetesNodes(kube.place(ray, IMAGES, { customResources: true }), [armNode]);
     expect(rejected[0].reasons).toMatchObject([{ cause: 'constraint' }, { cause: 'image' }]);
   });

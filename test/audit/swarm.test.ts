@@ -26,9 +26,19 @@ test.each<[string, object, string, string[]]>([
   ["the same, with Docker's Platforms", service('x86:1', only('amd64')), 'ok', []],
   ["Docker's wildcard for 32-bit ARM", service('x86:1', only('amd64', '')), 'at-risk', ['graviton']],
   ['the Platforms of an older image', service('x86:1', only('arm64')), 'unschedulable', ['graviton']],
-  ['a constraint that no node meets', service('x86:1', { Constraints: ['node.platform.arch==amd64'] }), 'unschedulable', []],
+  [
+    'a constraint that no node meets',
+    service('x86:1', { Constraints: ['node.platform.arch==amd64'] }),
+    'unschedulable',
+    [],
+  ],
   ['a global service that selects no node', service('x86:1', { Constraints: ['node.labels.a==b'] }, GLOBAL), 'ok', []],
-  ['a global service that no node can run', service('win2019:1', undefined, GLOBAL), 'unschedulable', ['intel', 'graviton']],
+  [
+    'a global service that no node can run',
+    service('win2019:1', undefined, GLOBAL),
+    'unschedulable',
+    ['intel', 'graviton'],
+  ],
   ['an image that does not resolve', service('gone:1'), 'unknown', []],
   ['a name that is no image', service('No Image'), 'unknown', []],
   ['a constraint that cannot be read', service('x86:1', { Constraints: ['zone'] }), 'unknown', []],
@@ -54,14 +64,30 @@ describe('the causes that keep a service off arm64', () => {
     ['a constraint', service('both:1', onIntel), ['constraint']],
     ['a constraint, which our Platforms repeat', place(service('both:1', onIntel), [AMD, ARM64]).spec, ['constraint']],
     ['our placement for an older image', place(service('both:1'), [AMD], { pin: false }).spec, ['placement']],
-    ['the same in a global service', place(service('both:1', undefined, GLOBAL), [AMD], { pin: false }).spec, ['placement']],
-    ["an older Docker's list", service(pinned, { Platforms: [...only('amd64').Platforms, { OS: 'unknown', Architecture: 'unknown' }] }), ['placement']],
+    [
+      'the same in a global service',
+      place(service('both:1', undefined, GLOBAL), [AMD], { pin: false }).spec,
+      ['placement'],
+    ],
+    [
+      "an older Docker's list",
+      service(pinned, { Platforms: [...only('amd64').Platforms, { OS: 'unknown', Architecture: 'unknown' }] }),
+      ['placement'],
+    ],
     ["Docker 29.7's list, which has no mark", service(pinned, only('amd64')), ['placement']],
     ['that list, kept by an update that did not pin', service('both:1', only('amd64')), ['placement']],
-    ['that list, after we took it for the user’s', place(service('both:1', only('amd64')), [AMD, ARM64]).spec, ['placement']],
+    [
+      'that list, after we took it for the user’s',
+      place(service('both:1', only('amd64')), [AMD, ARM64]).spec,
+      ['placement'],
+    ],
     ['a list that no manifest spells so', service('both:1', only('x86_64')), ['constraint']],
     ['a constraint and a stale list', service('both:1', { ...onIntel, ...only('amd64') }), ['constraint', 'placement']],
-    ['the image and two constraints', service('x86:1', { Constraints: [...onIntel.Constraints, 'node.hostname!=graviton'] }), ['image', 'constraint', 'constraint']],
+    [
+      'the image and two constraints',
+      service('x86:1', { Constraints: [...onIntel.Constraints, 'node.hostname!=graviton'] }),
+      ['image', 'constraint', 'constraint'],
+    ],
   ])('%s', async (_, spec, expected) => {
     const item = await auditOne(spec, { nodes, target });
     expect(causes(item.blockers)).toEqual(expected);
@@ -77,8 +103,15 @@ describe('the causes that keep a service off arm64', () => {
   });
 
   test('a target with no node yet is judged by its platform, and puts nothing at risk', async () => {
-    const specs = [service('x86:1'), service('both:1', { Constraints: ['node.labels.zone==a'] }), service('both:1', { Constraints: ['node.hostname==intel'] })];
-    const items = await auditAll(specs, { nodes: [swarmNode('intel', 'linux', 'x86_64', { zone: 'a' })], target: 'arm64' });
+    const specs = [
+      service('x86:1'),
+      service('both:1', { Constraints: ['node.labels.zone==a'] }),
+      service('both:1', { Constraints: ['node.hostname==intel'] }),
+    ];
+    const items = await auditAll(specs, {
+      nodes: [swarmNode('intel', 'linux', 'x86_64', { zone: 'a' })],
+      target: 'arm64',
+    });
     expect(items.map(({ status, blockers, platforms }) => [status, causes(blockers), platforms[ARM64]])).toEqual([
       ['ok', ['image'], 'image'],
       ['ok', [], 'fits'],
@@ -96,22 +129,36 @@ describe('the causes that keep a service off arm64', () => {
 describe('the fix', () => {
   test('keeps the service off the wrong nodes with constraints, which move its tasks, and adds no pin', async () => {
     const { fix } = await auditOne(live(service('x86:1')), { nodes, pin: true });
-    expect([admitted({ ...fix.spec, ...GLOBAL }, nodes), imageOf(fix.spec), fix.restarts]).toEqual([['intel'], 'x86:1', false]);
+    expect([admitted({ ...fix.spec, ...GLOBAL }, nodes), imageOf(fix.spec), fix.restarts]).toEqual([
+      ['intel'],
+      'x86:1',
+      false,
+    ]);
   });
 
-  test.each(['i386', 'i586', 'armv5l'])('rules out a node that reports %s, which the usual constraints admit', async (machine) => {
-    const all = [...nodes, swarmNode('old', 'linux', machine)];
-    // A stack file can carry only the constraints.
-    const { results } = await placeFile('services: {app: {image: "both:1", deploy: {mode: global}}}', { sources: [sourceOf()] });
-    const item = await auditOne(results[0].spec, { nodes: all });
-    expect([item.wrongNodes, admitted(item.fix.spec, all)]).toEqual([['old'], ['intel', 'graviton']]);
-  });
+  test.each(['i386', 'i586', 'armv5l'])(
+    'rules out a node that reports %s, which the usual constraints admit',
+    async (machine) => {
+      const all = [...nodes, swarmNode('old', 'linux', machine)];
+      // A stack file can carry only the constraints.
+      const { results } = await placeFile('services: {app: {image: "both:1", deploy: {mode: global}}}', {
+        sources: [sourceOf()],
+      });
+      const item = await auditOne(results[0].spec, { nodes: all });
+      expect([item.wrongNodes, admitted(item.fix.spec, all)]).toEqual([['old'], ['intel', 'graviton']]);
+    },
+  );
 
   test('rules out a Windows build by its label, and a node with no label is reported', async () => {
-    const labelled = (build: number) => swarmNode(`${build}`, 'windows', 'x86_64', { 'windows-build': `10.0.${build}`, 'windows-build.known': 'true' });
+    const labelled = (build: number) =>
+      swarmNode(`${build}`, 'windows', 'x86_64', { 'windows-build': `10.0.${build}`, 'windows-build.known': 'true' });
     const all = [labelled(17763), labelled(20348), swarmNode('bare', 'windows', 'x86_64')];
     const item = await auditOne(place(service('win2019:1'), [windows(17763)]).spec, { nodes: all });
-    expect([item.wrongNodes, codes(item), admitted(item.fix.spec, all)]).toEqual([['20348'], ['WINDOWS_BUILD_UNENFORCED'], ['17763']]);
+    expect([item.wrongNodes, codes(item), admitted(item.fix.spec, all)]).toEqual([
+      ['20348'],
+      ['WINDOWS_BUILD_UNENFORCED'],
+      ['17763'],
+    ]);
     // A task may be running on the node with no label.
     expect(item.fix.restarts).toBe(true);
   });
@@ -123,10 +170,19 @@ describe('the fix', () => {
 
   test('restarts a service whose defaults were filled in by `docker service inspect`', async () => {
     const plain = service('x86:1');
-    const filled = service('x86:1', {}, { UpdateConfig: {}, RollbackConfig: {} }, { StopGracePeriod: 10e9, DNSConfig: {} });
+    const filled = service(
+      'x86:1',
+      {},
+      { UpdateConfig: {}, RollbackConfig: {} },
+      { StopGracePeriod: 10e9, DNSConfig: {} },
+    );
     Object.assign(filled.TaskTemplate, { Resources: {}, RestartPolicy: { Condition: 'any', Delay: 5e9 } });
     const restarts = async (...tasks: object[]) => (await auditOne([live(filled), ...tasks], { nodes })).fix.restarts;
-    expect([await restarts(), await restarts(task(intel, plain)), await restarts(task(intel, filled))]).toEqual([true, true, false]);
+    expect([await restarts(), await restarts(task(intel, plain)), await restarts(task(intel, filled))]).toEqual([
+      true,
+      true,
+      false,
+    ]);
   });
 });
 
@@ -153,7 +209,10 @@ describe('tasks', () => {
 
   test('a global service that only Platforms keep off a node is warned of its pending task', async () => {
     const item = await auditOne(service('x86:1', only('amd64'), GLOBAL), { nodes });
-    expect([item.status, item.warnings[0].message]).toEqual(['ok', expect.stringMatching(/stays pending on each linux\/arm64/)]);
+    expect([item.status, item.warnings[0].message]).toEqual([
+      'ok',
+      expect.stringMatching(/stays pending on each linux\/arm64/),
+    ]);
   });
 });
 
@@ -166,6 +225,9 @@ test('a fleet member counts whatever other labels its nodes may have', async () 
 });
 
 test('a node outside the fleet is reported, and the fix covers it', async () => {
-  const item = await auditOne(service('x86:1', undefined, GLOBAL), { nodes: [...nodes, { ID: 'joining', Spec: { Availability: 'active' } }], fleet: [AMD] });
+  const item = await auditOne(service('x86:1', undefined, GLOBAL), {
+    nodes: [...nodes, { ID: 'joining', Spec: { Availability: 'active' } }],
+    fleet: [AMD],
+  });
   expect([codes(item), admitted(item.fix.spec, nodes)]).toEqual([['OUTSIDE_FLEET', 'UNKNOWN_PLATFORM'], ['intel']]);
 });

@@ -70,3 +70,35 @@ export function storedDeployment(object, number) {
     status: { replicas: 3, readyReplicas: 3, conditions: ['Available', 'Progressing'].map(condition) },
   };
 }
+
+/** A Kubernetes node with the fields that a kubelet reports. */
+export function storedNode(name, labels, platform, images) {
+  const resources = { cpu: '4', memory: '16093268Ki', pods: '110', 'ephemeral-storage': '104845292Ki' };
+  const conditions = ['MemoryPressure', 'DiskPressure', 'PIDPressure', 'Ready'].map((type) => ({
+    type,
+    status: type === 'Ready' ? 'True' : 'False',
+    lastHeartbeatTime: TIME,
+    lastTransitionTime: TIME,
+    reason: `Kubelet${type}`,
+    message: `kubelet is posting its ${type} status`,
+  }));
+  const ids = Object.fromEntries(['machineID', 'systemUUID', 'bootID'].map((field) => [field, name.padEnd(36, '0')]));
+  const versions = { kernelVersion: '6.1.0', containerRuntimeVersion: 'containerd://2.1.4', kubeletVersion: 'v1.34.3' };
+  return {
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name, uid: `uid-${name}`, creationTimestamp: TIME, labels },
+    spec: { podCIDR: '10.0.0.0/24', podCIDRs: ['10.0.0.0/24'] },
+    status: {
+      capacity: resources,
+      allocatable: resources,
+      conditions,
+      addresses: [
+        { type: 'InternalIP', address: '192.0.2.1' },
+        { type: 'Hostname', address: name },
+      ],
+      nodeInfo: { ...ids, ...versions, ...platform },
+      images,
+    },
+  };
+}

@@ -18,7 +18,10 @@ const audit = (args: string[], input?: unknown, env?: Record<string, string>) =>
     input: typeof input === 'string' || input instanceof Uint8Array ? input : JSON.stringify(input ?? ''),
     env,
   });
-const named = (name: string, image: string, placement?: object) => ({ ID: name, Spec: { ...service(image, placement), Name: name } });
+const named = (name: string, image: string, placement?: object) => ({
+  ID: name,
+  Spec: { ...service(image, placement), Name: name },
+});
 const SWARM = [
   swarmNode('intel-1', 'linux', 'x86_64'),
   swarmNode('graviton-1', 'linux', 'aarch64'),
@@ -50,8 +53,13 @@ test('exits with 0 only if nothing is at risk, unknown or blocked', async () => 
 
 test('takes several files in any encoding, with variables, and the nodes from a file of their own', async () => {
   const yaml = `kind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - image: \${APP}:1\n---\nkind: Pod\nspec: {}\n`;
-  const nodes = scratch('nodes.json', Buffer.from(`\uFEFF${JSON.stringify({ kind: 'NodeList', items: KUBE_NODES.slice(0, 3) })}`, 'utf16le'));
-  const { stdout } = await audit([scratch('a.yaml', yaml), '-', '--nodes', nodes, '--json'], deployment('web:1'), { APP: 'report' });
+  const nodes = scratch(
+    'nodes.json',
+    Buffer.from(`\uFEFF${JSON.stringify({ kind: 'NodeList', items: KUBE_NODES.slice(0, 3) })}`, 'utf16le'),
+  );
+  const { stdout } = await audit([scratch('a.yaml', yaml), '-', '--nodes', nodes, '--json'], deployment('web:1'), {
+    APP: 'report',
+  });
   expect(JSON.parse(stdout).items).toMatchObject([
     { name: 'a', wrongNodes: ['386', 'arm64'] },
     { status: 'unknown', warnings: [{ message: expect.stringContaining('containers') }] },
@@ -61,19 +69,29 @@ test('takes several files in any encoding, with variables, and the nodes from a 
 
 test('prints a fixed spec only on request, since it may hold secrets', async () => {
   const spec = service('report:1', undefined, {}, { Env: ['PASSWORD=opensesame'] });
-  const [text, json, fixes] = await Promise.all([[], ['--json'], ['--fixes']].map((flags) => audit(['-', ...FLEET, ...flags], spec)));
+  const [text, json, fixes] = await Promise.all(
+    [[], ['--json'], ['--fixes']].map((flags) => audit(['-', ...FLEET, ...flags], spec)),
+  );
   expect(JSON.stringify([text, json])).not.toContain('opensesame');
   expect(JSON.parse(json.stdout).items[0].fix).toEqual({ restarts: false });
-  expect(JSON.parse(fixes.stdout).items[0].fix.spec.TaskTemplate.ContainerSpec).toEqual(spec.TaskTemplate.ContainerSpec);
+  expect(JSON.parse(fixes.stdout).items[0].fix.spec.TaskTemplate.ContainerSpec).toEqual(
+    spec.TaskTemplate.ContainerSpec,
+  );
 });
 
 test('fits 80 columns with many platforms and long names, and names from the cluster stay text', async () => {
-  const evil = { ...kubeNode('n\x1b[2J\nok', 'linux', 'riscv64'), spec: { taints: [{ key: 'x\x1b]0;', effect: 'NoSchedule' }] } };
+  const evil = {
+    ...kubeNode('n\x1b[2J\nok', 'linux', 'riscv64'),
+    spec: { taints: [{ key: 'x\x1b]0;', effect: 'NoSchedule' }] },
+  };
   const objects = ['a'.repeat(53), 'b\x1b[31m\r\u202e'].map((name) => ({
     ...deployment('report:1', { nodeSelector: name.length > 50 ? {} : { [ARCH]: '\x1b[0m' } }),
     metadata: { name, namespace: 'shop' },
   }));
-  const { stdout, stderr } = await audit(['-', '--target', 'riscv64', '--fleet', AMD], [...asNodes([...KUBE_NODES, evil]), ...objects]);
+  const { stdout, stderr } = await audit(
+    ['-', '--target', 'riscv64', '--fleet', AMD],
+    [...asNodes([...KUBE_NODES, evil]), ...objects],
+  );
   expect(stdout.split('\n').filter(({ length }) => length > 80)).toEqual([]);
   expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Cf}]/u);
   for (const text of ['a'.repeat(53), 'win27000/amd64', 'riscv64', 'taint']) expect(stdout).toContain(text);

@@ -74,10 +74,10 @@ export function requirementsOf({ unit: { workload }, runtimeClass }: PodReading)
 export function checkAnnotationSize({ object, workload }: PodUnit, record: string): void {
   if (!workload.metadataPath || record === '') return;
   const path = recordPath(workload);
-  const all = { ...(getIn(object, path.slice(0, -1)) as Fields | undefined), [String(path.at(-1))]: record };
-  const bytes = Object.entries(all)
-    .flat()
-    .reduce((sum: number, text) => sum + (typeof text === 'string' ? Buffer.byteLength(text) : 0), 0);
+  const sizeOf = (text: unknown): number => (typeof text === 'string' ? Buffer.byteLength(text) : 0);
+  const name = String(path.at(-1));
+  const others = Object.entries((getIn(object, path.slice(0, -1)) ?? {}) as Fields).filter(([key]) => key !== name);
+  const bytes = others.reduce((sum, [key, text]) => sum + sizeOf(key) + sizeOf(text), sizeOf(name) + sizeOf(record));
   if (bytes <= MAX_ANNOTATION_BYTES) return;
   const at = path.slice(0, -1);
   const message = `${formatPath(at)} would take ${bytes} bytes with our record, and the API server allows ${MAX_ANNOTATION_BYTES}. The record holds each term of the node affinity, so use fewer terms, or shorter annotations.`;

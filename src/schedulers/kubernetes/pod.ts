@@ -89,7 +89,7 @@ export function readPod(object: unknown, workload: Workload, at: FieldPath = [],
   const { podPath, metadataPath, affinityPath, selectorPath } = workload;
   const field = <T extends v.GenericSchema>(schema: T, path: FieldPath): v.InferOutput<T> => {
     checkKnown(object, path, at);
-    return checked(schema, getIn(object, path), [...at, ...path]);
+    return checked(schema, getIn(object, path), at.length > 0 ? [...at, ...path] : path);
   };
   const pod: PodSpec = workload.hasPodSpec ? field(isCustom(workload) ? customPodSchema : podSchema, podPath) : {};
   const nodeSelector = (selectorPath && field(selectorSchema, selectorPath)) ?? {};
@@ -124,7 +124,7 @@ function isPlaceholderImage({ image, usedBy }: PodImage, overrides: unknown): bo
 
 function containerImages(pod: PodSpec, podPath: FieldPath): PodImage[] {
   const hostProcess = pod.securityContext?.windowsOptions?.hostProcess ?? false;
-  return (['containers', 'initContainers'] as const).flatMap((field) =>
+  const imagesIn = (field: 'containers' | 'initContainers'): PodImage[] =>
     (pod[field] ?? []).map(({ name, image, imagePullPolicy, securityContext, command, args }, at) => ({
       image: image ?? '',
       usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
@@ -134,8 +134,8 @@ function containerImages(pod: PodSpec, podPath: FieldPath): PodImage[] {
       replaces: replacedField(command, args),
       hasRuntime: Boolean(pod.runtimeClassName),
       hostProcess: securityContext?.windowsOptions?.hostProcess ?? hostProcess,
-    })),
-  );
+    }));
+  return imagesIn('containers').concat(imagesIn('initContainers'));
 }
 
 function volumeImages({ volumes }: PodSpec, podPath: FieldPath): PodImage[] {

@@ -35,27 +35,19 @@ export function isSkipped(object: unknown, metadataPath: FieldPath | undefined =
 export function findPods(object: unknown, at: FieldPath, options: object): PodUnit[] {
   const skipsAll = isSkipped(object);
   const find = (): Workload[] => findWorkloads(object, at, options);
-  return (skipsAll ? unlessInvalid(find) : find()).flatMap((workload) => {
-    const read = (): PodUnit[] => {
+  const units: PodUnit[] = [];
+  for (const workload of skipsAll ? unlessInvalid(find) : find()) {
+    const read = (): PodUnit => {
       const pod = readPod(object, workload, at, getIn(options, ['overrides']));
       const warnings: Warning[] = [];
       const record = readPodRecord(object, workload, warnings);
-      return [
-        {
-          object,
-          workload,
-          pod,
-          record,
-          warnings,
-          uses: usesOf(pod, record),
-          part: workload.part,
-          isLive: hasUid(object),
-        },
-      ];
+      const uses = usesOf(pod, record);
+      return { object, workload, pod, record, warnings, uses, part: workload.part, isLive: hasUid(object) };
     };
-    if (!skipsAll && !isSkipped(object, workload.metadataPath)) return read();
-    return unlessInvalid(read).map((unit) => frozen(unit, podHistory(unit, 'hyperv')));
-  });
+    if (!skipsAll && !isSkipped(object, workload.metadataPath)) units.push(read());
+    else units.push(...unlessInvalid(() => [read()]).map((unit) => frozen(unit, podHistory(unit, 'hyperv'))));
+  }
+  return units;
 }
 
 export function readPodUnit(unit: PodUnit, settings: WorkloadSettings): PodReading {

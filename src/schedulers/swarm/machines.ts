@@ -12,6 +12,10 @@ const FILTER_ALIASES = new Map([
   ['aarch64', 'arm64'],
 ]);
 
+const MACHINE_HOSTS = new Map(
+  MACHINES.map(({ name, architecture, variant }) => [name, hostsOfPlatform({ architecture, variant })]),
+);
+
 export function filterSpelling(machine: string): string {
   return FILTER_ALIASES.get(machine) ?? machine;
 }
@@ -28,10 +32,11 @@ export function machinesOf({ os = 'linux', architecture = '', variants }: HostRa
 }
 
 /** The hosts that an architecture name stands for, whether a node reported it or the user wrote it. */
-export function hostsNamed(name: string): HostRange {
+export function hostsNamed(name: string): Readonly<HostRange> {
+  const known = MACHINE_HOSTS.get(name.toLowerCase());
+  if (known) return known;
   const [architecture = '', variant] = name.split('/');
-  const machine = MACHINES.find((known) => known.name === name.toLowerCase());
-  const cpu = machine ?? readCpu(architecture, variant);
+  const cpu = readCpu(architecture, variant);
   return hostsOfPlatform({ architecture: cpu.architecture, variant: cpu.variant });
 }
 

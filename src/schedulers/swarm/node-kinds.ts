@@ -33,7 +33,7 @@ export function nodeKinds(fleet: Pick<FleetPlan, 'members'> | undefined): readon
 }
 
 export function hostsOfKind({ os, machine }: NodeKind): HostRange {
-  return { ...hostsNamed(machine), os };
+  return { os, ...hostsNamed(machine) };
 }
 
 export function admitsKind(hosts: HostSet, kind: NodeKind): boolean {

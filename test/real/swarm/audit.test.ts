@@ -42,7 +42,9 @@ const platformsOf = new Map<string, string[]>();
 beforeAll(async () => {
   const standIns = Object.keys(NODES)
     .slice(1)
-    .map((name) => (name === 'win' ? { name, os: 'windows', architecture: 'x86_64' } : { name, os: 'linux', architecture: name }));
+    .map((name) =>
+      name === 'win' ? { name, os: 'windows', architecture: 'x86_64' } : { name, os: 'linux', architecture: name },
+    );
   [swarm, registry] = await Promise.all([startSwarm({ workers: [], standIns }), startRegistry()]);
   for (const name of ['aarch64', 'armv7l', 'x86_64']) await swarm.updateNode(name, { Labels: { zone: 'edge' } });
   nodes = await swarm.nodes();
@@ -130,8 +132,12 @@ async function applyFix(one: Case, { fix }: AuditItem) {
     const now = (await services.listTasks(swarm, one.name)).filter(isWanted);
     return tasks.filter(({ ID }) => now.some((task) => task.ID === ID)).length;
   };
-  await until(`${one.name} to leave its wrong nodes`, async () => (await left(before.filter((task) => !canRun(nodeOf(task), one)))) === 0);
-  if (fix!.restarts) await until(`${one.name} to restart`, async () => (await left(working)) < working.length, 10_000).catch(() => {});
+  await until(
+    `${one.name} to leave its wrong nodes`,
+    async () => (await left(before.filter((task) => !canRun(nodeOf(task), one)))) === 0,
+  );
+  if (fix!.restarts)
+    await until(`${one.name} to restart`, async () => (await left(working)) < working.length, 10_000).catch(() => {});
   return { working: working.length, isReplaced: async () => (await left(working)) < working.length };
 }
 
@@ -165,9 +171,12 @@ test.each(Object.keys(MAKERS).map((maker, at) => [maker, at] as const))(
       const { wrongNodes, status, fix } = itemOf(one);
       const expected = real[at].admitted.filter((node) => !canRun(node, one));
       expect.soft(wrongNodes.toSorted(), JSON.stringify(one)).toEqual(expected);
-      expect.soft(status === 'unschedulable', JSON.stringify(one)).toBe(
-        !real[at].admitted.some((node) => canRun(node, one)) && !(one.mode === 'global' && real[at].admitted.length + real[at].stuck.length === 0),
-      );
+      expect
+        .soft(status === 'unschedulable', JSON.stringify(one))
+        .toBe(
+          !real[at].admitted.some((node) => canRun(node, one)) &&
+            !(one.mode === 'global' && real[at].admitted.length + real[at].stuck.length === 0),
+        );
       // Swarm ignores `!=amd64`, but placing takes it at its word, and that may leave no node.
       const isContradiction = one.constraints.includes('node.platform.arch!=amd64') && canRun('x86_64', one);
       if (status === 'at-risk' && !isContradiction) expect.soft(fix, JSON.stringify(one)).toBeDefined();
@@ -180,7 +189,9 @@ test.each(Object.keys(MAKERS).map((maker, at) => [maker, at] as const))(
     const again = await auditLive();
     for (const [at, one] of fixed.entries()) {
       const { restarts } = itemOf(one).fix!;
-      expect.soft(again.get(one.name), JSON.stringify(one)).toMatchObject({ status: 'ok', wrongNodes: [], reasons: [] });
+      expect
+        .soft(again.get(one.name), JSON.stringify(one))
+        .toMatchObject({ status: 'ok', wrongNodes: [], reasons: [] });
       if (outcomes[at].working === 0) continue;
       expect.soft(await outcomes[at].isReplaced(), JSON.stringify(one)).toBe(restarts);
       seen[restarts ? 'restarts' : 'quiet'] += 1;
@@ -198,6 +209,8 @@ test('the command reads what `docker inspect` prints', async () => {
   const [image] = platformsOf.keys();
   await swarm.docker.createService({}, { ...services.serviceSpec(image, { replicas: 0 }), Name: 'web' });
   const script = 'docker inspect $(docker node ls -q) $(docker service ls -q) | node "$0" audit -; echo "exit $?"';
-  const output = await run('bash', ['-c', script, fromRoot('dist/cli/main.js')], { env: { DOCKER_HOST: swarm.manager.host } });
+  const output = await run('bash', ['-c', script, fromRoot('dist/cli/main.js')], {
+    env: { DOCKER_HOST: swarm.manager.host },
+  });
   expect(output).toMatch(/^service web +at risk .*WRONG.*1 workload: 1 at risk\nexit 1\n$/ms);
 });
