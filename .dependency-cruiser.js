@@ -2,7 +2,8 @@
 
 /** What each folder may import. It may also import whatever those may, and the single files at the top of src. */
 const LAYERS = {
-  cli: ['api'],
+  cli: ['webhook', 'api'],
+  webhook: ['api'],
   api: ['files', 'audit', 'registry', 'offline'],
   audit: ['schedulers'],
   files: ['schedulers', 'yaml'],

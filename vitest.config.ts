@@ -8,6 +8,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^image-placement$/, replacement: source('index.ts') },
+      { find: /^image-placement\/webhook$/, replacement: source('webhook/index.ts') },
       { find: /^image-placement\/testing$/, replacement: source('testing/index.ts') },
     ],
   },

@@ -28,15 +28,22 @@ type BatchOptions = ResolveOptions & Pick<PlacementOptions, 'pin' | 'repin'>;
 
 /** Resolves, in one batch, all that placing these images needs. */
 export function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<ImageAnswers> {
-  return withSources(options, async (sources) => {
-    const names = uses.map((use) => nameToResolve(use, options));
-    const answers = await resolveFrom(sources, names, options);
-    // If `repin` cannot follow a tag, the old digest stays, so that digest has to be resolved too.
-    const staying = uses
-      .filter(({ image }, at) => !answers.has(image) && !movesPin(answers.get(names[at] ?? ''), options.pin ?? false))
-      .map(({ image }) => image);
-    return staying.length > 0 ? new Map([...answers, ...(await resolveFrom(sources, staying, options))]) : answers;
-  });
+  return withSources(options, (sources) => resolveWith(uses, options, (names) => resolveFrom(sources, names, options)));
+}
+
+/** The same, with the caller's own way to resolve a batch of names. */
+export async function resolveWith(
+  uses: readonly ImageUse[],
+  options: BatchOptions,
+  resolve: (names: string[]) => Promise<ImageAnswers>,
+): Promise<ImageAnswers> {
+  const names = uses.map((use) => nameToResolve(use, options));
+  const answers = await resolve(names);
+  // If `repin` cannot follow a tag, the old digest stays, so that digest has to be resolved too.
+  const staying = uses
+    .filter(({ image }, at) => !answers.has(image) && !movesPin(answers.get(names[at] ?? ''), options.pin ?? false))
+    .map(({ image }) => image);
+  return staying.length > 0 ? new Map([...answers, ...(await resolve(staying))]) : answers;
 }
 
 export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions): string {

@@ -29,6 +29,10 @@ export function addCustomResourceFlags(command: Command): void {
 
 export function addKubernetesFlags(command: Command): void {
   addCustomResourceFlags(command);
+  addSteeringFlags(command);
+}
+
+export function addSteeringFlags(command: Command): void {
   command
     .addOption(
       new Option('--tolerate', 'tolerate the usual taints of the arm64 and Windows nodes that fit').conflicts(

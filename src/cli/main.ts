@@ -9,6 +9,7 @@ import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
 import { addSave } from './save.js';
 import { type CommandContext, CommandError, Terminal } from './terminal.js';
+import { addWebhook } from './webhook.js';
 
 const FAILURE = 1;
 const WRONG_USE = 2;
@@ -33,22 +34,24 @@ function createProgram(context: CommandContext): Command {
     .exitOverride()
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
-  for (const add of [addInspect, addPlace, addAudit, addSave]) add(program, context);
+  for (const add of [addInspect, addPlace, addAudit, addSave, addWebhook]) add(program, context);
   return program;
 }
 
 /** The first signal aborts the work, so that it removes its temporary files. A second one ends the process. */
-function abortOnSignals(): AbortSignal {
+function abortOnSignals(): Pick<CommandContext, 'signal' | 'drainsItself'> {
   const controller = new AbortController();
+  let drains = false;
   for (const name of ['SIGINT', 'SIGTERM'] as const) {
     process.once(name, () => {
-      process.exitCode = 128 + constants.signals[name];
       controller.abort();
+      if (drains) return;
+      process.exitCode = 128 + constants.signals[name];
       // A write to a full pipe, or a read from a named one, cannot be aborted.
       setTimeout(() => process.kill(process.pid, name), GRACE_MS).unref();
     });
   }
-  return controller.signal;
+  return { signal: controller.signal, drainsItself: () => (drains = true) };
 }
 
 function exitCodeFor(error: unknown): number {
@@ -59,10 +62,15 @@ function exitCodeFor(error: unknown): number {
 
 async function main(): Promise<void> {
   const terminal = new Terminal(process.stdout, process.stderr);
-  const signal = abortOnSignals();
+  const { signal, drainsItself } = abortOnSignals();
   nameOptionsByFlags(FLAG_NAMES);
   try {
-    await createProgram({ terminal, signal, markFailed: () => (process.exitCode ??= FAILURE) }).parseAsync();
+    await createProgram({
+      terminal,
+      signal,
+      drainsItself,
+      markFailed: () => (process.exitCode ??= FAILURE),
+    }).parseAsync();
   } catch (error) {
     if (signal.aborted) return;
     // commander has printed its own message.

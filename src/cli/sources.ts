@@ -78,7 +78,11 @@ export async function withRegistry<T>(flags: RegistryFlags, terminal: Terminal, 
   if (flags.cacheDir === undefined && flags.staleIfError !== undefined) {
     throw new CommandError('--stale-if-error needs --cache-dir, since nothing else outlives one run.', 2);
   }
-  const options: RegistryClientOptions = {
+  return withClient(await registryOptions(flags, terminal), work);
+}
+
+export async function registryOptions(flags: RegistryFlags, terminal: Terminal): Promise<RegistryClientOptions> {
+  return {
     hosts: await hostsFrom(flags),
     registryConfig: flags.registryConfig,
     timeoutMs: flags.timeout,
@@ -86,7 +90,6 @@ export async function withRegistry<T>(flags: RegistryFlags, terminal: Terminal, 
     cache: { directory: flags.cacheDir, tagTtlMs: flags.tagTtl, staleIfErrorMs: flags.staleIfError },
     onEvent: flags.verbose ? (event) => terminal.note(describeEvent(event)) : undefined,
   };
-  return withClient(options, work);
 }
 
 export async function withSources<T>(

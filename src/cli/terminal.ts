@@ -3,6 +3,8 @@ import type { ResolveProgress } from '../image/resolve.js';
 import type { VerifyProgress } from '../image/verify-option.js';
 import { printable } from '../text.js';
 
+/** If the reader of a log falls this far behind, lines are dropped. */
+const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
 const COLOURS = { error: 31, warning: 33 };
 
 /** A failure that is not the library's: a file that cannot be read, or wrong use of the command. */
@@ -38,6 +40,11 @@ export class Terminal {
     const withErrors = (_: string, inner: unknown): unknown =>
       inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
     return this.print(`${JSON.stringify(value, withErrors, 2)}\n`);
+  }
+
+  /** One line of a log. It does not wait, so that a slow reader holds up no request. */
+  logLine(entry: object): void {
+    if (this.stdout.writableLength < MAX_UNWRITTEN_BYTES) this.stdout.write(`${JSON.stringify(entry)}\n`);
   }
 
   note(message: string): void {
@@ -89,6 +96,8 @@ export interface CommandContext {
   signal: AbortSignal;
   /** Ends the command with exit code 1 once it has finished its work. */
   markFailed: () => void;
+  /** Says that a signal is the normal end of this command, which may then take its time and exit with 0. */
+  drainsItself: () => void;
 }
 
 export function formatTable(rows: readonly (readonly string[])[]): string {

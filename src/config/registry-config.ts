@@ -20,14 +20,18 @@ const UNKNOWN_KIND =
 export interface CombinedConfig extends Required<RegistryConfig> {
   /** Changes whenever a file's text does. */
   fingerprint: string;
+  /** Whether a file spells out this `host[:port]`. */
+  mentions(host: string): boolean;
 }
 
 export async function readRegistryConfigs(paths: readonly string[]): Promise<CombinedConfig> {
   const reader = new ConfigReader();
   const configs: RegistryConfig[] = [];
   for (const path of paths) configs.push(await reader.read(path));
+  const words = new Set(reader.texts.flatMap((text) => text.toLowerCase().split(/:?[\s"'/,=]+/)));
   return {
     fingerprint: digestOf(JSON.stringify(reader.texts)),
+    mentions: (host) => words.has(host),
     async routeTo(reference) {
       let fallback: Route | undefined;
       for (const config of configs) {

@@ -39,7 +39,7 @@ const secretsSchema = satisfying(
   'an array of Secret objects, such as the `items` of a SecretList',
 );
 
-const FILES = [
+export const PULL_SECRET_FILES = [
   { type: 'kubernetes.io/dockerconfigjson', name: '.dockerconfigjson', legacy: false },
   { type: 'kubernetes.io/dockercfg', name: '.dockercfg', legacy: true },
 ];
@@ -84,7 +84,9 @@ export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefi
 
 function readSecret({ type, metadata, data, stringData }: PullSecretLike, at: number): LoginConfig | undefined {
   const origin = typeof metadata?.name === 'string' ? `the Secret ${quote(metadata.name)}` : `Secret ${at + 1}`;
-  const file = FILES.find((each) => (type ? type === each.type : (stringData?.[each.name] ?? data?.[each.name])));
+  const file = PULL_SECRET_FILES.find((each) =>
+    type ? type === each.type : (stringData?.[each.name] ?? data?.[each.name]),
+  );
   if (!file) {
     if (type) return undefined;
     throw brokenConfig(origin, 'it has no type and no .dockerconfigjson; pass the whole Secret, not its name');

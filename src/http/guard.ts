@@ -1,10 +1,11 @@
 import type { LookupFunction } from 'node:net';
 import { isLoopback, type LocalKind, localKind } from '../address.js';
-import { hostOptionName, PlacementError } from '../errors.js';
-import type { Server } from './send.js';
+import { hostOptionName, optionName, PlacementError } from '../errors.js';
+import type { Send, Server } from './send.js';
 
 /** The kinds of address that a server may not send us to. A server on loopback may name others there. */
 export function forbiddenKinds(url: URL, server: Server): readonly LocalKind[] {
+  if (server.isUntrusted) return ['link-local', 'loopback'];
   if (url.hostname === server.url.hostname) return [];
   return server.onLoopback || isLoopback(server.url.hostname) ? ['link-local'] : ['link-local', 'loopback'];
 }
@@ -13,11 +14,32 @@ export function forbiddenKinds(url: URL, server: Server): readonly LocalKind[] {
 export function checkAddress(hostname: string, forbidden: readonly LocalKind[], address = hostname): void {
   const kind = forbidden.length > 0 ? localKind(address) : undefined;
   if (!kind || !forbidden.includes(kind)) return;
-  throw new PlacementError(
-    'DENIED',
-    `the registry pointed to ${hostname}, a ${kind} address, which was not contacted. ` +
-      "Check the registry's token realm and storage redirects.",
-  );
+  throw new LocalAddressError(hostname, kind);
+}
+
+/** A host was not contacted, because of its address. */
+export class LocalAddressError extends PlacementError {
+  constructor(
+    hostname: string,
+    readonly kind: LocalKind,
+  ) {
+    super(
+      'DENIED',
+      `the registry pointed to ${hostname}, a ${kind} address, which was not contacted. ` +
+        "Check the registry's token realm and storage redirects.",
+    );
+  }
+}
+
+/** Words the refusal of a registry's own address, which no other server pointed to. */
+export function refusingOwnAddress(send: Send): Send {
+  return (request, deadline) =>
+    send(request, deadline).catch((error: unknown) => {
+      if (!(error instanceof LocalAddressError) || typeof request.target !== 'string') throw error;
+      const { name } = request.server;
+      const message = `${name} has a ${error.kind} address, so it was not contacted. To allow it, name it in ${optionName('hosts: { HOST: {} }')}.`;
+      throw new PlacementError('DENIED', message);
+    });
 }
 
 /** Checks the addresses that the socket will use. With a separate DNS query, a name could give another answer later. */

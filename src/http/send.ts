@@ -9,6 +9,8 @@ export interface Server {
   /** Its origin. The scheme changes to HTTP if `fallBackToHttp` finds that it does not speak TLS. */
   url: URL;
   readonly settings: HostSettings;
+  /** A stranger may have chosen it, so it must not be local, and must send us to nothing local. */
+  readonly isUntrusted: boolean;
   /** Whether its name led to this machine. */
   onLoopback?: boolean;
 }

@@ -54,6 +54,10 @@ const sourcesSchema = satisfying<readonly ImageSource[]>(
   'a list of image sources, or a function that returns one',
 );
 
+export function checkSources(sources: Sources): void {
+  if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
+}
+
 /** Starts every image at once and leaves the queueing to each source, so that a dead source costs one timeout in all. */
 export async function resolveFrom(
   sources: Sources,
@@ -70,7 +74,7 @@ export async function resolveFrom(
     ...(fleet && { fleet }),
   };
   readOption(imagesSchema, images, 'images');
-  if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
+  checkSources(sources);
   const names = unique(images);
   let done = 0;
   const answers = names.map(async (image) => {

@@ -11,6 +11,7 @@ import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
 import { answerFrom } from './answer.js';
+import type { Emit } from './events.js';
 import { encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
@@ -35,6 +36,16 @@ const descriptorSchema = satisfying(
 );
 
 /**
+ * A client that tries these logins before its parent's, in a lane of its own. It is for the webhook, and is not public.
+ * The class sets it, since only the class can reach a client's state.
+ */
+export let clientInLane: (
+  parent: RegistryClient,
+  first: readonly CredentialProvider[],
+  onEvent: Emit,
+) => RegistryClient;
+
+/**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
  * variables work without options. It checks every digest, and reads layers only for `verify: 'content'`.
  *
@@ -48,6 +59,14 @@ export class RegistryClient implements ImageSource, ContentSource {
   readonly name: string = 'registry';
   #client: ClientState;
   readonly #running = new SharedWork<unknown>();
+
+  static {
+    clientInLane = (parent, first, onEvent) => {
+      const client = parent.withCredentials([...first, ...parent.#client.providers]);
+      client.#client.lane = { id: client.#client.id, onEvent };
+      return client;
+    };
+  }
 
   /** @throws {@link PlacementError} `INVALID_OPTION`, naming the option at fault. */
   constructor(options: RegistryClientOptions = {}) {

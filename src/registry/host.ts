@@ -2,6 +2,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { optionName, PlacementError } from '../errors.js';
 import type { HostSettings } from '../host-settings.js';
 import { Connector } from '../http/connect.js';
+import { refusingOwnAddress } from '../http/guard.js';
 import { fallBackToHttp } from '../http/plain-http.js';
 import { HostQueue } from '../http/queue.js';
 import { followRedirects } from '../http/redirects.js';
@@ -42,7 +43,8 @@ export class RegistryHost {
     const { headers = {}, cert = '' } = settings;
     this.id = cert || Object.keys(headers).length > 0 ? `${name} ${digestOf(JSON.stringify(headers) + cert)}` : name;
     this.#configuredUrl = new URL(`${settings.plainHttp ? 'http' : 'https'}://${apiHost(name)}`);
-    this.server = { name: apiHost(name), url: this.#configuredUrl, settings };
+    const isUntrusted = !client.allowLocalHosts && !settings.isNamed;
+    this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
     const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
     this.queue = new HostQueue(concurrency, timeoutMs, this.timedOut);
@@ -52,7 +54,8 @@ export class RegistryHost {
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
     const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
-    const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(this.connector.send)));
+    const connect = isUntrusted ? refusingOwnAddress(this.connector.send) : this.connector.send;
+    const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
     this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
   }
 

@@ -61,7 +61,7 @@ export class HostsOption {
     const add = (host: string, settings: HostSettings): unknown =>
       this.#settings.set(apiHost(host), mergeSettings(this.#settings.get(apiHost(host)), settings));
     for (const [name, { mirrors, mirrorsOnly, ca = [], ...settings }] of given) {
-      add(normalizeRegistry(name), { ...settings, ca: [ca].flat() });
+      add(normalizeRegistry(name), { ...settings, ca: [ca].flat(), isNamed: name === '*' ? undefined : true });
       this.#routes.set(normalizeRegistry(name), { mirrors: mirrors ?? undefined, mirrorsOnly });
     }
     const mirrors = [...this.#routes.values()].flatMap((route) => route.mirrors ?? []);

@@ -10,13 +10,14 @@ import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } fr
 import { findLogins, type Login, type LoginFinder, withConfiguredLogin } from './logins.js';
 import { Repository } from './repository.js';
 import { findRoute, type ImageRoute } from './route.js';
-import type { SharedState } from './shared-state.js';
+import type { Lane, SharedState } from './shared-state.js';
 
 /** One client: its logins, and what it shares with others. */
 export interface ClientState {
   shared: SharedState;
   providers: readonly CredentialProvider[];
   id: number;
+  lane?: Lane;
 }
 
 type RepositoryWork<T> = (repository: Repository) => Promise<T>;
@@ -56,7 +57,7 @@ export class Lookup implements LookupState {
       return work(this);
     };
     return this.shared
-      .host(this.reference.registry)
+      .host(this.reference.registry, undefined, this.client.lane)
       .openLookups(begin)
       .finally(() => this.shared.dropIdleHosts());
   }
@@ -210,7 +211,7 @@ export class Lookup implements LookupState {
   }
 
   async #findEndpoints(maxAgeMs: number | undefined): Promise<Endpoint[]> {
-    const { shared, providers } = this.client;
+    const { shared, providers, lane } = this.client;
     const started = performance.now();
     const timeoutMs = this.remainingMs * PROVIDER_SHARE;
     const endpoints = await Promise.all(
@@ -220,7 +221,7 @@ export class Lookup implements LookupState {
         const found = await findLogins(providers, request, timeoutMs, this.signal);
         return {
           ...config,
-          host: shared.host(registry, settings),
+          host: shared.host(registry, settings, lane),
           ...(login ? withConfiguredLogin(found, login, registry) : found),
         };
       }),

@@ -121,6 +121,12 @@ export interface RegistryClientOptions {
    */
   concurrency?: number | undefined;
   /**
+   * `false` contacts no loopback or link-local host unless `hosts` or `registryConfig` names it. Use that if other people
+   * choose the images.
+   * @defaultValue `true`
+   */
+  allowLocalHosts?: boolean | undefined;
+  /**
    * Sends the requests. Certificates and proxies are then its business, and `close()` leaves it open.
    * @defaultValue the client's own connections
    */

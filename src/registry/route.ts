@@ -27,7 +27,8 @@ export async function findRoute(shared: SharedState, reference: ImageReference, 
   const routes = shared.hasConfig ? await new Deadline(settings.timeoutMs).run(tooSlow, signal, read) : [];
   const [route] = routes;
   const known = routes.flatMap((each) => each?.endpoints ?? []);
-  const endpoints = settings.hosts.endpointsFor(reference, route?.endpoints, known);
+  const found = settings.hosts.endpointsFor(reference, route?.endpoints, known);
+  const endpoints = settings.allowLocalHosts ? found : found.map((endpoint) => markIfNamed(endpoint, shared));
   const last = endpoints.at(-1);
   const cacheKey = (shared.config?.fingerprint ?? '') + (last?.isMirror ? ' mirrors only' : '');
   if (last) return { endpoints, cacheKey };
@@ -43,6 +44,12 @@ export async function findRoute(shared: SharedState, reference: ImageReference, 
           `${hostOptionName(settings.hosts.mirrorsOnlyKey(reference.registry), 'mirrorsOnly')} is set, and ${reference.registry} has no mirror. Give it one.`,
         );
   return { endpoints, cacheKey: 'nowhere', failure };
+}
+
+function markIfNamed(endpoint: EndpointConfig, { config }: SharedState): EndpointConfig {
+  // Only the configuration can give a mirror. The image's own name can give any other host.
+  const isNamed = endpoint.isMirror || config?.mentions(endpoint.host);
+  return isNamed ? { ...endpoint, settings: { ...endpoint.settings, isNamed } } : endpoint;
 }
 
 function tooSlow(): PlacementError {

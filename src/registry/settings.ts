@@ -53,6 +53,7 @@ const optionsSchema = optionsObject({
   timeoutMs: v.nullish(duration(1, MAX_TIMER_MS), 15_000),
   retries: v.nullish(count(0), 2),
   concurrency: v.nullish(count(1), 64),
+  allowLocalHosts: v.nullish(v.boolean('must be true or false'), true),
   dispatcher: v.optional(satisfying<HttpDispatcher>(hasMethods('request'), 'like an undici Agent, with `request`')),
   userAgent: v.optional(satisfying<string>(isAsciiLine, 'one line of ASCII text'), 'image-placement'),
   onEvent: callbackOption,

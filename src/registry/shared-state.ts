@@ -3,6 +3,7 @@ import type { CombinedConfig } from '../config/registry-config.js';
 import type { HostSettings } from '../host-settings.js';
 import { ProgramQueue } from '../verify/queue.js';
 import { type Cache, createCache } from './cache.js';
+import type { Emit } from './events.js';
 import { RegistryHost } from './host.js';
 import type { RegistrySettings } from './settings.js';
 import { TokenCache } from './tokens.js';
@@ -11,6 +12,13 @@ const TOKEN_SHARE = 1 / 8;
 const MAX_IDLE_HOSTS = 256;
 // A closed client can be used again, and then needs no new 401 from the hosts that it used last.
 const HOSTS_KEPT_AFTER_CLOSE = 16;
+
+/** Queues and connections of a client's own, so that a host which throttles its logins holds up no other client. */
+export interface Lane {
+  id: number;
+  /** Told of its requests and rate limits, as well as the client's own listener. */
+  onEvent: Emit;
+}
 
 /** What a client shares with those made by `withCredentials`: connections, queues, and the bounds on memory. */
 export class SharedState {
@@ -52,10 +60,15 @@ export class SharedState {
   }
 
   /** A host that is configured in two ways, such as with two client certificates, counts as two. */
-  host(name: string, configured?: HostSettings): RegistryHost {
-    const key = configured ? `${name} ${JSON.stringify(configured)}` : name;
+  host(name: string, configured: HostSettings | undefined, lane: Lane | undefined): RegistryHost {
+    const key = `${lane?.id ?? ''} ${name} ${configured ? JSON.stringify(configured) : ''}`;
     const host =
-      this.#hosts.get(key) ?? new RegistryHost(name, this.settings.hosts.settingsFor(name, configured), this.settings);
+      this.#hosts.get(key) ??
+      new RegistryHost(
+        name,
+        this.settings.hosts.settingsFor(name, configured),
+        lane ? inLane(this.settings, lane) : this.settings,
+      );
     this.#hosts.delete(key);
     this.#hosts.set(key, host);
     return host;
@@ -76,4 +89,12 @@ export class SharedState {
     this.dropIdleHosts(HOSTS_KEPT_AFTER_CLOSE);
     await Promise.all(closing);
   }
+}
+
+function inLane(settings: RegistrySettings, { onEvent }: Lane): RegistrySettings {
+  const emit: Emit = (event) => {
+    onEvent(event);
+    settings.emit?.(event);
+  };
+  return { ...settings, emit, onRequest: (report) => emit({ type: 'request', ...report }) };
 }

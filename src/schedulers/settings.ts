@@ -10,7 +10,7 @@ import { platformsSchema, somePlatformsSchema } from '../platform/option.js';
 import { buildOption, isolationOption } from '../platform/windows.js';
 
 /** The options of every placing and resolving function. It is one list, so that one object can serve several calls. */
-const OPTIONS = {
+export const PLACING_OPTIONS = {
   ...v.entriesFromList(['sources', 'fallback', 'previous', 'overrides', 'platforms', 'pin', 'repin'], anything),
   ...v.entriesFromList(['allow32BitOn64Bit', 'windows', 'existingPlatforms', 'runtimeClasses'], anything),
   ...v.entriesFromList(['customResources', 'tolerate', 'prefer', 'fleet'], anything),
@@ -18,8 +18,8 @@ const OPTIONS = {
   verify: verifyOption,
   ...batchOptions,
 };
-export const optionNamesSchema = optionsObject(OPTIONS);
-export const auditOptionNamesSchema = optionsObject({ ...OPTIONS, nodes: anything, target: anything });
+export const optionNamesSchema = optionsObject(PLACING_OPTIONS);
+export const auditOptionNamesSchema = optionsObject({ ...PLACING_OPTIONS, nodes: anything, target: anything });
 
 const overrideSchema = v.lazy((given) => (given === 'any' ? v.literal('any') : somePlatformsSchema));
 

@@ -18,6 +18,7 @@ test.each([
   ['kubernetes-deployment', /"kubernetes.io\/arch",\s+"operator": "In",\s+"values": \[\s+"amd64"\s+\]/],
   ['windows-workload', /1 of 2 nodes fit.*needs Windows build 10.0.20348; node has 10.0.17763/s],
   ['air-gap', /Runs on: linux\/amd64, linux\/arm64.*docker load: \S+web:1\n.*pull: \S+web:1@sha256:/s],
+  ['admission', /"op":"add","path":"\/spec\/affinity".*"values":\["amd64"\]/],
   ['place-file', /\$\{REGISTRY\}\/sample\/tool:1 # built.*node.platform.arch==x86_64/s],
 ])('%s runs, prints its result and exits', async (name, expected) => {
   expect(await run(name)).toMatch(expected);

@@ -9,7 +9,7 @@ debian_packages=(
   tinyproxy-bin util-linux
 )
 conda_packages=(crane etcd 'kubernetes-client=1.34' 'kubernetes-server=1.34' skopeo)
-conda_programs=(crane etcd kube-apiserver kube-scheduler kubectl skopeo)
+conda_programs=(crane etcd kube-apiserver kube-controller-manager kube-scheduler kubectl skopeo)
 # dockerd and the libraries that it loads.
 foreign_packages=(
   docker.io libblkid1 libc6 libcap2 libdevmapper1.02.1 libgcc-s1 libgcrypt20 libgpg-error0 liblz4-1 liblzma5

@@ -26,8 +26,8 @@ export PATH="$PWD/.lab/conda/bin:$PATH:/usr/sbin:/sbin"
 
 missing=()
 for program in busybox containerd crane ctr docker docker-registry dockerd etcd haproxy ip kube-apiserver \
-  kube-scheduler kubectl nginx openssl qemu-aarch64-static qemu-arm-static runc setarch skopeo tinyproxy unshare \
-  .lab/{arm64,armhf}/usr/sbin/dockerd .lab/programs-{amd64,arm64,armhf}/bin/dash; do
+  kube-controller-manager kube-scheduler kubectl nginx openssl qemu-aarch64-static qemu-arm-static runc setarch skopeo \
+  tinyproxy unshare .lab/{arm64,armhf}/usr/sbin/dockerd .lab/programs-{amd64,arm64,armhf}/bin/dash; do
   command -v "$program" >/dev/null || missing+=("$program")
 done
 ((${#missing[@]} == 0)) || fail "Missing: ${missing[*]}. Run: bash test/real/install.sh"

@@ -8,8 +8,9 @@ import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL 
 import { hostOf } from './node-filter.js';
 import { foldIntoOwner } from './owners.js';
 import type { PodUnit } from './read.js';
-import { NAME_FIELD, requirementsIn } from './selector.js';
+import { NAME_FIELD } from './selector.js';
 import type { WorkloadSettings } from './settings.js';
+import { recordedSteering } from './steering.js';
 import { isPassing, taintsOf } from './taints.js';
 
 /** These make pods only to fill a gap, so a new template leaves the running ones alone. */
@@ -26,12 +27,11 @@ export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
   isDaemon: ({ workload }) => isDaemonSet(workload.kind),
   filterOptions: (_, { runtimeClasses }) => ({ runtimeClasses }),
   settingsFor({ record }, { tolerate, prefer }, settings) {
-    const { tolerations, preferences = [] } = record ?? {};
-    const preferred = preferences.flatMap(({ preference }) => requirementsIn(preference)[0]?.values ?? []);
+    const kept = recordedSteering(record);
     return {
       ...settings,
-      ...(tolerate === undefined && tolerations && { tolerate: [{ hosts: {}, tolerations }] }),
-      ...(prefer === undefined && { prefer: preferred }),
+      ...(tolerate === undefined && { tolerate: kept.tolerate }),
+      ...(prefer === undefined && { prefer: kept.prefer }),
     };
   },
   restarts(spec, { onFitNodes }) {

@@ -2,6 +2,9 @@ import { optionName, type Warning } from '../../errors.js';
 import type { Plan } from '../../placement/plan.js';
 import { type Preference, preferencesFor, type Preferring } from './preferences.js';
 import type { PodReading, PodUnit } from './read.js';
+import type { PodRecord } from './record.js';
+import { requirementsIn } from './selector.js';
+import type { WorkloadSettings } from './settings.js';
 import { PREFERENCES, TOLERATIONS, userItems } from './shared-lists.js';
 import type { Toleration } from './taints.js';
 import { tolerationKey, tolerationsFor } from './tolerations.js';
@@ -59,4 +62,13 @@ function planTolerations(
   // A record that was rolled back no longer says whether it was a guess, so an outage keeps tolerations and adds none.
   const recorded = [previous, unit].flatMap((each) => each?.record?.tolerations ?? []).map(tolerationKey);
   return wanted.filter((toleration) => recorded.includes(tolerationKey(toleration)));
+}
+
+/** The settings that write again the tolerations and preferences of a record. */
+export function recordedSteering(record: PodRecord | undefined): Pick<WorkloadSettings, 'tolerate' | 'prefer'> {
+  const { tolerations, preferences = [] } = record ?? {};
+  return {
+    tolerate: tolerations ? [{ hosts: {}, tolerations }] : [],
+    prefer: preferences.flatMap(({ preference }) => requirementsIn(preference)[0]?.values ?? []),
+  };
 }

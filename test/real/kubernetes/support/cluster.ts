@@ -12,7 +12,7 @@ const LOOPBACK = '127.0.0.1';
  * Starts etcd, kube-apiserver and kube-scheduler, and kube-controller-manager if any `controllers` are named.
  * There is no kubelet: the nodes are only API objects, so pods are bound but never run.
  */
-export async function startCluster(nodes: object[], controllers: string[] = []) {
+export async function startCluster(nodes: object[], controllers: string[] = [], apiServerFlags: object = {}) {
   const directory = scratchDirectory('kubernetes');
   const daemons: Daemon[] = [];
   async function start(program: string, flags: Record<string, unknown>, ready: () => Promise<unknown>) {
@@ -66,6 +66,7 @@ export async function startCluster(nodes: object[], controllers: string[] = []) 
       'allow-privileged': true,
       // These two wait for controllers and kubelets that are not running.
       'disable-admission-plugins': 'ServiceAccount,TaintNodesByCondition',
+      ...apiServerFlags,
     },
     () => Promise.all([api.get('/readyz'), api.get('/api/v1/namespaces/default')]),
   );
@@ -92,6 +93,8 @@ export async function startCluster(nodes: object[], controllers: string[] = []) 
   return {
     api,
     kubeconfig,
+    port: apiPort,
+    caFile: certFile,
     kubectl: (args: string[], input?: string) => run('kubectl', args, { input, env: { KUBECONFIG: kubeconfig } }),
     async stop() {
       await api.close();

@@ -1,0 +1,13 @@
+import { startTestRegistry } from 'image-placement/testing';
+import { admissionHandler } from 'image-placement/webhook';
+
+const server = await startTestRegistry();
+const handle = admissionHandler({ fleet: ['linux/amd64', 'linux/arm64'] });
+
+// In a real webhook, this is the body of the API server's POST.
+const pod = { apiVersion: 'v1', kind: 'Pod', spec: { containers: [{ image: `${server.host}/sample/tool:1` }] } };
+const review = { request: { uid: '1', operation: 'CREATE', namespace: 'shop', object: pod } };
+
+const { response } = await handle(review);
+console.log(Buffer.from(response.patch ?? '', 'base64').toString());
+await server.close();

@@ -1,0 +1,106 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { bareHost } from '../address.js';
+import { withClient } from '../api/resolve.js';
+import type { Log } from '../webhook/server/log.js';
+import { commaList, duration, each, nonEmpty } from './flag-values.js';
+import { addSteeringFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
+import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import { addRegistryFlags, type RegistryFlags, registryOptions } from './sources.js';
+import { type CommandContext, CommandError } from './terminal.js';
+import { verifyFrom } from './verify-flags.js';
+
+interface WebhookFlags extends PlacementFlags, KubernetesFlags, RegistryFlags {
+  tlsCert: string;
+  tlsKey: string;
+  clientCa?: string;
+  listen?: ListenAddress;
+  deadline?: number;
+  enforce?: boolean;
+  pullSecrets?: boolean;
+  trustNetworkPolicy?: boolean;
+  serviceAccountDir?: string;
+  allowHost?: string[];
+}
+
+interface ListenAddress {
+  host: string | undefined;
+  port: number;
+}
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+const HELP = `
+It answers a POST to any path, and GET /healthz and /metrics. It logs one JSON line for each decision.
+A tag is trusted for 30s unless --tag-ttl says otherwise.
+
+Example:
+  image-placement webhook --tls-cert tls.crt --tls-key tls.key --fleet linux/amd64,linux/arm64`;
+
+export function addWebhook(program: Command, context: CommandContext): void {
+  const command = program
+    .command('webhook')
+    .description('place each new pod, as a Kubernetes admission webhook')
+    .requiredOption('--tls-cert <file>', "the server's certificate; read again when it changes", nonEmpty)
+    .requiredOption('--tls-key <file>', 'its private key', nonEmpty)
+    .option('--client-ca <file>', 'take reviews only from clients that this authority has signed', nonEmpty)
+    .option('--listen <[host:]port>', 'where to listen (default: 8443, on every address)', listenAddress)
+    .option('--deadline <time>', 'how long a pod may wait (default: 3s)', duration)
+    .option('--enforce', 'deny a pod that can run nowhere, in place of warning')
+    .option('--pull-secrets', "read each pod's pull secrets; needs --client-ca or --trust-network-policy")
+    .option('--trust-network-policy', 'say that a NetworkPolicy admits only the API server')
+    .option('--service-account-dir <folder>', 'where its token and ca.crt are, if not in the usual place', nonEmpty)
+    .option('--allow-host <host>', 'a loopback or link-local registry that pods may use; repeatable', each(commaList))
+    .addHelpText('after', HELP)
+    .action((flags: WebhookFlags) => webhook(flags, context));
+  addPlacementFlags(command);
+  addSteeringFlags(command.optionsGroup('Kubernetes:'));
+  addRegistryFlags(command);
+}
+
+function listenAddress(text: string): ListenAddress {
+  const [, host, port] = /^(?:(\[[\da-f:]+\]|[\w.-]*):)?(\d{1,5})$/i.exec(text) ?? [];
+  if (!port || Number(port) > 65_535) throw new InvalidArgumentError('Write it like 8443 or 127.0.0.1:8443.');
+  return { host: host ? bareHost(host) : undefined, port: Number(port) };
+}
+
+async function webhook(flags: WebhookFlags, { terminal, signal, drainsItself }: CommandContext): Promise<void> {
+  const { tlsCert: cert, tlsKey: key, clientCa, listen = { host: undefined, port: 8443 } } = flags;
+  if (flags.pullSecrets && clientCa === undefined && !flags.trustNetworkPolicy) {
+    const risk = "Any pod could send a review for another namespace, and learn about that namespace's images";
+    throw new CommandError(
+      `--pull-secrets needs --client-ca, or --trust-network-policy if a NetworkPolicy admits only the API server. ${risk}.`,
+      2,
+    );
+  }
+  const [{ Admission }, { TAG_TTL_MS }, { serveWebhook }, { serviceAccountSecrets }] = await Promise.all([
+    import('../webhook/admission.js'),
+    import('../webhook/lookups.js'),
+    import('../webhook/server/serve.js'),
+    import('../webhook/server/service-account.js'),
+  ]);
+  const log: Log = (entry) => terminal.logLine({ time: new Date().toISOString(), ...entry });
+  const directory = flags.serviceAccountDir ?? SERVICE_ACCOUNT;
+  const options = {
+    ...(await placementOptions(flags, signal)),
+    ...kubernetesOptions(flags),
+    verify: verifyFrom(flags, terminal),
+    deadlineMs: flags.deadline,
+    enforce: flags.enforce,
+    pullSecrets: flags.pullSecrets ? await serviceAccountSecrets({ directory, env: process.env, log }) : undefined,
+  };
+  const client = await registryOptions({ tagTtl: TAG_TTL_MS, ...flags }, terminal);
+  // A client reads these at its first look-up. By then, a fault in one would let every pod through unplaced.
+  if (flags.registryConfig)
+    await (await import('../config/registry-config.js')).readRegistryConfigs(flags.registryConfig);
+  const allowed = Object.fromEntries((flags.allowHost ?? []).map((host) => [host, {}]));
+
+  await withClient({ ...client, hosts: { ...allowed, ...client.hosts }, allowLocalHosts: false }, async (registry) => {
+    // The look-ups that no pod waits for any more must not keep the process alive.
+    const lookups = new AbortController();
+    const admission = new Admission({ ...options, registry, signal: lookups.signal });
+    drainsItself();
+    await serveWebhook({ admission, ...listen, files: { cert, key, clientCa }, log, signal }).finally(() =>
+      lookups.abort(),
+    );
+  });
+}

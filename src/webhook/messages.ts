@@ -1,0 +1,95 @@
+import { unique } from '../data.js';
+import type { ErrorCode, PlacementError, Warning, WarningCode } from '../errors.js';
+import type { KnownImage } from '../nodes/verdict.js';
+import type { ImageDecision } from '../placement/decision.js';
+import { tryIdentify } from '../placement/identity.js';
+import type { Restriction } from '../placement/settings.js';
+import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
+import { ANY_HOST, describeHosts, isWithin, withoutLevels } from '../platform/hosts.js';
+import { KNOWN_SYSTEMS } from '../platform/platform.js';
+import { printable } from '../text.js';
+
+// Whoever creates a pod chooses its registry and reads our warnings. So no message here holds text from a registry,
+// which could be any server that only the webhook can reach.
+
+/** The API server may cut a longer warning. */
+const MAX_LENGTH = 230;
+const MAX_MESSAGES = 10;
+
+/** These are made from the pod and the options alone. */
+const OWN_TEXT: ReadonlySet<WarningCode> = new Set([
+  'NOT_PLACED',
+  'STALE_PLACEMENT',
+  'OPTION_IGNORED',
+  'LINUX_ONLY_FIELDS',
+  'NEEDS_WASM_RUNTIME',
+  'TERM_DROPPED',
+  'PIN_RESTARTS',
+  'TAG_IGNORED',
+  'MATCHES_NO_NODE',
+  'RECORD_UNREADABLE',
+  'UNKNOWN_RUNTIME_CLASS',
+]);
+
+/** Each follows the image's name. */
+const TEXTS: Partial<Record<WarningCode, string>> = {
+  UNCONSTRAINED: 'could not be resolved, so it may land on a node that cannot run it',
+  USED_FALLBACK: 'could not be resolved, so it is placed by the fallback',
+  USED_PREVIOUS: 'could not be checked, so it keeps its previous placement',
+  STALE_ANSWER: 'is placed by an old answer, since its registry is down',
+  SOURCE_OUTAGE: 'is placed by a second source, since the first is down',
+  LOGIN_REFUSED: 'was resolved anonymously, since the registry refused the login',
+  LOGIN_UNAVAILABLE: 'was resolved anonymously, since a pull secret or login could not be read',
+  PLATFORM_ABSENT: 'lists a platform that its registry does not have',
+  PLATFORM_MISLABELLED: 'has a program for another CPU than its label says',
+  PLATFORM_LOST: 'no longer runs on a platform that it ran on',
+  UNVERIFIED: 'could not be verified',
+  NOT_PINNED: 'was not pinned',
+  INEXACT_PLACEMENT: 'needs a CPU level that Kubernetes cannot see, so older nodes are admitted too',
+};
+
+export function warningMessages(warnings: readonly Warning[], images: readonly ImageDecision[]): string[] {
+  const messages = warnings.map(({ code, message, image }) => {
+    if (OWN_TEXT.has(code)) return `${printable(message, MAX_LENGTH - code.length)} [${code}]`;
+    const cause = images.find((decision) => decision.image === image)?.error?.code;
+    const text = TEXTS[code] ?? 'has a warning, which `image-placement inspect` shows';
+    return `${image ? shownName(image) : 'An image'} ${text}. [${cause ? `${code}: ${cause}` : code}]`;
+  });
+  return unique(messages).slice(0, MAX_MESSAGES);
+}
+
+const FAILURES: Partial<Record<ErrorCode, string>> = {
+  DIGEST_MISMATCH: 'does not match its digest',
+  NOT_AN_IMAGE: 'has no platform that a node can run',
+  INVALID_REFERENCE: 'is not a valid name',
+};
+
+/** `needs` says what each image and rule of the pod allows, for when they have nothing in common. */
+export function failureMessage({ code, message, image, path }: PlacementError, needs: () => string[]): string {
+  if (code === 'NO_COMMON_PLATFORM')
+    return `${printable(`No node can run this pod: ${needs().join('; ')}.`, 1000)} [${code}]`;
+  // An error that has a path is about the pod itself.
+  if (path) return `It was not placed. ${printable(message, MAX_LENGTH)} [${code}]`;
+  return `It was not placed: ${image ? shownName(image) : 'an image'} ${FAILURES[code] ?? 'could not be resolved'}. [${code}]`;
+}
+
+/** Says what each image and each rule allows, in the names of known platforms alone. */
+export function describeNeeds(images: readonly KnownImage[], rules: readonly Restriction[]): string[] {
+  const all = [
+    ...images.map(({ image, hosts = ANY_HOST }) => ({ subject: `${shownName(image)} runs on`, hosts })),
+    ...rules.map(({ subject, narrow }) => ({ subject: `${subject()} allows`, hosts: narrow(ANY_HOST) })),
+  ];
+  return all.flatMap(({ subject, hosts }) => {
+    const known = withoutLevels(hosts).filter(
+      ({ os = 'linux', architecture = 'amd64' }) => KNOWN_SYSTEMS.has(os) && KNOWN_ARCHITECTURES.has(architecture),
+    );
+    return isWithin(ANY_HOST, hosts)
+      ? []
+      : `${subject} ${known.length > 0 ? describeHosts(known) : 'no known platform'}`;
+  });
+}
+
+/** Text that is no valid name might hold a password. */
+export function shownName(image: string): string {
+  return tryIdentify(image) ? printable(image, 120) : 'An image';
+}

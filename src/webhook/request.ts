@@ -1,0 +1,47 @@
+import { type Fields, getIn, isFields, listIn, sameValue, textIn } from '../data.js';
+import { applyEdits } from '../edits.js';
+import { hasUid } from '../schedulers/kubernetes/kind.js';
+
+/** An object that is ours to place. */
+export interface Admitted {
+  object: Fields;
+  /** The live version, in an update. */
+  previous: unknown;
+  namespace: string;
+}
+
+/** Gives the object to place, or why the request is allowed as it is. */
+export function readRequest(request: Fields): Admitted | string {
+  const { operation, object, oldObject, subResource } = request;
+  if (subResource || !isFields(object)) return 'not a whole object';
+  const group = textIn(request, ['kind', 'group']) ?? textIn(object, ['apiVersion'])?.replace(/\/?[^/]*$/, '') ?? '';
+  const kind = `${group}/${textIn(request, ['kind', 'kind']) ?? textIn(object, ['kind'])}`;
+  if (kind !== '/Pod' && kind !== 'apps/DaemonSet') return 'another kind';
+  const reason = kind === '/Pod' ? whyPodIsLeft(operation, object) : whyDaemonSetIsLeft(operation, object, oldObject);
+  if (reason) return reason;
+  // The request's namespace is the one that the API server has authorised. The object's may be empty, or anything.
+  const namespace = textIn(request, ['namespace']) ?? '';
+  if (operation === 'UPDATE') return { object, previous: oldObject, namespace };
+  // Placing takes a `uid` for a sign that the object exists already.
+  const fresh = hasUid(object) ? applyEdits(object, [{ path: ['metadata', 'uid'], value: undefined }]) : object;
+  return { object: fresh, previous: undefined, namespace };
+}
+
+function whyPodIsLeft(operation: unknown, pod: Fields): string | undefined {
+  if (operation !== 'CREATE') return 'not a new pod';
+  if (getIn(pod, ['metadata', 'annotations', 'kubernetes.io/config.mirror']) !== undefined) return 'a mirror pod';
+  if (textIn(pod, ['spec', 'nodeName'])) return 'already on a node';
+  // The controller has chosen the node. If we ruled that out, the pod would stay Pending.
+  const isDaemon = listIn(pod, ['metadata', 'ownerReferences']).some((owner) => getIn(owner, ['kind']) === 'DaemonSet');
+  return isDaemon ? "a DaemonSet's pod" : undefined;
+}
+
+function whyDaemonSetIsLeft(operation: unknown, object: Fields, old: unknown): string | undefined {
+  if (operation === 'CREATE') return undefined;
+  if (operation !== 'UPDATE') return 'not a create or an update';
+  if (getIn(object, ['metadata', 'deletionTimestamp'])) return 'being deleted';
+  // Any change to the template starts a rollout, which a new label on the object must not.
+  return sameValue(getIn(object, ['spec', 'template']), getIn(old, ['spec', 'template']))
+    ? 'the same template'
+    : undefined;
+}

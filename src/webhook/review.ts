@@ -1,0 +1,63 @@
+import { getIn, textIn } from '../data.js';
+import type { ImageDecision } from '../placement/decision.js';
+
+/**
+ * An `AdmissionReview` as a webhook answers it.
+ * @group Admission
+ */
+export interface AdmissionReview {
+  /** That of the request, or `admission.k8s.io/v1`. */
+  apiVersion: string;
+  /** The kind. */
+  kind: 'AdmissionReview';
+  /** The verdict. */
+  response: AdmissionResponse;
+}
+
+/**
+ * The verdict on one request.
+ * @group Admission
+ */
+export interface AdmissionResponse {
+  /** The request's `uid`; empty if it had none. */
+  uid: string;
+  /** False only under `enforce`. */
+  allowed: boolean;
+  /** A JSON Patch, in base64. Absent if nothing changes. */
+  patch?: string;
+  /** Given with `patch`. */
+  patchType?: 'JSONPatch';
+  /** Why the request was denied. */
+  status?: Record<'code', number> & Record<'message', string>;
+  /** What kubectl shows its user. None holds text from a registry. */
+  warnings?: string[];
+}
+
+/** One step of a JSON Patch: https://www.rfc-editor.org/rfc/rfc6902 */
+export type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
+
+/** What became of one request, for logs and metrics. */
+export interface Outcome {
+  /** `left` was not ours to place, and `failed` was admitted as it is because placing failed. */
+  result: 'placed' | 'unchanged' | 'left' | 'failed' | 'denied';
+  /** Why it was left, or the code of the error. */
+  reason?: string;
+  patch?: PatchOperation[];
+  images?: ImageDecision[];
+  /** For whoever made the request. */
+  messages: string[];
+  /** For the log alone, since it may quote a registry. */
+  error?: string;
+}
+
+export function toReview(review: unknown, { result, patch, messages }: Outcome): AdmissionReview {
+  const response: AdmissionResponse = { uid: textIn(review, ['request', 'uid']) ?? '', allowed: result !== 'denied' };
+  if (patch?.length) {
+    response.patchType = 'JSONPatch';
+    response.patch = Buffer.from(JSON.stringify(patch)).toString('base64');
+  }
+  if (result === 'denied') response.status = { code: 403, message: messages.join(' ') };
+  else if (messages.length > 0) response.warnings = messages.map((message) => `image-placement: ${message}`);
+  const isBeta = getIn(review, ['apiVersion']) === 'admission.k8s.io/v1beta1';
+  return { apiVersion: `admission.k8s.io/${isBeta ? 'v1beta1' : 'v1'}`, kind: 'AdmissionReview', response };
+}

@@ -1,0 +1,46 @@
+import { collectDefaultMetrics, Counter, Histogram, Registry } from 'prom-client';
+import type { Outcome } from '../review.js';
+
+/** Every label has a fixed set of values, so no image or namespace shows, and memory is bounded. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #reviews = this.#counter('reviews_total', 'Admission reviews, by what became of them.', 'result');
+  readonly #images = this.#counter(
+    'images_total',
+    'Images in those reviews, by what decided their platforms.',
+    'decided_by',
+  );
+  readonly #refused = this.#counter('refused_requests_total', 'HTTP requests that were refused, by status.', 'status');
+  readonly #seconds = new Histogram({
+    name: 'image_placement_review_seconds',
+    help: 'The time that an admission review took.',
+    buckets: [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 10],
+    registers: [this.#registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.#registry });
+  }
+
+  get contentType(): string {
+    return this.#registry.contentType;
+  }
+
+  text(): Promise<string> {
+    return this.#registry.metrics();
+  }
+
+  noteReview({ result, images = [] }: Outcome, durationMs: number): void {
+    this.#reviews.inc({ result });
+    for (const { decidedBy } of images) this.#images.inc({ decided_by: decidedBy });
+    this.#seconds.observe(durationMs / 1000);
+  }
+
+  noteRefusal(status: number): void {
+    this.#refused.inc({ status });
+  }
+
+  #counter(name: string, help: string, label: string): Counter {
+    return new Counter({ name: `image_placement_${name}`, help, labelNames: [label], registers: [this.#registry] });
+  }
+}

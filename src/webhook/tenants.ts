@@ -1,0 +1,65 @@
+import { LRUCache } from 'lru-cache';
+import type { CredentialProvider } from '../credentials/provider.js';
+import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-secrets.js';
+import type { Sources } from '../image/resolve.js';
+import { digestOf } from '../reference/digest.js';
+import { clientInLane, type RegistryClient } from '../registry/client.js';
+import type { Emit } from '../registry/events.js';
+
+/** The pods that have the same logins. They share answers with each other, and with no other pod. */
+export interface Tenant {
+  readonly id: number;
+  readonly sources: Sources;
+  /** When a registry last refused one of its requests for being over a limit. */
+  limitedAt: number;
+  /** When a registry last answered it. `undefined` if its sources do not say. */
+  answeredAt: number | undefined;
+}
+
+const MAX_TENANTS = 1000;
+/** For the text of the secrets, which a tenant keeps in a parsed form. */
+const MAX_SECRET_BYTES = 16 * 2 ** 20;
+
+export class Tenants {
+  /** For the pods with no pull secret. */
+  readonly anonymous: Tenant;
+  readonly #known = new LRUCache<string, Tenant>({ max: MAX_TENANTS, maxSize: MAX_SECRET_BYTES });
+  #count = 0;
+
+  constructor(private readonly base: RegistryClient | { sources: Sources }) {
+    this.anonymous = this.#create([]);
+  }
+
+  withSecrets(secrets: readonly (PullSecretLike | undefined)[]): Tenant {
+    const found = secrets.filter((secret) => secret !== undefined);
+    if (found.length === 0) return this.anonymous;
+    // The content decides, and not the name: two namespaces may each have their own secret of one name.
+    const content = JSON.stringify(found.map(({ type, data, stringData }) => [type, data, stringData]));
+    const key = digestOf(content);
+    let tenant = this.#known.get(key);
+    if (!tenant) {
+      // A tenant may serve several namespaces, so its messages name no secret.
+      tenant = this.#create([
+        pullSecretCredentials(found.map(({ type, data, stringData }) => ({ type, data, stringData }))),
+      ]);
+      this.#known.set(key, tenant, { size: content.length });
+    }
+    return tenant;
+  }
+
+  #create(logins: readonly CredentialProvider[]): Tenant {
+    const { base } = this;
+    const id = (this.#count += 1);
+    if ('sources' in base) return { id, sources: base.sources, limitedAt: -Infinity, answeredAt: undefined };
+    const state = { id, limitedAt: -Infinity, answeredAt: -Infinity };
+    const client = clientInLane(base, logins, noteEventsIn(state));
+    return Object.assign(state, { sources: [client] });
+  }
+}
+
+function noteEventsIn(tenant: Pick<Tenant, 'limitedAt' | 'answeredAt'>): Emit {
+  return (event) => {
+    if (event.type === 'rate-limit' && event.limited) tenant.limitedAt = performance.now();
+    if (event.type === 'request' && event.status !== undefined) tenant.answeredAt = performance.now();
+  };
+}

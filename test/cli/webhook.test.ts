@@ -1,0 +1,156 @@
+import { once } from 'node:events';
+import { renameSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { Agent, request } from 'undici';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { ARM64 } from '../support/answers.js';
+import { silence, until } from '../support/faults.js';
+import { admitted } from '../support/kubernetes.js';
+import { startRegistry } from '../support/registry.js';
+import { jsonReply, startServer } from '../support/server.js';
+import { certificates, createAuthority } from '../support/tls.js';
+import { outcomeOf, pod, pullSecret, reviewOf, withSecrets } from '../webhook/support.js';
+import { run, scratch, start } from './support.js';
+
+const images = { 'private-name:1': [ARM64] };
+const eventually = <T>(probe: () => T) => vi.waitFor(probe, { timeout: 15_000, interval: 50 });
+
+async function tlsFlags() {
+  const { server } = await certificates();
+  const [cert, key] = [scratch('tls.crt', server.cert), scratch('tls.key', server.key)];
+  return { cert, key, flags: ['webhook', '--listen=127.0.0.1:0', '--tls-cert', cert, '--tls-key', key] };
+}
+
+async function startWebhook(flags: string[] = [], env?: Record<string, string>) {
+  const [{ ca }, files] = [await certificates(), await tlsFlags()];
+  const { child, result } = start([...files.flags, ...flags], { env });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  let output = '';
+  child.stdout.on('data', (text) => (output += text));
+  const log = () => output.split('\n').slice(0, -1).map((line) => JSON.parse(line));
+  const port = await eventually(() => log()[0].port);
+
+  /** Each request has a connection of its own. */
+  async function send(path: string, body?: any, connect: object = {}) {
+    const dispatcher = new Agent({ connect: { ca, ...connect } });
+    onTestFinished(() => dispatcher.destroy());
+    const response = await request(`https://127.0.0.1:${port}${path}`, { dispatcher, method: body ? 'POST' : 'GET', body });
+    return { status: response.statusCode, text: await response.body.text() };
+  }
+  async function create(object: object, { path = '/mutate', ...fields }: any = {}) {
+    return outcomeOf(JSON.parse((await send(path, JSON.stringify(reviewOf(object, fields)))).text), object);
+  }
+  return { ...files, child, result, log, send, create };
+}
+
+test('places a pod over HTTPS, logs one line for it, and counts it without naming the image', async () => {
+  const registry = await startRegistry({ images });
+  const webhook = await startWebhook(['--allow-host', registry.host, '--tolerate']);
+  const object = pod(`${registry.host}/private-name:1`);
+  object.spec.containers[0].env = [{ name: 'PASSWORD', value: 'opensesame' }];
+  const [{ stored }] = [await webhook.create(object), await webhook.create(object)];
+  expect([admitted(stored), stored.spec.tolerations.length, registry.count('manifest')]).toEqual([['arm64'], 1, 1]);
+
+  const line = { event: 'review', namespace: 'shop', name: 'app-', result: 'placed', images: [{ decidedBy: 'source' }] };
+  await eventually(() => expect(webhook.log()).toMatchObject([{ event: 'listening' }, line, line]));
+  const { text } = await webhook.send('/metrics');
+  expect(text).toContain('image_placement_reviews_total{result="placed"} 2');
+  expect(text + JSON.stringify(webhook.log()).replaceAll('private-name', '')).not.toMatch(/private-name|opensesame/);
+  expect([(await webhook.send('/healthz')).status, (await webhook.send('/other')).status]).toEqual([200, 404]);
+});
+
+test('dials no loopback registry that it was not told of', async () => {
+  const [registry, webhook] = await Promise.all([startRegistry({ images }), startWebhook(['--plain-http', '*'])]);
+  const { allowed, patch } = await webhook.create(pod(`${registry.host}/private-name:1`));
+  expect([allowed, patch, registry.requests]).toEqual([true, [], []]);
+  await eventually(() => expect(webhook.log()[1].images[0].error).toContain('--allow-host'));
+});
+
+test("answers inside the API server's timeout, though its own deadline is longer", async () => {
+  const registry = await startRegistry({ images });
+  registry.inject(silence);
+  const webhook = await startWebhook(['--allow-host', registry.host, '--deadline=29s', '--timeout=2m']);
+  const { warnings } = await webhook.create(pod(`${registry.host}/private-name:1`), { path: '/mutate?timeout=1s' });
+  expect(warnings).toEqual([expect.stringContaining('TIMEOUT')]);
+});
+
+test('refuses what is no review, and a body past the limit whether or not it says its length', async () => {
+  const webhook = await startWebhook();
+  const big = Buffer.alloc(7 * 2 ** 20 + 1, ' ');
+  const statusOf = async (body: unknown) => (await webhook.send('/', body)).status;
+  expect([await statusOf('{'), await statusOf('{}'), await statusOf(big), await statusOf([big].values())]).toEqual([400, 400, 413, 413]);
+  expect((await webhook.create(pod('x', { nodeName: 'a' }))).allowed).toBe(true);
+});
+
+test('takes a rotated certificate, and keeps the old one while the files do not match', async () => {
+  const webhook = await startWebhook();
+  const next = await createAuthority('Next CA');
+  const { cert, key } = await next.issue();
+  const replace = (path: string, text: string) => (writeFileSync(`${path}.new`, text), renameSync(`${path}.new`, path));
+  replace(webhook.cert, cert);
+  await eventually(() => expect(webhook.log().at(-1).event).toBe('certificate kept'));
+  expect((await webhook.send('/healthz')).status).toBe(200);
+  replace(webhook.key, key);
+  await eventually(() => expect(webhook.log().at(-1).event).toBe('certificate reloaded'));
+  expect((await webhook.send('/healthz', undefined, { ca: next.ca })).status).toBe(200);
+});
+
+test.skipIf(process.platform === 'win32')('on SIGTERM it answers the review that it has, and exits with 0', async () => {
+  const registry = await startRegistry({ images });
+  const webhook = await startWebhook(['--allow-host', registry.host, '--deadline=20s']);
+  // Longer than the second that the other commands get to stop.
+  const draining = eventually(() => expect(webhook.log().at(-1).event).toBe('draining'));
+  registry.inject(until(draining.then(() => once(AbortSignal.timeout(1500), 'abort'))));
+  const creating = webhook.create(pod(`${registry.host}/private-name:1`));
+  await eventually(() => expect(registry.requests).not.toEqual([]));
+  webhook.child.kill('SIGTERM');
+  expect([admitted((await creating).stored), (await webhook.result).code]).toEqual([['arm64'], 0]);
+});
+
+test('with --client-ca, a review needs a certificate from that authority, and a probe does not', async () => {
+  const [authority, { client: stranger }] = [await createAuthority('API server CA'), await certificates()];
+  const webhook = await startWebhook(['--client-ca', scratch('ca.crt', authority.ca)]);
+  const body = JSON.stringify(reviewOf(pod('x', { nodeName: 'a' })));
+  const statuses = [];
+  for (const identity of [await authority.issue(), stranger, {}]) statuses.push((await webhook.send('/', body, identity)).status);
+  expect([...statuses, (await webhook.send('/healthz')).status]).toEqual([200, 403, 403, 200]);
+});
+
+describe('--pull-secrets', () => {
+  test('reads them as the service account, with the token of the moment, and keeps them briefly', async () => {
+    const login = { username: 'shop', password: 'opensesame' };
+    const [registry, { ca, server: tls }] = [await startRegistry({ images, auth: login }), await certificates()];
+    const api = await startServer(({ url }) => {
+      if (url.pathname.includes('/closed/')) return jsonReply(403, {});
+      return url.pathname.endsWith('/pull') ? jsonReply(200, pullSecret(registry.host, login)) : jsonReply(404, {});
+    }, { tls });
+    const token = scratch('token', 'first\n');
+    writeFileSync(`${dirname(token)}/ca.crt`, ca);
+    const flags = ['--pull-secrets', '--trust-network-policy', '--service-account-dir', dirname(token), '--allow-host', registry.host];
+    const webhook = await startWebhook(flags, { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: api.host.split(':')[1] });
+    const create = (namespace: string, ...names: string[]) => webhook.create(pod(`${registry.host}/private-name:1`, withSecrets(...names)), { namespace });
+
+    for (const name of ['pull', 'pull']) expect(admitted((await create('shop', name)).stored)).toEqual(['arm64']);
+    writeFileSync(token, 'second');
+    expect((await create('rival', '../../shop/secrets/pull', 'none')).patch).toEqual([]);
+    expect((await create('closed', 'pull')).warnings[0]).toContain('pull secrets could not be read');
+    expect(api.requests.map(({ url, headers }) => `${headers.authorization} ${url.pathname}`)).toEqual([
+      'Bearer first /api/v1/namespaces/shop/secrets/pull',
+      'Bearer second /api/v1/namespaces/rival/secrets/none',
+      'Bearer second /api/v1/namespaces/closed/secrets/pull',
+    ]);
+    expect(JSON.stringify(webhook.log())).not.toMatch(/opensesame|first|second/);
+  });
+});
+
+test.each<[string[], number, RegExp]>([
+  [['--pull-secrets'], 2, /needs --client-ca, or --trust-network-policy/],
+  [['--pull-secrets', '--trust-network-policy'], 1, /KUBERNETES_SERVICE_HOST is not set/],
+  [['--deadline=1m'], 2, /--deadline must be/],
+  [['--listen=https'], 2, /Write it like 8443/],
+  [['--fleet=linux/arn64'], 2, /--fleet/],
+  [['--tls-key=missing.key'], 1, /missing.key cannot be read/],
+  [['--registry-config=missing.toml'], 2, /missing.toml/],
+])('%j stops it at the start', async (more, code, message) => {
+  expect(await run([...(await tlsFlags()).flags, ...more])).toEqual({ code, stdout: '', stderr: expect.stringMatching(message) });
+});
