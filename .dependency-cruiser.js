@@ -61,6 +61,11 @@ export default {
       { path: '^src/schedulers/(?!detect\\.ts)[^/]+$' },
       { path: '^src/schedulers/[^/]+/' },
     ),
+    rule(
+      'main-loads-no-webhook',
+      { path: '^src/index\\.ts$' },
+      { path: ['^src/webhook/', 'prom-client'], reachable: true },
+    ),
     rule('no-io-module', { path: folders(PURE_LAYERS) }, { dependencyTypes: ['core'], pathNot: '^(crypto|util|net)$' }),
     rule('no-io-file', { path: folders(PURE_LAYERS) }, { path: [IO_LEAF, 'node_modules/undici/'] }),
     rule('http-reads-no-file', { path: '^src/http/' }, { path: [IO_LEAF, '^fs(/|$)'] }),

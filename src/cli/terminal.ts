@@ -5,6 +5,7 @@ import { printable } from '../text.js';
 
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
+const LOG_DELAY_MS = 20;
 const COLOURS = { error: 31, warning: 33 };
 
 /** A failure that is not the library's: a file that cannot be read, or wrong use of the command. */
@@ -20,6 +21,7 @@ export class CommandError extends Error {
 /** The result goes to standard output, and all else to standard error. */
 export class Terminal {
   #progressWidth = 0;
+  readonly #logLines: string[] = [];
 
   constructor(
     private readonly stdout: NodeJS.WriteStream,
@@ -42,9 +44,11 @@ export class Terminal {
     return this.print(`${JSON.stringify(value, withErrors, 2)}\n`);
   }
 
-  /** One line of a log. It does not wait, so that a slow reader holds up no request. */
-  logLine(entry: object): void {
-    if (this.stdout.writableLength < MAX_UNWRITTEN_BYTES) this.stdout.write(`${JSON.stringify(entry)}\n`);
+  /** One line of a log. Lines are written a few at a time, since a write costs as much as a review. */
+  logLine(line: string): void {
+    if (this.stdout.writableLength > MAX_UNWRITTEN_BYTES) return;
+    if (this.#logLines.push(line) > 1) return;
+    setTimeout(() => this.stdout.write(`${this.#logLines.splice(0).join('\n')}\n`), LOG_DELAY_MS);
   }
 
   note(message: string): void {

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { bareHost } from '../address.js';
 import { withClient } from '../api/resolve.js';
-import type { Log } from '../webhook/server/log.js';
+import { jsonLog } from '../webhook/server/log.js';
 import { commaList, duration, each, nonEmpty } from './flag-values.js';
 import { addSteeringFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
@@ -78,7 +78,7 @@ async function webhook(flags: WebhookFlags, { terminal, signal, drainsItself }: 
     import('../webhook/server/serve.js'),
     import('../webhook/server/service-account.js'),
   ]);
-  const log: Log = (entry) => terminal.logLine({ time: new Date().toISOString(), ...entry });
+  const log = jsonLog((line) => terminal.logLine(line));
   const directory = flags.serviceAccountDir ?? SERVICE_ACCOUNT;
   const options = {
     ...(await placementOptions(flags, signal)),

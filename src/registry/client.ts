@@ -11,14 +11,13 @@ import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
 import { answerFrom } from './answer.js';
-import type { Emit } from './events.js';
 import { encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { topManifest } from './resolve.js';
 import { ignoredSettingNotes, ignoredSettingWarnings } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
-import { SharedState } from './shared-state.js';
+import { type Lane, SharedState } from './shared-state.js';
 import { workingLogin } from './working-login.js';
 
 /**
@@ -42,8 +41,8 @@ const descriptorSchema = satisfying(
 export let clientInLane: (
   parent: RegistryClient,
   first: readonly CredentialProvider[],
-  onEvent: Emit,
-) => RegistryClient;
+  onLimited: Lane['onLimited'],
+) => { client: RegistryClient; tagTtlMs: number };
 
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
@@ -61,10 +60,10 @@ export class RegistryClient implements ImageSource, ContentSource {
   readonly #running = new SharedWork<unknown>();
 
   static {
-    clientInLane = (parent, first, onEvent) => {
+    clientInLane = (parent, first, onLimited) => {
       const client = parent.withCredentials([...first, ...parent.#client.providers]);
-      client.#client.lane = { id: client.#client.id, onEvent };
-      return client;
+      client.#client.lane = { id: client.#client.id, onLimited };
+      return { client, tagTtlMs: client.#client.shared.settings.cache.tagTtlMs };
     };
   }
 

@@ -38,7 +38,8 @@ export class RegistryContent implements ImageContent {
 
   /** A child can be pushed or deleted at any time, so what we learn is trusted only as long as a tag is. */
   async isPresent({ digest = '' }: Pick<ImageManifest, 'digest'>, deadline: Signal): Promise<boolean> {
-    const { tagTtlMs, staleIfErrorMs } = this.lookup.shared.settings.cache;
+    const { tagTtlMs } = this.lookup;
+    const { staleIfErrorMs } = this.lookup.shared.settings.cache;
     const key = `present ${digest}`;
     const isKept = tagTtlMs > 0 || staleIfErrorMs > 0;
     const known = isKept ? await this.recall(key, presenceSchema) : undefined;

@@ -92,6 +92,11 @@ export class Lookup implements LookupState {
     return this.reference.digest ?? this.reference.tag ?? 'latest';
   }
 
+  /** How long a tag's cached answer is used without asking. */
+  get tagTtlMs(): number {
+    return this.client.lane ? 0 : this.shared.settings.cache.tagTtlMs;
+  }
+
   get cache(): CacheScope {
     const key = { owner: this.#cacheOwner, repository: qualifiedName(this.reference) };
     return new CacheScope(this.shared.cache, this.client.id, key);

@@ -42,8 +42,8 @@ export function topManifest(lookup: Lookup, repository: Repository): Promise<Con
 /** Resolves an image through the cache: uses an entry as it is, confirms it first, or falls back to it in an outage. */
 export async function resolveImage(lookup: Lookup, isAbsent?: WalkOptions['isAbsent']): Promise<Resolution> {
   const { emit } = lookup.shared.settings;
-  const { tagTtlMs, staleIfErrorMs } = lookup.shared.settings.cache;
-  const { image, reference, cache } = lookup;
+  const { staleIfErrorMs } = lookup.shared.settings.cache;
+  const { image, reference, cache, tagTtlMs } = lookup;
   const known = await cache.entry(lookup.name);
   if (known && (reference.digest || isYounger(known, tagTtlMs))) {
     emit?.({ type: 'cache-hit', image, state: 'fresh' });

@@ -13,11 +13,14 @@ const MAX_IDLE_HOSTS = 256;
 // A closed client can be used again, and then needs no new 401 from the hosts that it used last.
 const HOSTS_KEPT_AFTER_CLOSE = 16;
 
-/** Queues and connections of a client's own, so that a host which throttles its logins holds up no other client. */
+/**
+ * Queues and connections of a client's own, so that a host which throttles its logins holds up no other client. Whoever
+ * uses a lane keeps each answer for `tagTtlMs`, so the client always confirms a tag.
+ */
 export interface Lane {
   id: number;
-  /** Told of its requests and rate limits, as well as the client's own listener. */
-  onEvent: Emit;
+  /** Called when a host refuses one of its requests for being over a limit. */
+  onLimited: () => void;
 }
 
 /** What a client shares with those made by `withCredentials`: connections, queues, and the bounds on memory. */
@@ -91,10 +94,10 @@ export class SharedState {
   }
 }
 
-function inLane(settings: RegistrySettings, { onEvent }: Lane): RegistrySettings {
+function inLane(settings: RegistrySettings, { onLimited }: Lane): RegistrySettings {
   const emit: Emit = (event) => {
-    onEvent(event);
+    if (event.type === 'rate-limit' && event.limited) onLimited();
     settings.emit?.(event);
   };
-  return { ...settings, emit, onRequest: (report) => emit({ type: 'request', ...report }) };
+  return { ...settings, emit };
 }

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { MAX_TIMER_MS } from '../abort.js';
 import { cached } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { type ImageAnswer, resolveFrom, type ResolveOptions } from '../image/resolve.js';
@@ -15,6 +16,7 @@ const MAX_MISSES = 3;
 const SHORT_WAIT_MS = 20;
 /** A tenant that was rate-limited this recently misses deadlines for that reason, and not because the host is down. */
 const LIMITED_FOR_MS = 60_000;
+const ANSWER_OVERHEAD_BYTES = 1000;
 const MAX_RUNNING = 2000;
 export const TAG_TTL_MS = 30_000;
 
@@ -26,18 +28,26 @@ interface Running {
 
 export class Lookups {
   readonly #running = new Map<string, Running>();
-  /** The sources may have no cache, or one that asks the slow host again. */
-  readonly #late = new LRUCache<string, ImageAnswer>({ max: 1000, ttl: TAG_TTL_MS });
+  readonly #known = new LRUCache<string, ImageAnswer>({
+    maxSize: 16 * 2 ** 20,
+    sizeCalculation: (answer) => ANSWER_OVERHEAD_BYTES + JSON.stringify(answer).length,
+    ttl: TAG_TTL_MS,
+  });
   /** Missed deadlines in a row: by host, or by host and tenant if a rate limit was the cause. */
   readonly #misses = new LRUCache<string, number>({ max: 10_000 });
 
   constructor(private readonly options: ResolveOptions & SourceOptions) {}
 
+  /** The answer that needs no look-up, if there is one. It is the same object for as long as it is trusted. */
+  known(image: string, tenant: Tenant): ImageAnswer | undefined {
+    return this.#known.get(`${tenant.id} ${image}`);
+  }
+
   /** Gives the answer, or an outage if there is none within `waitMs`. */
   async answer(image: string, tenant: Tenant, waitMs: number): Promise<ImageAnswer> {
     const key = `${tenant.id} ${image}`;
-    const late = this.#late.get(key);
-    if (late) return late;
+    const known = this.known(image, tenant);
+    if (known) return known;
     if (!this.#running.has(key) && this.#running.size >= MAX_RUNNING)
       return outage(image, 'too many look-ups are waiting');
     const running = cached(this.#running, key, () => this.#start(image, tenant, key));
@@ -60,9 +70,14 @@ export class Lookups {
       try {
         const answer = (await resolveFrom(tenant.sources, [image], this.options)).get(image) as ImageAnswer;
         if (isDuringOutage(answer)) return answer;
-        if (running.isLate) this.#late.set(key, answer);
-        // An answer from the cache says nothing about the host.
-        const wasAsked = (tenant.answeredAt ?? startedAt) >= startedAt;
+        // A late answer is always kept, or a slow source with no cache would be late for every pod.
+        const trustMs = Math.max(
+          running.isLate ? TAG_TTL_MS : 0,
+          answer instanceof PlacementError ? 0 : tenant.trustMs,
+        );
+        if (trustMs > 0) this.#known.set(key, answer, { ttl: Math.min(Math.ceil(trustMs), MAX_TIMER_MS) });
+        // A quick answer for a digest may come from a cache, and then says nothing about the host.
+        const wasAsked = !image.includes('@') || performance.now() - startedAt > SHORT_WAIT_MS;
         if (wasAsked && this.#misses.size > 0) for (const name of countersOf(image, tenant)) this.#misses.delete(name);
         return answer;
       } finally {

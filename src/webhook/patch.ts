@@ -1,8 +1,16 @@
 import { fieldOf, isFields, isList, unique } from '../data.js';
-import type { PatchOperation } from './review.js';
+
+/** One step of a JSON Patch: https://www.rfc-editor.org/rfc/rfc6902 */
+type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
+
+/** The patch as a review carries it; `undefined` if nothing differs. */
+export function encodedPatch(before: unknown, after: unknown): string | undefined {
+  const patch = jsonPatch(before, after);
+  return patch.length > 0 ? Buffer.from(JSON.stringify(patch)).toString('base64') : undefined;
+}
 
 /** The JSON Patch that touches only what differs. A placed object shares its unchanged parts, so those cost nothing. */
-export function jsonPatch(before: unknown, after: unknown, path = ''): PatchOperation[] {
+function jsonPatch(before: unknown, after: unknown, path = ''): PatchOperation[] {
   if (before === after) return [];
   if (after === undefined) return [{ op: 'remove', path }];
   if (before === undefined) return [{ op: 'add', path, value: after }];

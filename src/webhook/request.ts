@@ -8,6 +8,7 @@ export interface Admitted {
   /** The live version, in an update. */
   previous: unknown;
   namespace: string;
+  isPod: boolean;
 }
 
 /** Gives the object to place, or why the request is allowed as it is. */
@@ -21,10 +22,10 @@ export function readRequest(request: Fields): Admitted | string {
   if (reason) return reason;
   // The request's namespace is the one that the API server has authorised. The object's may be empty, or anything.
   const namespace = textIn(request, ['namespace']) ?? '';
-  if (operation === 'UPDATE') return { object, previous: oldObject, namespace };
+  if (operation === 'UPDATE') return { object, previous: oldObject, namespace, isPod: false };
   // Placing takes a `uid` for a sign that the object exists already.
   const fresh = hasUid(object) ? applyEdits(object, [{ path: ['metadata', 'uid'], value: undefined }]) : object;
-  return { object: fresh, previous: undefined, namespace };
+  return { object: fresh, previous: undefined, namespace, isPod: kind === '/Pod' };
 }
 
 function whyPodIsLeft(operation: unknown, pod: Fields): string | undefined {

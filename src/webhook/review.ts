@@ -33,16 +33,14 @@ export interface AdmissionResponse {
   warnings?: string[];
 }
 
-/** One step of a JSON Patch: https://www.rfc-editor.org/rfc/rfc6902 */
-export type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
-
 /** What became of one request, for logs and metrics. */
 export interface Outcome {
   /** `left` was not ours to place, and `failed` was admitted as it is because placing failed. */
   result: 'placed' | 'unchanged' | 'left' | 'failed' | 'denied';
   /** Why it was left, or the code of the error. */
   reason?: string;
-  patch?: PatchOperation[];
+  /** In base64. */
+  patch?: string | undefined;
   images?: ImageDecision[];
   /** For whoever made the request. */
   messages: string[];
@@ -52,9 +50,9 @@ export interface Outcome {
 
 export function toReview(review: unknown, { result, patch, messages }: Outcome): AdmissionReview {
   const response: AdmissionResponse = { uid: textIn(review, ['request', 'uid']) ?? '', allowed: result !== 'denied' };
-  if (patch?.length) {
+  if (patch) {
     response.patchType = 'JSONPatch';
-    response.patch = Buffer.from(JSON.stringify(patch)).toString('base64');
+    response.patch = patch;
   }
   if (result === 'denied') response.status = { code: 403, message: messages.join(' ') };
   else if (messages.length > 0) response.warnings = messages.map((message) => `image-placement: ${message}`);

@@ -4,7 +4,6 @@ import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-
 import type { Sources } from '../image/resolve.js';
 import { digestOf } from '../reference/digest.js';
 import { clientInLane, type RegistryClient } from '../registry/client.js';
-import type { Emit } from '../registry/events.js';
 
 /** The pods that have the same logins. They share answers with each other, and with no other pod. */
 export interface Tenant {
@@ -12,8 +11,8 @@ export interface Tenant {
   readonly sources: Sources;
   /** When a registry last refused one of its requests for being over a limit. */
   limitedAt: number;
-  /** When a registry last answered it. `undefined` if its sources do not say. */
-  answeredAt: number | undefined;
+  /** How long one of its answers is used without asking again. */
+  readonly trustMs: number;
 }
 
 const MAX_TENANTS = 1000;
@@ -50,16 +49,9 @@ export class Tenants {
   #create(logins: readonly CredentialProvider[]): Tenant {
     const { base } = this;
     const id = (this.#count += 1);
-    if ('sources' in base) return { id, sources: base.sources, limitedAt: -Infinity, answeredAt: undefined };
-    const state = { id, limitedAt: -Infinity, answeredAt: -Infinity };
-    const client = clientInLane(base, logins, noteEventsIn(state));
-    return Object.assign(state, { sources: [client] });
+    if ('sources' in base) return { id, sources: base.sources, limitedAt: -Infinity, trustMs: 0 };
+    const state = { limitedAt: -Infinity };
+    const { client, tagTtlMs } = clientInLane(base, logins, () => (state.limitedAt = performance.now()));
+    return Object.assign(state, { id, sources: [client], trustMs: tagTtlMs });
   }
-}
-
-function noteEventsIn(tenant: Pick<Tenant, 'limitedAt' | 'answeredAt'>): Emit {
-  return (event) => {
-    if (event.type === 'rate-limit' && event.limited) tenant.limitedAt = performance.now();
-    if (event.type === 'request' && event.status !== undefined) tenant.answeredAt = performance.now();
-  };
 }

@@ -9,7 +9,19 @@ import { startLab } from './lab.js';
 import { table } from './report.js';
 import { IMAGES } from './workload.js';
 
-const CASES = ['cold', 'warm', 'throttle', 'scale', 'import', 'place', 'archive', 'verify', 'nodes', 'audit', 'webhook'];
+const CASES = [
+  'cold',
+  'warm',
+  'throttle',
+  'scale',
+  'import',
+  'place',
+  'archive',
+  'verify',
+  'nodes',
+  'audit',
+  'webhook',
+];
 
 const { values, positionals } = parseArgs({
   options: { rounds: { type: 'string', default: '5' } },

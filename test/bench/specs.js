@@ -110,7 +110,9 @@ export function podReview(image, number) {
   const sources = [
     { serviceAccountToken: { expirationSeconds: 3607, path: 'token' } },
     { configMap: { name: 'kube-root-ca.crt', items: [{ key: 'ca.crt', path: 'ca.crt' }] } },
-    { downwardAPI: { items: [{ path: 'namespace', fieldRef: { apiVersion: 'v1', fieldPath: 'metadata.namespace' } }] } },
+    {
+      downwardAPI: { items: [{ path: 'namespace', fieldRef: { apiVersion: 'v1', fieldPath: 'metadata.namespace' } }] },
+    },
   ];
   const container = {
     ...spec.containers[0],
@@ -119,11 +121,35 @@ export function podReview(image, number) {
     terminationMessagePolicy: 'File',
     imagePullPolicy: 'IfNotPresent',
   };
-  const tolerations = ['not-ready', 'unreachable'].map((state) => ({ key: `node.kubernetes.io/${state}`, operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 300 }));
-  const defaults = { restartPolicy: 'Always', dnsPolicy: 'ClusterFirst', serviceAccountName: 'default', securityContext: {}, schedulerName: 'default-scheduler' };
-  const owned = { ...metadata, generateName: 'web-5d9c7b8f6d-', ownerReferences: [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web-5d9c7b8f6d', uid: 'owner', controller: true }] };
+  const tolerations = ['not-ready', 'unreachable'].map((state) => ({
+    key: `node.kubernetes.io/${state}`,
+    operator: 'Exists',
+    effect: 'NoExecute',
+    tolerationSeconds: 300,
+  }));
+  const defaults = {
+    restartPolicy: 'Always',
+    dnsPolicy: 'ClusterFirst',
+    serviceAccountName: 'default',
+    securityContext: {},
+    schedulerName: 'default-scheduler',
+  };
+  const owned = {
+    ...metadata,
+    generateName: 'web-5d9c7b8f6d-',
+    ownerReferences: [
+      { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web-5d9c7b8f6d', uid: 'owner', controller: true },
+    ],
+  };
   const podSpec = { ...spec, ...defaults, containers: [container] };
-  const managedFields = [{ manager: 'kube-controller-manager', operation: 'Update', time: TIME, fieldsV1: fieldsOf({ metadata: owned, spec: podSpec }) }];
+  const managedFields = [
+    {
+      manager: 'kube-controller-manager',
+      operation: 'Update',
+      time: TIME,
+      fieldsV1: fieldsOf({ metadata: owned, spec: podSpec }),
+    },
+  ];
   const object = {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -131,10 +157,29 @@ export function podReview(image, number) {
     spec: { ...podSpec, tolerations, volumes: [{ name: volume, projected: { sources, defaultMode: 420 } }] },
     status: {},
   };
-  const [kind, resource] = [{ group: '', version: 'v1', kind: 'Pod' }, { group: '', version: 'v1', resource: 'pods' }];
-  const userInfo = { username: 'system:serviceaccount:kube-system:replicaset-controller', groups: ['system:serviceaccounts', 'system:authenticated'] };
-  const request = { uid: `request-${number}`, kind, resource, requestKind: kind, requestResource: resource, namespace: 'shop', operation: 'CREATE', userInfo };
-  return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request: { ...request, object, oldObject: null, dryRun: false } };
+  const [kind, resource] = [
+    { group: '', version: 'v1', kind: 'Pod' },
+    { group: '', version: 'v1', resource: 'pods' },
+  ];
+  const userInfo = {
+    username: 'system:serviceaccount:kube-system:replicaset-controller',
+    groups: ['system:serviceaccounts', 'system:authenticated'],
+  };
+  const request = {
+    uid: `request-${number}`,
+    kind,
+    resource,
+    requestKind: kind,
+    requestResource: resource,
+    namespace: 'shop',
+    operation: 'CREATE',
+    userInfo,
+  };
+  return {
+    apiVersion: 'admission.k8s.io/v1',
+    kind: 'AdmissionReview',
+    request: { ...request, object, oldObject: null, dryRun: false },
+  };
 }
 
 /** The tree of field names that `managedFields` keeps. */

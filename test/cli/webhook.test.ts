@@ -27,14 +27,22 @@ async function startWebhook(flags: string[] = [], env?: Record<string, string>) 
   onTestFinished(() => void child.kill('SIGKILL'));
   let output = '';
   child.stdout.on('data', (text) => (output += text));
-  const log = () => output.split('\n').slice(0, -1).map((line) => JSON.parse(line));
+  const log = () =>
+    output
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
   const port = await eventually(() => log()[0].port);
 
   /** Each request has a connection of its own. */
   async function send(path: string, body?: any, connect: object = {}) {
     const dispatcher = new Agent({ connect: { ca, ...connect } });
     onTestFinished(() => dispatcher.destroy());
-    const response = await request(`https://127.0.0.1:${port}${path}`, { dispatcher, method: body ? 'POST' : 'GET', body });
+    const response = await request(`https://127.0.0.1:${port}${path}`, {
+      dispatcher,
+      method: body ? 'POST' : 'GET',
+      body,
+    });
     return { status: response.statusCode, text: await response.body.text() };
   }
   async function create(object: object, { path = '/mutate', ...fields }: any = {}) {
@@ -51,7 +59,13 @@ test('places a pod over HTTPS, logs one line for it, and counts it without namin
   const [{ stored }] = [await webhook.create(object), await webhook.create(object)];
   expect([admitted(stored), stored.spec.tolerations.length, registry.count('manifest')]).toEqual([['arm64'], 1, 1]);
 
-  const line = { event: 'review', namespace: 'shop', name: 'app-', result: 'placed', images: [{ decidedBy: 'source' }] };
+  const line = {
+    event: 'review',
+    namespace: 'shop',
+    name: 'app-',
+    result: 'placed',
+    images: [{ decidedBy: 'source' }],
+  };
   await eventually(() => expect(webhook.log()).toMatchObject([{ event: 'listening' }, line, line]));
   const { text } = await webhook.send('/metrics');
   expect(text).toContain('image_placement_reviews_total{result="placed"} 2');
@@ -78,7 +92,9 @@ test('refuses what is no review, and a body past the limit whether or not it say
   const webhook = await startWebhook();
   const big = Buffer.alloc(7 * 2 ** 20 + 1, ' ');
   const statusOf = async (body: unknown) => (await webhook.send('/', body)).status;
-  expect([await statusOf('{'), await statusOf('{}'), await statusOf(big), await statusOf([big].values())]).toEqual([400, 400, 413, 413]);
+  expect([await statusOf('{'), await statusOf('{}'), await statusOf(big), await statusOf([big].values())]).toEqual([
+    400, 400, 413, 413,
+  ]);
   expect((await webhook.create(pod('x', { nodeName: 'a' }))).allowed).toBe(true);
 });
 
@@ -95,24 +111,28 @@ test('takes a rotated certificate, and keeps the old one while the files do not 
   expect((await webhook.send('/healthz', undefined, { ca: next.ca })).status).toBe(200);
 });
 
-test.skipIf(process.platform === 'win32')('on SIGTERM it answers the review that it has, and exits with 0', async () => {
-  const registry = await startRegistry({ images });
-  const webhook = await startWebhook(['--allow-host', registry.host, '--deadline=20s']);
-  // Longer than the second that the other commands get to stop.
-  const draining = eventually(() => expect(webhook.log().at(-1).event).toBe('draining'));
-  registry.inject(until(draining.then(() => once(AbortSignal.timeout(1500), 'abort'))));
-  const creating = webhook.create(pod(`${registry.host}/private-name:1`));
-  await eventually(() => expect(registry.requests).not.toEqual([]));
-  webhook.child.kill('SIGTERM');
-  expect([admitted((await creating).stored), (await webhook.result).code]).toEqual([['arm64'], 0]);
-});
+test.skipIf(process.platform === 'win32')(
+  'on SIGTERM it answers the review that it has, and exits with 0',
+  async () => {
+    const registry = await startRegistry({ images });
+    const webhook = await startWebhook(['--allow-host', registry.host, '--deadline=20s']);
+    // Longer than the second that the other commands get to stop.
+    const draining = eventually(() => expect(webhook.log().at(-1).event).toBe('draining'));
+    registry.inject(until(draining.then(() => once(AbortSignal.timeout(1500), 'abort'))));
+    const creating = webhook.create(pod(`${registry.host}/private-name:1`));
+    await eventually(() => expect(registry.requests).not.toEqual([]));
+    webhook.child.kill('SIGTERM');
+    expect([admitted((await creating).stored), (await webhook.result).code]).toEqual([['arm64'], 0]);
+  },
+);
 
 test('with --client-ca, a review needs a certificate from that authority, and a probe does not', async () => {
   const [authority, { client: stranger }] = [await createAuthority('API server CA'), await certificates()];
   const webhook = await startWebhook(['--client-ca', scratch('ca.crt', authority.ca)]);
   const body = JSON.stringify(reviewOf(pod('x', { nodeName: 'a' })));
   const statuses = [];
-  for (const identity of [await authority.issue(), stranger, {}]) statuses.push((await webhook.send('/', body, identity)).status);
+  for (const identity of [await authority.issue(), stranger, {}])
+    statuses.push((await webhook.send('/', body, identity)).status);
   expect([...statuses, (await webhook.send('/healthz')).status]).toEqual([200, 403, 403, 200]);
 });
 
@@ -120,15 +140,29 @@ describe('--pull-secrets', () => {
   test('reads them as the service account, with the token of the moment, and keeps them briefly', async () => {
     const login = { username: 'shop', password: 'opensesame' };
     const [registry, { ca, server: tls }] = [await startRegistry({ images, auth: login }), await certificates()];
-    const api = await startServer(({ url }) => {
-      if (url.pathname.includes('/closed/')) return jsonReply(403, {});
-      return url.pathname.endsWith('/pull') ? jsonReply(200, pullSecret(registry.host, login)) : jsonReply(404, {});
-    }, { tls });
+    const api = await startServer(
+      ({ url }) => {
+        if (url.pathname.includes('/closed/')) return jsonReply(403, {});
+        return url.pathname.endsWith('/pull') ? jsonReply(200, pullSecret(registry.host, login)) : jsonReply(404, {});
+      },
+      { tls },
+    );
     const token = scratch('token', 'first\n');
     writeFileSync(`${dirname(token)}/ca.crt`, ca);
-    const flags = ['--pull-secrets', '--trust-network-policy', '--service-account-dir', dirname(token), '--allow-host', registry.host];
-    const webhook = await startWebhook(flags, { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: api.host.split(':')[1] });
-    const create = (namespace: string, ...names: string[]) => webhook.create(pod(`${registry.host}/private-name:1`, withSecrets(...names)), { namespace });
+    const flags = [
+      '--pull-secrets',
+      '--trust-network-policy',
+      '--service-account-dir',
+      dirname(token),
+      '--allow-host',
+      registry.host,
+    ];
+    const webhook = await startWebhook(flags, {
+      KUBERNETES_SERVICE_HOST: '127.0.0.1',
+      KUBERNETES_SERVICE_PORT: api.host.split(':')[1],
+    });
+    const create = (namespace: string, ...names: string[]) =>
+      webhook.create(pod(`${registry.host}/private-name:1`, withSecrets(...names)), { namespace });
 
     for (const name of ['pull', 'pull']) expect(admitted((await create('shop', name)).stored)).toEqual(['arm64']);
     writeFileSync(token, 'second');
@@ -152,5 +186,9 @@ test.each<[string[], number, RegExp]>([
   [['--tls-key=missing.key'], 1, /missing.key cannot be read/],
   [['--registry-config=missing.toml'], 2, /missing.toml/],
 ])('%j stops it at the start', async (more, code, message) => {
-  expect(await run([...(await tlsFlags()).flags, ...more])).toEqual({ code, stdout: '', stderr: expect.stringMatching(message) });
+  expect(await run([...(await tlsFlags()).flags, ...more])).toEqual({
+    code,
+    stdout: '',
+    stderr: expect.stringMatching(message),
+  });
 });

@@ -40,6 +40,7 @@ test('require places a service', async () => {
 test('require and import share one copy of each entry point', () => {
   assert.equal(require('image-placement').placeService, placeService);
   assert.equal(require('image-placement/testing').startTestRegistry, startTestRegistry);
+  assert.equal(typeof require('image-placement/webhook').admissionHandler, 'function');
 });
 
 test('the command places a service', async () => {

@@ -16,6 +16,7 @@ const BREACHES = [
   ['schedulers/swarm/read.ts', "import '../kubernetes/pod.js';", 'schedulers-do-not-know-each-other'],
   ['schedulers/pipeline.ts', "import './swarm/service.js';", 'the-pipeline-knows-no-scheduler'],
   ['http/dial.ts', "import 'node:fs/promises';", 'http-reads-no-file'],
+  ['index.ts', "import './webhook/patch.js';", 'main-loads-no-webhook'],
   ['text.ts', "import './yaml/tree.js';", 'leaves-import-only-leaves'],
 ];
 

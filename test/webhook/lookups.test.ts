@@ -3,7 +3,7 @@ import { RegistryClient } from 'image-placement';
 import { admissionHandler } from 'image-placement/webhook';
 import { describe, expect, test, vi } from 'vitest';
 import { sourceOf } from '../audit/support.js';
-import { AMD, ARM64 } from '../support/answers.js';
+import { AMD, ARM64, windows } from '../support/answers.js';
 import { status, until } from '../support/faults.js';
 import { admitted, KUBE_NODES } from '../support/kubernetes.js';
 import { startRegistry } from '../support/registry.js';
@@ -50,7 +50,10 @@ describe('a slow registry', () => {
     const slow = { name: 'slow', resolve: (image: string) => opened.then(() => table.resolve(image)) };
     const handle = admissionHandler({ sources: [slow], deadlineMs: 50, fallback: { platforms: [AMD] } });
     const first = await admit(handle, pod('arm:1'));
-    expect([admitted(first.stored), first.warnings]).toEqual([['amd64'], [expect.stringContaining('USED_FALLBACK: TIMEOUT')]]);
+    expect([admitted(first.stored), first.warnings]).toEqual([
+      ['amd64'],
+      [expect.stringContaining('USED_FALLBACK: TIMEOUT')],
+    ]);
     open();
     await sleep(20);
     expect([admitted((await admit(handle, pod('arm:1'))).stored), table.asked]).toEqual([['arm64'], ['arm:1']]);
@@ -58,8 +61,12 @@ describe('a slow registry', () => {
 
   test('costs no wait after three misses, while its known images and other hosts still place, until it answers', async () => {
     const [registry, other] = await Promise.all([startRegistry({ images }), startRegistry({ images })]);
-    const handle = admissionHandler({ ...LONG, registry: new RegistryClient({ timeoutMs: 120_000, cache: { tagTtlMs: 60_000 } }) });
-    const nodesFor = async (name: string, context?: object, { host } = registry) => admitted((await admit(handle, pod(`${host}/${name}:1`), {}, context)).stored);
+    const handle = admissionHandler({
+      ...LONG,
+      registry: new RegistryClient({ timeoutMs: 120_000, cache: { tagTtlMs: 60_000 } }),
+    });
+    const nodesFor = async (name: string, context?: object, { host } = registry) =>
+      admitted((await admit(handle, pod(`${host}/${name}:1`), {}, context)).stored);
     await nodesFor('known');
     const { opened, open } = gate();
     const heal = registry.inject(until(opened));
@@ -105,7 +112,9 @@ describe('pull secrets', () => {
     expect(await nodesFor('shop', 'missing', 'pull')).toEqual(['arm64']);
     const requests = registry.requests.length;
     expect([await nodesFor('twin', 'other'), registry.requests.length]).toEqual([['arm64'], requests]);
-    expect([await nodesFor('shop'), await nodesFor('rival', 'pull'), await nodesFor('empty', 'pull')]).toEqual(Array(3).fill(EVERY_NODE));
+    expect([await nodesFor('shop'), await nodesFor('rival', 'pull'), await nodesFor('empty', 'pull')]).toEqual(
+      Array(3).fill(EVERY_NODE),
+    );
   });
 
   test.each([
@@ -114,8 +123,14 @@ describe('pull secrets', () => {
     ['be no list', async () => 'opensesame'],
   ])('that %s leave a public image placed, with a warning', async (_, pullSecrets: any) => {
     const registry = await startRegistry({ images });
-    const { stored, warnings } = await admit(admissionHandler({ pullSecrets }), pod(`${registry.host}/a:1`, withSecrets('pull')));
-    expect([admitted(stored), warnings]).toEqual([['arm64'], [expect.stringMatching(/^(?!.*opensesame).*pull secrets could not be read/)]]);
+    const { stored, warnings } = await admit(
+      admissionHandler({ pullSecrets }),
+      pod(`${registry.host}/a:1`, withSecrets('pull')),
+    );
+    expect([admitted(stored), warnings]).toEqual([
+      ['arm64'],
+      [expect.stringMatching(/^(?!.*opensesame).*pull secrets could not be read/)],
+    ]);
   });
 
   test("one login's 429 makes no other wait, and counts no miss against the host", async () => {
@@ -126,8 +141,14 @@ describe('pull secrets', () => {
     registry.inject(async (normal) => sleep(60, normal));
     const pullSecrets = async (namespace: string) => [pullSecret(registry.host, namespace === 'shop' ? login : greedy)];
     const controller = new AbortController();
-    const handle = admissionHandler({ ...LONG, pullSecrets, signal: controller.signal, registry: new RegistryClient({ timeoutMs: 120_000 }) });
-    const create = (name: string, namespace: string, context?: object) => admit(handle, pod(`${registry.host}/${name}:1`, withSecrets('pull')), { namespace }, context);
+    const handle = admissionHandler({
+      ...LONG,
+      pullSecrets,
+      signal: controller.signal,
+      registry: new RegistryClient({ timeoutMs: 120_000 }),
+    });
+    const create = (name: string, namespace: string, context?: object) =>
+      admit(handle, pod(`${registry.host}/${name}:1`, withSecrets('pull')), { namespace }, context);
 
     await vi.waitFor(async () => {
       await create('a', 'greedy', { timeoutMs: 1000 });
@@ -137,5 +158,59 @@ describe('pull secrets', () => {
     expect(admitted((await create('d', 'greedy')).stored)).toEqual(EVERY_NODE);
     expect(admitted((await create('a', 'shop')).stored)).toEqual(['arm64']);
     controller.abort();
+  });
+});
+
+describe('an outcome that is used again for a like pod', () => {
+  test('is what a new handler gives, whichever field differs', async () => {
+    const registry = await startRegistry({ images: { ...images, 'mixed:1': [AMD, ARM64, windows(20348)] } });
+    const [mixed, arm] = [`${registry.host}/mixed:1`, `${registry.host}/a:1`];
+    const container = (fields: object) => ({ containers: [{ name: 'c0', image: mixed, ...fields }] });
+    const pods = [
+      pod(mixed),
+      ...[{}, null, { 'image-placement/skip': 'true' }].map((annotations) => pod(mixed, {}, { annotations })),
+      ...[
+        { initContainers: [{ image: arm }] },
+        {
+          volumes: [
+            { name: 'a', emptyDir: {} },
+            { name: 'b', image: { reference: arm } },
+          ],
+        },
+        { volumes: [{ name: 'b', image: { reference: arm } }] },
+        { volumes: [{ name: 'a', hostPath: { path: '\\\\.\\pipe\\a' } }] },
+        { volumes: 'none' },
+        { nodeSelector: { 'kubernetes.io/os': 'linux' } },
+        { os: { name: 'windows' } },
+        { affinity: {} },
+        { tolerations: [{ operator: 'Exists' }] },
+        container({ securityContext: { privileged: true } }),
+        container({ env: [{ name: 'A' }] }),
+      ].map((fields) => pod(mixed, fields)),
+    ];
+    const options = { tolerate: true, pin: true };
+    const handle = admissionHandler(options);
+    for (const object of [...pods, ...pods])
+      expect(await admit(handle, object)).toEqual(await admit(admissionHandler(options), object));
+  });
+
+  test('ends with the trust in its tag', async () => {
+    const registry = await startRegistry({ images });
+    const handle = admissionHandler({ registry: new RegistryClient({ cache: { tagTtlMs: 100 } }) });
+    const nodesNow = async () => admitted((await admit(handle, pod(`${registry.host}/a:1`))).stored);
+    expect(await nodesNow()).toEqual(['arm64']);
+    registry.push('a:1', [AMD]);
+    await sleep(150);
+    expect(await nodesNow()).toEqual(['amd64']);
+  });
+
+  test('is not given to a pod whose secret has gone', async () => {
+    const login = { username: 'shop', password: 'opensesame' };
+    const registry = await startRegistry({ images, auth: login });
+    const secrets = [pullSecret(registry.host, login)];
+    const handle = admissionHandler({ pullSecrets: async () => secrets.splice(0) });
+    const nodesNow = async () =>
+      admitted((await admit(handle, pod(`${registry.host}/a:1`, withSecrets('pull')))).stored);
+    expect([await nodesNow(), await nodesNow()]).toEqual([['arm64'], EVERY_NODE]);
   });
 });

@@ -4,11 +4,24 @@ import { admissionHandler } from 'image-placement/webhook';
 import { describe, expect, test } from 'vitest';
 import { IMAGES, sourceOf } from '../audit/support.js';
 import { AMD, answer, ARM64, failed, thrown } from '../support/answers.js';
-import { admitted, ARCH, deployment, edit, imagesOf, podOf, RECORD, requiring, rule, term } from '../support/kubernetes.js';
+import {
+  admitted,
+  ARCH,
+  deployment,
+  edit,
+  imagesOf,
+  podOf,
+  RECORD,
+  requiring,
+  rule,
+  term,
+} from '../support/kubernetes.js';
 import { admit, daemonSet, pod, reviewOf } from './support.js';
 
-const handler = (options: object = {}, images = IMAGES) => admissionHandler({ sources: [sourceOf(images)], ...options });
-const addContainer = (object: any, image: string) => edit(object, (spec) => spec.containers.push({ name: 'sidecar', image }));
+const handler = (options: object = {}, images = IMAGES) =>
+  admissionHandler({ sources: [sourceOf(images)], ...options });
+const addContainer = (object: any, image: string) =>
+  edit(object, (spec) => spec.containers.push({ name: 'sidecar', image }));
 /** A pod made from a template that its owner's pipeline has placed. */
 async function podOfOwner(image: string, options: object = {}) {
   const { spec } = await placeWorkload(deployment(image), { sources: [sourceOf()], ...options });
@@ -18,17 +31,32 @@ async function podOfOwner(image: string, options: object = {}) {
 test('a new pod gets its affinity and record, and nothing else', async () => {
   const input = pod('x86:1', {}, { annotations: { 'a/b': 'c' }, uid: 'restored' });
   const review = await handler()(reviewOf(input));
-  expect(review).toMatchObject({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: { uid: 'request-1', allowed: true, patchType: 'JSONPatch' } });
+  expect(review).toMatchObject({
+    apiVersion: 'admission.k8s.io/v1',
+    kind: 'AdmissionReview',
+    response: { uid: 'request-1', allowed: true, patchType: 'JSONPatch' },
+  });
   const { patch, stored, warnings } = await admit(handler(), input);
-  expect(patch.map(({ op, path }) => `${op} ${path}`)).toEqual(['add /metadata/annotations/image-placement~1record', 'add /spec/affinity']);
+  expect(patch.map(({ op, path }) => `${op} ${path}`)).toEqual([
+    'add /metadata/annotations/image-placement~1record',
+    'add /spec/affinity',
+  ]);
   expect([admitted(stored), imagesOf(stored), warnings]).toEqual([['amd64'], ['x86:1'], []]);
 });
 
 test('the patch gives what placeWorkload gives, and a second call changes nothing', async () => {
   const cases = fc.record({
     images: fc.subarray(['x86:1', 'both:1', 'three:1'], { minLength: 1 }),
-    fields: fc.constantFrom({}, { affinity: {} }, { affinity: null, tolerations: [{ operator: 'Exists', key: 'a' }] }, requiring(term(rule(ARCH, 'In', 's390x')), term(rule('zone', 'Exists')))),
-    options: fc.record({ tolerate: fc.boolean(), prefer: fc.constant(['arm64']), pin: fc.boolean(), fleet: fc.constant([AMD, ARM64]) }, { requiredKeys: [] }),
+    fields: fc.constantFrom(
+      {},
+      { affinity: {} },
+      { affinity: null, tolerations: [{ operator: 'Exists', key: 'a' }] },
+      requiring(term(rule(ARCH, 'In', 's390x')), term(rule('zone', 'Exists'))),
+    ),
+    options: fc.record(
+      { tolerate: fc.boolean(), prefer: fc.constant(['arm64']), pin: fc.boolean(), fleet: fc.constant([AMD, ARM64]) },
+      { requiredKeys: [] },
+    ),
     make: fc.constantFrom(pod, daemonSet),
   });
   for (const { images, fields, options, make } of fc.sample(cases, { seed: 3, numRuns: 150 })) {
@@ -48,8 +76,16 @@ test.each<[string, object, object?]>([
   ['a subresource', pod('x86:1'), { subResource: 'ephemeralcontainers' }],
   ['a Deployment', deployment('x86:1')],
   ["another group's DaemonSet", { ...daemonSet('x86:1'), apiVersion: 'apps.kruise.io/v1' }],
-  ['a DaemonSet whose template is the same', daemonSet('x86:1'), { operation: 'UPDATE', oldObject: daemonSet('x86:1') }],
-  ['a DaemonSet that is being deleted', { ...daemonSet('x86:1'), metadata: { deletionTimestamp: 'now' } }, { operation: 'UPDATE', oldObject: daemonSet('both:1') }],
+  [
+    'a DaemonSet whose template is the same',
+    daemonSet('x86:1'),
+    { operation: 'UPDATE', oldObject: daemonSet('x86:1') },
+  ],
+  [
+    'a DaemonSet that is being deleted',
+    { ...daemonSet('x86:1'), metadata: { deletionTimestamp: 'now' } },
+    { operation: 'UPDATE', oldObject: daemonSet('both:1') },
+  ],
   ['a deletion', daemonSet('x86:1'), { operation: 'DELETE' }],
 ])('%s is allowed as it is, with no look-up', async (_, object, fields) => {
   const source = sourceOf();
@@ -62,14 +98,25 @@ describe('a pod with a record', () => {
 
   test('stays as it is while the record covers its images, whatever the webhook would do', async () => {
     const source = sourceOf();
-    const { patch } = await admit(admissionHandler({ sources: [source], pin: true }), await podOfOwner('x86:1', overridden));
+    const { patch } = await admit(
+      admissionHandler({ sources: [source], pin: true }),
+      await podOfOwner('x86:1', overridden),
+    );
     expect([patch, source.asked]).toEqual([[], []]);
   });
 
   test('is only narrowed by an added image, and keeps its tolerations', async () => {
     const [source, owners] = [sourceOf(), await podOfOwner('x86:1', overridden)];
-    const { stored, warnings } = await admit(admissionHandler({ sources: [source], pin: true }), addContainer(owners, 'both:1'));
-    expect([admitted(stored), podOf(stored).tolerations, warnings, source.asked]).toEqual([['arm64'], podOf(owners).tolerations, [], ['both:1']]);
+    const { stored, warnings } = await admit(
+      admissionHandler({ sources: [source], pin: true }),
+      addContainer(owners, 'both:1'),
+    );
+    expect([admitted(stored), podOf(stored).tolerations, warnings, source.asked]).toEqual([
+      ['arm64'],
+      podOf(owners).tolerations,
+      [],
+      ['both:1'],
+    ]);
     expect(imagesOf(stored)).toEqual(['x86:1', expect.stringContaining('both:1@sha256:')]);
   });
 
@@ -83,7 +130,10 @@ describe('a pod with a record', () => {
 
   test('keeps its placement if the added image does not resolve, or fits no node of it', async () => {
     const owners = await podOfOwner('arm:1', { tolerate: true });
-    expect(await admit(handler(), addContainer(owners, 'gone:1'))).toMatchObject({ patch: [], warnings: [expect.stringContaining('gone:1 could not be resolved')] });
+    expect(await admit(handler(), addContainer(owners, 'gone:1'))).toMatchObject({
+      patch: [],
+      warnings: [expect.stringContaining('gone:1 could not be resolved')],
+    });
     expect(await admit(handler(), addContainer(owners, 'x86:1'))).toMatchObject({
       patch: [],
       warnings: [expect.stringContaining('x86:1 runs on linux/amd64; its earlier placement allows linux/arm64')],
@@ -99,16 +149,23 @@ describe('a pod with a record', () => {
   test('ends up the same whether a sidecar is injected before the webhook or after it', async () => {
     const handle = handler();
     const later = addContainer((await admit(handle, pod('both:1'))).stored, 'x86:1');
-    expect((await admit(handle, later)).stored).toEqual((await admit(handle, addContainer(pod('both:1'), 'x86:1'))).stored);
+    expect((await admit(handle, later)).stored).toEqual(
+      (await admit(handle, addContainer(pod('both:1'), 'x86:1'))).stored,
+    );
   });
 });
 
 describe('an update of a DaemonSet', () => {
-  const update = async (handle: any, object: object, oldObject: object) => admit(handle, object, { operation: 'UPDATE', oldObject });
+  const update = async (handle: any, object: object, oldObject: object) =>
+    admit(handle, object, { operation: 'UPDATE', oldObject });
 
   test('follows a new image', async () => {
     const { stored: live } = await admit(handler(), daemonSet('arm:1'));
-    const { stored } = await update(handler(), edit(live, (spec) => (spec.containers[0].image = 'x86:1')), live);
+    const { stored } = await update(
+      handler(),
+      edit(live, (spec) => (spec.containers[0].image = 'x86:1')),
+      live,
+    );
     expect(admitted(stored)).toEqual(['amd64']);
   });
 
@@ -120,21 +177,50 @@ describe('an update of a DaemonSet', () => {
 
   test('that removes our affinity gets it back', async () => {
     const { stored: live } = await admit(handler(), daemonSet('arm:1'));
-    expect((await update(handler(), edit(live, (spec) => delete spec.affinity), live)).stored).toEqual(live);
+    expect(
+      (
+        await update(
+          handler(),
+          edit(live, (spec) => delete spec.affinity),
+          live,
+        )
+      ).stored,
+    ).toEqual(live);
   });
 
   test('replaces what a fallback guessed', async () => {
     const { stored: live } = await admit(handler({ fallback: { platforms: [AMD] } }, {}), daemonSet('arm:1'));
-    const { stored } = await update(handler(), edit(live, (spec) => (spec.hostNetwork = true)), live);
+    const { stored } = await update(
+      handler(),
+      edit(live, (spec) => (spec.hostNetwork = true)),
+      live,
+    );
     expect([admitted(live), admitted(stored)]).toEqual([['amd64'], ['arm64']]);
   });
 });
 
 describe('what cannot be placed', () => {
-  const images = { ...IMAGES, 'forged:1': failed('DIGEST_MISMATCH'), 'down:1': failed('UNREACHABLE'), 'chart:1': failed('NOT_AN_IMAGE') };
+  const images = {
+    ...IMAGES,
+    'forged:1': failed('DIGEST_MISMATCH'),
+    'down:1': failed('UNREACHABLE'),
+    'chart:1': failed('NOT_AN_IMAGE'),
+  };
   test.each<[string, object, object, RegExp, boolean]>([
-    ['images with no common platform', pod(['arm:1', 'x86:1']), {}, /arm:1 runs on linux\/arm64; x86:1 runs on linux\/amd64/, true],
-    ['a selector against the image', pod('x86:1', { nodeSelector: { [ARCH]: 'arm64' } }), {}, /the pod's nodeSelector allows arm64/, true],
+    [
+      'images with no common platform',
+      pod(['arm:1', 'x86:1']),
+      {},
+      /arm:1 runs on linux\/arm64; x86:1 runs on linux\/amd64/,
+      true,
+    ],
+    [
+      'a selector against the image',
+      pod('x86:1', { nodeSelector: { [ARCH]: 'arm64' } }),
+      {},
+      /the pod's nodeSelector allows arm64/,
+      true,
+    ],
     ['an image for no member', pod('arm:1'), { fleet: [AMD] }, /the fleet allows linux\/amd64/, true],
     ['a wrong digest', pod('forged:1'), {}, /does not match its digest/, true],
     ['no image', pod('chart:1'), {}, /NOT_AN_IMAGE/, true],
@@ -142,12 +228,24 @@ describe('what cannot be placed', () => {
     ['an outage', pod('down:1'), {}, /down:1 could not be resolved, so it may land.*UNREACHABLE/, false],
     ['a name with a password', pod('me:opensesame@host/app'), {}, /^(?!.*opensesame).*not a valid name/, false],
     ['a pod with no containers', pod([]), {}, /spec.containers must be/, false],
-    ['a fallback that throws', pod('down:1'), { fallback: () => JSON.parse('opensesame') }, /^(?!.*opensesame).*error in the webhook/, false],
+    [
+      'a fallback that throws',
+      pod('down:1'),
+      { fallback: () => JSON.parse('opensesame') },
+      /^(?!.*opensesame).*error in the webhook/,
+      false,
+    ],
   ])('%s is admitted with a warning', async (_, object, options, message, isDenied) => {
     const matching = expect.stringMatching(message);
-    expect(await admit(handler(options, images), object)).toMatchObject({ allowed: true, patch: [], warnings: [matching] });
+    expect(await admit(handler(options, images), object)).toMatchObject({
+      allowed: true,
+      patch: [],
+      warnings: [matching],
+    });
     const enforced = await admit(handler({ ...options, enforce: true }, images), object);
-    expect(enforced).toMatchObject(isDenied ? { allowed: false, status: { code: 403, message: matching } } : { allowed: true });
+    expect(enforced).toMatchObject(
+      isDenied ? { allowed: false, status: { code: 403, message: matching } } : { allowed: true },
+    );
   });
 
   test('an unresolved image does not cost the placement of the others', async () => {
@@ -171,7 +269,9 @@ test('no review makes it throw or deny', async () => {
     fc.anything(),
     fc.record({ request: anything }),
     fc.record({ metadata: anything, spec: anything }).map((fields) => reviewOf({ ...pod('x86:1'), ...fields })),
-    fc.record({ affinity: anything, imagePullSecrets: anything, tolerations: anything }).map((fields) => reviewOf(pod('x86:1', fields))),
+    fc
+      .record({ affinity: anything, imagePullSecrets: anything, tolerations: anything })
+      .map((fields) => reviewOf(pod('x86:1', fields))),
     anything.map((oldObject) => reviewOf(daemonSet('x86:1'), { operation: 'UPDATE', oldObject })),
     anything.map((record) => reviewOf(pod('x86:1', {}, { annotations: { [RECORD]: JSON.stringify(record) } }))),
   );
@@ -191,5 +291,8 @@ test.each<[object, RegExp]>([
   [{ verify: 'all' }, /`verify`/],
   [{ fallback: { constraints: ['a==b'] } }, /`fallback`/],
 ])('the options %j are refused at once', (options, message) => {
-  expect(thrown(() => admissionHandler(options))).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringMatching(message) });
+  expect(thrown(() => admissionHandler(options))).toMatchObject({
+    code: 'INVALID_OPTION',
+    message: expect.stringMatching(message),
+  });
 });

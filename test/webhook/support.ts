@@ -19,7 +19,15 @@ export const daemonSet = (images: string | string[], fields: object = {}): any =
 /** The review that the API server sends when this object is created. */
 export function reviewOf(object: any, fields: object = {}) {
   const kind = { group: object.apiVersion.replace(/\/?v1$/, ''), version: 'v1', kind: object.kind };
-  const request = { uid: 'request-1', kind, namespace: 'shop', operation: 'CREATE', object, oldObject: null, ...fields };
+  const request = {
+    uid: 'request-1',
+    kind,
+    namespace: 'shop',
+    operation: 'CREATE',
+    object,
+    oldObject: null,
+    ...fields,
+  };
   return frozen({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request });
 }
 

@@ -6,7 +6,7 @@ export function readLimited(message: IncomingMessage, maxBytes: number): Promise
     const chunks: Buffer[] = [];
     let size = 0;
     if (Number(message.headers['content-length']) > maxBytes) resolve(undefined);
-    message.on('error', reject).on('end', () => resolve(Buffer.concat(chunks)));
+    message.on('error', reject).on('end', () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
     message.on('data', (chunk: Buffer) => {
       size += chunk.length;
       if (size <= maxBytes) chunks.push(chunk);

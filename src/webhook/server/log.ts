@@ -1,8 +1,20 @@
 import { type Fields, getIn, textIn } from '../../data.js';
 import type { Outcome } from '../review.js';
 
+const MAX_NAME_LENGTH = 253;
+
 /** Writes one line of the log. */
 export type Log = (entry: Fields) => void;
+
+/** Writes each entry as one line of JSON that starts with the time. */
+export function jsonLog(write: (line: string) => void): Log {
+  let [stampedAt, stamp] = [0, ''];
+  return (entry) => {
+    // Formatting a date is slow, and many entries share a millisecond.
+    if (stampedAt !== Date.now()) stamp = new Date((stampedAt = Date.now())).toISOString();
+    write(`{"time":"${stamp}",${JSON.stringify(entry).slice(1)}`);
+  };
+}
 
 /** The line for one decision. It has nothing of the object but its name and its images, since a spec may hold secrets. */
 export function decisionEntry(
@@ -10,7 +22,8 @@ export function decisionEntry(
   { result, reason, images, messages, error }: Outcome,
   durationMs: number,
 ): Fields {
-  const field = (...path: string[]): string | undefined => textIn(review, ['request', ...path])?.slice(0, 253);
+  const request = getIn(review, ['request']);
+  const field = (...path: string[]): string | undefined => textIn(request, path)?.slice(0, MAX_NAME_LENGTH);
   return {
     event: 'review',
     uid: field('uid'),
@@ -18,7 +31,7 @@ export function decisionEntry(
     kind: field('kind', 'kind'),
     namespace: field('namespace'),
     name: field('name') ?? field('object', 'metadata', 'generateName'),
-    dryRun: getIn(review, ['request', 'dryRun']) === true || undefined,
+    dryRun: getIn(request, ['dryRun']) === true || undefined,
     result,
     reason,
     images: images?.map(({ image, decidedBy, error: failure }) => ({ image, decidedBy, error: failure?.message })),

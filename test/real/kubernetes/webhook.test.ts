@@ -15,7 +15,9 @@ import { startCluster } from './support/cluster.js';
 import { ARCH, OS, readyNode } from './support/fleet.js';
 import { podSpec, WORKLOADS } from './support/workloads.js';
 
-const NODES = ['amd64-1', 'amd64-2', 'arm64-1', 'arm64-2'].map((name) => readyNode(name, { [OS]: 'linux', [ARCH]: name.slice(0, 5) }));
+const NODES = ['amd64-1', 'amd64-2', 'arm64-1', 'arm64-2'].map((name) =>
+  readyNode(name, { [OS]: 'linux', [ARCH]: name.slice(0, 5) }),
+);
 const IMAGES = { 'x86:1': ['linux/amd64'], 'arm:1': ['linux/arm64'], 'both:1': ['linux/amd64', 'linux/arm64'] };
 const LOGIN = { username: 'shop', password: 'opensesame' };
 const ADDRESS = '127.0.0.1';
@@ -60,7 +62,14 @@ const certManagerKind = (kind: string) => ({
     group: 'cert-manager.io',
     scope: 'Namespaced',
     names: { kind, plural: `${kind.toLowerCase()}s` },
-    versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } } }],
+    versions: [
+      {
+        name: 'v1',
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
   },
 });
 
@@ -69,8 +78,15 @@ async function startInjector(tls: { cert: string; key: string }) {
   const server = createHttpsServer(tls, async (request, response) => {
     const review: any = await json(request);
     const patch = [{ op: 'add', path: '/spec/containers/-', value: { name: 'sidecar', image: `${open.host}/x86:1` } }];
-    const verdict = { uid: review.request.uid, allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
-    response.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, request: undefined, response: verdict }));
+    const verdict = {
+      uid: review.request.uid,
+      allowed: true,
+      patchType: 'JSONPatch',
+      patch: btoa(JSON.stringify(patch)),
+    };
+    response
+      .setHeader('content-type', 'application/json')
+      .end(JSON.stringify({ ...review, request: undefined, response: verdict }));
   });
   const port = await freePort();
   await once(server.listen(port, ADDRESS), 'listening');
@@ -83,17 +99,30 @@ async function startInjector(tls: { cert: string; key: string }) {
     clientConfig: { url: `https://${ADDRESS}:${port}`, caBundle: btoa(tls.cert) },
     rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
   };
-  await apply('default', { apiVersion: 'admissionregistration.k8s.io/v1', kind: 'MutatingWebhookConfiguration', metadata: { name: 'z-injector' }, webhooks: [hook] });
+  await apply('default', {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: 'z-injector' },
+    webhooks: [hook],
+  });
 }
 
 beforeAll(async () => {
   const directory = scratchDirectory('webhook');
-  const file = (name: string, content: object) => writeFile(join(directory, name), JSON.stringify(content)).then(() => join(directory, name));
-  const [tls, clientCa] = [await createCertificate('webhook', { address: ADDRESS }), await createCertificate('client CA')];
+  const file = (name: string, content: object) =>
+    writeFile(join(directory, name), JSON.stringify(content)).then(() => join(directory, name));
+  const [tls, clientCa] = [
+    await createCertificate('webhook', { address: ADDRESS }),
+    await createCertificate('client CA'),
+  ];
   const identity = await createCertificate('kube-apiserver', { issuer: clientCa });
   const user = { 'client-certificate': identity.certFile, 'client-key': identity.keyFile };
   const kubeConfigFile = await file('client.json', { apiVersion: 'v1', kind: 'Config', users: [{ name: '*', user }] });
-  const configuration = { apiVersion: 'apiserver.config.k8s.io/v1', kind: 'WebhookAdmissionConfiguration', kubeConfigFile };
+  const configuration = {
+    apiVersion: 'apiserver.config.k8s.io/v1',
+    kind: 'WebhookAdmissionConfiguration',
+    kubeConfigFile,
+  };
   cluster = await startCluster(NODES, ['deployment', 'replicaset', 'daemonset', 'job'], {
     'authorization-mode': 'RBAC',
     'admission-control-config-file': await file('admission.json', {
@@ -102,20 +131,37 @@ beforeAll(async () => {
       plugins: [{ name: 'MutatingAdmissionWebhook', configuration }],
     }),
   });
-  [open, closed] = await Promise.all([startTestRegistry({ images: IMAGES }), startTestRegistry({ images: IMAGES, auth: LOGIN })]);
+  [open, closed] = await Promise.all([
+    startTestRegistry({ images: IMAGES }),
+    startTestRegistry({ images: IMAGES, auth: LOGIN }),
+  ]);
   const [hungPort, port] = [await freePort(), await freePort()];
-  const hung = createServer((socket) => cleanUps.push(() => socket.on('error', () => {}).destroy())).listen(hungPort, ADDRESS);
+  const hung = createServer((socket) => cleanUps.push(() => socket.on('error', () => {}).destroy())).listen(
+    hungPort,
+    ADDRESS,
+  );
   hungHost = `${ADDRESS}:${hungPort}`;
   cleanUps.push(() => Promise.all([cluster.stop(), open.close(), closed.close(), hung.close()]));
 
   await apply('default', certManagerKind('Issuer'), certManagerKind('Certificate'));
   await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
-  await cluster.kubectl(['apply', '--validate=strict', '--warnings-as-errors', '-f', example('webhook'), '-f', example('namespace')]);
+  await cluster.kubectl([
+    'apply',
+    '--validate=strict',
+    '--warnings-as-errors',
+    '-f',
+    example('webhook'),
+    '-f',
+    example('namespace'),
+  ]);
 
   // The command runs with the example's own arguments and service account. Only the addresses and files differ.
   const objects = parseAllDocuments(await readFile(example('webhook'), 'utf8')).map((document) => document.toJS());
   const { args } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
-  await writeFile(join(directory, 'token'), await cluster.kubectl(['create', 'token', 'webhook', '-n', 'image-placement']));
+  await writeFile(
+    join(directory, 'token'),
+    await cluster.kubectl(['create', 'token', 'webhook', '-n', 'image-placement']),
+  );
   await copyFile(cluster.caFile, join(directory, 'ca.crt'));
   const command = [
     ...[`KUBERNETES_SERVICE_HOST=${ADDRESS}`, `KUBERNETES_SERVICE_PORT=${cluster.port}`],
@@ -130,7 +176,10 @@ beforeAll(async () => {
   await startInjector(tls);
   await cluster.kubectl(['replace', '-f', '-'], JSON.stringify(hooks));
   await until('both webhooks to be called', async () => {
-    const probe = { ...WORKLOADS.Pod('probe', podSpec(`${open.host}/both:1`)), metadata: { name: 'probe', labels: { app: 'meshed' } } };
+    const probe = {
+      ...WORKLOADS.Pod('probe', podSpec(`${open.host}/both:1`)),
+      metadata: { name: 'probe', labels: { app: 'meshed' } },
+    };
     return (await cluster.api.send('POST', '/api/v1/namespaces/shop/pods?dryRun=All', probe)).spec.affinity;
   });
 });
@@ -147,9 +196,14 @@ test('the pods of a Deployment bind only to fit nodes, also after `kubectl set i
   const [arm, x86, both] = ['arm', 'x86', 'both'].map((name) => `${open.host}/${name}:1`);
   await apply('shop', deployment('web', arm));
   expect(await architecturesOf('web', 8, arm)).toEqual(['arm64']);
-  for (const [image, expected] of [[x86, ['amd64']], [both, ['amd64', 'arm64']]] as const) {
+  for (const [image, expected] of [
+    [x86, ['amd64']],
+    [both, ['amd64', 'arm64']],
+  ] as const) {
     await cluster.kubectl(['set', 'image', '-n', 'shop', 'deployment/web', `c0=${image}`]);
-    await until('the old pods to go', async () => (await podsOf('web')).every(({ spec }) => spec.containers[0].image === image));
+    await until('the old pods to go', async () =>
+      (await podsOf('web')).every(({ spec }) => spec.containers[0].image === image),
+    );
     expect(await architecturesOf('web', 8, image)).toEqual(expected);
   }
 });
@@ -186,7 +240,11 @@ test('a sidecar that a later webhook adds narrows the pods', async () => {
 test('a private image is placed with its pull secret, and a namespace without that learns nothing', async () => {
   const image = `${closed.host}/arm:1`;
   const secret = { imagePullSecrets: [{ name: 'pull' }] };
-  const login = [`--docker-server=${closed.host}`, `--docker-username=${LOGIN.username}`, `--docker-password=${LOGIN.password}`];
+  const login = [
+    `--docker-server=${closed.host}`,
+    `--docker-username=${LOGIN.username}`,
+    `--docker-password=${LOGIN.password}`,
+  ];
   await cluster.kubectl(['create', 'secret', 'docker-registry', 'pull', '-n', 'shop', ...login]);
   await apply('shop', deployment('private', image, secret));
   expect(await architecturesOf('private', 8, image)).toEqual(['arm64']);
@@ -197,9 +255,15 @@ test('a private image is placed with its pull secret, and a namespace without th
   await cluster.kubectl(['apply', '-f', '-'], namespace.replaceAll('shop', 'unbound').split('---')[0]);
   await cluster.kubectl(['create', 'secret', 'docker-registry', 'pull', '-n', 'unbound', ...login]);
   for (const name of ['rival', 'unbound']) {
-    const created = await cluster.api.send('POST', `/api/v1/namespaces/${name}/pods`, WORKLOADS.Pod('spy', { ...podSpec(image), ...secret }));
+    const created = await cluster.api.send(
+      'POST',
+      `/api/v1/namespaces/${name}/pods`,
+      WORKLOADS.Pod('spy', { ...podSpec(image), ...secret }),
+    );
     expect([created.spec.affinity, created.metadata.annotations]).toEqual([undefined, undefined]);
-    await until('its line in the log', () => new RegExp(`"namespace":"${name}".*UNCONSTRAINED: DENIED`).test(webhook.output()));
+    await until('its line in the log', () =>
+      new RegExp(`"namespace":"${name}".*UNCONSTRAINED: DENIED`).test(webhook.output()),
+    );
   }
   expect(webhook.output()).toContain('"secret":"unbound/secrets/pull","error":"HTTP 403"');
   expect(webhook.output()).not.toContain(LOGIN.password);
@@ -209,7 +273,14 @@ test('`kubectl label` works on an old pod, also if the webhook is called for upd
   await apply('default', WORKLOADS.Pod('old', podSpec(`${open.host}/arm:1`)));
   await cluster.kubectl(['label', 'namespace', 'default', 'image-placement=enabled']);
   const patch = [{ op: 'add', path: '/webhooks/0/rules/0/operations/-', value: 'UPDATE' }];
-  await cluster.kubectl(['patch', 'mutatingwebhookconfiguration', 'image-placement', '--type=json', '-p', JSON.stringify(patch)]);
+  await cluster.kubectl([
+    'patch',
+    'mutatingwebhookconfiguration',
+    'image-placement',
+    '--type=json',
+    '-p',
+    JSON.stringify(patch),
+  ]);
   let round = 0;
   await until('the webhook to see an update', async () => {
     await cluster.kubectl(['label', '--overwrite', 'pod', 'old', `round=${++round}`]);
@@ -221,10 +292,17 @@ test('`kubectl label` works on an old pod, also if the webhook is called for upd
 
 test('with the registry hung, three pods wait for the deadline, and later ones do not wait', async () => {
   for (let at = 0; at < 6; at++) {
-    await cluster.api.send('POST', '/api/v1/namespaces/shop/pods', WORKLOADS.Pod(`hung-${at}`, podSpec(`${hungHost}/app:${at}`)));
+    await cluster.api.send(
+      'POST',
+      '/api/v1/namespaces/shop/pods',
+      WORKLOADS.Pod(`hung-${at}`, podSpec(`${hungHost}/app:${at}`)),
+    );
   }
   const lines = await until('six lines in the log', () => {
-    const found = webhook.output().split('\n').filter((line) => line.includes('"operation":"CREATE"') && line.includes('"name":"hung-'));
+    const found = webhook
+      .output()
+      .split('\n')
+      .filter((line) => line.includes('"operation":"CREATE"') && line.includes('"name":"hung-'));
     return found.length === 6 && found.map((line) => JSON.parse(line));
   });
   // The API server gives up after five seconds. A look-up would take fifteen.
