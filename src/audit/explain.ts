@@ -24,25 +24,29 @@ export interface Explanation {
   warnings: readonly Warning[];
 }
 
-/** `isBound` says that the unit is a live pod that has its node. */
-export function explain(
-  standing: Standing,
-  unit: Unit,
-  isBound: boolean,
-  { cluster, reader }: AuditContext,
-): Explanation {
+export function explain(standing: Standing, unit: Unit, { cluster, reader }: AuditContext): Explanation {
   const { rules, verdicts, wrong, onTarget } = standing;
-  // The scheduler wrote a live pod's `nodeName`, so that is no choice of the user's.
-  const unbound = onTarget.map((verdict) =>
-    isBound ? { ...verdict, obstacles: verdict.obstacles.filter(({ code }) => code !== 'NODE_NAME') } : verdict,
-  );
+  // An option changes nothing by itself, so it is a cause only through a placement that was made with it.
+  const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
     platforms: platformStatuses(standing),
     reasons: [...riskReasons(standing, cluster), ...closedReasons(standing)],
-    blockers: cluster.target ? blockersOf(unbound, cluster.target.name, rules.restrictions) : [],
-    warnings: [...rules.warnings, ...(reader.warnings?.(unit, verdicts) ?? []), ...unprovenWarnings(standing, cluster)],
+    blockers: cluster.target ? blockersOf(onTarget, cluster.target.name, restrictions) : [],
+    warnings: [
+      ...rules.warnings,
+      ...(reader.warnings?.(unit, verdicts) ?? []),
+      ...unprovenWarnings(standing, cluster, reader.name),
+    ],
   };
+}
+
+/** A live pod cannot move. Its risk is that of its own node, and its blockers are those of the pod that would replace it. */
+export function ofBoundPod(bound: Explanation, anew: Explanation): Explanation {
+  const platforms = Object.entries(anew.platforms).map(
+    ([name, status]) => [name, status === 'wrong' && bound.platforms[name] !== 'wrong' ? 'image' : status] as const,
+  );
+  return { ...bound, blockers: anew.blockers, platforms: Object.fromEntries(platforms) };
 }
 
 function riskReasons({ wrong }: Standing, { inventory }: Cluster): AuditReason[] {
@@ -94,7 +98,7 @@ function platformsIn(verdicts: readonly Verdict[]): string {
 }
 
 /** Warns where a node counts as fit, but does not report what would prove it. */
-function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluster): Warning[] {
+function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluster, scheduler: string): Warning[] {
   const fit = verdicts.filter(isFit);
   const hosts = images.reduce((common, image) => intersect(common, image.hosts ?? ANY_HOST), ANY_HOST);
   const unbuilt = fit.filter(({ host }) => isBuildUnchecked(hosts, host)).map(({ group }) => group);
@@ -105,6 +109,6 @@ function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluste
     ...(unbuilt.length > 0
       ? [uncheckedBuild(listSome(cluster.inventory.namesOf(unbuilt)), rules.filter.buildLabel)]
       : []),
-    ...cpuLevelWarnings(levels, 'The scheduler'),
+    ...cpuLevelWarnings(levels, scheduler),
   ];
 }

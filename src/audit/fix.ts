@@ -26,6 +26,12 @@ interface Attempt {
   warnings: Warning[];
 }
 
+const NO_PLACEMENT: Warning = {
+  code: 'NOT_PLACED',
+  message:
+    'No placement rules out the unfit nodes and leaves one that is known to fit. Label the nodes with their Windows build or CPU level, and select by that.',
+};
+
 /** Places again each unit that needs it. A placement counts only if an audit of its result finds the fault gone. */
 export function fixWorkload(
   workload: AuditedWorkload,
@@ -36,10 +42,16 @@ export function fixWorkload(
   const strays = unique(seats.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
   const faulty = audits.filter(({ standing }) => strays.length > 0 || standing.wrong.length > 0 || standing.isStale);
   const attempts = faulty.map((audit) => fixUnit(workload, audit, strays, context));
-  const warnings = attempts.flatMap((attempt) => attempt.warnings);
-  const done = attempts.filter(isCured);
+  // `reasons` says already where the image does not run.
+  const warnings = attempts.flatMap((attempt) => attempt.warnings).filter(({ code }) => code !== 'PLATFORM_LOST');
+  const done = attempts.filter((attempt) => isCured(attempt, strays));
   const spec = done.slice(1).reduce((object, { edits }) => applyEdits(object, edits), done[0]?.spec ?? workload.spec);
-  if (spec === workload.spec || attempts.some(({ after }) => after.wrong.length > 0)) return { warnings };
+  const isLeftAtRisk = attempts.some((attempt) => attempt.before.wrong.length > 0 && !done.includes(attempt));
+  if (isLeftAtRisk) {
+    const isExplained = warnings.some(({ code }) => code === 'NOT_PLACED' || code === 'PLACEMENT_IMMUTABLE');
+    return { warnings: isExplained ? warnings : [...warnings, NO_PLACEMENT] };
+  }
+  if (spec === workload.spec) return { warnings };
 
   const fit = seats.filter(({ lacking }) => lacking.length === 0);
   const losesFitNode = done.some(({ before, after }) => {
@@ -52,9 +64,9 @@ export function fixWorkload(
   return { fix: { spec: spec as object, restarts }, warnings };
 }
 
-function isCured({ before, after }: Attempt): boolean {
+function isCured({ before, after }: Attempt, strays: readonly ClusterNode[]): boolean {
   if (after.wrong.length > 0 || (after.isUnschedulable && !before.isUnschedulable)) return false;
-  return before.wrong.length > 0 || !after.isStale;
+  return before.wrong.length > 0 || (before.isStale && !after.isStale) || strays.some((node) => isClosed(node, after));
 }
 
 /** Whether a placement would also move the tasks that are on this node. */

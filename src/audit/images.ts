@@ -11,6 +11,7 @@ import { hostsOf } from '../placement/verified.js';
 import { fleetHosts, type FleetMember } from '../platform/fleet.js';
 import { isWithin, rangeKey } from '../platform/hosts.js';
 import type { Isolation } from '../platform/windows.js';
+import { withoutLogin } from '../reference/reference.js';
 
 /** One image as an audit sees it. */
 export interface AuditedImage extends KnownImage {
@@ -44,10 +45,10 @@ export function imageJudge(
     } catch (error) {
       if (!isAboutInput(error)) throw error;
       // Text that is no valid name might hold a password.
-      const shown = tryIdentify(image) ? { image } : {};
+      const shown = tryIdentify(image) ? image : withoutLogin(image);
       const message = `${error.message} If you know the image's platforms, give them in ${optionName('overrides')}.`;
-      const outcome: ImageDecision = { image, decidedBy: 'unconstrained', error };
-      return { image, hosts: undefined, key: '?', outcome, warnings: [{ code: 'NOT_AUDITED', message, ...shown }] };
+      const outcome: ImageDecision = { image: shown, decidedBy: 'unconstrained', error };
+      return { image, hosts: undefined, key: '?', outcome, warnings: [{ code: 'NOT_AUDITED', message, image: shown }] };
     }
   }
   return (use, isolation) => {

@@ -4,7 +4,7 @@ import type { AuditReason } from '../nodes/blockers.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import type { Resource } from '../schedulers/cluster.js';
 import { printable } from '../text.js';
-import { explain, type Explanation, strayReasons } from './explain.js';
+import { explain, type Explanation, ofBoundPod, strayReasons } from './explain.js';
 import { fixWorkload } from './fix.js';
 import { addPod } from './platforms.js';
 import type { AuditItem, AuditStatus } from './result.js';
@@ -34,6 +34,12 @@ export function workloadJudge(context: AuditContext): WorkloadJudge {
     if (fault) return notAudited(item, fault.message);
     if (!context.cluster.isKnown)
       return notAudited(item, `No node of its scheduler was given. Add those, or ${optionName('fleet')}.`);
+    if (workload.node !== undefined && !context.cluster.inventory.find(workload.node)) {
+      return notAudited(
+        item,
+        `It is on the node ${printable(workload.node)}, which was not given. Add the cluster's nodes.`,
+      );
+    }
     try {
       return judgeWorkload(item, workload, context, explanations);
     } catch (error) {
@@ -64,12 +70,14 @@ function judgeWorkload(
   item.status = statusOf(audits, strays.length > 0, unplaced.length > 0);
   item.warnings.push(...unplaced);
 
+  const explained = ({ standing, unit }: UnitAudit): Explanation =>
+    cached(explanations, standing, () => explain(standing, unit, context));
   for (const audit of audits) {
-    const isBound = workload.node !== undefined && audit.unit.isLive === true;
+    const anew = workload.node !== undefined && audit.unit.isLive ? context.reader.unbound?.(audit.unit) : undefined;
     addUnit(
       item,
       audit,
-      cached(explanations, audit.standing, () => explain(audit.standing, audit.unit, isBound, context)),
+      anew ? ofBoundPod(explained(audit), explained(auditUnit(anew, [], context))) : explained(audit),
     );
   }
   item.reasons.push(...strays);

@@ -30,7 +30,9 @@ export interface AuditContext extends Audited {
 export interface UnitRules {
   settings: PlacementSettings;
   isolation: Isolation;
-  /** The user's own platform constraints and options. */
+  /** What the user's spec says about platforms. */
+  own: Restriction[];
+  /** The same, with the options. */
   restrictions: Restriction[];
   filter: NodeFilter;
   groups: readonly NodeGroup[];
@@ -87,6 +89,7 @@ function readRules(unit: Unit, { scheduler, reader, options, cluster, settings: 
   return {
     settings,
     isolation,
+    own,
     restrictions,
     filter,
     groups,

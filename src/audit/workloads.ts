@@ -55,7 +55,7 @@ export function findWorkloadsIn(
     if (!parent || !root || root === child) return child;
     const added = root.isSkipped ? new Map<Unit, ImageUse[]>() : reader.fold(child, parent, root);
     if (!added) return child;
-    if (!child.isOver) adopt(root, child, added);
+    adopt(root, child, added);
     roots.set(child, root);
     return root;
   }
@@ -89,16 +89,17 @@ function readWorkload(scheduler: Scheduler, resource: Resource, options: object)
 }
 
 function adopt(root: AuditedWorkload, child: Found, added: ReadonlyMap<Unit, ImageUse[]>): void {
-  if (child.isTask) root.tasks.push(child);
+  // A pod that has finished still shows what is injected.
+  if (child.isTask && !child.isOver) root.tasks.push(child);
   for (const [unit, uses] of added) {
     const known = cached(root.injected, unit, () => []);
     known.push(...uses.filter((use) => !known.some(({ image }) => image === use.image)));
   }
 }
 
-function runsImages({ units, fault, unplaced, isSkipped, isTask, isOver, owners }: AuditedWorkload): boolean {
-  // Swarm keeps a history of each service's tasks, and Kubernetes keeps finished pods.
-  if (isTask && isOver && owners.length > 0) return false;
+function runsImages({ units, fault, unplaced, isSkipped, isOver, owners }: AuditedWorkload): boolean {
+  // Both schedulers keep a history: of tasks, pods and old ReplicaSets.
+  if (isOver && owners.length > 0) return false;
   return fault !== undefined || isSkipped || unplaced.length > 0 || units.some(({ uses }) => uses.length > 0);
 }
 

@@ -31,7 +31,11 @@ export function titleOfItem({ kind, name, namespace }: AuditItem): string {
 /** Whether a warning says why an item is unknown, or why it has no fix. */
 export function explainsStatus({ code }: Warning, { status, fix }: AuditItem): boolean {
   if (code === 'NOT_AUDITED' || code === 'NOT_PLACED') return true;
-  return status === 'at-risk' && !fix && (code === 'PLACEMENT_IMMUTABLE' || code === 'INEXACT_PLACEMENT');
+  return (
+    status === 'at-risk' &&
+    !fix &&
+    ['PLACEMENT_IMMUTABLE', 'INEXACT_PLACEMENT', 'WINDOWS_BUILD_UNENFORCED'].includes(code)
+  );
 }
 
 export function formatAudit({ items, summary }: AuditReport): string {
@@ -122,14 +126,13 @@ function details(item: AuditItem): string[] {
   return [`${titleOfItem(item)}: ${statusText(item)}`, ...lines.flatMap(bullet)];
 }
 
-function fixText({ fix, status }: AuditItem): string[] {
+function fixText({ fix, status, wrongNodes }: AuditItem): string[] {
   if (fix)
     return [
       `Fix: place it again. That restarts ${fix.restarts ? 'what runs on fit nodes too' : 'nothing that is on a fit node'}.`,
     ];
-  return status === 'at-risk'
-    ? ['Fix: placing it again is not enough. Create it anew, or keep it off those nodes by a label of your own.']
-    : [];
+  const isOnlyStray = status === 'at-risk' && wrongNodes.length === 0;
+  return isOnlyStray ? ['Fix: its spec is right, so let the rollout finish, or remove what is on the wrong node.'] : [];
 }
 
 function bullet(text: string): string[] {

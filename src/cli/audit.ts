@@ -11,7 +11,7 @@ import { readInput } from './input.js';
 import { addKubernetesFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
 import { addHostFlags, addWindowsFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError } from './terminal.js';
+import { type CommandContext, CommandError, type Terminal, toJson } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
 
 interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
@@ -83,13 +83,21 @@ async function auditFiles(
   );
 
   terminal.warn([...files.flatMap(({ warnings }) => warnings), ...otherWarnings(report.items)]);
+  if (report.items.length === 0)
+    terminal.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
   if (!report.items.every(isClean)) markFailed();
-  if (flags.json) await terminal.printJson(flags.fixes ? report : withoutSpecs(report));
+  if (flags.json) await printReport(report, flags.fixes ?? false, terminal);
   else await terminal.print(formatAudit(report));
 }
 
-function withoutSpecs({ items, summary }: AuditReport): object {
-  return { items: items.map((item) => (item.fix ? { ...item, fix: { restarts: item.fix.restarts } } : item)), summary };
+/** Prints one item at a time. With thousands of nodes in each, the whole report may not fit in one string. */
+async function printReport({ items, summary }: AuditReport, withSpecs: boolean, terminal: Terminal): Promise<void> {
+  await terminal.print('{\n  "items": [');
+  for (const [at, item] of items.entries()) {
+    const shown = item.fix && !withSpecs ? { ...item, fix: { restarts: item.fix.restarts } } : item;
+    await terminal.print(`${at > 0 ? ',' : ''}\n${toJson(shown)}`.replaceAll('\n', '\n    '));
+  }
+  await terminal.print(`\n  ],\n  "summary": ${toJson(summary)}\n}\n`);
 }
 
 /** The warnings that the table does not show. One that many workloads share is given once. */

@@ -17,7 +17,6 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'customResources: true': '--custom-resources',
   'customResources.templates': '--custom-resource',
   tolerate: '--toleration',
-  'tolerate: true': '--tolerate',
   'tolerate.key': "--toleration's key",
   'tolerate.value': "--toleration's value",
   'tolerate.effect': "--toleration's effect",

@@ -39,9 +39,7 @@ export class Terminal {
   }
 
   printJson(value: unknown): Promise<void> {
-    const withErrors = (_: string, inner: unknown): unknown =>
-      inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
-    return this.print(`${JSON.stringify(value, withErrors, 2)}\n`);
+    return this.print(`${toJson(value)}\n`);
   }
 
   /** One line of a log. Lines are written a few at a time, since a write costs as much as a review. */
@@ -102,6 +100,12 @@ export interface CommandContext {
   markFailed: () => void;
   /** Says that a signal is the normal end of this command, which may then take its time and exit with 0. */
   drainsItself: () => void;
+}
+
+export function toJson(value: unknown): string {
+  const withErrors = (_: string, inner: unknown): unknown =>
+    inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
+  return JSON.stringify(value, withErrors, 2);
 }
 
 export function formatTable(rows: readonly (readonly string[])[]): string {

@@ -49,7 +49,7 @@ export function blockersOf(
     : restrictions.filter(({ narrow }) => closest.every(({ host }) => narrow([host]).length === 0));
 
   const constraints = unique([...users.map(ruleOf), ...indirect.map(({ subject }) => subject())]);
-  const tolerate = `Add a toleration for it, or place it with ${optionName('tolerate: true')}.`;
+  const tolerate = `Add a toleration for it, by hand or through ${optionName('tolerate')}.`;
   return [
     ...images.map((image) => imageReason(image, `not on ${where}. Build it for that, or use another image.`)),
     ...constraints.map((rule) => ruleReason('constraint', rule, `${where}. Remove or widen that.`)),

@@ -81,7 +81,7 @@ function readReference(text: string): ImageReference | string {
   return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
 }
 
-function withoutLogin(text: string): string {
+export function withoutLogin(text: string): string {
   const at = text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0));
   return at > 0 ? `***${text.slice(at)}` : text;
 }

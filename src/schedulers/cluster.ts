@@ -23,7 +23,7 @@ export interface Resource {
   isTask: boolean;
   /** The node that it is on, if it is a task or a pod. */
   node?: string | undefined;
-  /** It has finished, so it will never run again. */
+  /** It has finished, or has been replaced, so it runs nothing now. */
   isOver: boolean;
 }
 
@@ -42,6 +42,8 @@ export interface Running {
 
 /** What an audit needs to know about a scheduler, beside its `Scheduler`. No method does I/O. */
 export interface ClusterReader<U extends Unit = Unit, S extends PlacementSettings = PlacementSettings> {
+  /** The scheduler's name, for messages. */
+  name: string;
   /** Whether the object is one of this scheduler's nodes. */
   isNode(object: unknown): boolean;
   /** `undefined` if the node does not say its platform. */
@@ -56,6 +58,8 @@ export interface ClusterReader<U extends Unit = Unit, S extends PlacementSetting
   fold(child: Found<U>, parent: Found<U>, root: Found<U>): Map<U, ImageUse[]> | undefined;
   /** Equal for two units that differ in nothing that chooses nodes, apart from their images. */
   rulesKey(unit: U): string;
+  /** A live task as it would be made anew, if its spec names the node that it has. */
+  unbound?(unit: U): U;
   /** It has a task on each node that its selectors match, so it is fine for them to match none. */
   isDaemon(unit: U): boolean;
   /** The options that `Scheduler.nodeFilter` takes, from those of placing. */

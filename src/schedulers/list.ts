@@ -27,7 +27,11 @@ export function listMembers(value: unknown, path: FieldPath = []): Member[] | un
 export function objectsIn(value: unknown): unknown[] {
   if (isList(value)) return value.flatMap(objectsIn);
   const members = isList(getIn(value, ['items'])) ? listMembers(value) : undefined;
-  return members?.map(({ object }) => object) ?? [value];
+  // The items of a DaemonSetList, as the API server sends it, have no `kind` of their own.
+  const [apiVersion, kind] = [getIn(value, ['apiVersion']), textIn(value, ['kind'])?.replace(/List$/, '')];
+  const withKind = (item: unknown): unknown =>
+    kind && isFields(item) && item.kind === undefined ? { apiVersion, kind, ...item } : item;
+  return members?.map(({ object }) => withKind(object)) ?? [value];
 }
 
 /**

@@ -1,6 +1,6 @@
-import { type Fields, getIn, isFields, listIn, sameValue, textIn } from '../data.js';
+import { type Fields, getIn, isFields, sameValue, textIn } from '../data.js';
 import { applyEdits } from '../edits.js';
-import { hasUid } from '../schedulers/kubernetes/kind.js';
+import { hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
 
 /** An object that is ours to place. */
 export interface Admitted {
@@ -33,8 +33,7 @@ function whyPodIsLeft(operation: unknown, pod: Fields): string | undefined {
   if (getIn(pod, ['metadata', 'annotations', 'kubernetes.io/config.mirror']) !== undefined) return 'a mirror pod';
   if (textIn(pod, ['spec', 'nodeName'])) return 'already on a node';
   // The controller has chosen the node. If we ruled that out, the pod would stay Pending.
-  const isDaemon = listIn(pod, ['metadata', 'ownerReferences']).some((owner) => getIn(owner, ['kind']) === 'DaemonSet');
-  return isDaemon ? "a DaemonSet's pod" : undefined;
+  return isOwnedByDaemonSet(pod) ? "a DaemonSet's pod" : undefined;
 }
 
 function whyDaemonSetIsLeft(operation: unknown, object: Fields, old: unknown): string | undefined {

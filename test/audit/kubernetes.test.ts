@@ -163,6 +163,7 @@ describe('the causes that keep a workload off arm64', () => {
   test('the `platforms` option is a constraint, and makes a placement no longer stale', async () => {
     const item = await auditOne(placedEarlier(), { nodes, target, platforms: [AMD] });
     expect([causes(item.blockers), item.reasons, item.fix]).toEqual([['constraint'], [], undefined]);
+    expect((await auditOne(deployment('both:1'), { nodes, target, platforms: [AMD] })).blockers).toEqual([]);
   });
 });
 
@@ -186,6 +187,7 @@ describe('the fix', () => {
   test('is not given where Kubernetes cannot tell the members apart', async () => {
     const item = await auditOne(deployment('three:1'), { fleet: ['linux/arm/v6', 'linux/arm/v7'] });
     expect([item.wrongNodes, item.fix]).toEqual([['linux/arm/v6'], undefined]);
+    expect(item.warnings.at(-1)!.message).toContain('No placement rules out the unfit nodes');
   });
 
   test('keeps the tolerations and preferences that we wrote', async () => {
@@ -244,6 +246,43 @@ describe('live pods', () => {
     ]);
   });
 
+  test('show an injected image also when they have finished, and one that was rewritten at admission', async () => {
+    const finished = pod(replicaSet, ['both:1', 'x86:1'], 'intel', { status: { phase: 'Succeeded' } });
+    for (const live of [finished, pod(replicaSet, ['x86:1'], 'intel')]) {
+      expect((await auditOne([owner, replicaSet, live], { nodes })).wrongNodes).toEqual(['graviton']);
+    }
+  });
+
+  test.each([
+    ['StatefulSet', { status: { updateRevision: '2' } }, {}, 'controller-revision-hash'],
+    ['DaemonSet', {}, { annotations: { 'deprecated.daemonset.template.generation': '2' } }, 'pod-template-generation'],
+  ])('of a %s inject nothing if they are of an older revision', async (kind, fields, metadata, label) => {
+    const set = as(kind, { ...deployment('both:1'), ...fields }, metadata);
+    const statusWith = async (revision: string) => {
+      const live = pod(set, ['both:1', 'x86:1'], 'intel');
+      return (
+        await auditOne([set, { ...live, metadata: { ...live.metadata, labels: { [label]: revision } } }], { nodes })
+      ).status;
+    };
+    expect([await statusWith('1'), await statusWith('2')]).toEqual(['ok', 'at-risk']);
+  });
+
+  test('of an older image on a node that the new one fits get no fix, since none would move them', async () => {
+    const old = as('ReplicaSet', deployment('x86:1'), ownedBy(owner));
+    const item = await auditOne([owner, old, pod(old, ['x86:1'], 'graviton')], { nodes });
+    expect([item.status, item.fix]).toEqual(['at-risk', undefined]);
+  });
+
+  test('with no owner are judged on their own node, and as a new pod for the target', async () => {
+    const daemons = pod(as('DaemonSet', {}), ['both:1'], 'intel');
+    Object.assign(daemons.spec, requiring({ matchFields: [rule('metadata.name', 'In', 'intel')] }));
+    expect(await auditOne(daemons, { nodes, target })).toMatchObject({ blockers: [], platforms: { [ARM64]: 'fits' } });
+    const bare = pod(undefined, ['x86:1'], 'intel');
+    const item = await auditOne(bare, { nodes: [intel, tainted(graviton, 'gpu')], target });
+    expect([item.status, causes(item.blockers)]).toEqual(['ok', ['image', 'taint']]);
+    expect(await auditOne(bare, { fleet: [AMD, ARM64] })).toMatchObject({ status: 'unknown', wrongNodes: [] });
+  });
+
   test('that own each other end the search', async () => {
     const [a, b] = [
       as('ReplicaSet', deployment('x86:1'), ownedBy(owner)),
@@ -291,6 +330,23 @@ describe('custom resources', () => {
       expect.stringContaining('belongs to Thing thing'),
     ]);
   });
+});
+
+test("a running Job with an older image than its CronJob's is an item, and an idle old ReplicaSet is none", async () => {
+  const cronJob = as('CronJob', { spec: { jobTemplate: { spec: deployment('both:1').spec } } });
+  const idle = as('ReplicaSet', { spec: { ...deployment('x86:1').spec, replicas: 0 } }, ownedBy(as('Rollout', {})));
+  const items = await auditAll([cronJob, as('Job', deployment('x86:1'), ownedBy(cronJob)), idle], { nodes });
+  expect(items.map(({ kind, status }) => `${kind} ${status}`)).toEqual(['CronJob ok', 'Job at-risk']);
+});
+
+test('the items of a typed list take its kind', async () => {
+  const { spec } = deployment('x86:1', { nodeSelector: { zone: 'none' } });
+  const list = { apiVersion: 'apps/v1', kind: 'DaemonSetList', items: [{ spec }] };
+  expect(await auditOne(list, { nodes })).toMatchObject({ kind: 'DaemonSet', status: 'ok' });
+});
+
+test('a password in a name is in no part of the report', async () => {
+  expect(JSON.stringify(await auditOne(deployment('me:opensesame@host/app'), { nodes }))).not.toContain('opensesame');
 });
 
 test('a fleet member with no node counts, unless the pod names its node', async () => {

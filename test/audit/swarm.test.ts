@@ -49,6 +49,11 @@ test.each<[string, object, string, string[]]>([
   }
 });
 
+test('a constraint in a spelling that no node reports is explained', async () => {
+  const { reasons } = await auditOne(service('x86:1', { Constraints: ['node.platform.arch==amd64'] }), { nodes });
+  expect(reasons).toMatchObject([{ cause: 'constraint', message: expect.stringContaining('(nodes say x86_64)') }]);
+});
+
 test('a node that is down or drained still counts', async () => {
   const away = { ...graviton, Spec: { Availability: 'drain' }, Status: { State: 'down' } };
   expect(await auditOne(service('x86:1'), { nodes: [intel, away] })).toMatchObject({ wrongNodes: ['graviton'] });

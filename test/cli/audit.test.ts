@@ -51,6 +51,11 @@ test('exits with 0 only if nothing is at risk, unknown or blocked', async () => 
   ).toEqual([0, 0, 1, 1, 1]);
 });
 
+test('warns of a listing with no workload', async () => {
+  const { stdout, stderr } = await audit(['-', ...FLEET, '--json'], []);
+  expect([JSON.parse(stdout).items, stderr]).toEqual([[], expect.stringContaining('no workload')]);
+});
+
 test('takes several files in any encoding, with variables, and the nodes from a file of their own', async () => {
   const yaml = `kind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - image: \${APP}:1\n---\nkind: Pod\nspec: {}\n`;
   const nodes = scratch(

@@ -1,14 +1,15 @@
 import { getIn, labelIn, listIn, textIn } from '../../data.js';
+import { applyEdits } from '../../edits.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
 import type { FleetMember } from '../../platform/fleet.js';
 import { formatBuild } from '../../platform/windows.js';
 import type { ClusterReader, Resource } from '../cluster.js';
-import { isDaemonSet, qualifiedKind } from './kind.js';
+import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
 import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';
 import { hostOf } from './node-filter.js';
 import { foldIntoOwner } from './owners.js';
 import type { PodUnit } from './read.js';
-import { NAME_FIELD } from './selector.js';
+import { isEmptyTerm, NAME_FIELD } from './selector.js';
 import type { WorkloadSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
 import { isPassing, taintsOf } from './taints.js';
@@ -17,6 +18,7 @@ import { isPassing, taintsOf } from './taints.js';
 const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
 
 export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
+  name: 'Kubernetes',
   isNode: (object) =>
     textIn(object, ['kind']) ? qualifiedKind(object) === 'Node' : !!getIn(object, ['status', 'nodeInfo']),
   readNode,
@@ -24,6 +26,7 @@ export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
   describe,
   fold: foldIntoOwner,
   rulesKey,
+  unbound,
   isDaemon: ({ workload }) => isDaemonSet(workload.kind),
   filterOptions: (_, { runtimeClasses }) => ({ runtimeClasses }),
   settingsFor({ record }, { tolerate, prefer }, settings) {
@@ -42,20 +45,11 @@ export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
   },
 };
 
-function rulesKey({ object, workload, pod, record, isLive }: PodUnit): string {
+function rulesKey({ object, workload, pod, record }: PodUnit): string {
   const { kind, podPath, tolerationsPath } = workload;
   const { images, nodeSelector, terms, os, runtimeClassName, mountsNamedPipe } = pod;
   return JSON.stringify([
-    [
-      kind,
-      isLive,
-      nodeSelector,
-      terms,
-      os,
-      runtimeClassName,
-      mountsNamedPipe,
-      images.some(({ hostProcess }) => hostProcess),
-    ],
+    [kind, nodeSelector, terms, os, runtimeClassName, mountsNamedPipe, images.some(({ hostProcess }) => hostProcess)],
     [
       getIn(object, [...podPath, 'nodeName']),
       getIn(object, [...podPath, 'hostNetwork']),
@@ -63,6 +57,19 @@ function rulesKey({ object, workload, pod, record, isLive }: PodUnit): string {
     ],
     record && [record.userTerms, record.written, record.nodeSelector, record.tolerations, record.preferences],
   ]);
+}
+
+/** Leaves out the node that the scheduler chose for a live pod, and the one that a DaemonSet's controller asked for. */
+function unbound(unit: PodUnit): PodUnit {
+  const { object, pod } = unit;
+  const terms = isOwnedByDaemonSet(object)
+    ? pod.terms.map(({ matchExpressions }) => ({ matchExpressions }))
+    : pod.terms;
+  return {
+    ...unit,
+    object: applyEdits(object, [{ path: ['spec', 'nodeName'], value: undefined }]),
+    pod: { ...pod, terms: terms.filter((term) => !isEmptyTerm(term)) },
+  };
 }
 
 function readNode(object: unknown): ClusterNode | undefined {
@@ -115,6 +122,8 @@ function describe(object: unknown): Resource {
 
 function isOver(object: unknown, kind: string | undefined): boolean {
   if (kind === 'Pod') return ['Succeeded', 'Failed'].includes(textIn(object, ['status', 'phase']) ?? '');
+  if (kind === 'ReplicaSet')
+    return getIn(object, ['spec', 'replicas']) === 0 && listIn(object, ['metadata', 'ownerReferences']).length > 0;
   const isFinal = (condition: unknown): boolean =>
     ['Complete', 'Failed'].includes(textIn(condition, ['type']) ?? '') && getIn(condition, ['status']) === 'True';
   return kind === 'Job' && listIn(object, ['status', 'conditions']).some(isFinal);

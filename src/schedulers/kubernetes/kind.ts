@@ -1,4 +1,4 @@
-import { getIn, textIn } from '../../data.js';
+import { getIn, listIn, textIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
 
 const TEMPLATE: FieldPath = ['spec', 'template'];
@@ -45,4 +45,8 @@ export function hasUid(object: unknown): boolean {
 /** OpenKruise has a DaemonSet too. */
 export function isDaemonSet(kind: string): boolean {
   return kind === 'DaemonSet' || kind.endsWith('/DaemonSet');
+}
+
+export function isOwnedByDaemonSet(pod: unknown): boolean {
+  return listIn(pod, ['metadata', 'ownerReferences']).some((owner) => getIn(owner, ['kind']) === 'DaemonSet');
 }

@@ -63,6 +63,8 @@ interface Rules {
   terms: readonly Term[];
   /** The same, as the user wrote them. */
   own: { selector: readonly Requirement[]; terms: readonly Term[] };
+  /** The part of the selector that the pod's RuntimeClass adds. */
+  ofClass: readonly Requirement[];
   tolerations: readonly Toleration[];
   hosts: HostSet | undefined;
 }
@@ -92,6 +94,7 @@ export function kubernetesNodeFilter(
     selector: [...selectorRequirements(nodeSelector), ...ofClass],
     terms,
     own: { selector: [...selectorRequirements(user.nodeSelector), ...ofClass], terms: user.terms },
+    ofClass,
     tolerations: [
       ...(tolerations ?? []),
       ...(scheduling?.tolerations ?? []),
@@ -168,7 +171,7 @@ export function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
   return { os, architecture, minBuild: build, maxBuild: build };
 }
 
-function labelReasons(name: string, labels: unknown, { selector, terms, own, hosts }: Rules): Rejection[] {
+function labelReasons(name: string, labels: unknown, { selector, terms, own, ofClass, hosts }: Rules): Rejection[] {
   const unmet = (requirements: readonly Requirement[] | null | undefined): Requirement[] =>
     requirements?.filter((requirement) => !meets(labelIn(labels, requirement.key), requirement)) ?? [];
   /** Terms are ORed, so the one that the node comes closest to says best what to change. */
@@ -210,7 +213,10 @@ function labelReasons(name: string, labels: unknown, { selector, terms, own, hos
     return { ...about, code, message: `needs ${text}; node has ${actual ?? 'no such label'}` };
   }
 
-  const reasons = unmet(selector).map((requirement) => reasonFor('NODE_SELECTOR', requirement, own.selector));
+  const reasons = unmet(selector).map((requirement) => {
+    const reason = reasonFor('NODE_SELECTOR', requirement, own.selector);
+    return ofClass.includes(requirement) ? { ...reason, rule: `${reason.rule} of its RuntimeClass` } : reason;
+  });
   const closest = unmetInClosest(terms);
   if (closest?.length) {
     // We leave out a term of the user's that the images rule out. If the node meets that one, the user is not the cause.

@@ -1,4 +1,4 @@
-import { cached } from '../../data.js';
+import { cached, sameValue, textIn } from '../../data.js';
 import { tryIdentify } from '../../placement/identity.js';
 import type { ImageUse } from '../../placement/use.js';
 import type { Found } from '../cluster.js';
@@ -8,22 +8,18 @@ import { isCustom } from './workload.js';
 
 // A live pod may run images that its owner does not name: an injector or an operator added them.
 
+/** These hold one version of their owner's template. */
+const COPIES = ['ReplicaSet', 'ReplicationController', 'Job'];
+
 /** Gives the images that a child adds to each pod of the workload that it belongs to, or `undefined` if it is no part of it. */
 export function foldIntoOwner(
   child: Found<PodUnit>,
   parent: Found<PodUnit>,
   root: Found<PodUnit>,
 ): Map<PodUnit, ImageUse[]> | undefined {
-  const isCopy =
-    !child.isTask &&
-    child.units.every(({ workload }) => ['ReplicaSet', 'ReplicationController', 'Job'].includes(workload.kind));
   const [only] = root.units;
-  if (only && !isCustom(only.workload)) {
-    // A container that only an older template has was not injected.
-    const declared = [only, ...parent.units].flatMap(({ uses }) => uses.map(({ usedBy }) => usedBy));
-    const uses = child.isTask ? child.units.flatMap((unit) => unit.uses) : [];
-    return new Map([[only, uses.filter(({ usedBy }) => !declared.includes(usedBy))]]);
-  }
+  if (only && !isCustom(only.workload)) return foldIntoBuiltIn(child, parent, only);
+  const isCopy = child.units.every(({ workload }) => COPIES.includes(workload.kind));
   const pairs = child.units.flatMap((pod) => originsOf(pod, root.units).map((unit) => ({ unit, pod })));
   if (pairs.length === 0 && child.kind !== 'ReplicaSet') return undefined;
   const added = new Map<PodUnit, ImageUse[]>();
@@ -32,6 +28,39 @@ export function foldIntoOwner(
     cached(added, unit, () => []).push(...pod.uses.filter((use) => !own.includes(repositoryOf(use))));
   }
   return added;
+}
+
+function foldIntoBuiltIn(
+  child: Found<PodUnit>,
+  parent: Found<PodUnit>,
+  root: PodUnit,
+): Map<PodUnit, ImageUse[]> | undefined {
+  const isLikeRoot = ({ units }: Found<PodUnit>): boolean => sameValue(units.flatMap(imagesOf), imagesOf(root));
+  // A Job that is still running makes its pods from its own template, whatever its CronJob says by now.
+  if (!child.isTask) return child.kind === 'Job' && !child.isOver && !isLikeRoot(child) ? undefined : new Map();
+  if (isOfOlderRevision(child.spec, parent.spec)) return new Map();
+
+  // Only a copy of the current template proves that another image in the same container was put there at admission.
+  const showsRewrites = !parent.units.includes(root) && isLikeRoot(parent);
+  const declared = [root, ...parent.units].flatMap(({ uses }) => uses);
+  const isDeclared = (use: ImageUse): boolean =>
+    declared.some((own) => own.usedBy === use.usedBy && (!showsRewrites || repositoryOf(own) === repositoryOf(use)));
+  return new Map([[root, child.units.flatMap(({ uses }) => uses.filter((use) => !isDeclared(use)))]]);
+}
+
+function imagesOf({ uses }: PodUnit): string[] {
+  return uses.map(({ image }) => image);
+}
+
+/** A StatefulSet and a DaemonSet keep no older template to compare with, but each marks its pods with their revision. */
+function isOfOlderRevision(pod: unknown, owner: unknown): boolean {
+  const revisions = [
+    ['controller-revision-hash', textIn(owner, ['status', 'updateRevision'])],
+    ['pod-template-generation', textIn(owner, ['metadata', 'annotations', 'deprecated.daemonset.template.generation'])],
+  ] as const;
+  return revisions.some(
+    ([label, now]) => now !== undefined && (textIn(pod, ['metadata', 'labels', label]) ?? now) !== now,
+  );
 }
 
 /** The pods of a custom resource that a live pod may have been made from. Operators rename containers, so images decide. */

@@ -40,7 +40,8 @@ const PASSING_TAINTS = new Set([
 
 /** Whether a taint only marks a node that is starting, unwell, cordoned or being removed. */
 export function isPassing(key: string): boolean {
-  return PASSING_TAINTS.has(key);
+  // Cilium and several storage drivers taint a new node until their agent runs there.
+  return PASSING_TAINTS.has(key) || key.endsWith('/agent-not-ready');
 }
 
 /** The tolerations that the API server adds to every pod, and those that the DaemonSet controller adds to its pods. */

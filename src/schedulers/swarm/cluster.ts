@@ -18,6 +18,7 @@ const ENDED = ['shutdown', 'remove'];
 const SECONDS = 1e9;
 
 export const swarmCluster: ClusterReader<ServiceUnit, ServiceSettings> = {
+  name: 'Swarm',
   isNode: (object) =>
     isFields(object) && ('Description' in object || textIn(object, ['Spec', 'Availability']) !== undefined),
   readNode,

@@ -4,7 +4,7 @@ import { type Fields, getIn, labelIn, textIn, uniqueBy } from '../../data.js';
 import { hostReason, missingFields, type NodeReason, type Rejection, type Wording } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import { plainObject, readOption } from '../../options.js';
-import type { HostRange, HostSet } from '../../platform/hosts.js';
+import { admits, type HostRange, type HostSet } from '../../platform/hosts.js';
 import { buildOf } from '../../platform/windows.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
@@ -165,7 +165,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
       const reason = constraintReason(constraint, actual, host, rules);
       reasons.push({
         origin: reason.code === 'NO_BUILD_LABEL' ? 'node' : constraint.origin,
-        rule: `the constraint ${constraint.text}`,
+        rule: `the constraint ${constraint.text}${spellingHint(constraint, actual)}`,
         isPlatform: reason.code !== 'CONSTRAINT',
         ...reason,
       });
@@ -207,6 +207,12 @@ function matcher({ key, value }: Constraint): (actual: string) => boolean | unde
   // BlockList would count every IPv4 address as part of ::/0, and Swarm does not.
   const isComparable = (actual: string): boolean => isIP(actual) === isIP(address) || /^::ffff:/i.test(address);
   return (actual) => isComparable(actual) && network.check(actual, familyOf(actual));
+}
+
+/** Constraints know no alias, so `amd64` never matches a node that says `x86_64`. */
+function spellingHint({ key, operator, value }: Constraint, actual: string): string {
+  const isAlias = key === ARCHITECTURE_KEY && operator === '==' && admits([hostsNamed(value)], hostsNamed(actual));
+  return isAlias ? ` (nodes say ${actual})` : '';
 }
 
 function constraintReason({ key, text }: Constraint, actual: string, host: HostRange, rules: Rules): Wording {

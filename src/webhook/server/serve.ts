@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import type { TLSSocket } from 'node:tls';
+import { TLSSocket } from 'node:tls';
 import { getIn, isFields } from '../../data.js';
 import { parseJson } from '../../text.js';
 import type { Admission } from '../admission.js';
@@ -43,7 +43,7 @@ export async function serveWebhook({ admission, host, port, files, log, signal }
 
   async function review(request: IncomingMessage, query: string): Promise<Reply> {
     const startedAt = performance.now();
-    if (files.clientCa !== undefined && !(request.socket as TLSSocket).authorized) {
+    if (files.clientCa !== undefined && !(request.socket instanceof TLSSocket && request.socket.authorized)) {
       return { status: 403, body: 'A review needs a client certificate from the configured authority.' };
     }
     const body = await readLimited(request, MAX_BODY_MIB * 2 ** 20);
@@ -96,9 +96,8 @@ export async function serveWebhook({ admission, host, port, files, log, signal }
     files,
     certificates,
     (next) => {
-      if (typeof next === 'string') return log({ event: 'certificate kept', error: next });
-      server.setSecureContext(next);
-      log({ event: 'certificate reloaded' });
+      if (typeof next !== 'string') server.setSecureContext(next);
+      log(typeof next === 'string' ? { event: 'certificate kept', error: next } : { event: 'certificate reloaded' });
     },
     signal,
   );
