@@ -74,3 +74,11 @@ export async function sleep(ms: number, signal: Signal | undefined): Promise<voi
     clearTimeout(timer);
   }
 }
+
+/** The result, or `undefined` if it is not there in time. The work goes on. */
+export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    void work.then(resolve, reject).then(() => clearTimeout(timer));
+  });
+}

@@ -118,7 +118,7 @@ spec:
               sleep:
                 seconds: 5
           resources:
-            requests: { cpu: 100m, memory: 192Mi }
+            requests: { cpu: 100m, memory: 256Mi }
             limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false

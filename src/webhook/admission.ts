@@ -1,10 +1,11 @@
+import { within } from '../abort.js';
 import { resolveWith } from '../api/resolve.js';
 import { getIn, isFields, listIn, textIn, unique } from '../data.js';
 import { PlacementError } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import { RegistryClient } from '../registry/client.js';
 import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
-import { Lookups, TAG_TTL_MS, within } from './lookups.js';
+import { type Asker, Lookups, TAG_TTL_MS } from './lookups.js';
 import { type AdmissionOptions, readAdmissionSettings } from './options.js';
 import { keptOutcomes, likenessOf } from './outcomes.js';
 import { preparePlacing } from './placing.js';
@@ -17,6 +18,9 @@ const DEFAULT_DEADLINE_MS = 3000;
 const SHARE_OF_TIMEOUT = 3 / 4;
 /** Reading secrets must leave time to resolve without them. */
 const SHARE_FOR_SECRETS = 1 / 2;
+
+/** A host has missed the deadline only if it had this much of it. */
+const SHARE_FOR_A_MISS = 2 / 3;
 
 const NO_SECRETS =
   "The pod's pull secrets could not be read. Check that the webhook may get Secrets in this namespace. [LOGIN_UNAVAILABLE]";
@@ -40,7 +44,7 @@ export class Admission {
   /** Never rejects. `timeoutMs` is how much longer the API server will wait, if that is known. */
   async decide(review: unknown, timeoutMs = Infinity): Promise<Outcome> {
     const { deadlineMs = DEFAULT_DEADLINE_MS } = this.options;
-    const endsAt = performance.now() + Math.min(deadlineMs, timeoutMs > 0 ? timeoutMs * SHARE_OF_TIMEOUT : 0);
+    const allowedMs = Math.min(deadlineMs, timeoutMs > 0 ? timeoutMs * SHARE_OF_TIMEOUT : 0);
     try {
       const request = getIn(review, ['request']);
       if (!isFields(request))
@@ -52,7 +56,7 @@ export class Admission {
       const admitted = readRequest(request);
       return typeof admitted === 'string'
         ? { result: 'left', reason: admitted, messages: [] }
-        : await this.#place(admitted, endsAt);
+        : await this.#place(admitted, allowedMs);
     } catch (error) {
       // The message of someone else's exception may quote a secret, so only its kind is kept.
       const kind = error instanceof PlacementError ? error.message : error instanceof Error ? error.name : typeof error;
@@ -61,7 +65,8 @@ export class Admission {
     }
   }
 
-  async #place(admitted: Admitted, endsAt: number): Promise<Outcome> {
+  async #place(admitted: Admitted, allowedMs: number): Promise<Outcome> {
+    const endsAt = performance.now() + allowedMs;
     const likeness = likenessOf(admitted);
     const kept = likeness === undefined ? undefined : this.#kept.get(likeness);
     if (kept?.answers.size === 0) return kept.outcome;
@@ -73,8 +78,16 @@ export class Admission {
     }
 
     const { uses, finish } = job ?? preparePlacing(admitted, this.#settings, this.options);
-    const resolve = (names: string[]): Promise<ImageAnswers> =>
-      this.#answers(names, tenant ?? this.#tenants.anonymous, endsAt);
+    const resolve = (names: string[]): Promise<ImageAnswers> => {
+      const waitMs = Math.max(endsAt - performance.now(), 0);
+      const isHurried = waitMs < allowedMs * SHARE_FOR_A_MISS;
+      return this.#answers(names, {
+        tenant: tenant ?? this.#tenants.anonymous,
+        namespace: admitted.namespace,
+        waitMs,
+        isHurried,
+      });
+    };
     const answers = await resolveWith(uses, this.options, resolve);
     const outcome = finish(answers);
     if (!tenant) return { ...outcome, messages: [NO_SECRETS, ...outcome.messages] };
@@ -101,11 +114,8 @@ export class Admission {
     }
   }
 
-  async #answers(names: readonly string[], tenant: Tenant, endsAt: number): Promise<ImageAnswers> {
-    const waitMs = Math.max(endsAt - performance.now(), 0);
-    const entries = unique(names).map(
-      async (name) => [name, await this.#lookups.answer(name, tenant, waitMs)] as const,
-    );
+  async #answers(names: readonly string[], asker: Asker): Promise<ImageAnswers> {
+    const entries = unique(names).map(async (name) => [name, await this.#lookups.answer(name, asker)] as const);
     return new Map(await Promise.all(entries));
   }
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { MAX_TIMER_MS } from '../abort.js';
+import { MAX_TIMER_MS, within } from '../abort.js';
 import { cached } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { type ImageAnswer, resolveFrom, type ResolveOptions } from '../image/resolve.js';
@@ -18,16 +18,30 @@ const SHORT_WAIT_MS = 20;
 const LIMITED_FOR_MS = 60_000;
 const ANSWER_OVERHEAD_BYTES = 1000;
 const MAX_RUNNING = 2000;
+/** One namespace must not use up the look-ups of all the others. */
+const MAX_RUNNING_A_NAMESPACE = 250;
+/** Long enough for the replicas of one workload, and short enough that a late push is soon seen. */
+const FAILURE_TTL_MS = 2000;
 export const TAG_TTL_MS = 30_000;
 
 interface Running {
   answer: Promise<ImageAnswer>;
-  /** A pod has stopped waiting for it. */
-  isLate: boolean;
+  /** When it last missed a deadline, if it has. */
+  missedAt?: number;
+}
+
+/** Who asks for an image, and for how long. */
+export interface Asker {
+  tenant: Tenant;
+  namespace: string;
+  waitMs: number;
+  /** Something else has used much of the deadline, so a miss is not the host's fault. */
+  isHurried: boolean;
 }
 
 export class Lookups {
   readonly #running = new Map<string, Running>();
+  readonly #runningByNamespace = new Map<string, number>();
   readonly #known = new LRUCache<string, ImageAnswer>({
     maxSize: 16 * 2 ** 20,
     sizeCalculation: (answer) => ANSWER_OVERHEAD_BYTES + JSON.stringify(answer).length,
@@ -44,36 +58,53 @@ export class Lookups {
   }
 
   /** Gives the answer, or an outage if there is none within `waitMs`. */
-  async answer(image: string, tenant: Tenant, waitMs: number): Promise<ImageAnswer> {
-    const key = `${tenant.id} ${image}`;
+  async answer(image: string, { tenant, namespace, waitMs, isHurried }: Asker): Promise<ImageAnswer> {
     const known = this.known(image, tenant);
     if (known) return known;
-    if (!this.#running.has(key) && this.#running.size >= MAX_RUNNING)
-      return outage(image, 'too many look-ups are waiting');
-    const running = cached(this.#running, key, () => this.#start(image, tenant, key));
+    const key = `${tenant.id} ${image}`;
+    const isFull =
+      this.#running.size >= MAX_RUNNING || (this.#runningByNamespace.get(namespace) ?? 0) >= MAX_RUNNING_A_NAMESPACE;
+    if (isFull && !this.#running.has(key)) return outage(image, 'too many look-ups are waiting');
+    const running = cached(this.#running, key, () => this.#start(image, tenant, namespace, key));
 
+    const askedAt = performance.now();
     const isShunned =
       this.#misses.size > 0 && countersOf(image, tenant).some((name) => (this.#misses.get(name) ?? 0) >= MAX_MISSES);
     const answer = await within(isShunned ? Math.min(SHORT_WAIT_MS, waitMs) : waitMs, running.answer);
     if (answer) return answer;
-    running.isLate = true;
-    if (isShunned) return outage(image, 'its registry has been too slow, so pods do not wait for it');
+    // The replicas that waited together for one image are one miss.
+    const isNewMiss = (running.missedAt ?? askedAt) <= askedAt && !isHurried && !isShunned;
+    if (isNewMiss || running.missedAt === undefined) running.missedAt = performance.now();
+    if (isNewMiss) this.#noteMiss(image, tenant);
+    return outage(
+      image,
+      isShunned ? 'its registry has been too slow, so pods do not wait for it' : 'its registry did not answer in time',
+    );
+  }
+
+  #noteMiss(image: string, tenant: Tenant): void {
     const [ofHost, ofTenant] = countersOf(image, tenant);
     const counter = performance.now() - tenant.limitedAt < LIMITED_FOR_MS ? ofTenant : ofHost;
     this.#misses.set(counter, (this.#misses.get(counter) ?? 0) + 1);
-    return outage(image, 'its registry did not answer in time');
   }
 
-  #start(image: string, tenant: Tenant, key: string): Running {
+  #countRunning(namespace: string, change: number): void {
+    const count = (this.#runningByNamespace.get(namespace) ?? 0) + change;
+    if (count > 0) this.#runningByNamespace.set(namespace, count);
+    else this.#runningByNamespace.delete(namespace);
+  }
+
+  #start(image: string, tenant: Tenant, namespace: string, key: string): Running {
     const startedAt = performance.now();
+    this.#countRunning(namespace, 1);
     const resolve = async (): Promise<ImageAnswer> => {
       try {
         const answer = (await resolveFrom(tenant.sources, [image], this.options)).get(image) as ImageAnswer;
         if (isDuringOutage(answer)) return answer;
         // A late answer is always kept, or a slow source with no cache would be late for every pod.
         const trustMs = Math.max(
-          running.isLate ? TAG_TTL_MS : 0,
-          answer instanceof PlacementError ? 0 : tenant.trustMs,
+          running.missedAt === undefined ? 0 : TAG_TTL_MS,
+          Math.min(tenant.trustMs, answer instanceof PlacementError ? FAILURE_TTL_MS : Infinity),
         );
         if (trustMs > 0) this.#known.set(key, answer, { ttl: Math.min(Math.ceil(trustMs), MAX_TIMER_MS) });
         // A quick answer for a digest may come from a cache, and then says nothing about the host.
@@ -82,9 +113,10 @@ export class Lookups {
         return answer;
       } finally {
         this.#running.delete(key);
+        this.#countRunning(namespace, -1);
       }
     };
-    const running: Running = { answer: resolve(), isLate: false };
+    const running: Running = { answer: resolve() };
     return running;
   }
 }
@@ -96,12 +128,4 @@ function countersOf(image: string, { id }: Tenant): [ofHost: string, ofTenant: s
 
 function outage(image: string, cause: string): PlacementError {
   return new PlacementError('TIMEOUT', `Cannot resolve ${image}: ${cause}.`, { image });
-}
-
-/** The result, or `undefined` if it is not there in time. The work goes on. */
-export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), ms);
-    void work.then(resolve, reject).then(() => clearTimeout(timer));
-  });
 }

@@ -7,7 +7,6 @@ import type { ImageUse } from '../placement/use.js';
 import { fleetHosts } from '../platform/fleet.js';
 import { type AdmissionPlan, planAdmission } from '../schedulers/kubernetes/admission.js';
 import { findPods, type PodUnit, readPodUnit } from '../schedulers/kubernetes/read.js';
-import { recordedHosts } from '../schedulers/kubernetes/record.js';
 import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import { unplacedWarnings } from '../schedulers/kubernetes/unplaced.js';
 import { unlessInvalid } from '../schedulers/skip.js';
@@ -77,10 +76,7 @@ function needsOf(unit: PodUnit, plan: AdmissionPlan, answers: ImageAnswers, sett
   const { isolation, restrictions } = readPodUnit(unit, settings);
   const judge = imageJudge(answers, settings, []);
   const members = settings.fleet ? [restrictTo(fleetHosts(settings.fleet), () => 'the fleet')] : [];
-  const earlier =
-    plan.uses !== unit.uses && unit.record
-      ? [restrictTo(recordedHosts(unit.record), () => 'its earlier placement')]
-      : [];
+  const earlier = plan.earlier ? [restrictTo(plan.earlier, () => 'its earlier placement')] : [];
   const rules = [...earlier, ...restrictions, ...optionRestrictions(settings), ...members];
   return describeNeeds(
     plan.uses.map((use) => judge(use, isolation)),

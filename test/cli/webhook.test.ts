@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { renameSync, writeFileSync } from 'node:fs';
+import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import { dirname } from 'node:path';
+import { connect as connectTls } from 'node:tls';
 import { Agent, request } from 'undici';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ARM64 } from '../support/answers.js';
@@ -48,7 +50,7 @@ async function startWebhook(flags: string[] = [], env?: Record<string, string>) 
   async function create(object: object, { path = '/mutate', ...fields }: any = {}) {
     return outcomeOf(JSON.parse((await send(path, JSON.stringify(reviewOf(object, fields)))).text), object);
   }
-  return { ...files, child, result, log, send, create };
+  return { ...files, child, result, port, log, send, create };
 }
 
 test('places a pod over HTTPS, logs one line for it, and counts it without naming the image', async () => {
@@ -121,6 +123,12 @@ test.skipIf(process.platform === 'win32')(
     registry.inject(until(draining.then(() => once(AbortSignal.timeout(1500), 'abort'))));
     const creating = webhook.create(pod(`${registry.host}/private-name:1`));
     await eventually(() => expect(registry.requests).not.toEqual([]));
+    // A connection that never sends a request must not hold it up.
+    const idle = connectTls({ host: '127.0.0.1', port: webhook.port, ca: (await certificates()).ca }).on(
+      'error',
+      () => {},
+    );
+    await once(idle, 'secureConnect');
     webhook.child.kill('SIGTERM');
     expect([admitted((await creating).stored), (await webhook.result).code]).toEqual([['arm64'], 0]);
   },
@@ -134,6 +142,31 @@ test('with --client-ca, a review needs a certificate from that authority, and a 
   for (const identity of [await authority.issue(), stranger, {}])
     statuses.push((await webhook.send('/', body, identity)).status);
   expect([...statuses, (await webhook.send('/healthz')).status]).toEqual([200, 403, 403, 200]);
+});
+
+test('a client with no valid certificate gains nothing by resuming its TLS session', async () => {
+  const [authority, { ca, client: stranger }] = [await createAuthority('API server CA'), await certificates()];
+  const { port } = await startWebhook(['--client-ca', scratch('ca.crt', authority.ca)]);
+  for (const [identity, status] of [
+    [{}, 403],
+    [stranger, 403],
+    [await authority.issue(), 200],
+  ] as const) {
+    const agent = new HttpsAgent({ ca, ...identity });
+    const seen = [];
+    for (const _ of [1, 2]) {
+      const sent = httpsRequest({ host: '127.0.0.1', port, method: 'POST', agent }).end(
+        JSON.stringify(reviewOf(pod('x', { nodeName: 'a' }))),
+      );
+      const [response] = await once(sent, 'response');
+      seen.push([response.statusCode, response.socket.isSessionReused()]);
+      await once(response.resume(), 'end');
+    }
+    expect(seen).toEqual([
+      [status, false],
+      [status, true],
+    ]);
+  }
 });
 
 describe('--pull-secrets', () => {

@@ -87,6 +87,39 @@ describe('a slow registry', () => {
     expect(await nodesFor('e')).toEqual(['arm64']);
   });
 
+  test('is not shunned for the replicas of one image, nor for secrets that were slow', async () => {
+    const table = sourceOf();
+    const resolve = (image: string) =>
+      image === 'hung:1' ? new Promise<never>(() => {}) : sleep(60).then(() => table.resolve(image));
+    const handle = admissionHandler({ ...LONG, sources: [{ name: 'slow', resolve }] });
+    await Promise.all([1, 2, 3, 4].map(() => admit(handle, pod('hung:1'), {}, SHORT)));
+    expect(admitted((await admit(handle, pod('arm:1'))).stored)).toEqual(['arm64']);
+
+    const registry = await startRegistry({ images });
+    const { opened, open } = gate();
+    registry.inject(until(opened), { on: ({ path }) => !path.includes('/known/') });
+    registry.inject(async (normal) => sleep(60, normal));
+    const hurried = admissionHandler({ ...LONG, pullSecrets: () => new Promise(() => {}) });
+    for (const name of ['a', 'b', 'c'])
+      await admit(hurried, pod(`${registry.host}/${name}:1`, withSecrets('pull')), {}, SHORT);
+    expect(admitted((await admit(hurried, pod(`${registry.host}/known:1`))).stored)).toEqual(['arm64']);
+    open();
+  });
+
+  test("cannot let one namespace use up the others' look-ups", async () => {
+    const table = sourceOf();
+    const resolve = (image: string) =>
+      image.startsWith('hung.test') ? new Promise<never>(() => {}) : table.resolve(image);
+    const handle = admissionHandler({ ...LONG, sources: [{ name: 'slow', resolve }] });
+    await admit(
+      handle,
+      pod(Array.from({ length: 2100 }, (_, at) => `hung.test/app:${at}`)),
+      { namespace: 'greedy' },
+      SHORT,
+    );
+    expect(admitted((await admit(handle, pod('arm:1'))).stored)).toEqual(['arm64']);
+  });
+
   test('ends when the signal aborts', async () => {
     const registry = await startRegistry({ images });
     const controller = new AbortController();

@@ -124,8 +124,23 @@ describe('a pod with a record', () => {
     const owners = await podOfOwner('three:1', { platforms: [AMD, ARM64] });
     const handle = handler({ tolerate: true, fleet: [AMD, ARM64] });
     expect((await admit(handle, addContainer(owners, 'three:1'))).patch).toEqual([]);
-    const { stored } = await admit(handle, addContainer(owners, 'arm:1'));
-    expect([admitted(stored), podOf(stored).tolerations]).toEqual([['arm64'], undefined]);
+    const { stored } = await admit(handle, addContainer(owners, 'x86:1'));
+    expect([admitted(stored), podOf(stored).tolerations]).toEqual([['amd64'], undefined]);
+  });
+
+  test('that is left with only tainted platforms gets their tolerations under `tolerate`', async () => {
+    const { stored } = await admit(handler({ tolerate: true }), addContainer(await podOfOwner('both:1'), 'arm:1'));
+    expect([admitted(stored), podOf(stored).tolerations]).toMatchObject([['arm64'], [{ key: ARCH, value: 'arm64' }]]);
+  });
+
+  test('is denied if an added image leaves it no member of the fleet', async () => {
+    const handle = handler({ enforce: true, fleet: [AMD] });
+    expect((await admit(handle, addContainer(await podOfOwner('both:1'), 'arm:1'))).allowed).toBe(false);
+  });
+
+  test('is not narrowed onto nodes that an image which was guessed at cannot use', async () => {
+    const { stored } = await admit(handler({}, { 'both:1': [AMD, ARM64] }), pod(['x86:1', 'both:1']));
+    expect((await admit(handler({ enforce: true }), addContainer(stored, 'arm:1'))).allowed).toBe(false);
   });
 
   test('keeps its placement if the added image does not resolve, or fits no node of it', async () => {
@@ -173,6 +188,16 @@ describe('an update of a DaemonSet', () => {
     const { stored: live } = await admit(handler(), daemonSet('arm:1'));
     const { stored } = await update(handler({}, { 'arm:1': failed('UNREACHABLE') }), daemonSet('arm:1'), live);
     expect(stored.spec.template).toEqual(live.spec.template);
+  });
+
+  test('follows a tag that has moved, and keeps the tolerations of its record', async () => {
+    const { stored: live } = await admit(handler({ tolerate: true }), daemonSet('both:1'));
+    const { stored } = await update(
+      handler({}, { 'both:1': [ARM64] }),
+      edit(live, (spec) => (spec.hostNetwork = true)),
+      live,
+    );
+    expect([admitted(stored), podOf(stored).tolerations]).toEqual([['arm64'], podOf(live).tolerations]);
   });
 
   test('that removes our affinity gets it back', async () => {

@@ -1,25 +1,31 @@
+import { isList } from '../../data.js';
+import type { Edit } from '../../edits.js';
 import type { ImageAnswers } from '../../image/resolve.js';
 import { type HistoryEntry, runningImages } from '../../placement/history.js';
 import type { ImageUse } from '../../placement/use.js';
-import { fleetHosts, hostsInFleet } from '../../platform/fleet.js';
-import { isWithin, withoutLevels } from '../../platform/hosts.js';
+import { fleetHosts } from '../../platform/fleet.js';
+import { ANY_HOST, type HostSet, intersect, isWithin, withoutLevels } from '../../platform/hosts.js';
 import type { UnitResult } from '../scheduler.js';
 import { placeUnit } from '../unit.js';
-import { buildTerms, sameTerms } from './affinity.js';
 import type { PodUnit } from './read.js';
 import { podHistory, recordedHosts } from './record.js';
 import { kubernetes } from './scheduler.js';
 import type { WorkloadSettings } from './settings.js';
+import { itemsOf, TOLERATIONS } from './shared-lists.js';
 import { recordedSteering } from './steering.js';
 
 // A pod may reach the webhook with a record that its owner's pipeline wrote. We do not know that pipeline's options, such
 // as its overrides, so its placement stands for as long as its images do.
 
+type Admitting = Pick<UnitResult, 'edits' | 'warnings' | 'images'>;
+
 /** How to place one pod at admission. */
 export interface AdmissionPlan {
   /** The images to look up. */
   uses: ImageUse[];
-  place(answers: ImageAnswers): Pick<UnitResult, 'edits' | 'warnings' | 'images'>;
+  /** The hosts of an earlier placement that stands. */
+  earlier?: HostSet;
+  place(answers: ImageAnswers): Admitting;
 }
 
 /** `undefined` if the pod stays as it is. `previous` is the live version of a DaemonSet. */
@@ -29,50 +35,81 @@ export function planAdmission(
   settings: WorkloadSettings,
 ): AdmissionPlan | undefined {
   const { object, workload, uses, record } = unit;
-  const placeWith = (chosen: WorkloadSettings, answers: ImageAnswers): UnitResult =>
-    placeUnit(kubernetes, { object, unit, previous }, chosen, answers);
-  const afresh: AdmissionPlan = { uses, place: (answers) => placeWith(settings, answers) };
-  if (!record) return afresh;
+  const afresh = (chosen: WorkloadSettings): AdmissionPlan => ({
+    uses,
+    place: (answers) => placeUnit(kubernetes, { object, unit, previous }, chosen, answers),
+  });
+  if (!record) return afresh(settings);
+  // Nothing places the pods of a DaemonSet later, so its template must follow its tags.
+  if (workload.kind !== 'Pod')
+    return afresh(
+      settings.tolerate.length + settings.prefer.length > 0 ? settings : { ...settings, ...recordedSteering(record) },
+    );
 
   const recorded = podHistory(unit, 'hyperv');
-  const known = new Map(runningImages(uses, recorded).map(({ written, compatibility }) => [written, compatibility]));
-  const added = uses.filter(({ image }) => !known.get(image));
+  const known = new Map(
+    runningImages(uses, recorded).map(({ written = '', compatibility }) => [written, compatibility]),
+  );
+  if (uses.every(({ image }) => known.get(image))) return undefined;
   const isGone = (entry: HistoryEntry): boolean =>
     !runningImages(uses, [entry]).some(({ compatibility }) => compatibility);
-  if (added.length > 0 && recorded.some(isGone)) return afresh;
-  const isPod = workload.kind === 'Pod';
-  // Nothing places the pods of a DaemonSet later, so a guess in its record must not last.
-  if (!isPod && recorded.some(({ compatibility }) => compatibility?.assumed)) return afresh;
-  const isIntact = sameTerms(unit.pod.terms, buildTerms(record.userTerms ?? [], record.written ?? []));
-  if (added.length === 0 && (isPod || isIntact)) return undefined;
+  if (recorded.some(isGone)) return afresh(settings);
 
-  const overrides = [...known].flatMap(([glob = '', compatibility]) => (compatibility ? { glob, compatibility } : []));
+  // An image that was only guessed at is looked up with the added ones, unless the guess wrote a selector.
+  const overrides = [...known].flatMap(([glob, compatibility]) =>
+    compatibility && (!compatibility.assumed || compatibility.rules) ? { glob, compatibility } : [],
+  );
+  const open = uses.filter(({ image }) => !overrides.some(({ glob }) => glob === image));
+  const earlier = recordedHosts(record);
   const narrowing: WorkloadSettings = {
     ...settings,
     ...recordedSteering(record),
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
-    // The owner's fleet may be another, so every rule is written out.
+    // The owner's fleet may be another, so ours only narrows, and every rule is written out.
+    hosts: intersect(
+      intersect(earlier, settings.hosts ?? ANY_HOST),
+      settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST,
+    ),
     fleet: undefined,
     repin: false,
   };
-  return {
-    uses: added,
-    place(answers) {
-      const { edits, requirements, ...result } = placeWith(narrowing, answers);
-      const isOwners = (image: string | undefined): boolean => known.get(image) !== undefined;
-      const warnings = result.warnings.filter(({ image }) => !isOwners(image));
-      const images = result.images.filter(({ image }) => !isOwners(image));
-      const pins = edits.filter(({ path, value }) => added.some((use) => use.path === path && use.image !== value));
-      const selects = edits.some(({ path }) => path === workload.selectorPath);
-      const staysOn = hostsInFleet({
-        hosts: recordedHosts(record),
-        ...(settings.fleet && { fleet: fleetHosts(settings.fleet) }),
-      });
-      if (isIntact && !selects && isWithin(staysOn, withoutLevels(requirements.hosts)) && pins.length === 0)
-        return { edits: [], warnings, images };
-      // Without its toleration, a pod that runs only on tainted nodes would stay Pending.
-      return { edits: edits.filter(({ path }) => path !== workload.tolerationsPath), warnings, images };
-    },
-  };
+  return { uses: open, earlier, place: (answers) => narrow(unit, open, narrowing, settings.tolerate, answers) };
+}
+
+/** Narrows a placed pod by its `open` images. `tolerate` is the webhook's own option. */
+function narrow(
+  unit: PodUnit,
+  open: readonly ImageUse[],
+  settings: WorkloadSettings,
+  tolerate: WorkloadSettings['tolerate'],
+  answers: ImageAnswers,
+): Admitting {
+  const { object, workload, uses } = unit;
+  const placeWith = (chosen: WorkloadSettings): UnitResult =>
+    placeUnit(kubernetes, { object, unit, previous: undefined }, chosen, answers);
+  const first = placeWith(settings);
+  const hosts = withoutLevels(first.requirements.hosts);
+  // A pod that is left with only tainted platforms would stay Pending without their tolerations.
+  const needsTolerations =
+    tolerate.length > 0 &&
+    isWithin(
+      hosts,
+      tolerate.map((each) => each.hosts),
+    );
+  const result = needsTolerations ? placeWith({ ...settings, tolerate: [...settings.tolerate, ...tolerate] }) : first;
+
+  const isOwners = (image: string | undefined): boolean =>
+    uses.some((use) => use.image === image && !open.includes(use));
+  const warnings = result.warnings.filter(({ image }) => !isOwners(image));
+  const images = result.images.filter(({ image }) => !isOwners(image));
+  // An image that is only guessed at would take the tolerations back.
+  const had = itemsOf(TOLERATIONS, unit).length;
+  const edits = result.edits.filter(
+    ({ path, value }) => path !== workload.tolerationsPath || (isList(value) && value.length > had),
+  );
+  const matters = ({ path, value }: Edit): boolean =>
+    path === workload.selectorPath || open.some((use) => use.path === path && use.image !== value);
+  const isNarrower = !isWithin(withoutLevels(settings.hosts ?? ANY_HOST), hosts);
+  return { edits: isNarrower || edits.some(matters) ? edits : [], warnings, images };
 }
