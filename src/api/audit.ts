@@ -1,4 +1,3 @@
-import { Audit } from '../audit/audit.js';
 import type { AuditReport } from '../audit/result.js';
 import type { FilePlacementOptions } from '../files/options.js';
 import type { ResolveOptions } from '../image/resolve.js';
@@ -43,6 +42,8 @@ export interface AuditOptions extends FilePlacementOptions, ResolveOptions {
 export async function audit(specs: readonly object[] | object, options: AuditOptions = {}): Promise<AuditReport> {
   readOption(auditOptionNamesSchema, options);
   const { sources, signal, onProgress, fleet, verify = 'present' } = options;
+  // Loaded on first use, so that a program which only places starts sooner.
+  const { Audit } = await import('../audit/audit.js');
   const input = new Audit(specs, { ...options, verify });
   // With a fleet, the entries that nothing would pull are not verified.
   const platforms = fleet && input.platforms.length > 0 ? input.platforms : undefined;

@@ -7,12 +7,12 @@ import { readOption, satisfying } from '../options.js';
 import type { Pause } from '../pause.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { type FleetMember, fleetOption, targetOption } from '../platform/fleet.js';
-import { type Audited, auditedAs } from '../schedulers/detect.js';
 import { objectsIn } from '../schedulers/list.js';
 import { imageJudge } from './images.js';
 import { workloadJudge } from './item.js';
 import { type Cluster, readCluster } from './nodes.js';
 import { type AuditItem, type AuditReport, summarizeAudit } from './result.js';
+import { type Audited, auditedAs } from './schedulers.js';
 import { type AuditedWorkload, findWorkloadsIn, usesToResolve } from './workloads.js';
 
 const ownOptionsSchema = v.object({ target: targetOption, fleet: fleetOption });

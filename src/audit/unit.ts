@@ -8,10 +8,10 @@ import { narrowedBy, type PlacementSettings, type Restriction } from '../placeme
 import type { ImageUse } from '../placement/use.js';
 import { ANY_HOST, intersect } from '../platform/hosts.js';
 import type { Isolation } from '../platform/windows.js';
-import type { Audited } from '../schedulers/detect.js';
 import type { NodeFilter, Unit } from '../schedulers/scheduler.js';
 import type { AuditedImage, ImageJudge } from './images.js';
 import type { Cluster } from './nodes.js';
+import type { Audited } from './schedulers.js';
 
 // Many workloads have the same rules, and most images run everywhere. So each combination is judged only once.
 

@@ -18,7 +18,7 @@ export function checkAddress(hostname: string, forbidden: readonly LocalKind[], 
 }
 
 /** A host was not contacted, because of its address. */
-export class LocalAddressError extends PlacementError {
+class LocalAddressError extends PlacementError {
   constructor(
     hostname: string,
     readonly kind: LocalKind,

@@ -1,34 +1,15 @@
 import { fieldOf, isFields, isList, valueAt } from '../data.js';
 import type { FieldPath } from '../errors.js';
-import type { ClusterReader } from './cluster.js';
 import { kindOf } from './kind.js';
-import { kubernetesCluster } from './kubernetes/cluster.js';
 import { kubernetes } from './kubernetes/scheduler.js';
 import { listMembers, type Member } from './list.js';
 import type { Expand, Scheduler, Translation } from './scheduler.js';
-import { swarmCluster } from './swarm/cluster.js';
 import { swarm, swarmStack } from './swarm/scheduler.js';
 import { stackServices, translateStackService } from './swarm/stack.js';
 
 // The one file that knows every scheduler: it says which of them takes a value, or each part of a file's document.
 
 export const SCHEDULERS: readonly Scheduler[] = [swarm, kubernetes];
-
-/** A scheduler, with the means to read its cluster. */
-export interface Audited {
-  scheduler: Scheduler;
-  reader: ClusterReader;
-}
-
-const AUDITED_SWARM: Audited = { scheduler: swarm, reader: swarmCluster };
-const AUDITED_KUBERNETES: Audited = { scheduler: kubernetes, reader: kubernetesCluster };
-
-/** For any object of a cluster. Only the Engine API writes the names of fields with a capital. */
-export function auditedAs(object: unknown): Audited {
-  const isSwarms =
-    isFields(object) && ['TaskTemplate', 'Spec', 'ServiceID', 'Description'].some((key) => key in object);
-  return isSwarms ? AUDITED_SWARM : AUDITED_KUBERNETES;
-}
 
 /** Anything that is no Swarm service goes to Kubernetes, which also knows workloads without a `kind` by their shape. */
 export function schedulerFor(value: unknown): Scheduler {

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { MAX_TIMER_MS, within } from '../abort.js';
 import { cached } from '../data.js';
-import { PlacementError } from '../errors.js';
+import { isOutage, PlacementError } from '../errors.js';
 import { type ImageAnswer, resolveFrom, type ResolveOptions } from '../image/resolve.js';
 import type { SourceOptions } from '../image/source.js';
 import { isDuringOutage } from '../placement/pin.js';
@@ -100,13 +100,9 @@ export class Lookups {
     const resolve = async (): Promise<ImageAnswer> => {
       try {
         const answer = (await resolveFrom(tenant.sources, [image], this.options)).get(image) as ImageAnswer;
+        const ttl = keepFor(answer, tenant, running.missedAt !== undefined);
+        if (ttl > 0) this.#known.set(key, answer, { ttl: Math.min(Math.ceil(ttl), MAX_TIMER_MS) });
         if (isDuringOutage(answer)) return answer;
-        // A late answer is always kept, or a slow source with no cache would be late for every pod.
-        const trustMs = Math.max(
-          running.missedAt === undefined ? 0 : TAG_TTL_MS,
-          Math.min(tenant.trustMs, answer instanceof PlacementError ? FAILURE_TTL_MS : Infinity),
-        );
-        if (trustMs > 0) this.#known.set(key, answer, { ttl: Math.min(Math.ceil(trustMs), MAX_TIMER_MS) });
         // A quick answer for a digest may come from a cache, and then says nothing about the host.
         const wasAsked = !image.includes('@') || performance.now() - startedAt > SHORT_WAIT_MS;
         if (wasAsked && this.#misses.size > 0) for (const name of countersOf(image, tenant)) this.#misses.delete(name);
@@ -119,6 +115,15 @@ export class Lookups {
     const running: Running = { answer: resolve() };
     return running;
   }
+}
+
+/** How long an answer is used without asking again. */
+function keepFor(answer: ImageAnswer, { trustMs }: Tenant, isLate: boolean): number {
+  // A late answer is always kept, or a slow source with no cache would be late for every pod.
+  const lateMs = isLate ? TAG_TTL_MS : 0;
+  if (answer instanceof PlacementError)
+    return isOutage(answer) ? 0 : Math.min(Math.max(trustMs, lateMs), FAILURE_TTL_MS);
+  return isDuringOutage(answer) ? lateMs : Math.max(trustMs, lateMs);
 }
 
 function countersOf(image: string, { id }: Tenant): [ofHost: string, ofTenant: string] {

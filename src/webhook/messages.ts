@@ -90,6 +90,6 @@ export function describeNeeds(images: readonly KnownImage[], rules: readonly Res
 }
 
 /** Text that is no valid name might hold a password. */
-export function shownName(image: string): string {
+function shownName(image: string): string {
   return tryIdentify(image) ? printable(image, 120) : 'An image';
 }

@@ -4,7 +4,7 @@ import { admissionHandler } from 'image-placement/webhook';
 import { describe, expect, test, vi } from 'vitest';
 import { sourceOf } from '../audit/support.js';
 import { AMD, ARM64, windows } from '../support/answers.js';
-import { status, until } from '../support/faults.js';
+import { silence, status, until } from '../support/faults.js';
 import { admitted, KUBE_NODES } from '../support/kubernetes.js';
 import { startRegistry } from '../support/registry.js';
 import { admit, pod, pullSecret, withSecrets } from './support.js';
@@ -118,6 +118,21 @@ describe('a slow registry', () => {
       SHORT,
     );
     expect(admitted((await admit(handle, pod('arm:1'))).stored)).toEqual(['arm64']);
+  });
+
+  test('lets a stale answer that came too late for one pod place the next', async () => {
+    const registry = await startRegistry({ images });
+    const client = new RegistryClient({ timeoutMs: 1000, retries: 0, cache: { staleIfErrorMs: 60_000 } });
+    const handle = admissionHandler({ registry: client });
+    await vi.waitFor(
+      async () => expect((await admit(handle, pod(`${registry.host}/a:1`))).warnings).toEqual([]),
+      10_000,
+    );
+    registry.inject(silence);
+    await vi.waitFor(async () => {
+      const { stored, warnings } = await admit(handle, pod(`${registry.host}/a:1`), {}, SHORT);
+      expect([admitted(stored), warnings]).toEqual([['arm64'], [expect.stringContaining('STALE_ANSWER')]]);
+    }, 15_000);
   });
 
   test('ends when the signal aborts', async () => {

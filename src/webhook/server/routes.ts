@@ -10,7 +10,7 @@ import { Metrics } from './metrics.js';
 /** The API server takes objects of up to 3 MiB, and the review of an update holds two. */
 const MAX_BODY_MIB = 7;
 
-export interface Reply {
+export interface HttpReply {
   status: number;
   body: string;
   type?: string;
@@ -20,15 +20,15 @@ export interface Reply {
 export function webhookRoutes(
   admission: Admission,
   log: Log,
-): (request: IncomingMessage, mayReview: boolean) => Promise<Reply> {
+): (request: IncomingMessage, mayReview: boolean) => Promise<HttpReply> {
   const metrics = new Metrics();
 
-  function refuse(status: number, body: string): Reply {
+  function refuse(status: number, body: string): HttpReply {
     metrics.noteRefusal(status);
     return { status, body };
   }
 
-  async function review(request: IncomingMessage, query: string): Promise<Reply> {
+  async function review(request: IncomingMessage, query: string): Promise<HttpReply> {
     const startedAt = performance.now();
     const body = await readLimited(request, MAX_BODY_MIB * 2 ** 20);
     if (!body) return refuse(413, `A review may have at most ${MAX_BODY_MIB} MiB.`);

@@ -12,7 +12,7 @@ import {
   type ServerCertificates,
 } from './certificates.js';
 import type { Log } from './log.js';
-import { type Reply, webhookRoutes } from './routes.js';
+import { type HttpReply, webhookRoutes } from './routes.js';
 
 export interface ServeOptions {
   admission: Admission;
@@ -38,7 +38,7 @@ export async function serveWebhook({ admission, host, port, files, log, signal }
   const trusted = new WeakMap<object, ServerCertificates>();
   const answering = new Set<ServerResponse>();
 
-  function send(response: ServerResponse, { status, body, type = 'text/plain' }: Reply): void {
+  function send(response: ServerResponse, { status, body, type = 'text/plain' }: HttpReply): void {
     // A client that was checked before a reload must connect again. So must a refused one, which may still be sending.
     const isOutdated = (trusted.get(response.req.socket) ?? certificates) !== certificates;
     if (status >= 400 || isOutdated || signal.aborted) response.setHeader('connection', 'close');
