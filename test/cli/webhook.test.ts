@@ -153,8 +153,8 @@ test('a client with no valid certificate gains nothing by resuming its TLS sessi
     [await authority.issue(), 200],
   ] as const) {
     const agent = new HttpsAgent({ ca, ...identity });
-    const seen = [];
-    for (const _ of [1, 2]) {
+    const seen: unknown[] = [];
+    while (seen.length < 2) {
       const sent = httpsRequest({ host: '127.0.0.1', port, method: 'POST', agent }).end(
         JSON.stringify(reviewOf(pod('x', { nodeName: 'a' }))),
       );
