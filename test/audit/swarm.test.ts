@@ -207,6 +207,12 @@ describe('tasks', () => {
     expect((await auditOne([live(spec), task(graviton, service('both:1'))], { nodes })).status).toBe('ok');
   });
 
+  test("one that is listed with no spec is judged by its service's image, and one with no node yet by nothing", async () => {
+    const bare = task(graviton, spec, { Spec: undefined });
+    expect((await auditOne([live(spec), bare], { nodes })).status).toBe('at-risk');
+    expect((await auditOne([live(spec), { ...bare, NodeID: undefined }], { nodes })).status).toBe('ok');
+  });
+
   test('one whose service was not given is an item of its own, with no fix', async () => {
     const item = await auditOne(task(graviton, spec), { nodes });
     expect([item.kind, item.status, item.fix]).toEqual(['task', 'at-risk', undefined]);
