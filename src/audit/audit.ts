@@ -38,15 +38,13 @@ export class Audit {
   constructor(specs: unknown, given: Fields) {
     const { target, fleet } = readOption(ownOptionsSchema, given);
     this.#target = target;
-    const input = objectsIn(readOption(objectsSchema, specs, 'specs')).map((object, at) => ({
-      object,
-      at,
-      audited: auditedAs(object),
-    }));
-    const isNode = ({ object, audited }: (typeof input)[number]): boolean => audited.reader.isNode(object);
+    const input = objectsIn(readOption(objectsSchema, specs, 'specs')).map((object, at) => {
+      const audited = auditedAs(object);
+      return { object, at, audited, isNode: audited.reader.isNode(object) };
+    });
     const nodes = [
       ...objectsIn(readOption(objectsSchema, given.nodes ?? [], 'nodes')),
-      ...input.filter(isNode).map(({ object }) => object),
+      ...input.filter(({ isNode }) => isNode).map(({ object }) => object),
     ];
     if (nodes.length === 0 && !fleet) {
       throw invalidOption(
@@ -56,7 +54,7 @@ export class Audit {
 
     for (const audited of unique(input.map((each) => each.audited))) {
       const { scheduler, reader } = audited;
-      const own = input.filter((each) => each.audited === audited && !isNode(each));
+      const own = input.filter((each) => each.audited === audited && !each.isNode);
       const objects = own.map(({ object }) => object);
       const options = asItStands(scheduler.optionsFrom?.(objects, given) ?? given);
       const settings = scheduler.readSettings(options);
@@ -101,8 +99,8 @@ export class Audit {
 /** An audit moves no pin and trusts no fallback. It changes nothing, so it reads every custom kind that we know. */
 function asItStands(options: Fields): Fields {
   const { customResources: described } = options;
-  const customResources = isFields(described)
-    ? { '*': true, ...described }
-    : typeof described === 'boolean' || (described ?? true);
+  // A value of a wrong type is passed on, so that the scheduler reports it.
+  const isOnOrOff = typeof (described ?? false) === 'boolean';
+  const customResources = isFields(described) ? { '*': true, ...described } : isOnOrOff ? true : described;
   return { ...options, customResources, pin: false, repin: false, fallback: 'reject' };
 }

@@ -15,7 +15,7 @@ import type { AuditContext, Standing } from './unit.js';
 
 // Puts the verdicts on a unit into words.
 
-/** All that an item says about one standing. It is shared by the units that have that standing. */
+/** The part of a report that is the same for all units with the same rules and images. */
 export interface Explanation {
   wrongNodes: readonly string[];
   platforms: Readonly<Record<string, PlatformStatus>>;
@@ -26,7 +26,7 @@ export interface Explanation {
 
 export function explain(standing: Standing, unit: Unit, { cluster, reader }: AuditContext): Explanation {
   const { rules, verdicts, wrong, onTarget } = standing;
-  // An option changes nothing by itself, so it is a cause only through a placement that was made with it.
+  // If a target node admits the spec, no option such as `platforms` is keeping it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),

@@ -42,7 +42,7 @@ export function fixWorkload(
   const strays = unique(seats.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
   const faulty = audits.filter(({ standing }) => strays.length > 0 || standing.wrong.length > 0 || standing.isStale);
   const attempts = faulty.map((audit) => fixUnit(workload, audit, strays, context));
-  // `reasons` says already where the image does not run.
+  // PLATFORM_LOST would repeat the item's `reasons`.
   const warnings = attempts.flatMap((attempt) => attempt.warnings).filter(({ code }) => code !== 'PLATFORM_LOST');
   const done = attempts.filter((attempt) => isCured(attempt, strays));
   const spec = done.slice(1).reduce((object, { edits }) => applyEdits(object, edits), done[0]?.spec ?? workload.spec);

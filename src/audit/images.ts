@@ -4,7 +4,6 @@ import type { ImageAnswers } from '../image/resolve.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import { decideImage } from '../placement/decide.js';
 import { type ImageDecision, runRules } from '../placement/decision.js';
-import { tryIdentify } from '../placement/identity.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import type { ImageUse } from '../placement/use.js';
 import { hostsOf } from '../placement/verified.js';
@@ -15,7 +14,7 @@ import { withoutLogin } from '../reference/reference.js';
 
 /** One image as an audit sees it. */
 export interface AuditedImage extends KnownImage {
-  /** Equal for two images that a message about this cluster would not tell apart. */
+  /** Two images with the same key get the same verdicts and messages. */
   key: string;
   outcome: ImageDecision;
   warnings: Warning[];
@@ -39,13 +38,13 @@ export function imageJudge(
     try {
       const { compatibility, outcome, warnings } = decideImage(use, context);
       const hosts = hostsOf(compatibility, runRules(context));
-      // No message names an image that runs on every platform.
+      // No message names an image that runs on every platform, so its key needs no name.
       const name = isWithin(everywhere, hosts) ? '' : image;
       return { image, hosts, key: name + hosts.map(rangeKey).join(), outcome, warnings };
     } catch (error) {
       if (!isAboutInput(error)) throw error;
       // Text that is no valid name might hold a password.
-      const shown = tryIdentify(image) ? image : withoutLogin(image);
+      const shown = withoutLogin(image);
       const message = `${error.message} If you know the image's platforms, give them in ${optionName('overrides')}.`;
       const outcome: ImageDecision = { image: shown, decidedBy: 'unconstrained', error };
       return { image, hosts: undefined, key: '?', outcome, warnings: [{ code: 'NOT_AUDITED', message, image: shown }] };

@@ -15,7 +15,7 @@ export interface Audited {
 const AUDITED_SWARM: Audited = { scheduler: swarm, reader: swarmCluster };
 const AUDITED_KUBERNETES: Audited = { scheduler: kubernetes, reader: kubernetesCluster };
 
-/** For any object of a cluster. Only the Engine API writes the names of fields with a capital. */
+/** Says which scheduler an object belongs to. Only Swarm's field names start with a capital. */
 export function auditedAs(object: unknown): Audited {
   const isSwarms =
     isFields(object) && ['TaskTemplate', 'Spec', 'ServiceID', 'Description'].some((key) => key in object);

@@ -18,7 +18,7 @@ export interface AuditedWorkload extends Found {
   unplaced: Warning[];
 }
 
-/** Reads one scheduler's objects. The result has a gap for each that runs no image, or is part of another. */
+/** Reads one scheduler's objects. Gives `undefined` for each that runs no image or is folded into its owner. */
 export function findWorkloadsIn(
   { scheduler, reader }: Audited,
   objects: readonly unknown[],
@@ -48,7 +48,7 @@ export function findWorkloadsIn(
   function rootOf(child: AuditedWorkload): AuditedWorkload {
     const known = roots.get(child);
     if (known) return known;
-    // This ends a circle of owners.
+    // Objects may own each other in a circle. This entry stops the search from going round it.
     roots.set(child, child);
     const parent = child.fault ? undefined : ownerOf(child);
     const root = parent && rootOf(parent);

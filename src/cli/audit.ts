@@ -20,7 +20,7 @@ interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
   fixes?: boolean;
 }
 
-/** For one JSON document. A string can hold about twice this. */
+/** The limit for one JSON file. Node.js cannot make a string of more than about twice this size. */
 const MAX_LISTING_MIB = 256;
 
 const HELP = `

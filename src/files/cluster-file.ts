@@ -46,7 +46,7 @@ export async function readClusterFile(bytes: Uint8Array, options: ClusterFileOpt
 }
 
 async function readValues(bytes: Uint8Array, { filename, signal }: ClusterFileOptions): Promise<unknown[]> {
-  // A large cluster's listing is JSON, which the engine's own parser reads many times faster.
+  // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
   const json = parseJson(bytes);
   if (json !== undefined) return [json];
   const values: unknown[] = [];

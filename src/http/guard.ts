@@ -31,7 +31,7 @@ class LocalAddressError extends PlacementError {
   }
 }
 
-/** Words the refusal of a registry's own address, which no other server pointed to. */
+/** Gives a clearer error when the refused address is the registry's own, and not one that it pointed to. */
 export function refusingOwnAddress(send: Send): Send {
   return (request, deadline) =>
     send(request, deadline).catch((error: unknown) => {

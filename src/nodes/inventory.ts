@@ -9,7 +9,7 @@ import type { CheckedNode } from './report.js';
 /** A label or field of a node that a rule reads. */
 export interface Read {
   key: string;
-  /** The only values that the rule tells from all others. Absent if it may tell any two apart. */
+  /** The values that the rule names. Absent if any value may matter, as with `Gt`. */
   values?: readonly string[] | undefined;
 }
 
@@ -80,7 +80,7 @@ export class Inventory {
     const isFine = ({ key, values }: Read): boolean =>
       values !== undefined && this.#index(key).size * FEWEST_NODES_A_VALUE > this.nodes.length;
     const [fine, coarse] = [reads.filter(isFine), reads.filter((read) => !isFine(read))];
-    // The nodes that a rule names by a fine label are taken out of their parts.
+    // A node that a rule names by such a label, as by its hostname, is checked apart from the others.
     const named = new Set(
       fine.flatMap(({ key, values = [] }) => values.flatMap((value) => this.#index(key).get(value) ?? [])),
     );

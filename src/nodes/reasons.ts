@@ -67,7 +67,7 @@ export interface HostFit {
 export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWanted }: HostFit): NodeReason['cause'] {
   if (origin === 'node' || origin === 'taint' || origin === 'image') return origin;
   if (isPlatform && runsImages === false) return 'image';
-  // What we write repeats the user's own platform rules.
+  // A rule of ours may only repeat one of the user's, and then the user's is the cause.
   return origin === 'user' || (origin === 'ours' && !isWanted) ? 'constraint' : 'placement';
 }
 

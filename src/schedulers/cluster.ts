@@ -32,7 +32,7 @@ export interface Found<U extends Unit = Unit> extends Resource {
   units: readonly U[];
 }
 
-/** What an update meets. */
+/** What is running when an update is applied. */
 export interface Running {
   /** The specs of the tasks or pods on fit nodes; `undefined` if the input has none on any node. */
   onFitNodes: readonly unknown[] | undefined;
@@ -64,7 +64,7 @@ export interface ClusterReader<U extends Unit = Unit, S extends PlacementSetting
   isDaemon(unit: U): boolean;
   /** The options that `Scheduler.nodeFilter` takes, from those of placing. */
   filterOptions(options: Fields, settings: S): Fields;
-  /** The settings that place this unit again without taking back what the audit was not told about. */
+  /** The settings for a fix. They keep what an earlier placement added under options that the audit was not given. */
   settingsFor(unit: U, options: Fields, settings: S): S;
   /** Other settings to try, if a placement with these still admits an unfit node. `members` has every platform in use. */
   stricterSettings?(settings: S, members: readonly FleetMember[]): S[];

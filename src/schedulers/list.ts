@@ -23,6 +23,11 @@ export function listMembers(value: unknown, path: FieldPath = []): Member[] | un
   });
 }
 
+/** `apps` for `apps/v1`, and empty for the core group's `v1`. */
+export function apiGroupOf(object: unknown): string | undefined {
+  return textIn(object, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
+}
+
 /** Opens every array and `List`, however they are nested. */
 export function objectsIn(value: unknown): unknown[] {
   if (isList(value)) return value.flatMap(objectsIn);
@@ -42,7 +47,6 @@ export function previousFinder(live: readonly Member[]): (item: unknown) => unkn
   const keyOf = (item: unknown, kind = getIn(item, ['kind'])): string =>
     JSON.stringify([kind, getIn(item, ['metadata', 'name'])]);
   const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
-  const groupOf = (item: unknown): unknown => textIn(item, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
   const byKey = groupBy(
     live.map(({ object }) => object),
     keyOf,
@@ -50,7 +54,7 @@ export function previousFinder(live: readonly Member[]): (item: unknown) => unkn
   return (item) => {
     const ofKind = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
     // Some operators reuse the names of built-in kinds, such as Job.
-    const ofGroup = ofKind.length > 1 ? ofKind.filter((candidate) => groupOf(candidate) === groupOf(item)) : [];
+    const ofGroup = ofKind.length > 1 ? ofKind.filter((candidate) => apiGroupOf(candidate) === apiGroupOf(item)) : [];
     const namesakes = ofGroup.length > 0 ? ofGroup : ofKind;
     if (!namespaceOf(item) && namesakes.length === 1) return namesakes[0];
     return namesakes.find((candidate) => namespaceOf(candidate) === namespaceOf(item));

@@ -5,7 +5,7 @@ import type { Admitted } from './request.js';
 import type { Outcome } from './review.js';
 
 // The pods of one workload need the same patch, and there may be thousands of them. So an outcome is kept, and is used
-// again for a like pod for as long as the answers that it rests on are trusted.
+// again for each matching pod until the cached answer for one of its images expires.
 
 export interface KeptOutcome {
   outcome: Outcome;

@@ -1,6 +1,7 @@
 import { type Fields, getIn, isFields, sameValue, textIn } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
+import { apiGroupOf } from '../schedulers/list.js';
 
 /** An object that is ours to place. */
 export interface Admitted {
@@ -15,7 +16,7 @@ export interface Admitted {
 export function readRequest(request: Fields): Admitted | string {
   const { operation, object, oldObject, subResource } = request;
   if (subResource || !isFields(object)) return 'not a whole object';
-  const group = textIn(request, ['kind', 'group']) ?? textIn(object, ['apiVersion'])?.replace(/\/?[^/]*$/, '') ?? '';
+  const group = textIn(request, ['kind', 'group']) ?? apiGroupOf(object) ?? '';
   const kind = `${group}/${textIn(request, ['kind', 'kind']) ?? textIn(object, ['kind'])}`;
   if (kind !== '/Pod' && kind !== 'apps/DaemonSet') return 'another kind';
   const reason = kind === '/Pod' ? whyPodIsLeft(operation, object) : whyDaemonSetIsLeft(operation, object, oldObject);
@@ -23,7 +24,7 @@ export function readRequest(request: Fields): Admitted | string {
   // The request's namespace is the one that the API server has authorised. The object's may be empty, or anything.
   const namespace = textIn(request, ['namespace']) ?? '';
   if (operation === 'UPDATE') return { object, previous: oldObject, namespace, isPod: false };
-  // Placing takes a `uid` for a sign that the object exists already.
+  // With a `uid`, placing would treat this new object as one that exists already.
   const fresh = hasUid(object) ? applyEdits(object, [{ path: ['metadata', 'uid'], value: undefined }]) : object;
   return { object: fresh, previous: undefined, namespace, isPod: kind === '/Pod' };
 }

@@ -30,17 +30,16 @@ export class Tenants {
   }
 
   withSecrets(secrets: readonly (PullSecretLike | undefined)[]): Tenant {
-    const found = secrets.filter((secret) => secret !== undefined);
+    // Names are dropped. Two secrets of one name may differ, and one tenant may serve several namespaces.
+    const found = secrets
+      .filter((secret) => secret !== undefined)
+      .map(({ type, data, stringData }) => ({ type, data, stringData }));
     if (found.length === 0) return this.anonymous;
-    // The content decides, and not the name: two namespaces may each have their own secret of one name.
-    const content = JSON.stringify(found.map(({ type, data, stringData }) => [type, data, stringData]));
+    const content = JSON.stringify(found);
     const key = digestOf(content);
     let tenant = this.#known.get(key);
     if (!tenant) {
-      // A tenant may serve several namespaces, so its messages name no secret.
-      tenant = this.#create([
-        pullSecretCredentials(found.map(({ type, data, stringData }) => ({ type, data, stringData }))),
-      ]);
+      tenant = this.#create([pullSecretCredentials(found)]);
       this.#known.set(key, tenant, { size: content.length });
     }
     return tenant;

@@ -40,7 +40,7 @@ export function planAdmission(
     place: (answers) => placeUnit(kubernetes, { object, unit, previous }, chosen, answers),
   });
   if (!record) return afresh(settings);
-  // Nothing places the pods of a DaemonSet later, so its template must follow its tags.
+  // Nothing places the pods of a DaemonSet later, so its template is always placed again.
   if (workload.kind !== 'Pod')
     return afresh(
       settings.tolerate.length + settings.prefer.length > 0 ? settings : { ...settings, ...recordedSteering(record) },
@@ -55,7 +55,7 @@ export function planAdmission(
     !runningImages(uses, [entry]).some(({ compatibility }) => compatibility);
   if (recorded.some(isGone)) return afresh(settings);
 
-  // An image that was only guessed at is looked up with the added ones, unless the guess wrote a selector.
+  // An image that a fallback placed is looked up again, unless the fallback wrote a selector that must stay.
   const overrides = [...known].flatMap(([glob, compatibility]) =>
     compatibility && (!compatibility.assumed || compatibility.rules) ? { glob, compatibility } : [],
   );
@@ -66,7 +66,7 @@ export function planAdmission(
     ...recordedSteering(record),
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
-    // The owner's fleet may be another, so ours only narrows, and every rule is written out.
+    // The owner may have used another fleet. So we limit the pod to ours, and leave no rule out.
     hosts: intersect(
       intersect(earlier, settings.hosts ?? ANY_HOST),
       settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST,
@@ -77,7 +77,7 @@ export function planAdmission(
   return { uses: open, earlier, place: (answers) => narrow(unit, open, narrowing, settings.tolerate, answers) };
 }
 
-/** Narrows a placed pod by its `open` images. `tolerate` is the webhook's own option. */
+/** Narrows a placed pod by the images that were just looked up, which are `open`. `tolerate` is the webhook's own option. */
 function narrow(
   unit: PodUnit,
   open: readonly ImageUse[],
@@ -103,7 +103,7 @@ function narrow(
     uses.some((use) => use.image === image && !open.includes(use));
   const warnings = result.warnings.filter(({ image }) => !isOwners(image));
   const images = result.images.filter(({ image }) => !isOwners(image));
-  // An image that is only guessed at would take the tolerations back.
+  // Placing removes our tolerations if an image did not resolve. Here they must stay.
   const had = itemsOf(TOLERATIONS, unit).length;
   const edits = result.edits.filter(
     ({ path, value }) => path !== workload.tolerationsPath || (isList(value) && value.length > had),

@@ -14,7 +14,7 @@ import type { WorkloadSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
 import { isPassing, taintsOf } from './taints.js';
 
-/** These make pods only to fill a gap, so a new template leaves the running ones alone. */
+/** A new template replaces none of the running pods of these kinds. */
 const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
 
 export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
