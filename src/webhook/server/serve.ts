@@ -24,6 +24,8 @@ export interface ServeOptions {
   signal: AbortSignal;
 }
 
+/** How long a refused client may go on sending its body. */
+const LINGER_MS = 2000;
 const MAX_CONNECTIONS = 2048;
 /** The API server waits for no webhook longer than this. */
 const MAX_REQUEST_MS = 30_000;
@@ -39,9 +41,13 @@ export async function serveWebhook({ admission, host, port, files, log, signal }
   const answering = new Set<ServerResponse>();
 
   function send(response: ServerResponse, { status, body, type = 'text/plain' }: HttpReply): void {
-    // A client that was checked before a reload must connect again. So must a refused one, which may still be sending.
-    const isOutdated = (trusted.get(response.req.socket) ?? certificates) !== certificates;
-    if (status >= 400 || isOutdated || signal.aborted) response.setHeader('connection', 'close');
+    const request = response.req;
+    // A client that was checked before a reload must connect again.
+    const isOutdated = (trusted.get(request.socket) ?? certificates) !== certificates;
+    if (status >= 400 && !request.complete) {
+      // Closing at once would break the client's write, and it would never read why it was refused.
+      setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+    } else if (status >= 400 || isOutdated || signal.aborted) response.setHeader('connection', 'close');
     response.writeHead(status, { 'content-type': type, 'content-length': Buffer.byteLength(body) }).end(body);
   }
 
