@@ -15,11 +15,15 @@ export interface Rearrangement {
   added: ReadonlyMap<number, readonly NewEntry[]>;
 }
 
+/** The sort is stable: of two insertions at one place, the inner one was made first and stays first. */
+export function inTextOrder(edits: readonly TextEdit[]): TextEdit[] {
+  return edits.toSorted((a, b) => a.start - b.start || a.end - b.end);
+}
+
 export function applyTextEdits(text: string, edits: readonly TextEdit[]): string {
   const parts: string[] = [];
   let done = 0;
-  // The sort is stable: of two insertions at one place, the inner one was made first and stays first.
-  for (const edit of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+  for (const edit of inTextOrder(edits)) {
     parts.push(text.slice(done, edit.start), edit.text);
     done = Math.max(done, edit.end);
   }
@@ -96,7 +100,7 @@ export class Editor {
       gaps.push(this.text.slice(at, from));
       at = Math.max(at, to);
     }
-    const comments = gaps.flatMap((gap) => gap.match(/(?<=\s)#[^\r\n]*/g) ?? []);
+    const comments = gaps.flatMap((gap) => gap.match(/(?<=^|[\s,[\]{}|>+-])#[^\r\n]*/g) ?? []);
     return comments.map((comment) => `\n${' '.repeat(column)}${comment}`).join('');
   }
 

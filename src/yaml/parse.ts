@@ -1,17 +1,14 @@
-import { Composer, isAlias, isMap, isScalar, Lexer, Parser } from 'yaml';
-import type { CST, Document as Yaml, Pair, ParsedNode, YAMLMap, YAMLSeq } from 'yaml';
-import { isFields } from '../data.js';
+import { Composer, type Document as Yaml, Parser } from 'yaml';
 import type { Pause } from '../pause.js';
-import { printable, quote } from '../text.js';
+import { lex } from './lexer.js';
 import { parseJsonDocuments } from './parse-json.js';
 import type { SourceText } from './source-text.js';
-import { type AliasNode, type Collection, type Document, type Entry, mergeSources, type YamlNode } from './tree.js';
+import { syntaxError } from './syntax-error.js';
+import type { Document } from './tree.js';
+import { MAX_DEPTH, tooDeep, TreeBuilder } from './tree-builder.js';
 
-const MAX_DEPTH = 256;
-const MAX_ALIASED_VALUES = 5_000_000;
 // The parser holds some 300 bytes for each token until its document ends.
 const MAX_TOKENS_PER_DOCUMENT = 6_000_000;
-const CHARACTERS_PER_VALUE = 64;
 const TOKENS_BETWEEN_PAUSES = 20_000;
 
 // The library's own check for repeated keys takes quadratic time.
@@ -29,7 +26,7 @@ async function* parseYamlDocuments(source: SourceText, pause: Pause): AsyncGener
   const convert = (yaml: Yaml.Parsed): Document => new TreeBuilder(source, budget).document(yaml);
   let count = 0;
   let countBeforeDocument = 0;
-  for (const lexeme of new Lexer().lex(source.text)) {
+  for (const lexeme of lex(source.text)) {
     for (const token of parser.next(lexeme)) {
       if (token.type === 'error') throw syntaxError(source, token.offset, token.message);
       countBeforeDocument = count;
@@ -44,158 +41,4 @@ async function* parseYamlDocuments(source: SourceText, pause: Pause): AsyncGener
   }
   for (const token of parser.end()) for (const yaml of composer.next(token)) yield convert(yaml);
   for (const yaml of composer.end(true, source.text.length)) yield convert(yaml);
-}
-
-function syntaxError(source: SourceText, offset: number, cause: string): Error {
-  const line = source.text.slice(source.text.lastIndexOf('\n', offset) + 1, offset + 200).split('\n', 1)[0];
-  const hint = line?.includes('{{') ? ' If it is a template, render it first, as `helm template` does.' : '';
-  // Some of the parser's messages end by quoting the file, which may hold secrets.
-  const reason = printable(cause.replace(/: .*/s, ''));
-  return source.error('INVALID_SPEC', offset, `This is not valid YAML or JSON: ${reason}.${hint}`);
-}
-
-function tooDeep(source: SourceText, offset: number): Error {
-  return source.error('TOO_LARGE', offset, `The file nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
-}
-
-const LEADING_TOKENS: readonly string[] = ['explicit-key-ind', 'map-value-ind', 'seq-item-ind', 'anchor', 'tag'];
-const isLeading = ({ type }: CST.SourceToken): boolean => LEADING_TOKENS.includes(type);
-
-function endOfLeading(tokens: readonly CST.SourceToken[] | undefined): number | undefined {
-  const last = tokens?.findLast(isLeading);
-  return last && last.offset + last.source.length;
-}
-
-interface Extent {
-  size: number;
-  depth: number;
-}
-
-class TreeBuilder {
-  // An anchor maps to `undefined` while its own node is being read, which reveals an alias to itself.
-  readonly #anchors = new Map<string, YamlNode | undefined>();
-  readonly #reusedAnchors = new Set<string>();
-  readonly #extents = new Map<unknown, Extent>();
-  #hasAliases = false;
-  #repeatedKey: Entry | undefined;
-
-  constructor(
-    private readonly source: SourceText,
-    private readonly budget: { aliasedValues: number },
-  ) {}
-
-  document({ errors: [error], contents, range }: Yaml.Parsed): Document {
-    if (error) throw syntaxError(this.source, error.pos[0], error.message);
-    const root = this.#node(contents, range[0]);
-    return { root, hasAliases: this.#hasAliases, reusedAnchors: this.#reusedAnchors, repeatedKey: this.#repeatedKey };
-  }
-
-  #node(yaml: ParsedNode | null, lead: number): YamlNode {
-    if (!yaml) return { kind: 'scalar', start: lead, end: lead, value: null };
-    if (isAlias(yaml)) return this.#alias(yaml.source, yaml.range[0], yaml.range[1]);
-    const { anchor, tag } = yaml;
-    if (anchor !== undefined) {
-      if (this.#anchors.has(anchor)) this.#reusedAnchors.add(anchor);
-      this.#anchors.set(anchor, undefined);
-    }
-    const node = isScalar(yaml) ? this.#scalar(yaml.value, yaml.range[0], yaml.range[1], lead) : this.#collection(yaml);
-    if (tag !== undefined) node.tag = tag;
-    if (anchor !== undefined) {
-      node.anchor = anchor;
-      if (!this.#anchors.get(anchor)) this.#anchors.set(anchor, node);
-    }
-    return node;
-  }
-
-  #scalar(value: unknown, start: number, end: number, lead: number): YamlNode {
-    if (start === end) return { kind: 'scalar', start: lead, end: lead, value };
-    // The range of a `|` or `>` scalar takes in its last line end.
-    const lineEnd = this.source.text[end - 1] !== '\n' ? 0 : this.source.text[end - 2] === '\r' ? 2 : 1;
-    return { kind: 'scalar', start, end: end - lineEnd, value };
-  }
-
-  #alias(name: string, start: number, end: number): AliasNode {
-    const target = this.#anchors.get(name);
-    if (!target) {
-      const problem = this.#anchors.has(name)
-        ? 'stands inside its own anchor, so it would expand for ever'
-        : 'has no anchor before it in the same document';
-      throw this.source.error('INVALID_SPEC', start, `The alias ${quote(`*${name}`)} ${problem}.`);
-    }
-    const { size, depth } = this.#extent(target.value);
-    if (depth > MAX_DEPTH) throw tooDeep(this.source, start);
-    this.budget.aliasedValues += size;
-    if (this.budget.aliasedValues > MAX_ALIASED_VALUES) {
-      const limit = `${MAX_ALIASED_VALUES / 1e6} million values, which is the limit`;
-      throw this.source.error('TOO_LARGE', start, `The file's aliases expand to more than ${limit}.`);
-    }
-    this.#hasAliases = true;
-    return { kind: 'alias', start, end, value: target.value, target };
-  }
-
-  /** How large a value would be if written out. Shared parts are measured once. */
-  #extent(value: unknown): Extent {
-    if (typeof value === 'string') return { size: 1 + value.length / CHARACTERS_PER_VALUE, depth: 0 };
-    if (typeof value !== 'object' || value === null) return { size: 1, depth: 0 };
-    const known = this.#extents.get(value);
-    if (known) return known;
-    const extent = { size: 1, depth: 1 };
-    for (const inner of Object.values(value)) {
-      const { size, depth } = this.#extent(inner);
-      extent.size += size;
-      extent.depth = Math.max(extent.depth, depth + 1);
-    }
-    this.#extents.set(value, extent);
-    return extent;
-  }
-
-  #collection(yaml: YAMLMap.Parsed | YAMLSeq.Parsed): Collection {
-    const flow = yaml.flow === true;
-    const entries = isMap(yaml) ? yaml.items.map((pair) => this.#pair(pair)) : this.#items(yaml);
-    const start = flow ? yaml.range[0] : (entries[0]?.start ?? yaml.range[0]);
-    // In `[a: b]` the mapping has no brackets of its own.
-    const end = flow && yaml.srcToken ? yaml.range[1] : (entries.at(-1)?.node.end ?? start);
-    return isMap(yaml)
-      ? { kind: 'map', start, end, value: this.#fields(entries), flow, entries }
-      : { kind: 'list', start, end, value: entries.map(({ node }) => node.value), flow, entries };
-  }
-
-  #items({ items, srcToken, flow }: YAMLSeq.Parsed): Entry[] {
-    const tokens: readonly CST.CollectionItem[] = srcToken?.items ?? [];
-    const written = flow ? tokens : tokens.filter(({ start }) => start.some(isLeading));
-    return items.map((item, index) => {
-      const before = written[index]?.start;
-      const lead = endOfLeading(before) ?? item.range[0];
-      return { start: before?.find(isLeading)?.offset ?? lead, lead, key: '', node: this.#node(item, lead) };
-    });
-  }
-
-  #pair({ key, value, srcToken }: Pair<ParsedNode, ParsedNode | null>): Entry {
-    const name = this.#node(key, key.range[0]);
-    if (typeof name.value === 'object' && name.value !== null) {
-      throw syntaxError(this.source, name.start, 'a list or mapping stands where a key should');
-    }
-    const start = srcToken?.start.find(isLeading)?.offset ?? name.start;
-    const lead = endOfLeading(srcToken?.sep) ?? name.end;
-    const entry = { start, lead, key: isScalar(key) ? key.source : String(name.value), node: this.#node(value, lead) };
-    const isMerge = entry.key === '<<' && isScalar(key) && (key.type === 'PLAIN' || key.tag !== undefined);
-    return isMerge ? { ...entry, merge: true } : entry;
-  }
-
-  #fields(entries: readonly Entry[]): unknown {
-    const own = new Map<string, unknown>();
-    const merged = new Map<string, unknown>();
-    for (const entry of entries) {
-      if (entry.merge) {
-        for (const { value, start } of mergeSources(entry).reverse()) {
-          if (!isFields(value)) throw syntaxError(this.source, start, 'only mappings can be merged with <<');
-          for (const [key, inner] of Object.entries(value)) merged.set(key, inner);
-        }
-      } else {
-        if (own.has(entry.key)) this.#repeatedKey ??= entry;
-        own.set(entry.key, entry.node.value);
-      }
-    }
-    return Object.fromEntries(merged.size > 0 ? [...merged, ...own] : own);
-  }
 }

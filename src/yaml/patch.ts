@@ -15,29 +15,50 @@ export interface Revision {
   wanted: unknown;
 }
 
+/** The edited text, and the changes that made it of the original. */
+export interface EditedText {
+  text: string;
+  edits: readonly TextEdit[];
+}
+
 /** Applies edits to the text. `edits` must list every document of the file, in order. */
-export function editText(
+export async function editText(
   source: SourceText,
   edits: ReadonlyMap<Document, readonly Edit[]>,
   pause: Pause,
-): Promise<string> {
+): Promise<EditedText> {
   const revisions = [...edits].map(([document, own]) => ({ document, wanted: applyEdits(document.root.value, own) }));
-  return patchText(source, revisions, pause);
+  const planned = planEdits(source, revisions);
+  return { text: await patchText(source, revisions, pause, planned), edits: planned };
+}
+
+function planEdits(source: SourceText, revisions: readonly Revision[]): TextEdit[] {
+  const lineEnd = firstLineEnd(source.original) ?? '\n';
+  return revisions
+    .filter(isChanged)
+    .flatMap(({ document, wanted }) => new Patcher(source, document, lineEnd).editsFor(wanted));
+}
+
+function isChanged({ document, wanted }: Revision): boolean {
+  return !sameValue(document.root.value, wanted);
 }
 
 /** Edits the text until each of its documents has the wanted value, and proves that by reading the result. */
-export async function patchText(source: SourceText, revisions: readonly Revision[], pause: Pause): Promise<string> {
-  const lineEnd = firstLineEnd(source.original) ?? '\n';
-  const changed = revisions.filter(({ document, wanted }) => !sameValue(document.root.value, wanted));
-  if (!changed[0]) return source.original;
-  const edits = changed.flatMap(({ document, wanted }) => new Patcher(source, document, lineEnd).editsFor(wanted));
+export async function patchText(
+  source: SourceText,
+  revisions: readonly Revision[],
+  pause: Pause,
+  edits = planEdits(source, revisions),
+): Promise<string> {
+  const firstChanged = revisions.find(isChanged);
+  if (!firstChanged) return source.original;
   const text = applyTextEdits(source.original, edits);
 
   const intact = await countIntact(new SourceText(text, source.filename), revisions, pause);
   if (intact === revisions.length) return text;
   throw source.error(
     'INVALID_SPEC',
-    (revisions[intact] ?? changed[0]).document.root.start,
+    (revisions[intact] ?? firstChanged).document.root.start,
     'This document cannot be edited without changing what else it says. ' +
       'Write the parts that need to change as plain `key: value` lines, with no tags or `?` keys.',
   );

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type ErrorCode, PlacementError, type PlacementErrorDetails } from '../errors.js';
+import { type ErrorCode, PlacementError, type PlacementErrorDetails, type Warning } from '../errors.js';
 import { BOM, decodeText, splitBom } from '../text.js';
 import { checkFileSize } from './size.js';
 
@@ -16,6 +16,13 @@ export function readSource(input: string | Uint8Array, filename: string | undefi
   if (nul < 0) return source;
   const advice = typeof input === 'string' ? 'If it is UTF-16, pass its bytes.' : 'Save it as UTF-8 or UTF-16.';
   throw source.error('INVALID_SPEC', nul, `The file holds a NUL character, so it is not text. ${advice}`);
+}
+
+/** Splits a message that starts as `where` writes it into its line and the rest. */
+export function splitLocation(message: string, filename = ''): { line?: number; text: string } {
+  const [, line, text = message] =
+    (message.startsWith(filename) && /^:(\d+): (.*)/s.exec(message.slice(filename.length))) || [];
+  return { ...(line && { line: Number(line) }), text };
 }
 
 /** A file's text, and the way to name a place in it. */
@@ -51,6 +58,10 @@ export class SourceText {
 
   error(code: ErrorCode, offset: number, message: string, details?: PlacementErrorDetails): PlacementError {
     return new PlacementError(code, `${this.where(offset)}: ${message}`, details);
+  }
+
+  warning(offset: number, warning: Warning): Warning {
+    return { ...warning, message: `${this.where(offset)}: ${warning.message}` };
   }
 
   #findLineStarts(): number[] {

@@ -49,6 +49,8 @@ export interface Document {
   reusedAnchors: ReadonlySet<string>;
   /** The first entry that repeats a key of its mapping. The last one counts. */
   repeatedKey: Entry | undefined;
+  /** The entries that a later merge key gives another value. In YAML they win, but for kubectl the merge does. */
+  keysBeforeMerge?: readonly Entry[];
 }
 
 export function resolved(node: YamlNode): ScalarNode | Collection {
