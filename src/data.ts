@@ -111,3 +111,13 @@ export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
   if (value === undefined) cache.set(key, (value = make()));
   return value;
 }
+
+/** Adds what `own` lacks from `defaults`, in nested objects too. The keys of `own` come first. */
+export function withDefaults<T extends object>(own: T, defaults: object | undefined): T {
+  const merged = new Map(Object.entries(own).filter(([, value]) => value !== undefined));
+  for (const [key, value] of Object.entries(defaults ?? {})) {
+    const given: unknown = merged.get(key);
+    merged.set(key, isFields(given) && isFields(value) ? withDefaults(given, value) : (given ?? value));
+  }
+  return Object.fromEntries(merged) as T;
+}

@@ -46,6 +46,7 @@ export type WarningCode =
   | 'LOCAL_IMAGE'
   | 'NOT_PLACED'
   | 'NOT_AUDITED'
+  | 'AMBIGUOUS_TEXT'
   | 'STALE_PLACEMENT'
   | 'OPTION_IGNORED'
   | 'MAY_BE_REFUSED'

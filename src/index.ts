@@ -39,7 +39,7 @@ export { audit, type AuditOptions } from './api/audit.js';
 export type { AuditFix, AuditItem, AuditReport, AuditStatus, PlatformStatus } from './audit/result.js';
 export type { AuditReason } from './nodes/blockers.js';
 export { resolveImages } from './api/resolve.js';
-export { placeFile, type PlaceFileOptions } from './api/place-file.js';
+export { findImagesInFile, placeFile, type PlaceFileOptions } from './api/place-file.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';
 export type { FileResult, PlacedFile } from './files/result.js';
 export { archiveSource, engineSource, manifestStoreSource } from './offline/sources.js';

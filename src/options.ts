@@ -1,11 +1,26 @@
 // Schemas for options. The message of each is the end of a sentence that starts with the option's name.
+import leven from 'leven';
 import * as v from 'valibot';
 import { MAX_TIMER_MS } from './abort.js';
 import { type Fields, getIn, isFields, keysOf } from './data.js';
-import { invalidOption, optionName, PlacementError } from './errors.js';
+import { type FieldPath, optionName, PlacementError } from './errors.js';
 import { quote } from './text.js';
 
 export type Schema<T> = v.GenericSchema<unknown, T>;
+
+/** A wrong option. It knows which, so that a configuration file can give the line. */
+export class OptionError extends PlacementError {
+  readonly #keys: FieldPath;
+
+  constructor(message: string, keys: FieldPath) {
+    super('INVALID_OPTION', message);
+    this.#keys = keys;
+  }
+
+  get keys(): FieldPath {
+    return this.#keys;
+  }
+}
 
 /** Checks an option, or with no name the whole options object. The error never shows a value, which may be a secret. */
 export function readOption<T>(schema: Schema<T>, value: unknown, name = ''): T {
@@ -14,9 +29,11 @@ export function readOption<T>(schema: Schema<T>, value: unknown, name = ''): T {
   const [{ path = [], message }] = result.issues;
   const steps = path.map(({ type, origin, key }) => {
     if (type === 'map') return origin === 'key' ? '' : `[${quote(String(key))}]`;
+    if (type === 'unknown') return '';
     return type === 'array' ? `[${key}]` : `.${String(key)}`;
   });
-  throw invalidOption(`${optionName((name + steps.join('')).replace(/^\./, '') || 'options')} ${message}.`);
+  const keys = [...(name ? name.split('.') : []), ...path.map(({ key }) => String(key))];
+  throw new OptionError(`${optionName((name + steps.join('')).replace(/^\./, '') || 'options')} ${message}.`, keys);
 }
 
 export function satisfying<T>(test: (value: unknown) => boolean, description: string): Schema<T> {
@@ -47,16 +64,28 @@ export const timeLimit = satisfying<number>(
 export function optionsObject<T extends v.ObjectEntries>(
   entries: T,
 ): Schema<v.InferOutput<v.ObjectSchema<T, undefined>>> {
-  const unknownIn = (value: Fields): string | undefined => keysOf(value).find((key) => !Object.hasOwn(entries, key));
-  const known = Object.keys(entries).join(', ');
+  const known = Object.keys(entries);
   return v.pipe(
     plainObject,
-    v.check(
-      (value) => unknownIn(value) === undefined,
-      ({ input }) => `has the unknown option ${quote(unknownIn(input) ?? '')}. It takes ${known}`,
-    ),
+    v.rawCheck<Fields>(({ dataset, addIssue }) => {
+      const key = dataset.typed ? keysOf(dataset.value).find((name) => !Object.hasOwn(entries, name)) : undefined;
+      if (key === undefined) return;
+      addIssue({
+        message: `has the unknown option ${quote(key)}. It takes ${known.join(', ')}. ${suggestName(key, known)}`,
+        path: [{ type: 'unknown', origin: 'key', input: dataset.value, key, value: undefined }],
+      });
+    }),
     v.object(entries),
   );
+}
+
+/** A sentence, without its full stop, that gives the known name which is most like a wrong one. */
+export function suggestName(wrong: string, known: readonly string[]): string {
+  const plain = (name: string): string => name.slice(0, 100).replace(/[-_]/g, '').toLowerCase();
+  // A name that only lacks its ending, as `timeout` does, is nearer than its distance says.
+  const distance = (name: string): number =>
+    leven(plain(wrong), plain(name)) / (plain(name).startsWith(plain(wrong)) ? 4 : 1);
+  return `The nearest is ${quote(known.toSorted((a, b) => distance(a) - distance(b))[0] ?? '')}`;
 }
 
 /** An object whose keys the caller chooses, as a Map. Valibot's own `record` would drop a key such as `constructor`. */

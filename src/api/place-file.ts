@@ -1,15 +1,25 @@
+import { unique } from '../data.js';
 import type { FileOptions, FilePlacementOptions } from '../files/options.js';
+import type { FileOutcome } from '../files/placing.js';
 import type { PlacedFile } from '../files/result.js';
 import type { ResolveOptions } from '../image/resolve.js';
 import { readOption } from '../options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
-import { resolveImages, resolveUses } from './resolve.js';
+import { nameToResolve } from './resolve.js';
 
 /**
  * Options of {@link placeFile}.
  * @group Placing
  */
-export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {}
+export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {
+  /**
+   * What is deployed now, so that an outage changes nothing and a Job keeps its placement. Give live objects, the last
+   * placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect` print. Each service and
+   * workload is found there by its kind, name and namespace.
+   * @defaultValue none
+   */
+  previous?: string | Uint8Array | object | readonly (string | Uint8Array | object)[] | undefined;
+}
 
 /**
  * Places every service or workload in a Compose or stack file, in Kubernetes YAML or JSON, or in Swarm service JSON.
@@ -23,12 +33,32 @@ export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, Res
 export async function placeFile(content: string | Uint8Array, options: PlaceFileOptions = {}): Promise<PlacedFile> {
   readOption(optionNamesSchema, options);
   // Loaded on first use, because the YAML parser is slow to import.
-  const { DeploymentFile } = await import('../files/deployment-file.js');
+  const { DeploymentFile, placeFiles } = await import('./place-files.js');
   const file = await DeploymentFile.read(content, options);
-  const placing = file.checkOptions(options);
-  const images = await resolveUses(file.uses, options);
-  // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
-  const unmoved = file.variableImages.filter((image) => !images.has(image));
-  const more = unmoved.length > 0 ? await resolveImages(unmoved, options) : [];
-  return file.place({ ...placing, images: new Map([...images, ...more]) });
+  const [{ placed, errors }] = (await placeFiles([file], options)) as [FileOutcome];
+  if (errors[0]) throw errors[0];
+  return placed;
+}
+
+/**
+ * Lists the images that placing a file would resolve, with its variables expanded. Pass them to {@link saveBundle} or
+ * {@link resolveImages}.
+ * @param content - The file's text or bytes, as for {@link placeFile}.
+ * @param options - Those that you will place with. With `repin`, a pinned image is listed by its tag.
+ * @throws {@link PlacementError} whose message starts with the file and line.
+ * @group Placing
+ */
+export async function findImagesInFile(
+  content: string | Uint8Array,
+  options: Pick<PlaceFileOptions, keyof FileOptions | 'repin' | 'overrides' | 'customResources' | 'signal'> = {},
+): Promise<string[]> {
+  readOption(optionNamesSchema, options);
+  const { DeploymentFile } = await import('./place-files.js');
+  const { placeables } = await DeploymentFile.read(content, options);
+  return unique(
+    placeables.flatMap(({ uses, variableImages }) => [
+      ...uses.map((use) => nameToResolve(use, options)),
+      ...variableImages,
+    ]),
+  );
 }

@@ -6,7 +6,7 @@ import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { KubernetesOptions, WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
 import type { PlacementOptions, ResolvedImagesOption } from '../schedulers/options.js';
-import { findUses, place } from '../schedulers/pipeline.js';
+import { findUses, place, withRunningTags } from '../schedulers/pipeline.js';
 import type { Placed } from '../schedulers/result.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
@@ -95,14 +95,9 @@ export async function resolveAndPlace<T>(
   options: PlacementOptions & ResolveOptions & { previous?: unknown },
 ): Promise<Placed<T>> {
   readOption(optionNamesSchema, options);
-  let uses = findUses(scheduler, value, options);
+  const uses = findUses(scheduler, value, options);
   // A wrong option is reported before any registry is asked.
   if (uses.length > 0) scheduler.readSettings(options);
-  // A tool may copy a `'digest-only'` pin from the live spec. Then only the live spec's record has the tag to follow.
-  if (options.repin && options.previous && uses.some(({ image }) => image.includes('@'))) {
-    const running = findUses(scheduler, options.previous, options);
-    const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
-    uses = uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
-  }
-  return place(scheduler, value, { ...options, images: await resolveUses(uses, options) }).placed;
+  const images = await resolveUses(withRunningTags(scheduler, uses, options), options);
+  return place(scheduler, value, { ...options, images }).placed;
 }

@@ -21,14 +21,16 @@ export async function resolveImages(
   options: ResolveOptions = {},
 ): Promise<Map<string, ResolvedImage | PlacementError>> {
   readOption(optionNamesSchema, options);
-  return withSources(options, (sources) => resolveFrom(sources, images, options));
+  return usingSources(options, (sources) => resolveFrom(sources, images, options));
 }
 
 type BatchOptions = ResolveOptions & Pick<PlacementOptions, 'pin' | 'repin'>;
 
 /** Resolves, in one batch, all that placing these images needs. */
 export function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<ImageAnswers> {
-  return withSources(options, (sources) => resolveWith(uses, options, (names) => resolveFrom(sources, names, options)));
+  return usingSources(options, (sources) =>
+    resolveWith(uses, options, (names) => resolveFrom(sources, names, options)),
+  );
 }
 
 /** The same, with the caller's own way to resolve a batch of names. */
@@ -50,7 +52,7 @@ export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: Batch
   return (repin ? tagToFollow(image, recordedTag) : undefined) ?? image;
 }
 
-function withSources<T>({ sources }: ResolveOptions, work: (sources: Sources) => Promise<T>): Promise<T> {
+export function usingSources<T>({ sources }: ResolveOptions, work: (sources: Sources) => Promise<T>): Promise<T> {
   return sources === undefined ? withClient({}, (registry) => work([registry])) : work(sources);
 }
 

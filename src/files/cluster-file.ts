@@ -1,4 +1,4 @@
-import { type Environment, getIn, isList, textIn } from '../data.js';
+import { type Environment, fieldOf, getIn, isList, textIn } from '../data.js';
 import { isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { pauser } from '../pause.js';
@@ -10,6 +10,8 @@ import { stackServices, translateStackService } from '../schedulers/swarm/stack.
 import { parseJson, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { readSource } from '../yaml/source-text.js';
+import { noting } from './located.js';
+import { includeWarnings } from './unread.js';
 import { expander, expandImages } from './variables.js';
 
 /** What a file holds for an audit. */
@@ -24,28 +26,36 @@ export interface ClusterFileOptions extends AbortOptions {
   filename: string;
   env: Environment;
   overrides: unknown;
+  /** Takes an empty file, and leaves text with an unset variable as it is. */
+  isLenient?: boolean;
 }
 
 /** Reads a listing of a cluster, or a file that could be placed. Nothing is edited, so an object at fault is kept. */
-export async function readClusterFile(bytes: Uint8Array, options: ClusterFileOptions): Promise<ClusterFile> {
-  const { filename, env, overrides } = options;
+export async function readClusterFile(bytes: string | Uint8Array, options: ClusterFileOptions): Promise<ClusterFile> {
+  const { filename, env, overrides, isLenient } = options;
   const strict = expander(env, overrides);
+  const inStack: Expand = isLenient ? (text, path) => noting([], () => strict(text, path)) ?? text : strict;
   const file: ClusterFile = { objects: [], isStack: false, warnings: [] };
   const values = (await readValues(bytes, options)).filter((value) => value !== null);
   for (const value of values) {
     if (kindOf(value) === 'stack') {
       file.isStack = true;
-      file.objects.push(...inFile(filename, () => stackSpecs(value, strict, file.warnings)));
+      file.objects.push(...inFile(filename, () => stackSpecs(value, inStack, file.warnings)));
+      file.warnings.push(...includeWarnings(value).map(({ message }) => ({ code: 'NOT_AUDITED' as const, message })));
     } else if (isList(value) || kindOf(value) || isList(getIn(value, ['items']))) {
       for (const object of objectsIn(value)) file.objects.push(withImagesExpanded(object, strict, overrides));
     }
   }
   if (file.objects.length > 0 || file.isStack || values.some((value) => isList(value) || kindOf(value))) return file;
+  if (isLenient && values.length === 0) return file;
   const problem = values.length > 0 ? `This is not ${KNOWN_KINDS}.` : EMPTY_FILE;
   throw new PlacementError('INVALID_SPEC', `${filename}: ${problem}`);
 }
 
-async function readValues(bytes: Uint8Array, { filename, signal }: ClusterFileOptions): Promise<unknown[]> {
+export async function readValues(
+  bytes: string | Uint8Array,
+  { filename, signal }: Pick<ClusterFileOptions, 'filename' | 'signal'>,
+): Promise<unknown[]> {
   // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
   const json = parseJson(bytes);
   if (json !== undefined) return [json];
@@ -57,7 +67,8 @@ async function readValues(bytes: Uint8Array, { filename, signal }: ClusterFileOp
 function stackSpecs(stack: unknown, expand: Expand, warnings: Warning[]): object[] {
   return stackServices(stack).flatMap((service) => {
     const translation = inMember(service, () => translateStackService(service, expand));
-    const message = `The service ${quote(service.name)} has no image, so it was not audited.`;
+    const problem = fieldOf(service.object, 'extends') ? 'takes its image from `extends`' : 'has no image';
+    const message = `The service ${quote(service.name)} ${problem}, so it was not audited.`;
     if (!translation) warnings.push({ code: 'NOT_AUDITED', message });
     return translation ? { ...translation.spec, Name: service.name } : [];
   });

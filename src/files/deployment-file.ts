@@ -1,132 +1,110 @@
 import * as v from 'valibot';
-import { type Environment, isFields, sameValue } from '../data.js';
-import { applyEdits, type Edit, editsUnder } from '../edits.js';
-import { formatPath, hasCode, isAboutInput, type Warning } from '../errors.js';
+import { type Environment, isFields } from '../data.js';
+import { hasCode, isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { readOption, satisfying } from '../options.js';
-import { type Pause, pauser } from '../pause.js';
+import { pauser } from '../pause.js';
 import type { ImageUse } from '../placement/use.js';
-import { detect, type Detected, SCHEDULERS } from '../schedulers/detect.js';
+import { detect, type Detected } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
-import type { ResolvedImagesOption } from '../schedulers/options.js';
-import { findUses, place, warningsWithoutImages } from '../schedulers/pipeline.js';
-import type { Expand, Translation } from '../schedulers/scheduler.js';
-import { printable, quote } from '../text.js';
+import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
+import type { Expand } from '../schedulers/scheduler.js';
 import { parseDocuments } from '../yaml/parse.js';
-import { editText } from '../yaml/patch.js';
 import { readSource, type SourceText } from '../yaml/source-text.js';
+import { repeatedKeyError } from '../yaml/syntax-error.js';
 import { type Document, offsetOf } from '../yaml/tree.js';
+import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
-import type { FileResult, PlacedFile } from './result.js';
-import { expander, expandImages, explainUnpinned, withoutVariableDigests } from './variables.js';
+import { includeWarnings, keyBeforeMergeWarning, serviceWarnings } from './unread.js';
+import { expander, expandImages, stackExpander } from './variables.js';
 
-/** A service or an object of the file, and the document that it is in. */
-interface Located extends Detected {
-  document: Document;
-}
-
-/** One that has images to place. */
-interface Placeable extends Located, Translation {
-  uses: ImageUse[];
-}
+export type ReadOptions = FileOptions & FilePlacementOptions & AbortOptions;
 
 const isVariables = (env: unknown): boolean =>
   isFields(env) && Object.values(env).every((value) => value === undefined || typeof value === 'string');
-const optionsSchema = v.object({
+export const fileOptionsSchema = v.object({
   env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
   filename: v.optional(v.string('must be a string')),
 });
 
 /** A stack file, Kubernetes manifest or service JSON that has been read, and can be placed once its images are known. */
 export class DeploymentFile {
+  readonly documents: Document[] = [];
   /** Every service and object, also those with no image. */
   readonly objects: unknown[] = [];
-  readonly #documents: Document[] = [];
-  readonly #placeables: Placeable[] = [];
-  /** About the services and objects that have nothing to place. */
+  readonly placeables: Placeable[] = [];
+  /** About the file itself, and the services and objects that have nothing to place. */
   readonly warnings: Warning[] = [];
+  /** What could not be read. The rest of the file is read all the same. */
+  readonly errors: PlacementError[] = [];
+  /** False if a syntax error or a limit ended the reading. */
+  isParsed = true;
+  readonly #expand: Expand;
 
   private constructor(
-    private readonly source: SourceText,
-    private readonly pause: Pause,
+    readonly source: SourceText,
+    private readonly env: Environment,
     private readonly options: FilePlacementOptions,
-  ) {}
+  ) {
+    this.#expand = expander(env, options.overrides);
+  }
 
-  static async read(
-    input: string | Uint8Array,
-    options: FileOptions & FilePlacementOptions & AbortOptions,
-  ): Promise<DeploymentFile> {
-    const { env = {}, filename } = readOption(optionsSchema, options);
+  /** Fails on the first problem. */
+  static async read(input: string | Uint8Array, options: ReadOptions): Promise<DeploymentFile> {
+    const file = await DeploymentFile.readAll(input, options);
+    if (file.errors[0]) throw file.errors[0];
+    return file;
+  }
+
+  /** Leaves the problems in `errors`. */
+  static async readAll(input: string | Uint8Array, options: ReadOptions): Promise<DeploymentFile> {
+    const { env = {}, filename } = readOption(fileOptionsSchema, options);
     const source = readSource(input, filename);
-    const file = new DeploymentFile(source, pauser(options.signal), options);
-    const expand = expander(env, options.overrides);
+    const file = new DeploymentFile(source, env, options);
     let isKnown = false;
-    for await (const document of parseDocuments(source, file.pause)) {
-      file.#documents.push(document);
-      const detected = file.#detect(document);
-      for (const each of detected ?? []) file.#add({ ...each, document }, expand);
-      isKnown ||= detected !== undefined;
+    try {
+      for await (const document of parseDocuments(source, pauser(options.signal))) {
+        isKnown = file.#addDocument(document) || isKnown;
+      }
+    } catch (error) {
+      if (!isAboutInput(error) || options.signal?.aborted) throw error;
+      file.errors.push(error);
+      file.isParsed = false;
     }
-    if (isKnown) return file;
-    const first = file.#documents.find(({ root }) => root.value !== null);
+    if (isKnown || file.errors.length > 0) return file;
+    const first = file.documents.find(({ root }) => root.value !== null);
     const hint =
       typeof input === 'string' && /^.*\.(ya?ml|json)$/.test(input) ? " Pass the file's content, not its path." : '';
     const problem = first ? `This is not ${KNOWN_KINDS}.${hint}` : EMPTY_FILE;
-    throw source.error('INVALID_SPEC', first?.root.start ?? 0, problem);
+    file.errors.push(source.error('INVALID_SPEC', first?.root.start ?? 0, problem));
+    return file;
   }
 
   get uses(): ImageUse[] {
-    return this.#placeables.flatMap(({ uses }) => uses);
+    return this.placeables.flatMap(({ uses }) => uses);
   }
 
-  get variableImages(): string[] {
-    return this.#placeables.flatMap(({ variableImages }) => variableImages);
-  }
+  /** Whether the document is of a kind that we know. */
+  #addDocument(document: Document): boolean {
+    const { source } = this;
+    const { root, keysBeforeMerge = [] } = document;
+    this.documents.push(document);
+    const detected = noting(this.errors, () => this.#detect(document));
+    const before = this.placeables.length;
+    for (const each of detected ?? []) noting(this.errors, () => this.#add({ ...each, source, document }));
 
-  /** Finds a wrong option before any registry is asked. Gives the options to place with. */
-  checkOptions(options: FilePlacementOptions): FilePlacementOptions {
-    for (const scheduler of new Set(this.#placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
-    // A file is pinned only on request, whatever its scheduler's default.
-    const own = { ...options, pin: options.pin ?? false };
-    return SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(this.objects, all) ?? all, own);
-  }
-
-  async place(options: FilePlacementOptions & ResolvedImagesOption): Promise<PlacedFile> {
-    const results: FileResult[] = [];
-    const warnings = [...this.warnings];
-    const edits = new Map(this.#documents.map((document): [Document, Edit[]] => [document, []]));
-    for (const each of this.#placeables) {
-      const { document, path, object, kind, name, variableImages } = each;
-      const hidesDigests = variableImages.length > 0 && (options.pin || options.repin);
-      const images = hidesDigests ? withoutVariableDigests(options.images, each.uses, variableImages) : options.images;
-      const { placed, edits: ofSpec } = this.#locating(
-        each,
-        () => place(each.scheduler, each.spec, { ...options, images }),
-        each,
-      );
-      if (hidesDigests) placed.warnings = placed.warnings.map((warning) => explainUnpinned(warning, variableImages));
-
-      const own = this.#locating(each, () => each.toFileEdits(ofSpec, placed.spec));
-      const changed = !sameValue(object, applyEdits(object, own));
-      if (changed) edits.get(document)?.push(...editsUnder(path, own));
-      const line = this.source.lineAt(offsetOf(document.root, path));
-      results.push({ kind, ...(typeof name === 'string' && { name }), line, ...placed, changed });
-      warnings.push(...placed.warnings.map((warning) => this.#locateWarning(each, warning)));
-      await this.pause();
+    const includeAt = (): number => offsetOf(root, ['include']);
+    this.warnings.push(...includeWarnings(root.value).map((warning) => source.warning(includeAt(), warning)));
+    if (this.placeables.length > before && kindOf(root.value) === 'kubernetes') {
+      for (const { start, key } of keysBeforeMerge)
+        this.warnings.push(source.warning(start, keyBeforeMergeWarning(key)));
     }
-    const text = await editText(this.source, edits, this.pause);
-    return { text: this.source.bom + text, results, warnings, changed: text !== this.source.original };
+    return detected !== undefined;
   }
 
   #detect({ root, repeatedKey }: Document): Detected[] | undefined {
     // kubectl takes the last of a repeated key, and Helm charts rely on that. Docker refuses the file.
-    if (repeatedKey && kindOf(root.value) === 'stack') {
-      throw this.source.error(
-        'INVALID_SPEC',
-        repeatedKey.start,
-        `The key ${quote(repeatedKey.key)} is repeated. Remove one.`,
-      );
-    }
+    if (repeatedKey && kindOf(root.value) === 'stack') throw repeatedKeyError(this.source, repeatedKey);
     try {
       return detect(root.value);
     } catch (error) {
@@ -135,50 +113,28 @@ export class DeploymentFile {
     }
   }
 
-  #add(located: Located, expand: Expand): void {
+  #add(located: Located): void {
     const { object, scheduler, translate } = located;
-    this.objects.push(object);
     const { options } = this;
-    const translation = this.#locating(located, () =>
-      translate ? translate(expand) : expandImages(located, expand, options),
+    this.objects.push(object);
+    const warnings: Warning[] = [];
+    const translation = locating(located, () =>
+      translate
+        ? translate(stackExpander(this.#expand, this.env, warnings))
+        : expandImages(located, this.#expand, options),
     );
+    if (translate && !scheduler.isSkipped?.(translation?.spec))
+      warnings.push(...serviceWarnings(object, !!translation));
     if (translation) {
-      const uses = this.#locating(located, () => findUses(scheduler, translation.spec, options), {
+      const uses = locating(located, () => findUses(scheduler, translation.spec, options), {
         ...translation,
         uses: [],
       });
-      if (uses.length > 0) return void this.#placeables.push({ ...located, ...translation, uses });
+      if (uses.length > 0) return void this.placeables.push({ ...located, ...translation, uses, warnings });
     }
-    const message = 'It has no image, so it was left as it is. Give it one to have it placed.';
-    const warnings: Warning[] =
-      translate && !translation
-        ? [{ code: 'UNCONSTRAINED', message }]
-        : this.#locating(located, () => warningsWithoutImages(scheduler, translation?.spec ?? object, options));
-    this.warnings.push(...warnings.map((warning) => this.#locateWarning(located, warning)));
-  }
-
-  /** Adds the file and line to an error. Pass `translation` if the error's path is one of the translated spec. */
-  #locating<T>(located: Located, work: () => T, translation?: Pick<Placeable, 'uses' | 'toFilePath'>): T {
-    try {
-      return work();
-    } catch (error) {
-      if (!isAboutInput(error)) throw error;
-      const { code, image, path: own, message, cause } = error;
-      const inSpec = own ?? translation?.uses.find((use) => use.image === image)?.path;
-      const inFile = inSpec && translation ? translation.toFilePath(inSpec) : (inSpec ?? []);
-      const text = own?.length ? message.replace(formatPath(own), () => formatPath(inFile)) : message;
-      const path = [...located.path, ...inFile];
-      const offset = offsetOf(located.document.root, path);
-      throw this.source.error(code, offset, `${titleOf(located)}: ${text}`, { image, path, cause });
+    if (translation ?? !translate) {
+      warnings.push(...locating(located, () => warningsWithoutImages(scheduler, translation?.spec ?? object, options)));
     }
+    this.warnings.push(...warnings.map((warning) => locateWarning(located, warning)));
   }
-
-  #locateWarning(located: Located, warning: Warning): Warning {
-    const where = this.source.where(offsetOf(located.document.root, located.path));
-    return { ...warning, message: `${where}: ${titleOf(located)}: ${warning.message}` };
-  }
-}
-
-function titleOf({ kind, name }: Detected): string {
-  return printable(`${kind} ${typeof name === 'string' ? name : ''}`);
 }

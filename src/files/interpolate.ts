@@ -4,9 +4,12 @@ import { printable } from '../text.js';
 
 const MAX_NESTING = 32;
 
-/** Expands variables as Compose does, except that an unset one is an error where Compose would put nothing. */
+/**
+ * Expands variables as Compose does, except that an unset one is an error where Compose would put nothing. Flux's
+ * `${NAME:=default}` is read too.
+ */
 export function interpolate(text: string, variables: Environment, path: FieldPath): string {
-  const tokens = /\$\$|\$(?<bare>[a-z_]\w*)|\$\{(?<name>[a-z_]\w*)(?<operator>\}|:?[-?+])|[$}]|[^$}]+/giy;
+  const tokens = /\$\$|\$(?<bare>[a-z_]\w*)|\$\{(?<name>[a-z_]\w*)(?<operator>\}|:?[-=?+])|[$}]|[^$}]+/giy;
   const valueOf = (name: string): string | undefined => fieldOf(variables, name) as string | undefined;
   const missing = (name: string, state: string, note: string): never => {
     throw invalidSpec(path, `uses the variable ${name}, which is ${state}. ${note}`);
@@ -40,9 +43,34 @@ export function interpolate(text: string, variables: Environment, path: FieldPat
     }
     const word = expand(depth + 1, used && !isSet);
     if (isSet) return value;
-    if (operator.endsWith('-') || !used) return word;
+    if (/[-=]$/.test(operator) || !used) return word;
     return missing(name, value === undefined ? 'not set' : 'empty', printable(word) || 'Set it');
   }
 
   return expand(0, true);
+}
+
+/**
+ * What `docker stack deploy` makes of the same text, or `undefined` if it refuses it. It knows no nesting, `+` or `=`,
+ * and it takes `$TAG-alpine` for `${TAG-alpine}`.
+ * https://github.com/docker/cli/blob/master/cli/compose/template/template.go
+ */
+export function interpolateAsDocker(text: string, variables: Environment): string | undefined {
+  const parts: (string | undefined)[] = [];
+  const tokens = /\$\$|\$([a-z_]\w*(?::?[-?][^}]*)?)|\$\{([a-z_]\w*(?::?[-?][^}]*)?)\}|\$|[^$]+/gi;
+  for (const [token, bare, expression = bare] of text.matchAll(tokens)) {
+    if (token === '$') return undefined;
+    parts.push(expression === undefined ? token.replace('$$', '$') : dockerValue(expression, variables));
+  }
+  return parts.includes(undefined) ? undefined : parts.join('');
+}
+
+function dockerValue(expression: string, variables: Environment): string | undefined {
+  // Docker looks for the operators in this order, wherever in the text they stand.
+  const operator = [':-', '-', ':?', '?'].find((candidate) => expression.includes(candidate));
+  const at = operator ? expression.indexOf(operator) : expression.length;
+  const value = fieldOf(variables, expression.slice(0, at)) as string | undefined;
+  if (!operator) return value ?? '';
+  if (value !== undefined && (value !== '' || !operator.startsWith(':'))) return value;
+  return operator.endsWith('-') ? expression.slice(at + operator.length) : undefined;
 }

@@ -1,13 +1,14 @@
 import { type Environment, sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
-import { invalidSpec, PlacementError, type Warning } from '../errors.js';
+import { formatPath, invalidSpec, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import { coversInvalidText, overrideGlobs, tagToFollow } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
-import { interpolate } from './interpolate.js';
+import { quote } from '../text.js';
+import { interpolate, interpolateAsDocker } from './interpolate.js';
 
 // An image that a file writes with a variable is placed by the variable's value, but its text is never changed.
 
@@ -21,6 +22,21 @@ export function expander(env: Environment, overrides: unknown): Expand {
       if (globs.some((glob) => coversInvalidText(glob, text))) return text;
       throw error;
     }
+  };
+}
+
+/** Expands a stack file's variables, and adds a warning for each text that `docker stack deploy` reads differently. */
+export function stackExpander(expand: Expand, env: Environment, warnings: Warning[]): Expand {
+  return (text, path) => {
+    const ours = expand(text, path);
+    // Text that is left as it is has no variable, or an override that spells the variable out.
+    const dockers = ours === text || path.length === 0 ? ours : interpolateAsDocker(text, env);
+    if (dockers !== ours) {
+      const reading = dockers === undefined ? 'refuses it' : `reads ${quote(dockers)}`;
+      const message = `${formatPath(path)} was read as ${quote(ours)}, as Compose does, but \`docker stack deploy\` ${reading}. Write each variable as \${NAME} or \${NAME:-default}, with no variable in the default.`;
+      warnings.push({ code: 'AMBIGUOUS_TEXT', message });
+    }
+    return ours;
   };
 }
 

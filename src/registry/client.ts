@@ -44,6 +44,9 @@ export let clientInLane: (
   onLimited: Lane['onLimited'],
 ) => { client: RegistryClient; tagTtlMs: number };
 
+/** A client that tries this login after its parent's. It is for the pull secrets of a file, and is not public. */
+export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvider) => RegistryClient;
+
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
  * variables work without options. It checks every digest, and reads layers only for `verify: 'content'`.
@@ -60,6 +63,7 @@ export class RegistryClient implements ImageSource, ContentSource {
   readonly #running = new SharedWork<unknown>();
 
   static {
+    clientWithLastLogin = (parent, last) => parent.withCredentials([...parent.#client.providers, last]);
     clientInLane = (parent, first, onLimited) => {
       const client = parent.withCredentials([...first, ...parent.#client.providers]);
       client.#client.lane = { id: client.#client.id, onLimited };

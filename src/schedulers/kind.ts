@@ -1,4 +1,4 @@
-import { isFields } from '../data.js';
+import { type Fields, isFields, isList } from '../data.js';
 import { type FieldPath, invalidSpec } from '../errors.js';
 
 /** What a value is. An `inspected service` is a service as the Engine API returns it, with its spec under `Spec`. */
@@ -11,7 +11,18 @@ export function kindOf(value: unknown): Kind | undefined {
   if ('TaskTemplate' in value) return 'service';
   if (isFields(value.Spec)) return 'inspected service';
   if ('containers' in value) return 'kubernetes';
-  return 'services' in value ? 'stack' : undefined;
+  return 'services' in value || isComposeInclude(value) ? 'stack' : undefined;
+}
+
+const COMPOSE_KEY = /^(?:version|name|include|services|networks|volumes|secrets|configs|models|x-.*)$/;
+
+/** Whether a document has no key that a Compose file could not have. */
+export function hasOnlyComposeKeys(document: Fields): boolean {
+  return Object.keys(document).every((key) => COMPOSE_KEY.test(key));
+}
+
+function isComposeInclude(document: Fields): boolean {
+  return isList(document.include) && hasOnlyComposeKeys(document);
 }
 
 export const KNOWN_KINDS =

@@ -1,4 +1,4 @@
-import { getIn, groupBy, isFields, isList, textIn } from '../data.js';
+import { getIn, isFields, isList, textIn } from '../data.js';
 import { type FieldPath, formatPath, invalidSpec, isAboutInput, PlacementError } from '../errors.js';
 
 /** An object, and where it is in the value that the caller gave. */
@@ -37,28 +37,6 @@ export function objectsIn(value: unknown): unknown[] {
   const withKind = (item: unknown): unknown =>
     kind && isFields(item) && item.kind === undefined ? { apiVersion, kind, ...item } : item;
   return members?.map(({ object }) => withKind(object)) ?? [value];
-}
-
-/**
- * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and
- * one from a client's list call has no kind.
- */
-export function previousFinder(live: readonly Member[]): (item: unknown) => unknown {
-  const keyOf = (item: unknown, kind = getIn(item, ['kind'])): string =>
-    JSON.stringify([kind, getIn(item, ['metadata', 'name'])]);
-  const namespaceOf = (item: unknown): unknown => getIn(item, ['metadata', 'namespace']);
-  const byKey = groupBy(
-    live.map(({ object }) => object),
-    keyOf,
-  );
-  return (item) => {
-    const ofKind = byKey.get(keyOf(item)) ?? byKey.get(keyOf(item, null)) ?? [];
-    // Some operators reuse the names of built-in kinds, such as Job.
-    const ofGroup = ofKind.length > 1 ? ofKind.filter((candidate) => apiGroupOf(candidate) === apiGroupOf(item)) : [];
-    const namesakes = ofGroup.length > 0 ? ofGroup : ofKind;
-    if (!namespaceOf(item) && namesakes.length === 1) return namesakes[0];
-    return namesakes.find((candidate) => namespaceOf(candidate) === namespaceOf(item));
-  };
 }
 
 /** Runs work on one member, and makes any error about its spec say which member that is. */

@@ -5,8 +5,9 @@ import type { ImageUse } from '../placement/use.js';
 import { hostsInFleet } from '../platform/fleet.js';
 import { platformsOfHosts } from '../platform/hosts.js';
 import { formatPlatform } from '../platform/platform.js';
-import { inMember, inPart, listMembers, type Member, previousFinder } from './list.js';
-import type { ResolvedImagesOption } from './options.js';
+import { counterpartFinder, nameOf } from './counterparts.js';
+import { inMember, inPart, listMembers, type Member } from './list.js';
+import type { PlacementOptions, ResolvedImagesOption } from './options.js';
 import type { Placed } from './result.js';
 import type { Scheduler, Unit, UnitResult } from './scheduler.js';
 import { placeUnit } from './unit.js';
@@ -23,6 +24,18 @@ export function findUses(scheduler: Scheduler, value: unknown, options: object):
   return members.flatMap((member) =>
     inMember(member, () => scheduler.find(member.object, [], options).flatMap(({ uses }) => uses)),
   );
+}
+
+/** A tool may copy a `'digest-only'` pin from the live spec. Then only the live spec's record has the tag to follow. */
+export function withRunningTags(
+  scheduler: Scheduler,
+  uses: ImageUse[],
+  options: Pick<PlacementOptions, 'repin'> & { previous?: unknown },
+): ImageUse[] {
+  if (!options.repin || !options.previous || !uses.some(({ image }) => image.includes('@'))) return uses;
+  const running = findUses(scheduler, options.previous, options);
+  const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
+  return uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
 }
 
 /** What there is to say about an object in which `findUses` finds nothing. */
@@ -67,10 +80,12 @@ interface Outcome {
 function placeMembers(scheduler: Scheduler, members: readonly Member[], options: PipelineOptions): Outcome {
   const objects = members.map(({ object }) => object);
   const shared = scheduler.optionsFrom?.(objects, options) ?? options;
-  const previousOf = previousFinder(listMembers(options.previous) ?? []);
+  const live = (listMembers(options.previous) ?? []).map(({ object }) => ({ name: nameOf(object), object }));
+  const counterpartsOf = counterpartFinder(live);
   const all: Outcome = { results: [], notes: [] };
   for (const member of members) {
-    const own = { ...shared, previous: previousOf(member.object) };
+    const found = counterpartsOf(nameOf(member.object));
+    const own = { ...shared, previous: found.length === 1 ? found[0]?.object : undefined };
     const { results, notes } = inMember(member, () => placeObject(scheduler, member.object, own));
     all.results.push(...results.map((result) => ({ ...result, edits: editsUnder(member.path, result.edits) })));
     all.notes.push(...messagesAt(member.path, notes));

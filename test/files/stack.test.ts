@@ -244,7 +244,10 @@ describe('variables', () => {
       pin: true,
     });
     expect([constraints('a'), lost]).toEqual([ON_ARM64, []]);
-    expect(warnings).toMatchObject([{ code: 'NOT_PINNED', message: expect.stringContaining('variable') }]);
+    // variables.test.ts has the warnings about forms that Docker reads in another way.
+    expect(warnings.filter(({ code }) => code !== 'AMBIGUOUS_TEXT')).toMatchObject([
+      { code: 'NOT_PINNED', message: expect.stringContaining('variable') },
+    ]);
   });
 
   test.each([

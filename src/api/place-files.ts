@@ -1,0 +1,80 @@
+import { pullSecretCredentials } from '../credentials/pull-secrets.js';
+import { cached, groupBy, isList, unique } from '../data.js';
+import type { DeploymentFile } from '../files/deployment-file.js';
+import { type FileOutcome, type Job, placeJobs, planJobs } from '../files/placing.js';
+import { previousFinder, readPrevious } from '../files/previous.js';
+import type { PullSecret } from '../files/pull-secrets.js';
+import { checkSources, type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
+import type { ImageSource } from '../image/source.js';
+import { pauser } from '../pause.js';
+import { clientWithLastLogin, RegistryClient } from '../registry/client.js';
+import type { PlaceFileOptions } from './place-file.js';
+import { resolveWith, usingSources } from './resolve.js';
+
+export { DeploymentFile } from '../files/deployment-file.js';
+
+/** Places files that have been read, with one batch of look-ups for all of them. Each outcome lists its own errors. */
+export async function placeFiles(files: readonly DeploymentFile[], options: PlaceFileOptions): Promise<FileOutcome[]> {
+  const { env = {}, overrides, signal } = options;
+  const previousOf = previousFinder(
+    await readPrevious(options.previous, { filename: 'previous', env, overrides, signal }),
+  );
+  const planned = files.map((file) => ({ file, jobs: planJobs(file, options, previousOf) }));
+  const all = planned.flatMap(({ jobs }) => jobs);
+  const answers = await usingSources(options, (sources) => resolveJobs(all, { ...options, sources }));
+  const pause = pauser(signal);
+  const outcomes = [];
+  for (const { file, jobs } of planned) {
+    outcomes.push(await placeJobs(file, jobs, (job) => answers.get(job) ?? new Map(), pause));
+  }
+  return outcomes;
+}
+
+/** A pull secret serves only the pods that name it, so the jobs with the same secrets are resolved together. */
+async function resolveJobs(
+  jobs: readonly Job[],
+  options: PlaceFileOptions & { sources: Sources },
+): Promise<Map<Job, ImageAnswers>> {
+  checkSources(options.sources);
+  const groups = [...groupBy(jobs, ({ secrets }) => JSON.stringify(secrets)).values()];
+  const progressOf = sharedProgress(options.onProgress);
+  const resolved = groups.map(async (group) => {
+    const sources = withPullSecrets(options.sources, group[0]?.secrets ?? []);
+    const resolve = (names: string[]): Promise<ImageAnswers> =>
+      resolveFrom(sources, names, { ...options, onProgress: progressOf(names) });
+    const found = await resolveWith(
+      group.flatMap(({ uses }) => uses),
+      options,
+      resolve,
+    );
+    // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
+    const unmoved = group.flatMap(({ placeable }) => placeable.variableImages).filter((image) => !found.has(image));
+    const answers = unmoved.length > 0 ? new Map([...found, ...(await resolve(unmoved))]) : found;
+    return group.map((job) => [job, answers] as const);
+  });
+  return new Map((await Promise.all(resolved)).flat());
+}
+
+/** Counts several batches as one. */
+function sharedProgress(report: ResolveOptions['onProgress']): (names: string[]) => ResolveOptions['onProgress'] {
+  let [done, total] = [0, 0];
+  return (names) => {
+    total += unique(names).length;
+    return ({ image }) => report?.({ image, done: (done += 1), total });
+  };
+}
+
+function withPullSecrets(sources: Sources, secrets: readonly PullSecret[]): Sources {
+  if (secrets.length === 0) return sources;
+  const provider = pullSecretCredentials(secrets);
+  const clients = new Map<ImageSource, ImageSource>();
+  // A subclass may answer in a way of its own, which a client that we derive from it would not.
+  const withLogin = (source: ImageSource): ImageSource =>
+    source instanceof RegistryClient && source.resolve === RegistryClient.prototype.resolve
+      ? cached(clients, source, () => clientWithLastLogin(source, provider))
+      : source;
+  return (image) => {
+    const chosen = typeof sources === 'function' ? sources(image) : sources;
+    return isList(chosen) ? chosen.map(withLogin) : chosen;
+  };
+}

@@ -1,0 +1,49 @@
+import { fieldOf, type Fields, isFields, isList } from '../data.js';
+import { hasOnlyComposeKeys, kindOf } from '../schedulers/kind.js';
+import { isInTemplate } from '../yaml/syntax-error.js';
+import type { DeploymentFile } from './deployment-file.js';
+
+// A folder holds much YAML and JSON that is not ours, so a file in one must show more than a file that was named.
+
+/** A quick test that spares the parsing of most other files. */
+export function mayBeDeploymentFile(text: string): boolean {
+  return /\b(?:apiVersion|services|include|TaskTemplate)["']?\s*:/.test(text);
+}
+
+/** Why a file that was found in a folder is not placed, if it is not. */
+export function whyPassedOver(
+  { source, documents, errors, uses, isParsed }: DeploymentFile,
+  name: string,
+): string | undefined {
+  if (errors.some(isInTemplate) || uses.some(({ image }) => image.includes('{{'))) return TEMPLATE;
+  const isValues = /(?:^|[._-])values[._-]/.test(name);
+  if (documents.some(({ root }) => isDeployment(root.value, isValues))) return undefined;
+  // A deployment file with a syntax error must be reported, but a JSON file with comments need not be.
+  const looksLikeOne = /^\s*"?(?:apiVersion|TaskTemplate)"?\s*:|^services:/m.test(source.text);
+  return !isParsed && looksLikeOne && !isValues ? undefined : NO_DEPLOYMENT_FILE;
+}
+
+export const NO_DEPLOYMENT_FILE = 'it is no deployment file';
+const TEMPLATE = 'it is a template. Place what is rendered from it';
+
+function isDeployment(value: unknown, isValues: boolean): boolean {
+  if (isList(value)) return value.some((item) => kindOf(item) !== 'stack' && isDeployment(item, isValues));
+  if (!isFields(value)) return false;
+  switch (kindOf(value)) {
+    case 'kubernetes':
+      return typeof value.apiVersion === 'string' && typeof value.kind === 'string';
+    case 'stack':
+      return !isValues && hasOnlyComposeKeys(value) && isStack(value);
+    default:
+      return kindOf(value.Spec ?? value) === 'service';
+  }
+}
+
+function isStack({ services, include }: Fields): boolean {
+  const runsSomething = (service: unknown): boolean =>
+    typeof fieldOf(service, 'image') === 'string' || !!(fieldOf(service, 'extends') ?? fieldOf(service, 'build'));
+  // Other tools have an `include` too, so one without `services` must name a Compose file.
+  return isFields(services)
+    ? Object.values(services).some(runsSomething)
+    : isList(include) && include.some((item) => /compose|stack/.test(JSON.stringify(item)));
+}

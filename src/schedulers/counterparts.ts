@@ -1,0 +1,39 @@
+import { cached, getIn, groupBy } from '../data.js';
+import { apiGroupOf } from './list.js';
+
+/** What tells one object from the others in a cluster. */
+export interface ObjectName {
+  kind: unknown;
+  group?: string | undefined;
+  name: unknown;
+  namespace?: unknown;
+}
+
+export interface Named {
+  name: ObjectName;
+  object: unknown;
+}
+
+export function nameOf(object: unknown): ObjectName {
+  const [name, namespace] = [getIn(object, ['metadata', 'name']), getIn(object, ['metadata', 'namespace'])];
+  return { kind: getIn(object, ['kind']), group: apiGroupOf(object), name, namespace };
+}
+
+/**
+ * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and
+ * one from a client's list call has no kind. Several are given if nothing says which of them it is.
+ */
+export function counterpartFinder(live: readonly Named[]): (item: ObjectName) => readonly Named[] {
+  const keyOf = (...parts: unknown[]): string => JSON.stringify(parts);
+  const byKind = groupBy(live, ({ name }) => keyOf(name.kind, name.name));
+  // Some operators reuse the names of built-in kinds, such as Job.
+  const byGroup = groupBy(live, ({ name }) => keyOf(name.kind, name.name, name.group));
+  const byNamespace = new Map<readonly Named[], Map<string, Named[]>>();
+  return ({ kind: own, group, name, namespace }) => {
+    const kind = byKind.has(keyOf(own, name)) ? own : undefined;
+    const namesakes = byGroup.get(keyOf(kind, name, group)) ?? byKind.get(keyOf(kind, name));
+    if (!namesakes) return [];
+    const namespaces = cached(byNamespace, namesakes, () => groupBy(namesakes, (one) => keyOf(one.name.namespace)));
+    return namespaces.get(keyOf(namespace))?.slice(0, 1) ?? (namespace ? [] : namesakes);
+  };
+}
