@@ -6,22 +6,20 @@ import type { Warning } from '../errors.js';
 import type { ClusterFile } from '../files/cluster-file.js';
 import { listSome } from '../text.js';
 import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
+import { withConfig } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
-import { readInput } from './input.js';
-import { addKubernetesFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
+import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
+import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
 import { addHostFlags, addWindowsFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError, type Terminal, toJson } from './terminal.js';
-import { verifyFrom } from './verify-flags.js';
+import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 
-interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
+interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
   nodes?: string[];
   target?: string;
   fixes?: boolean;
 }
-
-/** The limit for one JSON file. Node.js cannot make a string of more than about twice this size. */
-const MAX_LISTING_MIB = 256;
 
 const HELP = `
 The exit code is 1 unless every workload is ok or skipped, and has no blocker.
@@ -42,32 +40,26 @@ export function addAudit(program: Command, context: CommandContext): void {
     .addOption(new Option('--fixes', 'print JSON with each fixed spec, which may hold secrets').implies({ json: true }))
     .addHelpText('after', HELP)
     .action((paths: string[], flags: AuditFlags) => auditFiles(paths, flags, context));
+  addVariableFlags(command);
   addHostFlags(command);
   addWindowsFlags(command);
   addKubernetesFlags(command);
   addSourceFlags(command);
 }
 
-async function auditFiles(
-  paths: string[],
-  flags: AuditFlags,
-  { terminal, signal, markFailed }: CommandContext,
-): Promise<void> {
-  const { nodes: nodePaths = [], runtimeClasses = [], target } = flags;
-  if ([...paths, ...nodePaths, ...runtimeClasses].filter((path) => path === '-').length > 1) {
-    throw new CommandError('Standard input can be read only once. Give the others as files.', 2);
-  }
-  const options = {
-    ...(await placementOptions(flags, signal)),
-    ...kubernetesOptions(flags),
-    verify: verifyFrom(flags, terminal),
-  };
+async function auditFiles(paths: string[], given: AuditFlags, context: CommandContext): Promise<void> {
+  const { terminal, signal, markFailed } = context;
+  const flags = await withConfig(given, context);
+  const { nodes: nodePaths = [], target } = flags;
+  checkOneStdin(paths, nodePaths, flags.runtimeClasses, flags.vars, flags.pullSecret);
+  const options = await placementOptions(flags, context);
+  const env = await readVariables(flags, signal);
   const { readClusterFile } = await import('../files/cluster-file.js');
   async function readAll(names: readonly string[]): Promise<ClusterFile[]> {
     const files = [];
     for (const name of names) {
-      const { bytes, filename } = await readInput(name, signal, MAX_LISTING_MIB);
-      files.push(await readClusterFile(bytes, { filename, env: process.env, overrides: options.overrides, signal }));
+      const { bytes, filename } = await readInput(name, signal, { maxMiB: MAX_LISTING_MIB });
+      files.push(await readClusterFile(bytes, { filename, env, overrides: options.overrides, signal }));
     }
     return files;
   }
@@ -78,7 +70,7 @@ async function auditFiles(
   const [specs = [], nodes] = [files, await readAll(nodePaths)].map(
     (some) => some.flatMap(({ objects }) => objects) as object[],
   );
-  const report = await withSources(flags, terminal, (sources) =>
+  const report = await withSources(flags, context, (sources) =>
     audit(specs, { ...options, nodes, target, sources, signal, onProgress: terminal.progress }),
   );
 

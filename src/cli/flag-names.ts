@@ -39,5 +39,7 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'verify.maxBytes': '--verify-max-bytes',
   'verify.timeoutMs': '--verify-timeout',
   timeoutMs: '--timeout',
+  previous: '--previous',
+  'cache.staleIfErrorMs': '--stale-if-error',
   'cache.directory': '--cache-dir',
 };

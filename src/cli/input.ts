@@ -1,8 +1,9 @@
 import { createReadStream } from 'node:fs';
+import { realpath, stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
-import type { DeploymentFile } from '../files/deployment-file.js';
-import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
+import type { DeploymentFile, ReadOptions } from '../files/deployment-file.js';
 import { printable } from '../text.js';
 import { checkFileSize } from '../yaml/size.js';
 import { CommandError } from './terminal.js';
@@ -12,24 +13,47 @@ const REASONS: Readonly<Record<string, string>> = {
   EISDIR: 'it is a folder, not a file',
   EACCES: 'permission is denied',
   ENOSPC: 'the disk is full',
+  EDQUOT: 'the disk quota is used up',
+  EFBIG: 'it is past the limit on the size of a file',
   EROFS: 'the file system is read-only',
+  EBUSY: 'it is mounted by itself, so it cannot be replaced. Mount its folder instead',
 };
 
+/** The limit for a cluster's listing in JSON. Node.js cannot make a string of more than about twice this size. */
+export const MAX_LISTING_MIB = 256;
+
 export interface Input {
+  path: string;
   bytes: Buffer;
   /** For messages. */
   filename: string;
 }
 
+/** What messages call a file. */
+export function displayName(path: string): string {
+  return path === '-' ? '<stdin>' : printable(path, 1000);
+}
+
+export interface ReadLimits {
+  maxMiB?: number;
+  /** Refuses a pipe or a device. */
+  regularOnly?: boolean;
+}
+
 /** Reads a file, or standard input for `-`, and stops at the size limit however much more there is. */
-export async function readInput(path: string, signal: AbortSignal, maxMiB?: number): Promise<Input> {
+export async function readInput(
+  path: string,
+  signal: AbortSignal,
+  { maxMiB, regularOnly }: ReadLimits = {},
+): Promise<Input> {
   if (path === '-' && process.stdin.isTTY) {
     throw new CommandError('Standard input is a terminal. Pipe a file in, or give its path in place of -.', 2);
   }
-  const filename = path === '-' ? '<stdin>' : printable(path, 1000);
+  const filename = displayName(path);
   const chunks: Buffer[] = [];
   let size = 0;
   try {
+    if (regularOnly && !(await stat(path)).isFile()) throw new Error('it is not a regular file');
     for await (const chunk of addAbortSignal(signal, path === '-' ? process.stdin : createReadStream(path))) {
       size += (chunk as Buffer).length;
       checkFileSize(size, filename, maxMiB);
@@ -38,18 +62,29 @@ export async function readInput(path: string, signal: AbortSignal, maxMiB?: numb
   } catch (error) {
     throw systemCode(error) === 'TOO_LARGE' ? error : fileError('read', filename, error);
   }
-  return { bytes: Buffer.concat(chunks), filename };
+  return { path, bytes: Buffer.concat(chunks), filename };
 }
 
 /** Reads and parses a file that is not itself to be placed. */
 export async function readDeploymentFile(
   path: string,
   signal: AbortSignal,
-  options: KubernetesOptions = {},
+  options: ReadOptions = {},
 ): Promise<{ file: DeploymentFile; filename: string }> {
   const { bytes, filename } = await readInput(path, signal);
   const { DeploymentFile } = await import('../files/deployment-file.js');
-  return { file: await DeploymentFile.read(bytes, { ...options, filename, env: process.env, signal }), filename };
+  return { file: await DeploymentFile.read(bytes, { env: process.env, ...options, filename, signal }), filename };
+}
+
+/** Standard input can be read only once. */
+export function checkOneStdin(...paths: (readonly string[] | undefined)[]): void {
+  if (paths.flat().filter((path) => path === '-').length <= 1) return;
+  throw new CommandError('Standard input can be read only once. Give the others as files.', 2);
+}
+
+/** The path with every link followed, so that two names of one file compare equal. */
+export function canonicalPath(path: string): Promise<string> {
+  return realpath(path).catch(() => resolve(path));
 }
 
 export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {

@@ -7,6 +7,7 @@ import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
+import { withConfig } from './config/config.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, formatTable } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
@@ -27,13 +28,11 @@ export function addInspect(program: Command, context: CommandContext): void {
   addSourceFlags(command);
 }
 
-async function inspect(
-  images: string[],
-  flags: SourceFlags,
-  { terminal, signal, markFailed }: CommandContext,
-): Promise<void> {
+async function inspect(images: string[], given: SourceFlags, context: CommandContext): Promise<void> {
+  const { terminal, signal, markFailed } = context;
+  const flags = await withConfig(given, context);
   const verify = verifyFrom(flags, terminal);
-  const answers = await withSources(flags, terminal, (sources) =>
+  const answers = await withSources(flags, context, (sources) =>
     resolveImages(images, { sources, signal, verify, onProgress: terminal.progress }),
   );
   // A broken registry configuration fails every image alike, so it is reported once, as wrong use.

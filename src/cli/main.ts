@@ -2,17 +2,16 @@
 import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import { Command, CommanderError } from 'commander';
-import { hasCode, nameOptionsByFlags } from '../errors.js';
 import { addAudit } from './audit.js';
-import { FLAG_NAMES } from './flag-names.js';
 import { addInspect } from './inspect.js';
+import { addKustomize } from './kustomize.js';
 import { addPlace } from './place.js';
+import { addPostRender } from './post-render.js';
 import { addSave } from './save.js';
-import { type CommandContext, CommandError, Terminal } from './terminal.js';
+import { type CommandContext, exitCodeFor, FAILURE, Terminal, WRONG_USE } from './terminal.js';
+import { withExplicitCodes } from './warning-codes.js';
 import { addWebhook } from './webhook.js';
 
-const FAILURE = 1;
-const WRONG_USE = 2;
 const GRACE_MS = 1000;
 
 const HELP = `
@@ -34,7 +33,8 @@ function createProgram(context: CommandContext): Command {
     .exitOverride()
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
-  for (const add of [addInspect, addPlace, addAudit, addSave, addWebhook]) add(program, context);
+  for (const add of [addInspect, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
+    add(program, context);
   return program;
 }
 
@@ -54,27 +54,21 @@ function abortOnSignals(): Pick<CommandContext, 'signal' | 'drainsItself'> {
   return { signal: controller.signal, drainsItself: () => (drains = true) };
 }
 
-function exitCodeFor(error: unknown): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : WRONG_USE;
-  if (error instanceof CommandError) return error.exitCode;
-  return hasCode(error, 'INVALID_OPTION') ? WRONG_USE : FAILURE;
-}
-
 async function main(): Promise<void> {
   const terminal = new Terminal(process.stdout, process.stderr);
   const { signal, drainsItself } = abortOnSignals();
-  nameOptionsByFlags(FLAG_NAMES);
   try {
     await createProgram({
       terminal,
       signal,
       drainsItself,
-      markFailed: () => (process.exitCode ??= FAILURE),
-    }).parseAsync();
+      markFailed: (exitCode = FAILURE) => (process.exitCode ??= exitCode),
+    }).parseAsync(withExplicitCodes(process.argv));
   } catch (error) {
     if (signal.aborted) return;
     // commander has printed its own message.
-    if (!(error instanceof CommanderError)) terminal.fail(error);
+    if (error instanceof CommanderError) return void (process.exitCode = error.exitCode === 0 ? 0 : WRONG_USE);
+    terminal.fail(error);
     process.exitCode = exitCodeFor(error);
   } finally {
     terminal.clearProgress();

@@ -1,95 +1,95 @@
-import { access, constants, readFile } from 'node:fs/promises';
 import { Option, type Command } from 'commander';
-import { placeFile } from '../api/place-file.js';
-import { writeAtomically } from '../atomic-write.js';
-import type { FileResult } from '../files/result.js';
-import { formatPlatform } from '../platform/platform.js';
-import { decodeText, encodeText, printable, splitBom } from '../text.js';
-import { fileError, type Input, readInput } from './input.js';
-import { addKubernetesFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
-import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
-import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
+import { withConfig } from './config/config.js';
+import { foldersAmong } from './folders.js';
+import { displayName } from './input.js';
+import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags, titleAt } from './placing.js';
+import { readPaths } from './read-paths.js';
+import { replaceFiles } from './replace.js';
+import { type Report, withReport } from './report.js';
 import { type CommandContext, CommandError } from './terminal.js';
-import { verifyFrom } from './verify-flags.js';
 
-interface PlaceFlags extends PlacementFlags, KubernetesFlags, SourceFlags {
+interface PlaceFlags extends PlacingFlags {
   write?: boolean;
-  check?: boolean;
+  diff?: boolean;
 }
 
 const HELP = `
 Variables such as \${TAG:-1} are read from the environment, and stay as written.
+If anything fails, every problem is reported and nothing is written.
 
 Examples:
   image-placement place stack.yml | docker stack deploy -c - shop
   helm template . | image-placement place - | kubectl apply -f -
-  image-placement place --write --pin deployment.yaml
+  image-placement place --write --pin deploy/
+  image-placement place --check --diff --fail-on-warning .
+  image-placement place --previous live.yaml manifests.yaml
   image-placement place --custom-resources --tolerate --prefer arm64 manifests.yaml
   image-placement place --fleet linux/amd64,linux/arm64 stack.yml
-  image-placement place --check stack.yml
   image-placement place --offline --archive bundle.tar stack.yml
   image-placement place --fallback-platform linux/amd64 stack.yml
   image-placement place --override 'example/models:*=any' deployment.yaml`;
 
+const NEEDS_MODE = 'Only one file can be printed. Add --write, --check or --diff.';
+
 export function addPlace(program: Command, context: CommandContext): void {
   const command = program
     .command('place')
-    .description('add placement to a stack file, Kubernetes YAML or JSON, or Swarm service JSON')
-    .argument('<file>', 'the file, or - for standard input')
-    .addOption(new Option('-w, --write', 'replace the file instead of printing it').conflicts('check'))
-    .option('--check', 'change nothing, and exit with 1 if anything would change')
+    .description('add placement to stack files, Kubernetes YAML or JSON, or Swarm service JSON')
+    .argument('<paths...>', 'files and folders, or - for standard input')
+    .addOption(new Option('-w, --write', 'replace each file instead of printing it').conflicts('check'))
+    .option('--check', 'change nothing, say what would change and why, and then exit with 1')
+    .option('--diff', 'print the changes as a unified diff')
     .addHelpText('after', HELP)
-    .action((path: string, flags: PlaceFlags) => place(path, flags, context));
-  addPlacementFlags(command);
-  addKubernetesFlags(command);
-  addSourceFlags(command);
+    .action((paths: string[], flags: PlaceFlags) => place(paths, flags, context));
+  addPlacingFlags(command);
 }
 
-async function place(path: string, flags: PlaceFlags, { terminal, signal, markFailed }: CommandContext): Promise<void> {
-  if (flags.write && path === '-') throw new CommandError('--write needs a file, not standard input.', 2);
-  if (path === '-' && flags.runtimeClasses?.includes('-')) {
-    throw new CommandError('Standard input can be read only once. Give --runtime-classes a file.', 2);
-  }
-  const options = {
-    ...(await placementOptions(flags, signal)),
-    ...kubernetesOptions(flags),
-    verify: verifyFrom(flags, terminal),
-  };
-  const input = await readInput(path, signal);
-  const { filename } = input;
-  const placed = await withSources(flags, terminal, (sources) =>
-    placeFile(input.bytes, { ...options, sources, filename, env: process.env, signal, onProgress: terminal.progress }),
-  );
+async function place(paths: string[], given: PlaceFlags, context: CommandContext): Promise<void> {
+  const { terminal } = context;
+  const printsFile = !given.write && !given.check && !given.diff;
+  if (given.write && paths.includes('-')) throw new CommandError('--write needs a file, not standard input.', 2);
+  if (printsFile && paths.length > 1) throw new CommandError(`There are too many arguments. ${NEEDS_MODE}`, 2);
+  await checkInputs(paths, given);
 
-  terminal.warn(placed.warnings);
-  if (flags.verbose)
-    for (const result of placed.results) terminal.note(`${label(filename, result)}: ${explain(result)}`);
-  if (flags.write && placed.changed) await replaceFile(path, input, placed.text, signal);
-  if (flags.check && placed.changed) {
-    for (const result of placed.results) if (result.changed) terminal.note(`${label(filename, result)} would change.`);
-    markFailed();
-  }
-  if (flags.json) await terminal.printJson(placed);
-  else if (!flags.write && !flags.check) await terminal.print(placed.text);
+  const report = await withReport(given, context, async (report) => {
+    const flags = await withConfig(given, context);
+    const folders = await foldersAmong(paths);
+    if (printsFile && folders.size > 0)
+      throw new CommandError(`${displayName(paths[0] ?? '')} is a folder. ${NEEDS_MODE}`);
+    const placing = await Placing.start(flags, context, report);
+    await readPaths(paths, { folders, flags, placing, report, context });
+    const files = await placing.placeAll();
+    if (!files) return;
+    if (flags.write)
+      await replaceFiles(
+        files.filter(({ placed }) => placed.changed),
+        context.signal,
+      );
+    if (flags.check) explainChanges(report, context);
+    if (flags.json) await terminal.printJson(toOutput(files, flags, paths.length > 1 || folders.size > 0, report));
+    else if (flags.diff) for (const file of files) await terminal.print(diffOf(file));
+    else if (printsFile) await terminal.print(files[0]?.placed.text ?? '');
+  });
+  if (given.json && report.errors.length > 0) await terminal.printJson(report);
 }
 
-async function replaceFile(path: string, { bytes, filename }: Input, text: string, signal: AbortSignal): Promise<void> {
-  const encoded = encodeText({ ...decodeText(bytes), text: splitBom(text).text });
-  try {
-    // A rename would replace a read-only file too, so the permission is checked first.
-    await access(path, constants.W_OK);
-    if (!bytes.equals(await readFile(path, { signal }))) throw new Error('it changed while it was being placed');
-    await writeAtomically(path, encoded);
-  } catch (error) {
-    throw fileError('write', filename, error);
-  }
+function explainChanges({ changes }: Report, { terminal, markFailed }: CommandContext): void {
+  for (const change of changes) terminal.note(`${titleAt(change.file, change)} would change.\n  ${change.reason}`);
+  if (changes.length > 0) markFailed();
 }
 
-function label(filename: string, { line, kind, name }: FileResult): string {
-  return printable(`${filename}:${line}: ${kind} ${name ?? ''}`, 2000);
+function toOutput(files: readonly PlacedInput[], flags: PlaceFlags, isMany: boolean, report: Report): object {
+  const outputs = files.map((file) => ({ ...file.placed, ...(flags.diff && { diff: diffOf(file) }) }));
+  const { errors, warnings, changes, passedOver } = report;
+  if (!isMany) return { ...outputs[0], ...(flags.check && { changes }) };
+  const named = outputs.map((output, at) => ({ file: files[at]?.filename, ...output }));
+  return { files: named, changed: changes.length > 0, errors, warnings, changes, passedOver };
 }
 
-function explain({ platforms, images }: FileResult): string {
-  const decisions = images.map(({ image, decidedBy, source }) => `${image} from ${source ?? decidedBy}`);
-  return printable(`${platforms.map(formatPlatform).join(', ') || 'any node'} (${decisions.join(', ')})`, 2000);
+/** With the `a/` and `b/` that `git apply` and `patch -p1` expect. */
+function diffOf({ filename, placed, diff }: PlacedInput): string {
+  const name = filename.replace(/^\.?\//, '');
+  // A tab ends a name that has spaces.
+  const end = name.includes(' ') ? '\t' : '';
+  return placed.changed ? `--- a/${name}${end}\n+++ b/${name}${end}\n${diff()}` : '';
 }

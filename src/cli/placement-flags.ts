@@ -1,10 +1,15 @@
 import { Option, type Command } from 'commander';
-import type { PlaceFileOptions } from '../api/place-file.js';
 import { uniqueBy } from '../data.js';
+import type { FilePlacementOptions } from '../files/options.js';
+import type { VerifyOption } from '../image/verify-option.js';
 import type { Isolation } from '../platform/windows.js';
-import { runtimeClassesIn } from '../schedulers/kubernetes/runtime-class.js';
+import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import { type Configured, withConfigured } from './config/config.js';
 import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
+import { type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
+import type { CommandContext } from './terminal.js';
+import { type VerifyFlags, verifyFrom } from './verify-flags.js';
 
 export interface PlacementFlags {
   platform?: string[];
@@ -54,6 +59,7 @@ function addPinAndFallbackFlags(command: Command): void {
   command
     .optionsGroup('Pinning:')
     .option('--pin', 'add the digest to each image')
+    .option('--no-pin', 'add no digest, whatever the configuration says')
     .option('--digest-only', 'pin as repository@digest, without the tag')
     .option('--repin', 'move each existing digest to where its tag points now')
     .optionsGroup('When no source knows an image:')
@@ -82,18 +88,27 @@ export function addWindowsFlags(command: Command): void {
     );
 }
 
-export async function placementOptions(flags: PlacementFlags, signal: AbortSignal): Promise<PlaceFileOptions> {
+/** The placing options of the flags, and of the configuration where the flags are silent. */
+export async function placementOptions(
+  flags: Configured<PlacementFlags & KubernetesFlags & VerifyFlags>,
+  { terminal, signal }: CommandContext,
+): Promise<FilePlacementOptions & VerifyOption> {
+  const { placing } = flags.configured;
   const overrides = flags.override?.map(([glob, platforms]): [string, string[] | 'any'] => [
     glob,
     platforms === 'any' ? platforms : platforms.split(','),
   ]);
-  return {
+  const own: FilePlacementOptions = {
+    ...kubernetesOptions(flags),
     platforms: flags.platform,
     fleet: flags.fleet,
     overrides: overrides && Object.fromEntries(uniqueBy(overrides, ([glob]) => glob)),
     allow32BitOn64Bit: flags.allow32bit,
     existingPlatforms: flags.existingPlatforms,
-    runtimeClasses: await readRuntimeClasses(flags.runtimeClasses ?? [], signal),
+    runtimeClasses: [
+      ...(await readRuntimeClasses(flags.runtimeClasses ?? [], signal)),
+      ...(placing.runtimeClasses ?? []),
+    ],
     pin: flags.digestOnly ? 'digest-only' : flags.pin,
     repin: flags.repin,
     fallback: fallbackFrom(flags),
@@ -104,15 +119,16 @@ export async function placementOptions(flags: PlacementFlags, signal: AbortSigna
       extraHostBuilds: flags.windowsExtraHostBuild,
     },
   };
+  return { ...withConfigured(own, placing), verify: verifyFrom(flags, terminal) };
 }
 
-function fallbackFrom(flags: PlacementFlags): PlaceFileOptions['fallback'] {
+function fallbackFrom(flags: PlacementFlags): FilePlacementOptions['fallback'] {
   const { fallbackPlatform: platforms, fallbackConstraint: constraints, fallbackNodeSelector: labels } = flags;
   if (!platforms && !constraints && !labels) return flags.fallback;
   return { platforms, constraints, nodeSelector: labels && Object.fromEntries(labels) };
 }
 
-async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<PlaceFileOptions['runtimeClasses']> {
+async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<RuntimeClassLike[]> {
   const files = [];
   for (const path of paths) files.push(await readDeploymentFile(path, signal));
   return files.flatMap(({ file }) => runtimeClassesIn(file.objects));

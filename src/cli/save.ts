@@ -1,16 +1,17 @@
-import { realpath } from 'node:fs/promises';
-import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
+import { locateWarning } from '../files/located.js';
+import { type Configured, withConfig, withConfigured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
-import { readDeploymentFile } from './input.js';
+import { canonicalPath, readDeploymentFile } from './input.js';
 import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './kubernetes-flags.js';
 import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
+import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 import { verifyFrom } from './verify-flags.js';
 
-interface SaveFlags extends RegistryFlags, CustomResourceFlags {
+interface SaveFlags extends RegistryFlags, CustomResourceFlags, VariableFlags {
   output: string;
   file?: string[];
   repin?: boolean;
@@ -34,18 +35,18 @@ export function addSave(program: Command, context: CommandContext): void {
     .option('--repin', 'also save what the tags of pinned images point to now')
     .addHelpText('after', HELP)
     .action((images: string[], flags: SaveFlags) => save(images, flags, context));
+  addVariableFlags(command);
   addCustomResourceFlags(command);
   addRegistryFlags(command);
 }
 
-async function save(named: string[], flags: SaveFlags, context: CommandContext): Promise<void> {
+async function save(named: string[], given: SaveFlags, context: CommandContext): Promise<void> {
   const { terminal, signal } = context;
+  const flags = await withConfig(given, context);
   const { output, file: files = [] } = flags;
   if (named.length === 0 && files.length === 0) throw new CommandError('Name an image, or a file with -f.', 2);
   if (output === '-') throw new CommandError('A bundle cannot go to standard output. Give -o a path.', 2);
-  const [target, ...inputs] = await Promise.all(
-    [output, ...files].map((path) => realpath(path).catch(() => resolve(path))),
-  );
+  const [target, ...inputs] = await Promise.all([output, ...files].map(canonicalPath));
   if (inputs.some((input) => input === target)) {
     throw new CommandError('The bundle would replace the file that it is made from. Give -o another path.', 2);
   }
@@ -53,7 +54,7 @@ async function save(named: string[], flags: SaveFlags, context: CommandContext):
   const images = [named];
   for (const file of files) images.push(await imagesOfFile(file, flags, context));
 
-  const saved = await withRegistry(flags, terminal, (registry) =>
+  const saved = await withRegistry(flags, context, (registry) =>
     saveBundle(images.flat(), output, { registry, signal, verify, onProgress: terminal.progress }),
   );
   terminal.warn(saved.flatMap(({ warnings = [] }) => warnings));
@@ -62,10 +63,21 @@ async function save(named: string[], flags: SaveFlags, context: CommandContext):
     : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));
 }
 
-async function imagesOfFile(path: string, flags: SaveFlags, { terminal, signal }: CommandContext): Promise<string[]> {
-  const { file, filename } = await readDeploymentFile(path, signal, { customResources: customResourcesFrom(flags) });
-  terminal.warn(file.warnings.filter(({ code }) => code === 'NOT_PLACED'));
-  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, flags)]);
+async function imagesOfFile(path: string, flags: Configured<SaveFlags>, context: CommandContext): Promise<string[]> {
+  const { terminal, signal } = context;
+  const options = withConfigured(
+    { customResources: customResourcesFrom(flags), repin: flags.repin },
+    flags.configured.placing,
+  );
+  const { file, filename } = await readDeploymentFile(path, signal, {
+    ...options,
+    env: await readVariables(flags, signal),
+  });
+  const ofServices = file.placeables.flatMap((one) => one.warnings.map((warning) => locateWarning(one, warning)));
+  terminal.warn(
+    [...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED' || code === 'AMBIGUOUS_TEXT'),
+  );
+  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, options)]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
   return images;
 }

@@ -1,17 +1,22 @@
 import { access, readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { type ClientWork, withClient } from '../api/resolve.js';
-import { PlacementError } from '../errors.js';
+import { withDefaults } from '../data.js';
+import { optionName, PlacementError } from '../errors.js';
 import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
 import type { HostOptions, RegistryClientOptions } from '../registry/options.js';
 import { decodeText, printable } from '../text.js';
+import { addConfigFlags, type ConfigFlags, type Configured } from './config/config.js';
+import type { SourceEntry } from './config/keys.js';
 import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
-import { fileError } from './input.js';
-import { CommandError, type Terminal } from './terminal.js';
+import { displayName, fileError } from './input.js';
+import { loginsFrom } from './logins.js';
+import { type CommandContext, CommandError } from './terminal.js';
 import { addVerifyFlags, type VerifyFlags } from './verify-flags.js';
 
-export interface RegistryFlags extends VerifyFlags {
+export interface RegistryFlags extends VerifyFlags, ConfigFlags {
+  pullSecret?: string[];
   plainHttp?: string[];
   insecure?: string[];
   ca?: Pair[];
@@ -64,6 +69,7 @@ export function addRegistryFlags(command: Command): void {
       "the nodes' hosts.toml folder, registries.conf, registries.yaml or daemon.json; repeatable",
       each(nonEmpty),
     )
+    .option('--pull-secret <file>', 'log in with the pull secrets in this file; repeatable', each(nonEmpty))
     .option('--timeout <time>', 'the limit for one image, retries included (default: 15s)', duration)
     .option('--retries <count>', 'how often a failed request is repeated', wholeNumber)
     .option('--cache-dir <folder>', 'keep answers between runs', nonEmpty)
@@ -72,17 +78,30 @@ export function addRegistryFlags(command: Command): void {
     .optionsGroup('Output:')
     .option('--json', 'print the result as JSON')
     .option('-v, --verbose', 'show each request and decision on standard error');
+  addConfigFlags(command);
 }
 
-export async function withRegistry<T>(flags: RegistryFlags, terminal: Terminal, work: ClientWork<T>): Promise<T> {
-  if (flags.cacheDir === undefined && flags.staleIfError !== undefined) {
-    throw new CommandError('--stale-if-error needs --cache-dir, since nothing else outlives one run.', 2);
+export async function withRegistry<T>(
+  flags: Configured<RegistryFlags>,
+  context: CommandContext,
+  work: ClientWork<T>,
+): Promise<T> {
+  const options = await registryOptions(flags, context);
+  if (options.cache?.directory === undefined && options.cache?.staleIfErrorMs !== undefined) {
+    throw new CommandError(
+      `${optionName('cache.staleIfErrorMs')} needs ${optionName('cache.directory')}, since nothing else outlives one run.`,
+      2,
+    );
   }
-  return withClient(await registryOptions(flags, terminal), work);
+  return withClient(options, work);
 }
 
-export async function registryOptions(flags: RegistryFlags, terminal: Terminal): Promise<RegistryClientOptions> {
-  return {
+export async function registryOptions(
+  flags: Configured<RegistryFlags>,
+  { terminal, signal }: CommandContext,
+): Promise<RegistryClientOptions> {
+  const own: RegistryClientOptions = {
+    credentials: await loginsFrom(flags, signal),
     hosts: await hostsFrom(flags),
     registryConfig: flags.registryConfig,
     timeoutMs: flags.timeout,
@@ -90,31 +109,47 @@ export async function registryOptions(flags: RegistryFlags, terminal: Terminal):
     cache: { directory: flags.cacheDir, tagTtlMs: flags.tagTtl, staleIfErrorMs: flags.staleIfError },
     onEvent: flags.verbose ? (event) => terminal.note(describeEvent(event)) : undefined,
   };
+  return withDefaults(own, flags.configured.client);
 }
 
 export async function withSources<T>(
-  flags: SourceFlags,
-  terminal: Terminal,
+  flags: Configured<SourceFlags>,
+  context: CommandContext,
   work: (sources: ImageSource[]) => Promise<T>,
 ): Promise<T> {
-  if (!flags.archive && (flags.archiveName !== undefined || flags.declared)) {
+  const entries = sourceEntries(flags);
+  // An archive is read only when the registry fails, which is the worst time to find a typing error.
+  await Promise.all(entries.flatMap((entry) => (typeof entry === 'string' ? [] : entry.archive.map(checkArchive))));
+  const timeoutMs = flags.timeout ?? flags.configured.client.timeoutMs;
+  const sourcesWith = (registry: ImageSource[]): ImageSource[] =>
+    entries.flatMap((entry) => {
+      if (typeof entry !== 'string')
+        return entry.archive.map((path) => archiveSource(path, { name: entry.name, declared: entry.declared }));
+      return entry === 'registry' ? registry : entry === 'engine' ? engineSource({ timeoutMs }) : manifestStoreSource();
+    });
+  const asksRegistry = entries.includes('registry') && !flags.offline;
+  return asksRegistry
+    ? withRegistry(flags, context, (registry) => work(sourcesWith([registry])))
+    : work(sourcesWith([]));
+}
+
+/** A flag that names a source replaces all of the configuration's sources. */
+function sourceEntries(flags: Configured<SourceFlags>): SourceEntry[] {
+  const { archive = [], archiveName: name, declared, configured } = flags;
+  if (archive.length === 0 && (name !== undefined || declared)) {
     throw new CommandError('--archive-name and --declared need --archive.', 2);
   }
-  // An archive is read only when the registry fails, which is the worst time to find a typing error.
-  await Promise.all((flags.archive ?? []).map(checkArchive));
-  const offline = [
-    ...(flags.archive ?? []).map((path) => archiveSource(path, { name: flags.archiveName, declared: flags.declared })),
-    ...(flags.manifestStore ? [manifestStoreSource()] : []),
-    ...(flags.engine ? [engineSource({ timeoutMs: flags.timeout })] : []),
-  ];
-  return flags.offline ? work(offline) : withRegistry(flags, terminal, (registry) => work([registry, ...offline]));
+  const offline: SourceEntry[] = archive.map((path) => ({ archive: [path], name, declared }));
+  if (flags.manifestStore) offline.push('manifestStore');
+  if (flags.engine) offline.push('engine');
+  return (offline.length === 0 ? configured.sources : undefined) ?? ['registry', ...offline];
 }
 
 async function checkArchive(path: string): Promise<void> {
   try {
     await access(path);
   } catch (error) {
-    throw new PlacementError('INVALID_ARCHIVE', fileError('read', printable(path, 1000), error).message);
+    throw new PlacementError('INVALID_ARCHIVE', fileError('read', displayName(path), error).message);
   }
 }
 

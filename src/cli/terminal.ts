@@ -1,4 +1,5 @@
-import { PlacementError, systemCode, type Warning } from '../errors.js';
+import { fstatSync, writeFileSync } from 'node:fs';
+import { hasCode, PlacementError, systemCode, type Warning } from '../errors.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import type { VerifyProgress } from '../image/verify-option.js';
 import { printable } from '../text.js';
@@ -6,6 +7,8 @@ import { printable } from '../text.js';
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
 const LOG_DELAY_MS = 20;
+export const FAILURE = 1;
+export const WRONG_USE = 2;
 const COLOURS = { error: 31, warning: 33 };
 
 /** A failure that is not the library's: a file that cannot be read, or wrong use of the command. */
@@ -18,13 +21,19 @@ export class CommandError extends Error {
   }
 }
 
+export function exitCodeFor(error: unknown): number {
+  if (error instanceof AggregateError) return exitCodeFor(error.errors[0]);
+  if (error instanceof CommandError) return error.exitCode;
+  return hasCode(error, 'INVALID_OPTION') ? WRONG_USE : FAILURE;
+}
+
 /** The result goes to standard output, and all else to standard error. */
 export class Terminal {
   #progressWidth = 0;
   readonly #logLines: string[] = [];
 
   constructor(
-    private readonly stdout: NodeJS.WriteStream,
+    private readonly stdout: typeof process.stdout,
     private readonly stderr: NodeJS.WriteStream,
   ) {
     // A failed write is handled where it was made. Without a listener it would also crash the process.
@@ -33,9 +42,16 @@ export class Terminal {
 
   async print(text: string): Promise<void> {
     this.clearProgress();
-    const error = await new Promise<Error | null | undefined>((resolve) => this.stdout.write(text, resolve));
+    const error = await this.#write(text).then(undefined, (failure: unknown) => failure as Error);
     // A reader may close the pipe early, as `head` does. That is no failure.
     if (error && systemCode(error) !== 'EPIPE') throw new CommandError(`Cannot write the output: ${error.message}.`);
+  }
+
+  async #write(text: string): Promise<Error | null | undefined> {
+    // Node's stream for a file writes once, and says nothing if a full disk took only a part.
+    if (!fstatSync(this.stdout.fd).isFile()) return new Promise((resolve) => this.stdout.write(text, resolve));
+    writeFileSync(this.stdout.fd, text);
+    return undefined;
   }
 
   printJson(value: unknown): Promise<void> {
@@ -55,12 +71,11 @@ export class Terminal {
   }
 
   warn(warnings: readonly Warning[]): void {
-    for (const { code, message } of warnings) this.#report('warning', `${message} [${code}]`);
+    for (const { code, message } of warnings) this.report('warning', message, code);
   }
 
   fail(error: unknown): void {
-    const message = error instanceof Error ? error.message : String(error);
-    this.#report('error', error instanceof PlacementError ? `${message} [${error.code}]` : message);
+    for (const { message, code } of problemsIn(error)) this.report('error', message, code);
   }
 
   readonly progress = ({ image, done, total }: ResolveProgress): void =>
@@ -84,11 +99,11 @@ export class Terminal {
     this.#progressWidth = line.length;
   }
 
-  #report(level: keyof typeof COLOURS, message: string): void {
+  report(level: keyof typeof COLOURS, message: string, code: string | undefined): void {
     // hasColors() heeds NO_COLOR and TERM=dumb.
     const label =
       this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
-    this.note(`${label} ${message}`);
+    this.note(`${label} ${message}${code ? ` [${code}]` : ''}`);
   }
 }
 
@@ -96,8 +111,8 @@ export class Terminal {
 export interface CommandContext {
   terminal: Terminal;
   signal: AbortSignal;
-  /** Ends the command with exit code 1 once it has finished its work. */
-  markFailed: () => void;
+  /** Ends the command with this exit code, by default 1, once it has finished its work. */
+  markFailed: (exitCode?: number) => void;
   /** Says that a signal is the normal end of this command, which may then take its time and exit with 0. */
   drainsItself: () => void;
 }
@@ -117,4 +132,14 @@ export function formatTable(rows: readonly (readonly string[])[]): string {
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+/** What was thrown may be several errors, or no error at all. */
+export function problemsIn(
+  error: unknown,
+): (Pick<Error, 'message'> & Partial<Pick<PlacementError, 'code' | 'image' | 'path'>>)[] {
+  if (error instanceof AggregateError) return error.errors.flatMap(problemsIn);
+  if (!(error instanceof PlacementError)) return [{ message: error instanceof Error ? error.message : String(error) }];
+  const { code, message, image, path } = error;
+  return [{ code, message, ...(image && { image }), ...(path && { path }) }];
 }

@@ -1,5 +1,7 @@
 import { type Command, Option } from 'commander';
+import { withDefaults } from '../data.js';
 import type { VerifyLevel, VerifyOption } from '../image/verify-option.js';
+import type { Configured } from './config/config.js';
 import { byteSize, duration } from './flag-values.js';
 import { CommandError, type Terminal } from './terminal.js';
 
@@ -23,9 +25,12 @@ export function addVerifyFlags(command: Command): void {
     .option('--verify-timeout <time>', 'the limit for checking one image (default: 60s)', duration);
 }
 
-export function verifyFrom(flags: VerifyFlags, terminal: Terminal): VerifyOption['verify'] {
-  const { verify: level, verifyMaxBytes: maxBytes, verifyTimeout: timeoutMs } = flags;
-  if (level) return { level, maxBytes, timeoutMs, onProgress: terminal.verifyProgress };
+export function verifyFrom(flags: Configured<VerifyFlags>, terminal: Terminal): VerifyOption['verify'] {
+  const { verifyMaxBytes: maxBytes, verifyTimeout: timeoutMs } = flags;
+  const { verify } = flags.configured.placing;
+  const configured = typeof verify === 'object' ? verify : { level: verify };
+  const level = flags.verify ?? configured.level;
+  if (level) return withDefaults({ level, maxBytes, timeoutMs, onProgress: terminal.verifyProgress }, configured);
   if ((maxBytes ?? timeoutMs) !== undefined)
     throw new CommandError('--verify-max-bytes and --verify-timeout need --verify.', 2);
   return level;

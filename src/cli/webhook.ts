@@ -1,13 +1,14 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { bareHost } from '../address.js';
 import { withClient } from '../api/resolve.js';
+import { withDefaults } from '../data.js';
 import { jsonLog } from '../webhook/server/log.js';
+import { withConfig } from './config/config.js';
 import { commaList, duration, each, nonEmpty } from './flag-values.js';
-import { addSteeringFlags, type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
+import { addSteeringFlags, type KubernetesFlags } from './kubernetes-flags.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addRegistryFlags, type RegistryFlags, registryOptions } from './sources.js';
 import { type CommandContext, CommandError } from './terminal.js';
-import { verifyFrom } from './verify-flags.js';
 
 interface WebhookFlags extends PlacementFlags, KubernetesFlags, RegistryFlags {
   tlsCert: string;
@@ -63,7 +64,14 @@ function listenAddress(text: string): ListenAddress {
   return { host: host ? bareHost(host) : undefined, port: Number(port) };
 }
 
-async function webhook(flags: WebhookFlags, { terminal, signal, drainsItself }: CommandContext): Promise<void> {
+async function webhook(given: WebhookFlags, context: CommandContext): Promise<void> {
+  const { terminal, signal, drainsItself } = context;
+  const flags = await withConfig(given, context);
+  if (flags.configured.sources?.some((entry) => entry !== 'registry')) {
+    terminal.warn([
+      { code: 'OPTION_IGNORED', message: 'The webhook asks only registries, so it does not use `sources`.' },
+    ]);
+  }
   const { tlsCert: cert, tlsKey: key, clientCa, listen = { host: undefined, port: 8443 } } = flags;
   if (flags.pullSecrets && clientCa === undefined && !flags.trustNetworkPolicy) {
     const risk = "Any pod could send a review for another namespace, and learn about that namespace's images";
@@ -81,20 +89,21 @@ async function webhook(flags: WebhookFlags, { terminal, signal, drainsItself }: 
   const log = jsonLog((line) => terminal.logLine(line));
   const directory = flags.serviceAccountDir ?? SERVICE_ACCOUNT;
   const options = {
-    ...(await placementOptions(flags, signal)),
-    ...kubernetesOptions(flags),
-    verify: verifyFrom(flags, terminal),
+    ...(await placementOptions(flags, context)),
     deadlineMs: flags.deadline,
     enforce: flags.enforce,
     pullSecrets: flags.pullSecrets ? await serviceAccountSecrets({ directory, env: process.env, log }) : undefined,
   };
-  const client = await registryOptions({ tagTtl: TAG_TTL_MS, ...flags }, terminal);
+  const client = withDefaults(await registryOptions(flags, context), {
+    cache: { tagTtlMs: TAG_TTL_MS },
+    allowLocalHosts: false,
+  });
   // A client reads these at its first look-up. By then, a fault in one would let every pod through unplaced.
-  if (flags.registryConfig)
-    await (await import('../config/registry-config.js')).readRegistryConfigs(flags.registryConfig);
+  if (client.registryConfig)
+    await (await import('../config/registry-config.js')).readRegistryConfigs([client.registryConfig].flat());
   const allowed = Object.fromEntries((flags.allowHost ?? []).map((host) => [host, {}]));
 
-  await withClient({ ...client, hosts: { ...allowed, ...client.hosts }, allowLocalHosts: false }, async (registry) => {
+  await withClient({ ...client, hosts: { ...allowed, ...client.hosts } }, async (registry) => {
     // The look-ups that no pod waits for any more must not keep the process alive.
     const lookups = new AbortController();
     const admission = new Admission({ ...options, registry, signal: lookups.signal });

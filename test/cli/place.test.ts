@@ -27,7 +27,7 @@ test('--check fails until --write has placed the file, and a placed file is not 
   expect(await run(['place', '--check', path])).toEqual({
     code: 1,
     stdout: '',
-    stderr: `${path}:2: service web would change.\n`,
+    stderr: `${path}:2: service web would change.\n  It has no placement yet. It would run on linux/amd64.\n`,
   });
   expect(await run(['place', '--write', path])).toEqual({ code: 0, stdout: '', stderr: '' });
   expect(constraintsOf(readFileSync(path, 'utf8'))).toEqual(ON_AMD64);

@@ -8,8 +8,13 @@ debian_packages=(
   busybox-static containerd docker-registry docker.io haproxy iproute2 nginx openssl qemu-user-static runc
   tinyproxy-bin util-linux
 )
-conda_packages=(crane etcd 'kubernetes-client=1.34' 'kubernetes-server=1.34' skopeo)
-conda_programs=(crane etcd kube-apiserver kube-controller-manager kube-scheduler kubectl skopeo)
+conda_packages=(
+  crane etcd 'kubernetes-client=1.34' 'kubernetes-helm=4' 'kubernetes-server=1.34' kustomize skopeo zstd
+)
+conda_programs=(crane etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl kustomize skopeo zstd)
+# These stay off the PATH, where they would hide Helm 4, and Debian's runc and Docker client.
+side_packages=(buildah cosign 'docker-cli=28' 'kubernetes-helm=3' podman)
+side_programs=(buildah cosign docker helm podman)
 # dockerd and the libraries that it loads.
 foreign_packages=(
   docker.io libblkid1 libc6 libcap2 libdevmapper1.02.1 libgcc-s1 libgcrypt20 libgpg-error0 liblz4-1 liblzma5
@@ -48,15 +53,16 @@ unpack_packages() {
 }
 
 install_conda_packages() {
-  local program
-  for program in "${conda_programs[@]}"; do
-    [[ -x "$lab/conda/bin/$program" ]] && continue
+  local folder="$lab/$1" program
+  local -n packages=$2 programs=$3
+  for program in "${programs[@]}"; do
+    [[ -x "$folder/bin/$program" ]] && continue
     if ! command -v micromamba >/dev/null; then
-      echo "micromamba is missing. It installs ${conda_packages[*]} from conda-forge." >&2
+      echo "micromamba is missing. It installs ${packages[*]} from conda-forge." >&2
       exit 1
     fi
-    rm -rf "$lab/conda"
-    micromamba create -q -y -p "$lab/conda" -c conda-forge "${conda_packages[@]}"
+    rm -rf "$folder"
+    micromamba create -q -y -p "$folder" -c conda-forge "${packages[@]}"
     return 0
   done
 }
@@ -67,5 +73,6 @@ for architecture in arm64 armhf; do unpack_packages "$architecture" "$architectu
 for architecture in amd64 arm64 armhf; do
   unpack_packages "programs-$architecture" "$architecture" "${program_packages[@]}"
 done
-install_conda_packages
+install_conda_packages conda conda_packages conda_programs
+install_conda_packages side side_packages side_programs
 echo 'The programs for npm run test:real are installed.'

@@ -25,9 +25,10 @@ export PATH="$PWD/.lab/conda/bin:$PATH:/usr/sbin:/sbin"
 [[ -f dist/index.js ]] || fail 'dist/ is missing. Use: npm run test:real'
 
 missing=()
-for program in busybox containerd crane ctr docker docker-registry dockerd etcd haproxy ip kube-apiserver \
-  kube-controller-manager kube-scheduler kubectl nginx openssl qemu-aarch64-static qemu-arm-static runc setarch skopeo \
-  tinyproxy unshare .lab/{arm64,armhf}/usr/sbin/dockerd .lab/programs-{amd64,arm64,armhf}/bin/dash; do
+for program in busybox containerd crane ctr docker docker-registry dockerd etcd haproxy helm ip kube-apiserver \
+  kube-controller-manager kube-scheduler kubectl kustomize nginx openssl qemu-aarch64-static qemu-arm-static runc setarch \
+  skopeo tinyproxy unshare zstd .lab/side/bin/{buildah,cosign,docker,helm,podman} .lab/{arm64,armhf}/usr/sbin/dockerd \
+  .lab/programs-{amd64,arm64,armhf}/bin/dash; do
   command -v "$program" >/dev/null || missing+=("$program")
 done
 ((${#missing[@]} == 0)) || fail "Missing: ${missing[*]}. Run: bash test/real/install.sh"

@@ -1,0 +1,102 @@
+import * as v from 'valibot';
+import { staticCredentials } from '../../credentials/static.js';
+import { type Fields, isFields, isList, unique } from '../../data.js';
+import {
+  flagOption,
+  keyedBy,
+  nonEmptyText,
+  OptionError,
+  optionsObject,
+  parsedBy,
+  plainObject,
+  readOption,
+  type Schema,
+  suggestName,
+  timeLimit,
+} from '../../options.js';
+import { readRegistrySettings } from '../../registry/settings.js';
+import { SCHEDULERS } from '../../schedulers/detect.js';
+import { readCustomResources } from '../../schedulers/kubernetes/custom-resources.js';
+import { quote } from '../../text.js';
+
+// The keys of the configuration file, and the check of each. They are the library's options under their own names.
+
+/** These say where things run, and reach no host and no file. A file that anyone may have written can hold them. */
+export const PLACING_KEYS: readonly string[] = [
+  ...['platforms', 'fleet', 'overrides', 'pin', 'repin', 'fallback', 'allow32BitOn64Bit', 'windows', 'verify'],
+  ...['existingPlatforms', 'runtimeClasses', 'customResources', 'tolerate', 'prefer'],
+];
+export const CLIENT_KEYS: readonly string[] = [
+  ...['hosts', 'registryConfig', 'cache', 'timeoutMs', 'retries', 'concurrency', 'allowLocalHosts', 'userAgent'],
+];
+
+const oneOrMore = <T>(item: Schema<T>): Schema<T[]> =>
+  v.lazy((given) =>
+    isList(given)
+      ? v.array(item)
+      : v.pipe(
+          item,
+          v.transform((one) => [one]),
+        ),
+  );
+const paths = oneOrMore(nonEmptyText);
+const pathOr = <T>(other: Schema<T>): Schema<string | T> =>
+  v.lazy((given) => (typeof given === 'string' ? nonEmptyText : other));
+
+const SOURCE_NAMES = ['registry', 'engine', 'manifestStore'] as const;
+const sourceSchema = v.lazy((given) =>
+  isFields(given)
+    ? optionsObject({ archive: paths, name: v.optional(nonEmptyText), declared: flagOption })
+    : v.picklist(SOURCE_NAMES, `must be ${SOURCE_NAMES.join(', ')}, or a mapping with \`archive\``),
+);
+export type SourceEntry = v.InferOutput<typeof sourceSchema>;
+
+/** The keys that are written in another form than the library takes, or that only some commands use. */
+export const commandKeysSchema = v.object({
+  sources: v.optional(v.pipe(v.array(sourceSchema, 'must be a list'), v.nonEmpty('must not be empty'))),
+  credentials: v.optional(oneOrMore(pathOr(parsedBy(staticCredentials)))),
+  runtimeClasses: v.optional(oneOrMore(pathOr(plainObject))),
+  previous: v.optional(paths),
+  nodes: v.optional(paths),
+  env: v.optional(keyedBy(v.string(), v.string('must be a string. Put it in quotes'), 'a mapping of variables')),
+  target: v.optional(nonEmptyText),
+  deadlineMs: v.optional(timeLimit),
+  enforce: flagOption,
+});
+
+const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
+
+/** Checks one key alone, so that a file's faults are all found in one run. Certificates are content by now. */
+export function checkKey(key: string, value: unknown): void {
+  const options = { [key]: value };
+  if (Object.hasOwn(commandKeysSchema.entries, key)) readOption(commandKeysSchema, options);
+  else if (CLIENT_KEYS.includes(key)) readRegistrySettings(options);
+  else if (PLACING_KEYS.includes(key)) checkPlacingOption(options);
+  else throw new OptionError(`${quote(key)} is no option. ${suggestName(key, ALL_KEYS)}.`, [key]);
+}
+
+function checkPlacingOption(options: Fields): void {
+  const { fallback } = options;
+  if (fallback !== undefined && !isFields(fallback) && fallback !== 'unconstrained' && fallback !== 'reject') {
+    const choices = "'unconstrained', 'reject', or a mapping with `platforms`, `constraints` or `nodeSelector`";
+    throw new OptionError(`\`fallback\` must be ${choices}.`, ['fallback']);
+  }
+  readCustomResources(options);
+  // A fallback need suit only one scheduler.
+  const unsuited = SCHEDULERS.flatMap((scheduler) => {
+    try {
+      scheduler.readSettings(options);
+      return [];
+    } catch (error) {
+      if (error instanceof OptionError || fallback === undefined) throw error;
+      return error;
+    }
+  });
+  if (unsuited.length === SCHEDULERS.length) throw unsuited[0];
+}
+
+/** Whether a key reaches a host or a file, or sets something other than placement. */
+export function needsTrust(key: string, value: unknown): boolean {
+  if (key === 'runtimeClasses') return [value].flat().some((item) => typeof item === 'string');
+  return ALL_KEYS.includes(key) && !PLACING_KEYS.includes(key);
+}

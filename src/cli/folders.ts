@@ -1,0 +1,71 @@
+import { readdir, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { compareText, listIn, textIn } from '../data.js';
+import { displayName, fileError, readInput } from './input.js';
+import type { PassedOver } from './report.js';
+
+const DATA_FILE = /\.(?:ya?ml|json)$/i;
+const KUSTOMIZATION = /^kustomization(?:\.ya?ml)?$/i;
+/** The parts of a chart that only Helm can read. */
+const CHART_PART = /^(?:templates|charts|ci|values.*)$/;
+
+export interface FolderListing {
+  files: string[];
+  passedOver: PassedOver[];
+  /** The kustomizations that change images, which we do not see in the files that they list. */
+  changingImages: string[];
+}
+
+export async function foldersAmong(paths: readonly string[]): Promise<Set<string>> {
+  const folders = new Set<string>();
+  for (const path of paths)
+    if (path !== '-' && (await stat(path).catch(() => undefined))?.isDirectory()) folders.add(path);
+  return folders;
+}
+
+/** Lists the YAML and JSON files under a folder. No link is followed, so nothing outside it is read or written. */
+export async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
+  const listing: FolderListing = { files: [], passedOver: [], changingImages: [] };
+  const patches = new Set<string>();
+  const passOver = (path: string, reason: string): unknown =>
+    listing.passedOver.push({ file: displayName(path), reason });
+
+  async function visit(folder: string): Promise<void> {
+    signal.throwIfAborted();
+    const entries = await readdir(folder, { withFileTypes: true }).catch((error: unknown) =>
+      Promise.reject(fileError('read', displayName(folder), error)),
+    );
+    const isChart = entries.some(({ name }) => name === 'Chart.yaml');
+    if (isChart) passOver(folder, 'it is a Helm chart. Place what Helm renders, with `image-placement post-render`');
+    for (const entry of entries.sort((a, b) => compareText(a.name, b.name))) {
+      const { name } = entry;
+      const path = join(folder, name);
+      if (name.startsWith('.') || name === 'node_modules' || (isChart && CHART_PART.test(name))) continue;
+      if (entry.isDirectory()) await visit(path);
+      else if (entry.isSymbolicLink()) await noteLink(path);
+      else if (entry.isFile() && KUSTOMIZATION.test(name)) await noteKustomization(path);
+      else if (entry.isFile() && DATA_FILE.test(name)) listing.files.push(path);
+    }
+  }
+
+  async function noteLink(path: string): Promise<void> {
+    if (DATA_FILE.test(basename(path)) || (await foldersAmong([path])).size > 0)
+      passOver(path, 'it is a link. Name it to have it placed');
+  }
+
+  async function noteKustomization(path: string): Promise<void> {
+    const { readValues } = await import('../files/cluster-file.js');
+    const { bytes, filename } = await readInput(path, signal);
+    // Kustomize itself reports one that cannot be read.
+    const [value] = await readValues(bytes, { filename, signal }).catch(() => []);
+    for (const patch of ['patches', 'patchesStrategicMerge'].flatMap((field) => listIn(value, [field]))) {
+      patches.add(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')));
+    }
+    if (listIn(value, ['images']).length > 0) listing.changingImages.push(filename);
+  }
+
+  await visit(root);
+  for (const path of listing.files)
+    if (patches.has(path)) passOver(path, 'it is a Kustomize patch, not a whole object');
+  return { ...listing, files: listing.files.filter((path) => !patches.has(path)) };
+}

@@ -1,0 +1,38 @@
+import { dockerCredentials } from '../credentials/docker.js';
+import type { CredentialProvider } from '../credentials/provider.js';
+import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-secrets.js';
+import { fieldOf, isFields } from '../data.js';
+import { objectsIn } from '../schedulers/list.js';
+import type { Configured } from './config/config.js';
+import { readInput } from './input.js';
+import { CommandError } from './terminal.js';
+
+/** The logins of `--pull-secret`, then those of the configuration, then Docker's own. */
+export async function loginsFrom(
+  { pullSecret, configured }: Configured<{ pullSecret?: string[] }>,
+  signal: AbortSignal,
+): Promise<CredentialProvider[]> {
+  const providers: CredentialProvider[] = [];
+  for (const each of [...(pullSecret ?? []), ...(configured.credentials ?? [])]) {
+    providers.push(typeof each === 'string' ? await readPullSecrets(each, signal) : each);
+  }
+  return [...providers, dockerCredentials()];
+}
+
+/** The file has Secrets, or is what one holds: OpenShift's pull secret, for example, is a bare `{"auths": …}`. */
+async function readPullSecrets(path: string, signal: AbortSignal): Promise<CredentialProvider> {
+  const { bytes, filename } = await readInput(path, signal);
+  const [{ readValues }, { isPullSecret }] = await Promise.all([
+    import('../files/cluster-file.js'),
+    import('../files/pull-secrets.js'),
+  ]);
+  const secrets = (await readValues(bytes, { filename, signal }))
+    .flatMap(objectsIn)
+    .flatMap((object): PullSecretLike[] => {
+      if (isPullSecret(object)) return [object];
+      const stringData = { '.dockerconfigjson': JSON.stringify(object) };
+      return isFields(fieldOf(object, 'auths')) ? [{ metadata: { name: filename }, stringData }] : [];
+    });
+  if (secrets.length > 0) return pullSecretCredentials(secrets);
+  throw new CommandError(`${filename} has no Secret of the type kubernetes.io/dockerconfigjson, and no "auths".`, 2);
+}

@@ -1,0 +1,145 @@
+import type { Command } from 'commander';
+import type { PlaceFileOptions } from '../api/place-file.js';
+import { unique } from '../data.js';
+import { describePlatforms } from '../files/change.js';
+import type { DeploymentFile } from '../files/deployment-file.js';
+import type { FileOutcome } from '../files/placing.js';
+import type { FileResult } from '../files/result.js';
+import { printable } from '../text.js';
+import type { Configured } from './config/config.js';
+import { each, nonEmpty } from './flag-values.js';
+import { canonicalPath, checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
+import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
+import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import type { Report, ReportFlags } from './report.js';
+import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
+import { type CommandContext, CommandError, count } from './terminal.js';
+import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
+import { FAIL_ON_WARNING, isListed, warningCodes } from './warning-codes.js';
+
+// What `place`, `post-render` and `kustomize` share.
+
+export interface PlacingFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags, ReportFlags {
+  previous?: string[];
+  failOnWarning?: string[];
+  check?: boolean;
+}
+
+export function addPlacingFlags(command: Command): void {
+  command
+    .option('--previous <file>', 'what is deployed now, so that an outage changes nothing; repeatable', each(nonEmpty))
+    .option(
+      `${FAIL_ON_WARNING} [codes]`,
+      'fail on any warning, or on those with these codes; repeatable',
+      each(warningCodes),
+    )
+    .option('--report <file>', 'write the errors, warnings and changes to this file, as JSON', nonEmpty);
+  addVariableFlags(command);
+  addPlacementFlags(command);
+  addKubernetesFlags(command);
+  addSourceFlags(command);
+}
+
+/** The files that flags name, and that are read but never placed. */
+export function otherInputs(flags: PlacingFlags): string[] {
+  return [flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret, flags.config || []].flatMap(
+    (paths) => paths ?? [],
+  );
+}
+
+export interface PlacedInput extends Input, FileOutcome {}
+
+/** Reads deployment files, places them in one batch, and tells the report of each problem. */
+export class Placing {
+  readonly #read: { input: Input; file: DeploymentFile }[] = [];
+
+  private constructor(
+    private readonly flags: Configured<PlacingFlags>,
+    private readonly options: PlaceFileOptions,
+    private readonly context: CommandContext,
+    private readonly report: Report,
+  ) {}
+
+  static async start(flags: Configured<PlacingFlags>, context: CommandContext, report: Report): Promise<Placing> {
+    const { terminal, signal } = context;
+    const placing = await placementOptions(flags, context);
+    const env = await readVariables(flags, signal);
+    const previous: unknown[][] = [];
+    for (const path of flags.previous ?? []) {
+      const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
+      const { readPrevious } = await import('../files/previous.js');
+      previous.push(await readPrevious(bytes, { filename, env, overrides: placing.overrides, signal }));
+    }
+    const options = { ...placing, env, previous, signal, onProgress: terminal.progress };
+    return new Placing(flags, options, context, report);
+  }
+
+  async read({ bytes, filename }: Input): Promise<DeploymentFile> {
+    const { DeploymentFile } = await import('../api/place-files.js');
+    return DeploymentFile.readAll(bytes, { ...this.options, filename });
+  }
+
+  add(input: Input, file: DeploymentFile): void {
+    this.#read.push({ input, file });
+  }
+
+  /** Gives `undefined` if anything failed, in this or in an earlier step. */
+  async placeAll(): Promise<PlacedInput[] | undefined> {
+    const { flags, context, report } = this;
+    const { placeFiles } = await import('../api/place-files.js');
+    const files = this.#read.map(({ file }) => file);
+    const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...this.options, sources }));
+    const all = this.#read.map(({ input }, at) => ({ ...input, ...(outcomes[at] as FileOutcome) }));
+    for (const { filename, placed, errors, changes } of all) {
+      report.warn(placed.warnings, filename);
+      for (const error of errors) report.fail(error, filename);
+      if (flags.verbose) for (const result of placed.results) context.terminal.note(describeResult(filename, result));
+      if (flags.report ?? flags.check ?? flags.json)
+        for (const change of changes()) report.changes.push({ file: filename, ...change });
+    }
+    const fatal = report.warnings.filter((warning) => isListed(warning, flags.failOnWarning ?? []));
+    if (fatal.length > 0) {
+      const codes = unique(fatal.map(({ code }) => code)).join(', ');
+      report.fail(new CommandError(`${FAIL_ON_WARNING} stops at ${count(fatal.length, 'warning')}: ${codes}.`));
+    }
+    return report.errors.length === 0 ? all : undefined;
+  }
+}
+
+export function titleAt(filename: string, { line, kind, name }: Pick<FileResult, 'line' | 'kind' | 'name'>): string {
+  return printable(`${filename}:${line}: ${kind} ${name ?? ''}`, 2000);
+}
+
+function describeResult(filename: string, result: FileResult): string {
+  const decisions = result.images.map(({ image, decidedBy, source }) => `${image} from ${source ?? decidedBy}`);
+  return `${titleAt(filename, result)}: ${printable(`${describePlatforms(result.platforms)} (${decisions.join(', ')})`, 2000)}`;
+}
+
+/** For a command that is a filter of another tool. */
+export async function placeStream(
+  input: Input,
+  flags: Configured<PlacingFlags>,
+  context: CommandContext,
+  report: Report,
+): Promise<PlacedInput | undefined> {
+  const placing = await Placing.start(flags, context, report);
+  placing.add(input, await placing.read(input));
+  return (await placing.placeAll())?.[0];
+}
+
+/** Stops a run whose report would replace one of its inputs, or that would read standard input twice. */
+export async function checkInputs(paths: readonly string[], flags: PlacingFlags): Promise<void> {
+  const inputs = [...paths, ...otherInputs(flags)];
+  checkOneStdin(inputs);
+  if (flags.report === undefined) return;
+  const [report, ...others] = await Promise.all([flags.report, ...inputs].map(canonicalPath));
+  if (flags.report === '-' || others.some((path) => path === report)) {
+    throw new CommandError('--report needs a file of its own, which is neither an input nor standard output.', 2);
+  }
+}
+
+/** The output of a filter is for the tool that runs it. */
+export function refuseJson(command: Command): void {
+  command.options.find(({ long }) => long === '--json')?.hideHelp();
+  command.on('option:json', () => command.error('error: this command has no --json. Use --report.'));
+}

@@ -1,0 +1,83 @@
+import { basename } from 'node:path';
+import { hasCode, type Warning } from '../errors.js';
+import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
+import { decodeText } from '../text.js';
+import { listFolder } from './folders.js';
+import { canonicalPath, displayName, readInput } from './input.js';
+import { otherInputs, type Placing, type PlacingFlags } from './placing.js';
+import type { Report } from './report.js';
+import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
+
+export interface PathReading {
+  folders: ReadonlySet<string>;
+  flags: PlacingFlags;
+  placing: Placing;
+  report: Report;
+  context: CommandContext;
+}
+
+/** Reads the files that were named, and the deployment files in the folders. A file that fails does not stop the others. */
+export async function readPaths(paths: readonly string[], reading: PathReading): Promise<void> {
+  const { folders, flags, placing, report, context } = reading;
+  const { signal, terminal } = context;
+  const seen = new Set<string>();
+  const isNew = async (path: string): Promise<boolean> => seen.size < seen.add(await canonicalPath(path)).size;
+
+  for (const path of paths.filter((one) => !folders.has(one))) {
+    if (!(await isNew(path))) continue;
+    await reporting(path, reading, async () => {
+      const input = await readInput(path, signal);
+      placing.add(input, await placing.read(input));
+    });
+  }
+  for (const path of [...otherInputs(flags), flags.report ?? []].flat()) await isNew(path);
+  for (const folder of folders) {
+    await reporting(folder, reading, async () => {
+      const { files, passedOver, changingImages } = await listFolder(folder, signal);
+      report.passedOver.push(...passedOver);
+      for (const file of changingImages) report.warn([changesImages(file)], file);
+      let others = 0;
+      for (const path of files) {
+        if (!(await isNew(path))) continue;
+        await reporting(path, reading, async () => {
+          if (!(await readFound(path, reading))) others += 1;
+        });
+      }
+      if (others === files.length) throw new CommandError(`${displayName(folder)} has no deployment file.`);
+    });
+  }
+  for (const { file, reason } of report.passedOver) {
+    if (flags.verbose ?? reason !== NO_DEPLOYMENT_FILE) terminal.note(`Passed over ${file}: ${reason}.`);
+  }
+}
+
+/** Whether the file is to be placed. */
+async function readFound(path: string, { placing, report, context }: PathReading): Promise<boolean> {
+  let reason: string | undefined = NO_DEPLOYMENT_FILE;
+  try {
+    const input = await readInput(path, context.signal);
+    const file = mayBeDeploymentFile(decodeText(input.bytes).text) ? await placing.read(input) : undefined;
+    if (file) reason = whyPassedOver(file, basename(path));
+    if (file && !reason) placing.add(input, file);
+  } catch (error) {
+    // A repository may hold large data files. They must not make the whole folder unusable.
+    if (!hasCode(error, 'TOO_LARGE')) throw error;
+    report.warn([{ code: 'NOT_PLACED', message: error.message }], displayName(path));
+  }
+  if (reason) report.passedOver.push({ file: displayName(path), reason });
+  return !reason;
+}
+
+async function reporting(path: string, { report, context }: PathReading, work: () => Promise<void>): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    if (context.signal.aborted || exitCodeFor(error) === WRONG_USE) throw error;
+    report.fail(error, displayName(path));
+  }
+}
+
+function changesImages(file: string): Warning {
+  const message = `${file}: Its \`images\` are applied after placing, so the new images are not placed. Use \`image-placement kustomize\`.`;
+  return { code: 'NOT_PLACED', message };
+}

@@ -1,0 +1,78 @@
+import { writeFile } from 'node:fs/promises';
+import type { FieldPath, Warning } from '../errors.js';
+import type { Change } from '../files/placing.js';
+import { splitLocation } from '../yaml/source-text.js';
+import { displayName, fileError } from './input.js';
+import { type CommandContext, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
+
+/** An error or a warning. Its message starts with the file and line, if it has them. */
+export interface Problem {
+  file?: string | undefined;
+  line?: number | undefined;
+  code?: string | undefined;
+  message: string;
+  image?: string | undefined;
+  path?: FieldPath | undefined;
+}
+
+export interface PassedOver {
+  file: string;
+  reason: string;
+}
+
+/** All that one run has to say about its files. It holds no spec, so it holds no secret. */
+export class Report {
+  readonly errors: Problem[] = [];
+  readonly warnings: Problem[] = [];
+  readonly changes: (Change & { file: string })[] = [];
+  readonly passedOver: PassedOver[] = [];
+  readonly #terminal: Terminal;
+  readonly #hiddenFile: string | undefined;
+
+  /** Standard error leaves out the name and lines of `hiddenFile`, a stream that the user never sees. */
+  constructor(terminal: Terminal, hiddenFile: string | undefined) {
+    this.#terminal = terminal;
+    this.#hiddenFile = hiddenFile;
+  }
+
+  warn(warnings: readonly Warning[], file: string): void {
+    for (const warning of warnings) this.warnings.push(this.#show('warning', warning, file));
+  }
+
+  fail(error: unknown, file?: string): void {
+    for (const problem of problemsIn(error)) this.errors.push(this.#show('error', problem, file));
+  }
+
+  #show(level: 'warning' | 'error', problem: Problem, file: string | undefined): Problem {
+    this.#terminal.report(level, splitLocation(problem.message, this.#hiddenFile).text, problem.code);
+    return { file, line: splitLocation(problem.message, file).line, ...problem };
+  }
+}
+
+export interface ReportFlags {
+  report?: string;
+}
+
+/** Runs a command's work, and reports every failure of it, also in the file of `--report`. */
+export async function withReport(
+  { report: path }: ReportFlags,
+  { terminal, signal, markFailed }: CommandContext,
+  work: (report: Report) => Promise<void>,
+  hiddenFile?: string,
+): Promise<Report> {
+  const report = new Report(terminal, hiddenFile);
+  try {
+    await work(report);
+  } catch (error) {
+    signal.throwIfAborted();
+    report.fail(error);
+    markFailed(exitCodeFor(error));
+  }
+  if (report.errors.length > 0) markFailed();
+  // It is written in place, since it may be a device such as /dev/tty.
+  if (path)
+    await writeFile(path, `${toJson(report)}\n`).catch((error: unknown) =>
+      Promise.reject(fileError('write', displayName(path), error)),
+    );
+  return report;
+}
