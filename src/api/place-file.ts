@@ -1,25 +1,11 @@
 import { unique } from '../data.js';
-import type { FileOptions, FilePlacementOptions } from '../files/options.js';
+import type { FileOptions } from '../files/options.js';
 import type { FileOutcome } from '../files/placing.js';
 import type { PlacedFile } from '../files/result.js';
-import type { ResolveOptions } from '../image/resolve.js';
 import { readOption } from '../options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
+import type { PlaceFileOptions } from './file-options.js';
 import { nameToResolve } from './resolve.js';
-
-/**
- * Options of {@link placeFile}.
- * @group Placing
- */
-export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {
-  /**
-   * What is deployed now, so that an outage changes nothing and a Job keeps its placement. Give live objects, the last
-   * placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect` print. Each service and
-   * workload is found there by its kind, name and namespace.
-   * @defaultValue none
-   */
-  previous?: string | Uint8Array | object | readonly (string | Uint8Array | object)[] | undefined;
-}
 
 /**
  * Places every service or workload in a Compose or stack file, in Kubernetes YAML or JSON, or in Swarm service JSON.

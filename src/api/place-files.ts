@@ -8,7 +8,7 @@ import { checkSources, type ImageAnswers, resolveFrom, type ResolveOptions, type
 import type { ImageSource } from '../image/source.js';
 import { pauser } from '../pause.js';
 import { clientWithLastLogin, RegistryClient } from '../registry/client.js';
-import type { PlaceFileOptions } from './place-file.js';
+import type { PlaceFileOptions } from './file-options.js';
 import { resolveWith, usingSources } from './resolve.js';
 
 export { DeploymentFile } from '../files/deployment-file.js';

@@ -6,7 +6,7 @@ import type { Warning } from '../errors.js';
 import type { ClusterFile } from '../files/cluster-file.js';
 import { listSome } from '../text.js';
 import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
-import { withConfig } from './config/config.js';
+import { withConfig } from './config/load.js';
 import { each, nonEmpty } from './flag-values.js';
 import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
 import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';

@@ -7,7 +7,7 @@ import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
-import { withConfig } from './config/config.js';
+import { withConfig } from './config/load.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, formatTable } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { withConfig } from './config/config.js';
+import { withConfig } from './config/load.js';
 import { foldersAmong } from './folders.js';
 import { displayName } from './input.js';
 import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags, titleAt } from './placing.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PlaceFileOptions } from '../api/place-file.js';
+import type { PlaceFileOptions } from '../api/file-options.js';
 import { unique } from '../data.js';
 import { describePlatforms } from '../files/change.js';
 import type { DeploymentFile } from '../files/deployment-file.js';

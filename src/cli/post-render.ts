@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { decodeText } from '../text.js';
-import { withConfig } from './config/config.js';
+import { withConfig } from './config/load.js';
 import { readInput } from './input.js';
 import { addPlacingFlags, checkInputs, placeStream, type PlacingFlags, refuseJson } from './placing.js';
 import { withReport } from './report.js';

@@ -3,7 +3,7 @@ import { bareHost } from '../address.js';
 import { withClient } from '../api/resolve.js';
 import { withDefaults } from '../data.js';
 import { jsonLog } from '../webhook/server/log.js';
-import { withConfig } from './config/config.js';
+import { withConfig } from './config/load.js';
 import { commaList, duration, each, nonEmpty } from './flag-values.js';
 import { addSteeringFlags, type KubernetesFlags } from './kubernetes-flags.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
