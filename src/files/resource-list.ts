@@ -53,7 +53,7 @@ export async function withResults(
     placedText === undefined ? input : await readResourceList(placedText, input.source.filename ?? '', pause);
   const itemAt = itemFinder(input);
   const results = findings.map(({ severity, message, line, path }) => {
-    const item = line === undefined ? undefined : itemAt(line);
+    const item = line === undefined ? undefined : itemAt(line, message);
     const [apiVersion, kind, name, namespace] = [
       ['apiVersion'],
       ['kind'],
@@ -72,14 +72,16 @@ export async function withResults(
   return (await editText(source, new Map([[document, [{ path: ['results'], value }]]]), pause)).text;
 }
 
-/** Gives the item that a line is in, if only one is. */
-function itemFinder({ source, document: { root } }: ResourceList): (line: number) => unknown {
+/** Gives the item that a line is in. Of several on one line, as in JSON, it is the one that the message starts with. */
+function itemFinder({ source, document: { root } }: ResourceList): (line: number, message: string) => unknown {
   const items = root.kind === 'map' ? entriesByKey(root).get('items')?.node : undefined;
-  const byLine = new Map<number, unknown>();
+  const found = new Map<string, unknown>();
+  const add = (key: string, item: unknown): unknown => found.set(key, found.has(key) ? undefined : item);
   for (const { start, node } of items?.kind === 'list' ? items.entries : []) {
-    for (let line = source.lineAt(start); line <= source.lineAt(node.end); line += 1) {
-      byLine.set(line, byLine.has(line) ? undefined : node.value);
-    }
+    const [first, last] = [source.lineAt(start), source.lineAt(node.end)];
+    for (let line = first; line <= last; line += 1) add(`${line}`, node.value);
+    const title = `${textIn(node.value, ['kind']) ?? ''} ${textIn(node.value, ['metadata', 'name']) ?? ''}`;
+    add(`${first} ${title}`, node.value);
   }
-  return (line) => byLine.get(line);
+  return (line, message) => found.get(`${line}`) ?? found.get(`${line} ${message.split(': ', 1).join()}`);
 }

@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 
-const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
 // Node.js cannot open a pseudo-terminal, so the streams are made to say that they are one.
 const AS_TERMINAL = `data:text/javascript,${encodeURIComponent(`
@@ -21,11 +21,13 @@ interface RunOptions {
   input?: string | Uint8Array | null;
   env?: Record<string, string>;
   terminal?: boolean;
+  cwd?: string;
 }
 
-export function start(args: string[], { input = '', env, terminal }: RunOptions = {}) {
+export function start(args: string[], { input = '', env, terminal, cwd }: RunOptions = {}) {
   const { HOME, USERPROFILE, SystemRoot, NODE_V8_COVERAGE } = process.env;
   const child = spawn(process.execPath, [...(terminal ? ['--import', AS_TERMINAL] : []), MAIN, ...args], {
+    cwd,
     env: { HOME, USERPROFILE, SystemRoot, NODE_V8_COVERAGE, TERM: 'xterm-256color', ...env },
   });
   child.stdin.on('error', () => {});
@@ -44,6 +46,16 @@ export function scratch(name: string, content?: string | Uint8Array): string {
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   if (content !== undefined) writeFileSync(join(folder, name), content);
   return join(folder, name);
+}
+
+/** A folder with these files, by their paths in it. */
+export function folderOf(files: Record<string, string | Uint8Array>): string {
+  const folder = dirname(scratch('none'));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
 }
 
 /** A server that accepts connections and never answers. */

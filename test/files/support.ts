@@ -61,3 +61,14 @@ export function termsOf(podSpec: any): any[] {
 export function required(podSpec: any, key: string): string[][] {
   return termsOf(podSpec).map((term) => term.matchExpressions.find((rule: any) => rule.key === key)?.values);
 }
+
+/** A Secret named `login`. */
+export function pullSecret(host: string, login: { username: string; password: string }, namespace?: string): string {
+  return `apiVersion: v1
+kind: Secret
+type: kubernetes.io/dockerconfigjson
+metadata: ${JSON.stringify({ name: 'login', namespace })}
+data:
+  .dockerconfigjson: ${btoa(JSON.stringify({ auths: { [host]: login } }))}
+`;
+}
