@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the packed SDK against @kubernetes/client-node, cdk8s and dockerode's types, in a temporary project.
+# Checks the packed SDK against @kubernetes/client-node, cdk8s, Pulumi and dockerode's types, in a temporary project.
 set -euo pipefail
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)"
@@ -14,7 +14,7 @@ fi
 
 cd "$root"
 npm pack --loglevel error --pack-destination "$project"
-cp test/compat/*.json test/compat/*.ts examples/cdk8s.ts "$project"
+cp test/compat/*.json test/compat/*.ts examples/{cdk8s,pulumi}.ts "$project"
 
 cd "$project"
 npm ci --loglevel error --no-audit --no-fund

@@ -6,6 +6,7 @@ import {
   type RegistryClient,
   checkKubernetesNodes,
   checkSwarmNodes,
+  engineSource,
   findImages,
   placeService,
   placeServiceSync,
@@ -54,6 +55,8 @@ export async function updateDeployment(
   checkKubernetesNodes(placed, (await apis.core.listNode()).items);
   await apis.apps.replaceNamespacedDeployment({ ...target, body: placed.spec });
 }
+
+export const throughDockerode = (client: Docker) => engineSource({ client });
 
 export async function updateService(docker: Docker, registry: RegistryClient, spec: Docker.ServiceSpec): Promise<void> {
   const placed = await placeService(spec, { previous: some<Docker.ServiceSpec>() });
