@@ -45,6 +45,7 @@ export type { FileOptions, FilePlacementOptions } from './files/options.js';
 export type { FileResult, PlacedFile } from './files/result.js';
 export { archiveSource, engineSource, manifestStoreSource } from './offline/sources.js';
 export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './offline/sources.js';
+export type { DockerodeLike } from './offline/engine-client.js';
 export { saveBundle, type SaveBundleOptions } from './api/save-bundle.js';
 export type { SavedImage } from './offline/bundle.js';
 export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/dispatcher.js';

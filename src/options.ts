@@ -109,3 +109,12 @@ export function parsedBy<T>(parse: (value: never) => T): Schema<T> {
     }),
   );
 }
+
+/** A list, or one item that stands for a list of it. */
+export function oneOrMore<T>(item: Schema<T>): Schema<T[]> {
+  const single = v.pipe(
+    item,
+    v.transform((one) => [one]),
+  );
+  return v.lazy((given) => (Array.isArray(given) ? v.array(item) : single));
+}

@@ -3,7 +3,7 @@ import { type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } fro
 import type { ResolvedImage } from '../image/source.js';
 import { readOption } from '../options.js';
 import { tagToFollow } from '../placement/identity.js';
-import { movesPin } from '../placement/pin.js';
+import { isUnresolved, movesPin } from '../placement/pin.js';
 import type { ImageUse } from '../placement/use.js';
 import { RegistryClient } from '../registry/client.js';
 import type { RegistryClientOptions } from '../registry/options.js';
@@ -39,13 +39,18 @@ export async function resolveWith(
   options: BatchOptions,
   resolve: (names: string[]) => Promise<ImageAnswers>,
 ): Promise<ImageAnswers> {
-  const names = uses.map((use) => nameToResolve(use, options));
-  const answers = await resolve(names);
-  // If `repin` cannot follow a tag, the old digest stays, so that digest has to be resolved too.
-  const staying = uses
-    .filter(({ image }, at) => !answers.has(image) && !movesPin(answers.get(names[at] ?? ''), options.pin ?? false))
-    .map(({ image }) => image);
-  return staying.length > 0 ? new Map([...answers, ...(await resolve(staying))]) : answers;
+  const answers = await resolve(uses.map((use) => nameToResolve(use, options)));
+  const more = uses.flatMap((use) => secondName(use, answers, options) ?? []).filter((name) => !answers.has(name));
+  return more.length > 0 ? new Map([...answers, ...(await resolve(more))]) : answers;
+}
+
+/** The name that has to be resolved too, now that the answer for the first is known. */
+function secondName(use: ImageUse, answers: ImageAnswers, options: BatchOptions): string | undefined {
+  const answer = answers.get(nameToResolve(use, options));
+  // An archive that keeps no digests may know the tag.
+  if (options.pin === 'remove') return isUnresolved(answer) ? tagToFollow(use.image, use.recordedTag) : undefined;
+  // If `repin` cannot follow a tag, the old digest stays.
+  return movesPin(answer, options.pin ?? false) ? undefined : use.image;
 }
 
 export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions): string {

@@ -1,28 +1,31 @@
 import type { Command } from 'commander';
 import { resolveImages } from '../api/resolve.js';
 import { hasCode, PlacementError } from '../errors.js';
+import { isArchiveSource, LIST_IMAGES } from '../image/archives.js';
 import { isUnusable } from '../image/finding.js';
-import type { ImageManifest, ResolvedImage } from '../image/source.js';
+import type { ImageAnswer, ResolveOptions } from '../image/resolve.js';
+import type { ImageManifest, ImageSource, ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { withConfig } from './config/load.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, formatTable } from './terminal.js';
+import { type CommandContext, CommandError, formatTable } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
 
 const HELP = `
 Examples:
   image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
   image-placement inspect --verify content registry.example/team/app:1
-  image-placement inspect --offline --archive bundle.tar --json nginx:1.27`;
+  image-placement inspect --offline --archive bundle.tar --json nginx:1.27
+  image-placement inspect --archive k3s-airgap-images-amd64.tar.zst`;
 
 export function addInspect(program: Command, context: CommandContext): void {
   const command = program
     .command('inspect')
     .description('show the platforms, Windows releases and digests of images')
-    .argument('<image...>', 'image names')
+    .argument('[image...]', 'image names; with none, all that each --archive holds')
     .addHelpText('after', HELP)
     .action((images: string[], flags: SourceFlags) => inspect(images, flags, context));
   addSourceFlags(command);
@@ -32,13 +35,17 @@ async function inspect(images: string[], given: SourceFlags, context: CommandCon
   const { terminal, signal, markFailed } = context;
   const flags = await withConfig(given, context);
   const verify = verifyFrom(flags, terminal);
-  const answers = await withSources(flags, context, (sources) =>
-    resolveImages(images, { sources, signal, verify, onProgress: terminal.progress }),
+  const options = { signal, verify, onProgress: terminal.progress };
+  const answers = await withSources(
+    { ...flags, offline: images.length === 0 || flags.offline === true },
+    context,
+    async (sources) =>
+      images.length > 0 ? [...(await resolveImages(images, { ...options, sources }))] : listArchives(sources, options),
   );
   // A broken registry configuration fails every image alike, so it is reported once, as wrong use.
-  for (const answer of answers.values()) if (hasCode(answer, 'INVALID_OPTION')) throw answer;
+  for (const [, answer] of answers) if (hasCode(answer, 'INVALID_OPTION')) throw answer;
   const tables: string[] = [];
-  for (const answer of answers.values()) {
+  for (const [, answer] of answers) {
     if (answer instanceof PlacementError) {
       terminal.fail(answer);
       markFailed();
@@ -49,10 +56,31 @@ async function inspect(images: string[], given: SourceFlags, context: CommandCon
     const found = answerIn(answer);
     if (found) tables.push(describe(found));
   }
-  const entries = [...answers].map(([image, answer]) =>
+  const entries = answers.map(([image, answer]) =>
     answer instanceof PlacementError ? { image, ...answerIn(answer), error: answer } : { image, ...answer },
   );
   await (flags.json ? terminal.printJson(entries) : terminal.print(tables.join('\n')));
+}
+
+/** Each archive answers for its own images, so that an image that is in two is shown twice. */
+async function listArchives(
+  sources: readonly ImageSource[],
+  options: ResolveOptions,
+): Promise<[string, ImageAnswer][]> {
+  const archives = sources.filter(isArchiveSource);
+  if (archives.length === 0) {
+    throw new CommandError(
+      "The argument 'image' is missing. Name an image, or give --archive to list what that holds.",
+      2,
+    );
+  }
+  const answers: [string, ImageAnswer][][] = [];
+  for (const archive of archives) {
+    const images = await archive[LIST_IMAGES](options);
+    if (images.length === 0) throw new CommandError(`There is no image in the ${printable(archive.name, 1000)}.`);
+    answers.push([...(await resolveImages(images, { ...options, sources: [archive] }))]);
+  }
+  return answers.flat();
 }
 
 function hasFault({ manifests, warnings }: ResolvedImage): boolean {

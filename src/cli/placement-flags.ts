@@ -21,6 +21,7 @@ export interface PlacementFlags {
   pin?: boolean;
   digestOnly?: boolean;
   repin?: boolean;
+  unpin?: boolean;
   fallback?: 'unconstrained' | 'reject';
   fallbackPlatform?: string[];
   fallbackConstraint?: string[];
@@ -62,6 +63,13 @@ function addPinAndFallbackFlags(command: Command): void {
     .option('--no-pin', 'add no digest, whatever the configuration says')
     .option('--digest-only', 'pin as repository@digest, without the tag')
     .option('--repin', 'move each existing digest to where its tag points now')
+    .addOption(
+      new Option('--unpin', 'drop each digest, for nodes that load their images').conflicts([
+        'pin',
+        'digestOnly',
+        'repin',
+      ]),
+    )
     .optionsGroup('When no source knows an image:')
     .option('--fallback-platform <platforms>', 'take it to have these platforms; repeatable', each(commaList))
     .option('--fallback-constraint <constraint>', 'add this Swarm constraint; repeatable', each(nonEmpty))
@@ -109,8 +117,8 @@ export async function placementOptions(
       ...(await readRuntimeClasses(flags.runtimeClasses ?? [], signal)),
       ...(placing.runtimeClasses ?? []),
     ],
-    pin: flags.digestOnly ? 'digest-only' : flags.pin,
-    repin: flags.repin,
+    pin: flags.unpin ? 'remove' : flags.digestOnly ? 'digest-only' : flags.pin,
+    repin: flags.unpin ? false : flags.repin,
     fallback: fallbackFrom(flags),
     windows: {
       buildLabel: flags.windowsBuildLabel,

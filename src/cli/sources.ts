@@ -35,6 +35,7 @@ export interface RegistryFlags extends VerifyFlags, ConfigFlags {
 
 export interface SourceFlags extends RegistryFlags {
   archive?: string[];
+  combine?: boolean;
   archiveName?: string;
   declared?: boolean;
   manifestStore?: boolean;
@@ -49,6 +50,7 @@ export function addSourceFlags(command: Command): void {
     .option('--manifest-store', 'the lists made by `docker manifest create`')
     .option('--engine', 'the images of the Docker Engine')
     .option('--offline', 'ask no registry')
+    .option('--combine', 'read the archives as one, such as one for each platform')
     .option('--archive-name <image>', 'the name of an image that its archive does not name', imageName)
     .option('--declared', 'count the platforms that an archive lists but does not hold');
   addRegistryFlags(command);
@@ -124,7 +126,7 @@ export async function withSources<T>(
   const sourcesWith = (registry: ImageSource[]): ImageSource[] =>
     entries.flatMap((entry) => {
       if (typeof entry !== 'string')
-        return entry.archive.map((path) => archiveSource(path, { name: entry.name, declared: entry.declared }));
+        return archiveSource(entry.archive, { name: entry.name, declared: entry.declared });
       return entry === 'registry' ? registry : entry === 'engine' ? engineSource({ timeoutMs }) : manifestStoreSource();
     });
   const asksRegistry = entries.includes('registry') && !flags.offline;
@@ -135,11 +137,13 @@ export async function withSources<T>(
 
 /** A flag that names a source replaces all of the configuration's sources. */
 function sourceEntries(flags: Configured<SourceFlags>): SourceEntry[] {
-  const { archive = [], archiveName: name, declared, configured } = flags;
+  const { archive = [], archiveName: name, declared, combine, configured } = flags;
   if (archive.length === 0 && (name !== undefined || declared)) {
     throw new CommandError('--archive-name and --declared need --archive.', 2);
   }
-  const offline: SourceEntry[] = archive.map((path) => ({ archive: [path], name, declared }));
+  if (archive.length === 0 && combine) throw new CommandError('--combine needs --archive.', 2);
+  const groups = combine ? [archive] : archive.map((path) => [path]);
+  const offline: SourceEntry[] = groups.map((paths) => ({ archive: paths, name, declared }));
   if (flags.manifestStore) offline.push('manifestStore');
   if (flags.engine) offline.push('engine');
   return (offline.length === 0 ? configured.sources : undefined) ?? ['registry', ...offline];

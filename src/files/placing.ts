@@ -3,6 +3,7 @@ import { applyEdits, type Edit, editsUnder } from '../edits.js';
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import type { Pause } from '../pause.js';
+import { asksForPins } from '../placement/pin.js';
 import type { ImageUse } from '../placement/use.js';
 import { SCHEDULERS } from '../schedulers/detect.js';
 import { place, withRunningTags } from '../schedulers/pipeline.js';
@@ -17,7 +18,7 @@ import type { FilePlacementOptions } from './options.js';
 import type { FindPrevious } from './previous.js';
 import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
 import type { FileResult, PlacedFile } from './result.js';
-import { explainUnpinned, withoutVariableDigests } from './variables.js';
+import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests } from './variables.js';
 
 /** A service or a workload of a file, with all that placing it needs but the answers. */
 export interface Job {
@@ -128,7 +129,7 @@ function placeOrFindErrors(job: Job, answers: ImageAnswers, errors: PlacementErr
 function placeJob(job: Job, answers: ImageAnswers): Placement {
   const { placeable, options } = job;
   const { scheduler, spec, path, object, kind, name, variableImages } = placeable;
-  const hidesDigests = variableImages.length > 0 && (options.pin || options.repin);
+  const hidesDigests = variableImages.length > 0 && (asksForPins(options.pin) || options.repin);
   const images = hidesDigests ? withoutVariableDigests(answers, job.uses, variableImages) : answers;
   const { placed, edits: ofSpec } = locating(
     placeable,
@@ -136,7 +137,8 @@ function placeJob(job: Job, answers: ImageAnswers): Placement {
     placeable,
   );
   const explained = placed.warnings.map((warning) => explainUnpinned(warning, hidesDigests ? variableImages : []));
-  const warnings = [...explained, ...placeable.warnings, ...job.warnings];
+  const stillPinned = options.pin === 'remove' ? pinnedVariableWarnings(variableImages) : [];
+  const warnings = [...explained, ...stillPinned, ...placeable.warnings, ...job.warnings];
 
   const own = locating(placeable, () => placeable.toFileEdits(ofSpec, placed.spec));
   const changed = !sameValue(object, applyEdits(object, own));

@@ -85,3 +85,13 @@ export function explainUnpinned(warning: Warning, variableImages: readonly strin
   const message = `${image} was not pinned: an image with a variable stays as written.`;
   return code === 'NOT_PINNED' && variableImages.includes(image) ? { ...warning, message } : warning;
 }
+
+/** `pin: 'remove'` cannot drop the digest of an image with a variable. */
+export function pinnedVariableWarnings(variableImages: readonly string[]): Warning[] {
+  return variableImages
+    .filter((image) => image.includes('@'))
+    .map((image) => {
+      const message = `${image} keeps its digest, since an image with a variable stays as written. A node that loaded it will reject the task: remove the digest yourself.`;
+      return { code: 'PIN_NEEDS_REGISTRY', message, image };
+    });
+}

@@ -3,6 +3,7 @@ import { isIterable, isList, unique } from '../data.js';
 import { isOutage, isRecoverable, moreImportant, optionName, PlacementError } from '../errors.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
 import { isImageId, parseReference } from '../reference/reference.js';
+import { ignoredArchives, isArchiveSource } from './archives.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from './source.js';
 import { warnIfUnchecked } from './verified.js';
 import { readVerify, type VerifyOption, type VerifySettings } from './verify-option.js';
@@ -98,9 +99,14 @@ async function resolveOne(
     return error as PlacementError;
   }
   let failure: PlacementError | undefined;
-  for (const source of typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources) {
+  const chosen = typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources;
+  for (const [at, source] of chosen.entries()) {
     try {
-      const answer = warnIfUnchecked(await source.resolve(image, options), level, image);
+      let answer = warnIfUnchecked(await source.resolve(image, options), level, image);
+      if (isArchiveSource(source)) {
+        const ignored = await ignoredArchives(answer, chosen.slice(at + 1), image, options);
+        answer = { ...answer, warnings: [...answer.warnings, ...ignored] };
+      }
       return failure && isOutage(failure) ? afterOutage(answer, failure, image) : answer;
     } catch (error) {
       options.signal?.throwIfAborted();

@@ -19,3 +19,6 @@ export function archiveError(error: unknown, action: string, image?: string): Pl
     SYSTEM_PROBLEMS.get(systemCode(error) ?? '') ?? printable(error instanceof Error ? error.message : String(error));
   return new PlacementError('INVALID_ARCHIVE', `Cannot ${action}: ${problem}.`, { image, cause: error });
 }
+
+/** The archive holds the image, but more than once. */
+export class AmbiguousName extends PlacementError {}

@@ -15,17 +15,18 @@ import { digestOf } from '../reference/digest.js';
 import { listSome, parseJson, quote } from '../text.js';
 import { type EntryParts, openManifest } from '../verify/content.js';
 import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
+import { AmbiguousName } from './archive-error.js';
 import { indexOf, walkConfig } from './assemble.js';
 import { verifyBundled } from './bundle-verdicts.js';
-import type { ClassicImage, Listing } from './catalog.js';
+import type { ClassicImage } from './catalog.js';
 import type { FoundImage, ImageQuery } from './finder.js';
-import { blobPath, type ReadMember } from './members.js';
+import { type LayerFiles, layerPaths, missingLayers } from './layers.js';
+import { blobPath, type Members } from './members.js';
+import type { Listing } from './names.js';
 
 const NAMES_SHOWN = 5;
 
-export interface Archive extends VerifiableArchive {
-  read: ReadMember;
-}
+export interface Archive extends VerifiableArchive, Members {}
 
 interface Search extends Archive, ImageQuery {
   signal: AbortSignal | undefined;
@@ -35,6 +36,8 @@ type Found = ImageShape & {
   digest?: string;
   /** Needed for a single image whose manifest has no digest in the answer. */
   open?: () => Promise<EntryParts>;
+  /** The files of such an image's layers. */
+  layers?: readonly string[];
 };
 
 /** Finds an image in an archive's catalog, and gives the platforms that the archive offers for it. */
@@ -45,7 +48,7 @@ export async function findImage(
 ): Promise<FoundImage> {
   const search = { ...archive, ...query, signal };
   const { catalog } = archive;
-  const { open, ...found } = await (catalog.format === 'classic'
+  const { open, layers, ...found } = await (catalog.format === 'classic'
     ? findClassic(search, catalog)
     : findInLayout(search, catalog));
   const offersAll = archive.declared || catalog.format === 'bundle';
@@ -59,12 +62,21 @@ export async function findImage(
   const openEntry =
     open ?? (({ digest = '' }: ImageManifest) => openManifest(blobReader(search), digest, search.image));
   const content = archiveContent(archive, openEntry, search.image);
-  return { ...found, platforms, warnings: [], content, ...(catalog.format === 'bundle' && { verify: verifyBundled }) };
+  if (catalog.format === 'bundle') return { ...found, platforms, warnings: [], content, verify: verifyBundled };
+  const filesOf = async ({ platform, digest = '' }: ImageManifest): Promise<LayerFiles> => ({
+    platform,
+    paths: layers ?? layerPaths(await blobReader(search).getManifest({ digest })),
+  });
+  const files = await Promise.all(found.manifests.filter(({ present }) => present).map(filesOf));
+  return { ...found, platforms, warnings: await missingLayers(files, archive, search.image), content };
 }
 
 async function findClassic(search: Search, listing: Listing<ClassicImage>): Promise<Found> {
   const { image, reference } = search;
-  if (reference?.digest) throw notFound(search, 'this kind of archive keeps no digests. Ask by tag, or use a bundle');
+  if (reference?.digest) {
+    const advice = `Ask by tag, as ${optionName("pin: 'remove'")} does, or use a bundle`;
+    throw notFound(search, `this kind of archive keeps no digests. ${advice}`);
+  }
   const saved = reference ? tagged(search, listing) : listing.images;
   if (reference && saved.length > 1)
     throw ambiguous(
@@ -85,6 +97,7 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
       kind: 'manifest',
       manifests: manifests.map((manifest) => ({ ...manifest, present: true })),
       open: () => Promise.resolve().then(() => classicParts(bytes, layers)),
+      layers,
     };
   }
   throw notFound(search, 'no image has that id');
@@ -109,6 +122,7 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
       ...shape,
       manifests: shape.manifests.map(withoutDigest),
       open: () => openManifest(reader, root.digest, search.image),
+      layers: layerPaths(root),
     };
   // `docker save --platform` lists the entry of one platform, so the digest of the index is lost.
   return entry.platform ? shape : { digest: root.digest, ...shape };
@@ -181,11 +195,15 @@ function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
   for (const name of listing.tagged.keys()) if (names.push(name) > NAMES_SHOWN) break;
   const holds =
     names.length > 0 ? `it holds ${listSome(names, NAMES_SHOWN, listing.tagged.size)}` : 'it names no image';
-  throw notFound(search, listing.hasUnnamed ? `${holds}. For an image with no name, pass \`name\`` : holds);
+  throw notFound(
+    search,
+    listing.unnamed.length > 0 ? `${holds}. For an image with no name, pass ${optionName('name')}` : holds,
+  );
 }
 
 function ambiguous(search: Search, ids: readonly string[]): PlacementError {
-  return notFound(search, `that name fits several images (${listSome(ids, NAMES_SHOWN)}). Ask by digest or image id`);
+  const reason = `that name fits several images (${listSome(ids, NAMES_SHOWN)}). Ask by digest or image id`;
+  return new AmbiguousName('NOT_FOUND', notFound(search, reason).message, { image: search.image });
 }
 
 function notFound({ image, path }: Search, reason: string): PlacementError {

@@ -11,6 +11,7 @@ import { type Archive, findImage } from './archive-image.js';
 import { readVerdicts } from './bundle-verdicts.js';
 import { readCatalog } from './catalog.js';
 import type { FindImage } from './finder.js';
+import { listImages } from './listing.js';
 import { LISTINGS, openFolder, type ReadMember, undefinedIfMissing } from './members.js';
 import { openTar } from './tar-members.js';
 
@@ -23,23 +24,32 @@ interface Version {
   stamp: string;
 }
 
+export interface ArchiveReader {
+  find: FindImage;
+  list: (signal: AbortSignal | undefined) => Promise<string[]>;
+}
+
 /** Lists an archive once for all callers, and again only when it has changed on disk. */
-export function archiveFinder(path: string, name: ImageReference | undefined, declared: boolean): FindImage {
+export function archiveReader(path: string, name: ImageReference | undefined, declared: boolean): ArchiveReader {
   const opening = new SharedWork<Archive>();
   const limit = pLimit(FILES_AT_ONCE);
   const queue = new ProgramQueue();
   let cached: { stamp: string; archive: Archive } | undefined;
 
   async function open({ isFolder, stamp }: Version, signal: Signal): Promise<Archive> {
-    const { read: readNow, stream } = await (isFolder ? openFolder(path) : openTar(path, signal));
+    const { read: readNow, stream, has } = await (isFolder ? openFolder(path) : openTar(path, signal));
     const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
     const catalog = await readCatalog(read, name);
-    const archive = { path, read, stream, declared, catalog, queue, facts: await readVerdicts(read, catalog) };
+    const archive = { path, read, stream, has, declared, catalog, queue, facts: await readVerdicts(read, catalog) };
     cached = { stamp, archive };
     return archive;
   }
 
-  return async (query, signal) => {
+  async function use<T>(
+    work: (archive: Archive) => Promise<T>,
+    signal: AbortSignal | undefined,
+    image?: string,
+  ): Promise<T> {
     for (let attempt = 1; ; attempt += 1) {
       let stamp: string | undefined;
       try {
@@ -47,16 +57,21 @@ export function archiveFinder(path: string, name: ImageReference | undefined, de
         stamp = version.stamp;
         const archive =
           cached?.stamp === stamp ? cached.archive : await opening.run(stamp, signal, (own) => open(version, own));
-        return await findImage(archive, query, signal);
+        return await work(archive);
       } catch (error) {
         signal?.throwIfAborted();
         // If the file was replaced during the call, it is not damaged, and the new one is read.
         const now = await versionOf(path).catch(() => undefined);
         if (attempt === MAX_ATTEMPTS || now?.stamp === stamp) {
-          throw archiveError(error, `read the archive ${path}`, query.image);
+          throw archiveError(error, `read the archive ${path}`, image);
         }
       }
     }
+  }
+
+  return {
+    find: (query, signal) => use((archive) => findImage(archive, query, signal), signal, query.image),
+    list: (signal) => use(({ catalog, read }) => listImages(catalog, read), signal),
   };
 }
 

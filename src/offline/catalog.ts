@@ -1,27 +1,22 @@
 import * as v from 'valibot';
-import { isFields, uniqueBy } from '../data.js';
+import { fieldOf, isFields, textIn } from '../data.js';
 import { type IndexEntry, parseManifest } from '../image/manifest.js';
 import { manifestKind, OCI_INDEX } from '../image/media-types.js';
 import { mayBeRunnable } from '../image/walk.js';
-import { formatReference, type ImageReference, tryParseReference } from '../reference/reference.js';
+import { type ImageReference, tryParseReference } from '../reference/reference.js';
 import { ArchiveFault } from '../tar/fault.js';
 import { parseJson, quote } from '../text.js';
+import { isArtifact } from './artifacts.js';
 import { DOCKER_LISTING, MAX_LISTING_BYTES, OCI_LISTING, type ReadMember } from './members.js';
+import { listByName, type Listing, type Named } from './names.js';
 
 /** Format 1.1 adds the file of verdicts. A bundle without verdicts stays at 1, so that earlier releases read it. */
 export const BUNDLE_VERSIONS = { plain: '1', withVerdicts: '1.1' };
 export const BUNDLE_VERSION_KEY = 'image-placement.bundle.version';
 export const FULL_NAME_KEY = 'io.containerd.image.name';
 export const REF_NAME_KEY = 'org.opencontainers.image.ref.name';
-
-/** The images of one kind in an archive, and the names that lead to them. */
-export interface Listing<T> {
-  images: T[];
-  /** By `registry/repository:tag`. */
-  tagged: Map<string, T[]>;
-  /** Whether some image has no repository in its name. */
-  hasUnnamed: boolean;
-}
+const BASE_NAME_KEY = 'org.opencontainers.image.base.name';
+const BASE_DIGEST_KEY = 'org.opencontainers.image.base.digest';
 
 /** The paths of an image's files in a classic `docker save`. */
 export interface ClassicImage {
@@ -34,13 +29,6 @@ export type Catalog =
   | ({ format: 'classic' } & Listing<ClassicImage>)
   /** `export` is a layout that `docker save` or containerd wrote. */
   | ({ format: 'bundle' | 'layout' | 'export'; hasVerdicts: boolean } & Listing<IndexEntry>);
-
-interface Named<T> {
-  image: T;
-  id: string;
-  names: ImageReference[];
-  bareTag?: string | undefined;
-}
 
 const dockerListingSchema = v.array(
   v.object({
@@ -57,6 +45,12 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
   const docker = await read(DOCKER_LISTING, MAX_LISTING_BYTES);
   const saved = docker && v.safeParse(dockerListingSchema, parseJson(docker), { abortEarly: true });
   if (saved && !saved.success) {
+    if (!index && fieldOf(parseJson(docker), 'schemaVersion')) {
+      throw new ArchiveFault(
+        "it is in the `dir:` format of skopeo and Podman, which keeps no image's name. " +
+          'Convert it with `skopeo copy --all dir:FOLDER oci-archive:images.tar:NAME:TAG`',
+      );
+    }
     throw new ArchiveFault(`its ${DOCKER_LISTING} is damaged, or not the list that \`docker save\` writes`);
   }
 
@@ -70,7 +64,7 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
       id: Config,
       names: (RepoTags ?? []).flatMap((tag) => tryParseReference(tag) ?? []),
     }));
-    return { format: 'classic', ...list(images, name) };
+    return { format: 'classic', ...listByName(images, name) };
   }
   if (!index) {
     throw new ArchiveFault(
@@ -81,7 +75,29 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
   const version = bundleVersion(index);
   const format = version ? 'bundle' : saved ? 'export' : 'layout';
   const hasVerdicts = version === BUNDLE_VERSIONS.withVerdicts;
-  return { format, hasVerdicts, ...list(indexEntries(index).flatMap(nameEntry), name) };
+  return { format, hasVerdicts, ...(await listEntries(indexEntries(index).flatMap(nameEntry), name, read)) };
+}
+
+/** A signature or an attestation may have its image's name, or lack one as the image does. It is never a rival for it. */
+async function listEntries(
+  entries: readonly Named<IndexEntry>[],
+  name: ImageReference | undefined,
+  read: ReadMember,
+): Promise<Listing<IndexEntry>> {
+  const listing = listByName(entries, name);
+  const nameless = name ? entries.filter(({ names }) => names.length === 0).map(({ image }) => image) : [];
+  const artifacts = new Set<IndexEntry>();
+  for (const rivals of [nameless, ...listing.tagged.values()].filter(({ length }) => length > 1)) {
+    const verdicts = await Promise.all(rivals.map((entry) => isArtifact(entry, read)));
+    if (verdicts.includes(false)) for (const entry of rivals.filter((_, at) => verdicts[at])) artifacts.add(entry);
+  }
+  const digests = new Set([...artifacts].map(({ digest }) => digest));
+  return digests.size === 0
+    ? listing
+    : listByName(
+        entries.filter(({ id }) => !digests.has(id)),
+        name,
+      );
 }
 
 function bundleVersion(index: Uint8Array): string | undefined {
@@ -108,47 +124,20 @@ function indexEntries(bytes: Uint8Array): IndexEntry[] {
 function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
   const { annotations = {} } = entry;
   if ('io.containerd.manifest.subject' in annotations) return [];
-  const [fullName, refName] = [annotations[FULL_NAME_KEY], annotations[REF_NAME_KEY]].map((value) =>
-    typeof value === 'string' ? value : undefined,
-  );
+  const [fullName, refName] = [textIn(annotations, [FULL_NAME_KEY]), textIn(annotations, [REF_NAME_KEY])];
   // A single word is a tag. If it counted as a name, `nginx:alpine` would be found for the image `alpine`.
   const bareTag = refName && !/[/:@]/.test(refName) ? refName : undefined;
   const names = [fullName, bareTag ? undefined : refName].flatMap((text) => tryParseReference(text ?? '') ?? []);
   // A named artifact is listed, so that its error can say what it is. An attestation is not, since it has its image's
   // name.
-  const isArtifact = names.length > 0 && !entry.platform && manifestKind(entry.mediaType) !== undefined;
-  return mayBeRunnable(entry) || isArtifact ? [{ image: entry, id: entry.digest, names, bareTag }] : [];
+  const isNamedArtifact = names.length > 0 && !entry.platform && manifestKind(entry.mediaType) !== undefined;
+  if (!mayBeRunnable(entry) && !isNamedArtifact) return [];
+  const baseName = (fullName ?? refName) ? undefined : nameFromBase(entry);
+  return [{ image: entry, id: entry.digest, names, bareTag, baseName }];
 }
 
-function list<T>(all: Named<T>[], given: ImageReference | undefined): Listing<T> {
-  const unnamed = all.filter(({ names }) => names.length === 0);
-  if (given) applyName(unnamed, given);
-
-  const [byTag, byPin] = [new Map<string, Named<T>[]>(), new Map<string, Named<T>[]>()];
-  for (const named of all) {
-    for (const { digest, ...name } of named.names) {
-      if (digest && !name.tag) continue;
-      const [groups, key] = [digest ? byPin : byTag, formatReference(name)];
-      const group = groups.get(key) ?? [];
-      group.push(named);
-      groups.set(key, group);
-    }
-  }
-  const distinct = (group: Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
-  return {
-    images: distinct(all),
-    // An entry named `app:1@digest` is also found as `app:1`, unless another entry has exactly that name.
-    tagged: new Map([...byPin, ...byTag].map(([key, group]) => [key, distinct(group)])),
-    hasUnnamed: !given && unnamed.length > 0,
-  };
-}
-
-function applyName<T>(unnamed: Named<T>[], given: ImageReference): void {
-  const { registry, repository, tag = 'latest' } = given;
-  const isTaken = unnamed.some(({ bareTag }) => bareTag === tag);
-  const isAlone = new Set(unnamed.map(({ id }) => id)).size === 1;
-  for (const { names, bareTag } of unnamed) {
-    if (bareTag) names.push({ registry, repository, tag: bareTag });
-    if (!isTaken && (!bareTag || isAlone)) names.push({ registry, repository, tag });
-  }
+/** Zarf puts an image's own name in this annotation. Builders put its `FROM` there, with that image's digest beside it. */
+function nameFromBase({ annotations, digest }: IndexEntry): ImageReference | undefined {
+  const isOwn = (textIn(annotations, [BASE_DIGEST_KEY]) ?? digest) === digest;
+  return isOwn ? tryParseReference(textIn(annotations, [BASE_NAME_KEY]) ?? '') : undefined;
 }

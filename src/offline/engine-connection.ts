@@ -9,10 +9,23 @@ import { readBody } from '../http/body.js';
 import { isTlsFailure } from '../http/failure.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
 import { pemText } from '../pem.js';
-import { printable } from '../text.js';
+import { parseJson, printable } from '../text.js';
 import { undefinedIfMissing } from './members.js';
 
+/** A way to ask a Docker Engine. */
 export interface Engine {
+  /** For messages. */
+  title: string;
+  get: (path: string, query: Record<string, string>, image: string, signal: AbortSignal) => Promise<EngineReply>;
+}
+
+export interface EngineReply {
+  status: number;
+  /** The body's JSON, or else its bytes. */
+  document: unknown;
+}
+
+interface Connection {
   /** For messages. */
   host: string;
   address: Pick<RequestOptions, 'socketPath' | 'hostname' | 'port'>;
@@ -22,7 +35,25 @@ export interface Engine {
   verifies?: boolean;
 }
 
-export function findEngine(host = engineAddress(process.env)): Engine {
+export function engineAt(host = engineAddress(process.env)): Engine {
+  const connection = readAddress(host);
+  const engine: Engine = {
+    title: `the Docker Engine at ${connection.host}`,
+    get: (path, query, image, signal) => {
+      const search = new URLSearchParams(query).toString();
+      return get(connection, search ? `${path}?${search}` : path, signal).catch((error: unknown) => {
+        if (error instanceof PlacementError) throw new PlacementError(error.code, error.message, { image });
+        if (!connection.certificates || !isTlsFailure(error))
+          throw connectionError(engine, error, image, 'Start it, or set DOCKER_HOST');
+        const problem = `failed TLS (${reasonOf(error)}). Check ca.pem, cert.pem and key.pem in ${connection.certificates}`;
+        throw engineError(engine, 'TLS', problem, image, error);
+      });
+    },
+  };
+  return engine;
+}
+
+function readAddress(host: string): Connection {
   const [, scheme = 'tcp', rest = host] = /^(\w+):\/\/(.*)$/.exec(host) ?? [];
   if (scheme === 'unix' && rest) return { host, address: { socketPath: rest } };
   if (scheme === 'npipe' && rest) return { host, address: { socketPath: rest.replaceAll('/', '\\') } };
@@ -30,7 +61,7 @@ export function findEngine(host = engineAddress(process.env)): Engine {
   if (!['tcp', 'http', 'https'].includes(scheme) || !/^[^/]/.test(rest) || !URL.canParse(`tcp://${rest}`)) {
     throw invalidOption(
       "The Docker Engine's address (`host` or DOCKER_HOST) must be unix://PATH, npipe://PATH or tcp://HOST:PORT. " +
-        'For ssh://, forward the socket with `ssh -L`.',
+        'For ssh://, pass a dockerode instance as `client`, or forward the socket with `ssh -L`.',
     );
   }
   const url = new URL(`tcp://${rest}`);
@@ -45,33 +76,23 @@ export function findEngine(host = engineAddress(process.env)): Engine {
   };
 }
 
-export async function getFromEngine(
-  engine: Engine,
-  path: string,
-  image: string,
-  signal: AbortSignal,
-): Promise<{ status: number; body: Buffer }> {
+async function get(connection: Connection, path: string, signal: AbortSignal): Promise<EngineReply> {
   signal.throwIfAborted();
-  const { address, certificates } = engine;
-  try {
-    const options = { ...address, ...(certificates && (await readEngineCertificates(certificates))), path, signal };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      (certificates ? tlsRequest : plainRequest)(
-        { ...options, agent: false, rejectUnauthorized: engine.verifies !== false },
-        resolve,
-      )
-        .on('error', reject)
-        .end();
-    });
-    const { statusCode = 0, headers } = response;
-    const body = await readBody({ statusCode, headers, body: response }, MAX_CONTENT_BYTES, engine.host).finally(() =>
-      response.destroy(),
-    );
-    return { status: statusCode, body };
-  } catch (error) {
-    if (error instanceof PlacementError) throw new PlacementError(error.code, error.message, { image });
-    throw connectionError(engine, error, image);
-  }
+  const { host, address, certificates, verifies } = connection;
+  const options = { ...address, ...(certificates && (await readEngineCertificates(certificates))), path, signal };
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    (certificates ? tlsRequest : plainRequest)(
+      { ...options, agent: false, rejectUnauthorized: verifies !== false },
+      resolve,
+    )
+      .on('error', reject)
+      .end();
+  });
+  const { statusCode = 0, headers } = response;
+  const body = await readBody({ statusCode, headers, body: response }, MAX_CONTENT_BYTES, host).finally(() =>
+    response.destroy(),
+  );
+  return { status: statusCode, document: parseJson(body) ?? body };
 }
 
 async function readEngineCertificates(folder: string): Promise<RequestOptions> {
@@ -84,24 +105,24 @@ async function readEngineCertificates(folder: string): Promise<RequestOptions> {
   return { ca, cert, key };
 }
 
-function connectionError(engine: Engine, cause: unknown, image: string): PlacementError {
-  const reason = printable(systemCode(cause) ?? String(cause));
+function reasonOf(cause: unknown): string {
+  return printable(systemCode(cause) ?? String(cause));
+}
+
+export function connectionError(engine: Engine, cause: unknown, image: string, advice: string): PlacementError {
+  const reason = reasonOf(cause);
   const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image, cause);
-  if (reason === 'EACCES' || reason === 'EPERM') {
-    return fail('DENIED', `is closed to this user (${reason}). Check the permissions of its socket or certificates`);
-  }
-  if (engine.certificates && isTlsFailure(cause)) {
-    return fail('TLS', `failed TLS (${reason}). Check ca.pem, cert.pem and key.pem in ${engine.certificates}`);
-  }
-  return fail('UNREACHABLE', `cannot be reached (${reason}). Start it, or set DOCKER_HOST`);
+  return reason === 'EACCES' || reason === 'EPERM'
+    ? fail('DENIED', `is closed to this user (${reason}). Check the permissions of its socket or certificates`)
+    : fail('UNREACHABLE', `cannot be reached (${reason}). ${advice}`);
 }
 
 export function engineError(
-  { host }: Engine,
+  { title }: Engine,
   code: ErrorCode,
   problem: string,
   image: string,
   cause?: unknown,
 ): PlacementError {
-  return new PlacementError(code, `The Docker Engine at ${host} ${problem}.`, { image, cause });
+  return new PlacementError(code, `${title.replace('the', 'The')} ${problem}.`, { image, cause });
 }

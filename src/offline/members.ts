@@ -21,6 +21,7 @@ export type StreamMember = (name: string, signal: Signal) => Promise<AsyncIterab
 export interface Members {
   read: ReadMember;
   stream: StreamMember;
+  has: (name: string) => Promise<boolean>;
 }
 
 export function blobPath(digest: string): string {
@@ -64,6 +65,7 @@ export async function openFolder(path: string): Promise<Members> {
       const found = await locate(name);
       return found && fileChunks(found.file, 0, found.size);
     },
+    has: async (name) => (await locate(name)) !== undefined,
   };
 }
 

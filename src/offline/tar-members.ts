@@ -4,9 +4,10 @@ import type { Signal } from '../abort.js';
 import { MAX_CONTENT_BYTES } from '../image/content.js';
 import { pauser } from '../pause.js';
 import { type ByteSource, readExactly, streamBytes } from '../tar/bytes.js';
-import { ArchiveFault, overLimit } from '../tar/fault.js';
+import { ArchiveFault, overLimit, TRUNCATED } from '../tar/fault.js';
 import { gunzip, isGzip } from '../tar/gzip.js';
 import { isFile, tarEntries, type TarEntry } from '../tar/read.js';
+import { isZstd, unzstd } from '../tar/zstd.js';
 import { quote } from '../text.js';
 import {
   fileChunks,
@@ -19,11 +20,11 @@ import {
   VERDICTS_FILE,
 } from './members.js';
 
-/** The most that one archive may keep in memory: its table of members and, if it is gzipped, its JSON. */
+/** The most that one archive may keep in memory: its table of members and, if it is compressed, its JSON. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const BYTES_AN_ENTRY = 128;
 const READ_AHEAD_BYTES = 4096;
-const GZIP_CHUNK_BYTES = 256 * 1024;
+const CHUNK_BYTES = 256 * 1024;
 const SNIFF_BYTES = 256;
 const MAX_LINKS = 16;
 
@@ -33,12 +34,15 @@ interface Member extends TarEntry {
 
 type Table = ReadonlyMap<string, Member>;
 
-/** Lists a tar, gzipped or not, in one pass. No handle stays open: a later read opens the file again. */
+/** Gives the bytes of a compressed tar from its start. */
+type Unpack = (signal: Signal) => AsyncGenerator<Buffer>;
+
+/** Lists a tar, compressed or not, in one pass. No handle stays open: a later read opens the file again. */
 export async function openTar(path: string, signal: Signal): Promise<Members> {
-  const { table, gzipped } = await withFile(path, async (file) => {
+  const { table, unpack } = await withFile(path, async (file) => {
     const bytes = fileBytes(file);
-    const gzipped = isGzip(await bytes.read(0, 2));
-    return { gzipped, table: await (gzipped ? scanGzipped(path, signal) : scan(bytes, signal)) };
+    const unpack = unpackerFor(path, await bytes.read(0, 4));
+    return { unpack, table: await (unpack ? scanCompressed(unpack, signal) : scan(bytes, signal)) };
   });
   const root = findRoot(table);
 
@@ -46,17 +50,39 @@ export async function openTar(path: string, signal: Signal): Promise<Members> {
     const member = follow(table, posix.join(root, name));
     if (!member) return undefined;
     if (member.size > maxBytes) throw overLimit(quote(name), maxBytes);
-    if (!gzipped) return withFile(path, (file) => readExactly(fileBytes(file, 0), member.position, member.size));
+    if (!unpack) return withFile(path, (file) => readExactly(fileBytes(file, 0), member.position, member.size));
     if (!member.content) throw new ArchiveFault(`${quote(name)} is not JSON. Copy or save the archive again`);
     return member.content;
   };
   const stream: StreamMember = (name, reading) => {
     const member = follow(table, posix.join(root, name));
     return Promise.resolve(
-      member && (gzipped ? gzippedChunks(path, member, reading) : fileChunks(path, member.position, member.size)),
+      member && (unpack ? compressedChunks(unpack, member, reading) : fileChunks(path, member.position, member.size)),
     );
   };
-  return { read, stream };
+  const has = (name: string): Promise<boolean> =>
+    Promise.resolve().then(() => follow(table, posix.join(root, name)) !== undefined);
+  return { read, stream, has };
+}
+
+function unpackerFor(path: string, start: Buffer): Unpack | undefined {
+  if (isGzip(start)) return () => gunzip(fileChunks(path));
+  return isZstd(start) ? (signal) => unzstdFile(path, signal) : undefined;
+}
+
+async function* unzstdFile(path: string, signal: Signal): AsyncGenerator<Buffer> {
+  const stored = fileChunks(path);
+  try {
+    yield* unzstd(streamBytes(stored, pauser(signal)));
+  } catch (error) {
+    if (!(error instanceof ArchiveFault)) throw error;
+    if (error.message === TRUNCATED) throw new ArchiveFault(`it is compressed with zstd, and ${TRUNCATED}`);
+    throw error.code === 'TOO_LARGE'
+      ? new ArchiveFault(`${error.message}. Unpack it with \`zstd -d --long=31\``, error.code)
+      : error;
+  } finally {
+    await stored.return(undefined);
+  }
 }
 
 async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
@@ -134,15 +160,15 @@ function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
 }
 
 /**
- * A gzip stream cannot seek, and the list of images often comes last. So every file that may be a manifest or a config
+ * A compressed stream cannot seek, and the list of images often comes last. So every file that may be a manifest or a config
  * is kept.
  */
-async function scanGzipped(path: string, signal: Signal): Promise<Table> {
-  const output = gunzip(fileChunks(path));
+async function scanCompressed(unpack: Unpack, signal: Signal): Promise<Table> {
+  const output = unpack(signal);
   try {
     const bytes = streamBytes(output, pauser(signal));
     const table = await scan(bytes, signal, (entry) => readIfJson(bytes, entry));
-    // Reading to the end checks gzip's checksum, which is the only protection that the list of images has.
+    // Reading to the end finds a file that is cut short, and checks gzip's checksum.
     await bytes.read(Infinity, 1);
     return table;
   } finally {
@@ -151,12 +177,12 @@ async function scanGzipped(path: string, signal: Signal): Promise<Table> {
 }
 
 /** Unpacks the archive again from its start, up to the end of one member. */
-async function* gzippedChunks(path: string, { position, size }: Member, signal: Signal): AsyncGenerator<Buffer> {
-  const output = gunzip(fileChunks(path));
+async function* compressedChunks(unpack: Unpack, { position, size }: Member, signal: Signal): AsyncGenerator<Buffer> {
+  const output = unpack(signal);
   try {
     const bytes = streamBytes(output, pauser(signal));
-    for (let done = 0; done < size; done += GZIP_CHUNK_BYTES) {
-      yield await readExactly(bytes, position + done, Math.min(size - done, GZIP_CHUNK_BYTES));
+    for (let done = 0; done < size; done += CHUNK_BYTES) {
+      yield await readExactly(bytes, position + done, Math.min(size - done, CHUNK_BYTES));
     }
   } finally {
     await output.return(undefined);

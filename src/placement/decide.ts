@@ -27,8 +27,15 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
   const identity = { name: input.name, tag: input.tag, digest };
 
-  const placed = earlier.find((entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)));
-  const subject = { use, identity, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
+  // Once its digest is gone, only the tag tells an image in `previous`. That is enough if nothing else is known.
+  const goesByTag = settings.pin === 'remove' && answer instanceof PlacementError;
+  const unpinned = goesByTag ? context.history.filter((entry) => isSameImage(identity, entry.identity)) : [];
+  const placed = [...earlier, ...unpinned].find(
+    (entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)),
+  );
+  // A digest that is being removed still says which image this is.
+  const meant = { ...identity, digest: digest ?? input.digest };
+  const subject = { use, identity: meant, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
   const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
   const isWasm = chosen.platforms !== undefined && areAllWasm(chosen.platforms);
   const compatibility = isWasm ? { ...chosen, platforms: undefined } : chosen;
@@ -36,7 +43,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const resolved = answer instanceof PlacementError ? undefined : answer;
   const outcome: ImageDecision = { image, decidedBy };
   if (resolved && decidedBy === 'source') outcome.source = resolved.source;
-  const knownDigest = digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
+  const knownDigest = meant.digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
   if (knownDigest !== undefined) outcome.digest = knownDigest;
   if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(chosen));
   const error = decidedBy === 'source' ? undefined : failureOf(answer, image);
@@ -53,7 +60,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
       warnings.push(...lostByRepin(image, compatibility, context));
   }
   if (isWasm && !use.hasRuntime && !use.mounted) warnings.push(needsWasmRuntime(image));
-  if (!settings.repin) warnings.push(...ignoredTag(image, input, earlier));
+  if (!settings.repin && settings.pin !== 'remove') warnings.push(...ignoredTag(image, input, earlier));
   return { use, written, identity, compatibility, resolved, isWasm, outcome, warnings };
 }
 

@@ -15,13 +15,18 @@ type Pinnable = ResolvedImage & { digest: string };
 export interface Pinning {
   answer: ImageAnswer;
   written: string;
+  /** The digest in `written`. */
   digest: string | undefined;
-  warning?: Warning;
+  warning?: Warning | undefined;
 }
 
 function isPinnable(answer: ImageAnswer | undefined, pin: PlacementSettings['pin']): answer is Pinnable {
   if (!answer || answer instanceof PlacementError || !isDigest(answer.digest)) return false;
-  return answer.freshness === 'live' || (answer.freshness === 'recorded' && pin !== false && pin !== 'live');
+  return answer.freshness === 'live' || (answer.freshness === 'recorded' && asksForPins(pin));
+}
+
+export function asksForPins(pin: PlacementSettings['pin'] | undefined): boolean {
+  return pin === true || pin === 'digest-only';
 }
 
 /** Whether `repin` can follow this answer for a tag. */
@@ -43,9 +48,13 @@ export function pinImage(
   answers: ImageAnswers,
   settings: PlacementSettings,
 ): Pinning {
+  if (settings.pin === 'remove') return unpin(image, identity, answers);
   if (identity.digest !== undefined) {
     if (settings.repin) return repin(image, identity, answers, settings);
-    return { answer: answerFor(image, answers), written: image, digest: identity.digest };
+    const answer = answerFor(image, answers);
+    // Whoever asks for pins has nodes that pull. One that is running already has been pulled.
+    const isInDoubt = !asksForPins(settings.pin) && running === undefined && isFromArchive(answer);
+    return { answer, written: image, digest: identity.digest, warning: isInDoubt ? needsRegistry(image) : undefined };
   }
   const answer = answerFor(image, answers);
   // Any change to the name restarts the service, and an outage must restart nothing.
@@ -69,6 +78,34 @@ export function pinImage(
   }
   if (pin === false || pin === 'live') return unpinned;
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
+}
+
+/** Drops the digest, and keeps its answer. */
+function unpin(image: string, { digest, tag }: ImageIdentity, answers: ImageAnswers): Pinning {
+  const written = digest === undefined ? image : tagToFollow(image, tag);
+  if (written === undefined) {
+    const message = `${image} has no tag, so ${optionName("pin: 'remove'")} cannot drop its digest. Write it as name:tag@digest, with the tag that the nodes have loaded.`;
+    throw new PlacementError('INVALID_REFERENCE', message, { image });
+  }
+  const [answer, ofTag] = [answerFor(image, answers), answers.get(written)];
+  // A classic `docker save` keeps no digests. Its tag is all that it knows, and is what the nodes will run.
+  const knowsOnlyTag = isUnresolved(answer) && ofTag && isFromArchive(ofTag) && ofTag.digest === undefined;
+  return { answer: knowsOnlyTag ? answerFor(written, answers) : answer, written, digest: undefined };
+}
+
+export function isUnresolved(answer: ImageAnswer | undefined): boolean {
+  return answer instanceof PlacementError && isRecoverable(answer);
+}
+
+/** An engine's answer is recorded too, but it has a warning of its own about the other nodes. */
+function isFromArchive(answer: ImageAnswer): answer is ResolvedImage {
+  if (answer instanceof PlacementError) return false;
+  return answer.freshness === 'recorded' && !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');
+}
+
+function needsRegistry(image: string): Warning {
+  const message = `${image} is pinned, but no registry answered for it. \`docker load\` restores no digests, so a node that loaded it will reject the task. Pass ${optionName("pin: 'remove'")}, or ${optionName('pin: true')} if the nodes can pull it.`;
+  return { code: 'PIN_NEEDS_REGISTRY', message, image };
 }
 
 function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, settings: PlacementSettings): Pinning {

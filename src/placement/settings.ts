@@ -27,7 +27,7 @@ export interface PlacementSettings {
   /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
   pinsShortNames?: boolean;
   /** `'live'` pins only what a registry has just answered. */
-  pin: boolean | 'digest-only' | 'live';
+  pin: boolean | 'digest-only' | 'remove' | 'live';
   repin: boolean;
   verify: VerifySettings['level'];
   allow32BitOn64Bit: boolean;

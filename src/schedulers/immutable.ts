@@ -58,7 +58,8 @@ function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undef
   if (!movesImage || settings.repin) return undefined;
   // A Job that has not started can take a new placement, but no pin.
   const unpinned = placeAfresh({ ...settings, pin: false });
-  const message = 'The images of an existing Job cannot change, so they were not pinned. Create it anew to pin them.';
+  const verb = settings.pin === 'remove' ? 'unpin' : 'pin';
+  const message = `The images of an existing Job cannot change, so they were not ${verb}ned. Create it anew to ${verb} them.`;
   const warnings: Warning[] = [...unpinned.warnings, { code: 'PLACEMENT_IMMUTABLE', message }];
   return fixed.accepts(unpinned.edits) ? { ...unpinned, warnings } : undefined;
 }

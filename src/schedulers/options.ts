@@ -85,10 +85,11 @@ export interface PlacementOptions {
   fleet?: readonly string[] | undefined;
   /**
    * `true` writes `name:tag@digest`, also with a digest from an offline source. `'digest-only'` writes
-   * `name@digest`. `false` writes no digest. A digest in the input always stays.
+   * `name@digest`. `false` writes no digest, and leaves one that the input has. `'remove'` drops that too, for nodes
+   * that load their images from a file. It needs a tag, and keeps the placement of the digest that it drops.
    * @defaultValue for a Swarm service, pin what a registry answered; for workloads and files, `false`
    */
-  pin?: boolean | 'digest-only' | undefined;
+  pin?: boolean | 'digest-only' | 'remove' | undefined;
   /**
    * Resolve the tag again although the input carries a digest, and move the digest.
    * @defaultValue `false`

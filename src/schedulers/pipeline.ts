@@ -30,9 +30,10 @@ export function findUses(scheduler: Scheduler, value: unknown, options: object):
 export function withRunningTags(
   scheduler: Scheduler,
   uses: ImageUse[],
-  options: Pick<PlacementOptions, 'repin'> & { previous?: unknown },
+  options: Pick<PlacementOptions, 'pin' | 'repin'> & { previous?: unknown },
 ): ImageUse[] {
-  if (!options.repin || !options.previous || !uses.some(({ image }) => image.includes('@'))) return uses;
+  const needsTags = options.repin === true || options.pin === 'remove';
+  if (!needsTags || !options.previous || !uses.some(({ image }) => image.includes('@'))) return uses;
   const running = findUses(scheduler, options.previous, options);
   const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
   return uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));

@@ -28,7 +28,9 @@ const settingsSchema = v.object({
   overrides: v.optional(keyedBy(v.string(), overrideSchema, 'an object that maps image globs to lists of platforms')),
   platforms: v.optional(somePlatformsSchema),
   fleet: fleetOption,
-  pin: v.optional(v.union([v.boolean(), v.literal('digest-only')], "must be true, false or 'digest-only'")),
+  pin: v.optional(
+    v.union([v.boolean(), v.picklist(['digest-only', 'remove'])], "must be true, false, 'digest-only' or 'remove'"),
+  ),
   repin: flagOption,
   allow32BitOn64Bit: flagOption,
   windows: v.optional(
@@ -72,6 +74,11 @@ export function settingsReader(
 
   return (options) => {
     const { fallback, overrides = [], platforms, windows, ...flags } = readOption(settingsSchema, options);
+    if (flags.pin === 'remove' && flags.repin) {
+      throw invalidOption(
+        `${optionName("pin: 'remove'")} drops the digests that ${optionName('repin')} would move. Give one of them.`,
+      );
+    }
     const decide = typeof fallback === 'function' ? (fallback as PlacementSettings['fallbackFor']) : undefined;
     // A fixed fallback is checked now, because an outage is the worst time to find a typing error in it.
     const fixed = decide ? undefined : readFallback(fallback);

@@ -72,7 +72,13 @@ function damaged(position: number): ArchiveFault {
   return new ArchiveFault(`the tar header at byte ${position} is damaged. Copy or save it again`);
 }
 
-const COMPRESSIONS = { zstd: '28b52ffd', xz: 'fd377a585a00', bzip2: '425a68', zip: '504b0304', 'gzip twice': '1f8b' };
+const COMPRESSIONS = {
+  'zstd twice': '28b52ffd',
+  xz: 'fd377a585a00',
+  bzip2: '425a68',
+  zip: '504b0304',
+  'gzip twice': '1f8b',
+};
 
 function describeForeign(start: Buffer): string {
   if (start.length === 0) return 'it is empty. Copy or save it again';

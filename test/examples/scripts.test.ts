@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 
-// `npm test` compiles the examples first. The cdk8s one runs in test/compat.
+// `npm test` compiles the examples first. The cdk8s and Pulumi ones run in test/compat.
 async function run(name: string) {
   const script = fileURLToPath(new URL(`../../build/examples/${name}.js`, import.meta.url));
   const { stdout, stderr } = await promisify(execFile)(process.execPath, [script], { timeout: 25_000 });
@@ -18,6 +18,7 @@ test.each([
   ['kubernetes-deployment', /"kubernetes.io\/arch",\s+"operator": "In",\s+"values": \[\s+"amd64"\s+\]/],
   ['windows-workload', /1 of 2 nodes fit.*needs Windows build 10.0.20348; node has 10.0.17763/s],
   ['air-gap', /Runs on: linux\/amd64, linux\/arm64.*docker load: \S+web:1\n.*pull: \S+web:1@sha256:/s],
+  ['site-names', /^registry.site.example\/mirror\/sample\/tool:1 runs on linux\/amd64\n$/],
   ['admission', /"op":"add","path":"\/spec\/affinity".*"values":\["amd64"\]/],
   ['place-file', /\$\{REGISTRY\}\/sample\/tool:1 # built.*node.platform.arch==x86_64/s],
 ])('%s runs, prints its result and exits', async (name, expected) => {

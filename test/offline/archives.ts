@@ -135,4 +135,30 @@ export const FORMS: [string, (files: Files) => string][] = [
   ['folder', (files) => writeFolder(files)],
   ['tar', (files) => writeTar(files)],
   ['tar.gz', (files) => writeBytes(gzipSync(tarOf(files)))],
+  ['tar.zst', (files) => writeBytes(zstdOf(tarOf(files), 20))],
 ];
+
+/** A classic `docker save` of images by their platforms. The name `<none>` gives one with no tag. */
+export function classicSave(images: Record<string, string>) {
+  const files: Files = new Map();
+  const listing = Object.entries(images).map(([name, platform], at) => {
+    const [os, architecture] = platform.split('/');
+    const config = json({ os, architecture, author: name });
+    const [Config, layer] = [`${sha256(config).slice(7)}.json`, `${at}/layer.tar`];
+    files.set(Config, config).set(layer, Buffer.alloc(1024));
+    return { Config, RepoTags: name === '<none>' ? null : [name], Layers: [layer] };
+  });
+  return files.set('manifest.json', json(listing));
+}
+
+/** A zstd stream of blocks that are stored as they are (RFC 8878, section 3.1.1). The real tests have packed ones. */
+export function zstdOf(bytes: Buffer, windowLog = 25) {
+  const parts = [Buffer.from([0x28, 0xb5, 0x2f, 0xfd, 0, (windowLog - 10) << 3])];
+  for (let at = 0; at < bytes.length; at += 4096) {
+    const block = bytes.subarray(at, at + 4096);
+    const header = Buffer.alloc(3);
+    header.writeUIntLE((block.length << 3) | Number(at + 4096 >= bytes.length), 0, 3);
+    parts.push(header, Buffer.from(block));
+  }
+  return Buffer.concat(parts);
+}

@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import { basename, join } from 'node:path';
-import { engineSource } from 'image-placement';
-import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import Docker from 'dockerode';
+import { engineSource, type EngineSourceOptions } from 'image-placement';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { jsonReply, startServer } from '../support/server.js';
 import { certificates, createAuthority } from '../support/tls.js';
-import { failure, platforms, scratch, sha256, writeFolder } from './archives.js';
+import { failure, INDEX, platforms, scratch, sha256, writeFolder } from './archives.js';
 
 const ARM = { Id: sha256('config'), Os: 'linux', Architecture: 'arm', Variant: 'v6', RepoDigests: null };
 const [ONE, TWO] = [sha256('1'), sha256('2')];
@@ -145,4 +146,105 @@ test('DOCKER_TLS alone uses TLS, and accepts any certificate as the Docker CLI d
   const { host } = await startServer(() => jsonReply(200, ARM), { tls: true });
   vi.stubEnv('DOCKER_TLS', '1');
   expect(platforms(await engineSource({ host: `tcp://${host}` }).resolve('app'))).toEqual(['linux/arm/v6']);
+});
+
+test('one slow request fails alone, however long the queue', async () => {
+  const host = await startEngine((request, response) => {
+    if (!request.url?.includes('slow')) setTimeout(() => response.end(JSON.stringify(ARM)), 100);
+  });
+  const source = engineSource({ host, timeoutMs: 1000 });
+  const names = ['slow', ...Array.from({ length: 240 }, (_, at) => `app:${at}`)];
+  const outcomes = await Promise.all(names.map((name) => source.resolve(name).catch((error) => error)));
+  expect(outcomes.flatMap(({ code, image }) => (code ? `${code} ${image}` : []))).toEqual([
+    'TIMEOUT docker.io/library/slow:latest',
+  ]);
+});
+
+// No engine with this store runs in the tests. The answers follow moby's daemon/containerd/image_inspect.go.
+describe.each<[string, (host: string) => EngineSourceOptions]>([
+  ['host', (host) => ({ host })],
+  ['client', (host) => ({ client: new Docker({ socketPath: host.replace(/^\w+:\/\//, '') }) })],
+])('the containerd image store, through `%s`', (_, connect) => {
+  const entry = (architecture: string, Available = true, Kind = 'image') => ({
+    Descriptor: { digest: sha256(architecture) },
+    Available,
+    Kind,
+    ...(Kind === 'image' && { ImageData: { Platform: { os: 'linux', architecture } } }),
+  });
+  async function resolve(Manifests: object[], fields: object = {}) {
+    const Descriptor = { mediaType: INDEX, digest: ONE };
+    const details = {
+      Id: ONE,
+      Descriptor,
+      RepoTags: ['app:1'],
+      RepoDigests: [`app@${ONE}`],
+      Os: 'linux',
+      Architecture: 'amd64',
+      ...fields,
+    };
+    const host = await startEngine((request, response) =>
+      response.end(JSON.stringify({ ...details, ...(request.url?.endsWith('/json?manifests=1') && { Manifests }) })),
+    );
+    return engineSource(connect(host)).resolve('app:1');
+  }
+
+  test('a local build has all of its platforms, and no digest to pin', async () => {
+    const answer = await resolve([entry('amd64'), entry('unknown', true, 'attestation'), entry('arm64')]);
+    expect([platforms(answer), answer.kind, answer.digest]).toEqual([
+      ['linux/amd64', 'linux/arm64'],
+      'index',
+      undefined,
+    ]);
+    expect(answer.warnings).toMatchObject([{ code: 'LOCAL_IMAGE' }]);
+  });
+
+  test('floci-io/floci#3304: an image that was pulled for another platform has that one', async () => {
+    const answer = await resolve([entry('amd64', false), entry('arm64')], { Os: '', Architecture: '' });
+    expect([platforms(answer), answer.digest]).toEqual([['linux/arm64'], ONE]);
+  });
+
+  test.each([
+    ['it was pulled from that repository', { Identity: { Pull: [{ Repository: 'docker.io/library/app' }] } }, ONE],
+    ['it was pulled from another', { Identity: { Pull: [{ Repository: 'example.test/app' }] } }, undefined],
+    ['it was built', { Identity: { Build: [{ Ref: 'x' }] } }, undefined],
+    ['it has a tag of another repository', { RepoTags: ['app:1', 'other:1'] }, undefined],
+  ])('if %s, its digest is %j', async (_, fields, digest) => {
+    expect((await resolve([entry('amd64'), entry('arm64', false)], fields)).digest).toBe(digest);
+  });
+
+  test('an engine that lists no manifests gives its one platform, and no digest', async () => {
+    const answer = await resolve([], { Descriptor: undefined });
+    expect([platforms(answer), answer.digest]).toEqual([['linux/amd64'], undefined]);
+  });
+
+  test('an index with none of its platforms is not found', async () => {
+    expect((await failure(resolve([entry('amd64', false)], { Os: '' }))).code).toBe('NOT_FOUND');
+  });
+});
+
+describe('`client`', () => {
+  const through = (host: string) =>
+    engineSource({ client: new Docker({ socketPath: host.replace(/^\w+:\/\//, '') }), timeoutMs: 500 });
+
+  test.each([
+    [404, 'NOT_FOUND'],
+    [403, 'DENIED'],
+    [500, 'UNREACHABLE'],
+  ])('gives %i as %s', async (status, code) => {
+    const { host } = await answering({ message: 'no' }, status);
+    expect((await failure(through(host).resolve('app'))).code).toBe(code);
+  });
+
+  test('meets the deadline, and then closes its request', async () => {
+    const closed: Promise<unknown>[] = [];
+    const host = await startEngine((_, response) => closed.push(once(response, 'close')));
+    expect((await failure(through(host).resolve('app'))).code).toBe('TIMEOUT');
+    expect(await Promise.all(closed)).toHaveLength(1);
+  });
+
+  test('may be unreachable, and must be a dockerode with no `host` beside it', async () => {
+    expect((await failure(through(join(scratch(), 'none.sock')).resolve('app'))).code).toBe('UNREACHABLE');
+    expect(() => engineSource({ client: {} as any })).toThrow(/dockerode/);
+    expect(() => engineSource({ client: new Docker({ socketPath: 'a' }), host: 'unix://a' })).toThrow(/not both/);
+  });
 });

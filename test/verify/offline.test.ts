@@ -29,8 +29,8 @@ describe.each(FORMS)('a %s', (_, write) => {
     files.delete(blob(children[0].entry.digest));
     files.delete(blob(children[1].layers[0].digest));
     const source = archiveSource(write(files));
-    expect(codes(await source.resolve('app:1'))).toEqual([]);
-    expect(codes(await source.resolve('app:1', CONTENT))).toEqual(['PLATFORM_ABSENT', 'UNVERIFIED']);
+    expect(codes(await source.resolve('app:1'))).toEqual(['LAYERS_MISSING']);
+    expect(codes(await source.resolve('app:1', CONTENT))).toEqual(['LAYERS_MISSING', 'PLATFORM_ABSENT', 'UNVERIFIED']);
     files.set(blob(children[1].layers[0].digest), Buffer.concat([base('amd64'), Buffer.alloc(4)]));
     expect((await failure(archiveSource(write(files)).resolve('app:1', CONTENT))).code).toBe('DIGEST_MISMATCH');
   });

@@ -1,10 +1,11 @@
 import * as v from 'valibot';
 import { staticCredentials } from '../../credentials/static.js';
-import { type Fields, isFields, isList, unique } from '../../data.js';
+import { type Fields, isFields, unique } from '../../data.js';
 import {
   flagOption,
   keyedBy,
   nonEmptyText,
+  oneOrMore,
   OptionError,
   optionsObject,
   parsedBy,
@@ -30,15 +31,6 @@ export const CLIENT_KEYS: readonly string[] = [
   ...['hosts', 'registryConfig', 'cache', 'timeoutMs', 'retries', 'concurrency', 'allowLocalHosts', 'userAgent'],
 ];
 
-const oneOrMore = <T>(item: Schema<T>): Schema<T[]> =>
-  v.lazy((given) =>
-    isList(given)
-      ? v.array(item)
-      : v.pipe(
-          item,
-          v.transform((one) => [one]),
-        ),
-  );
 const paths = oneOrMore(nonEmptyText);
 const pathOr = <T>(other: Schema<T>): Schema<string | T> =>
   v.lazy((given) => (typeof given === 'string' ? nonEmptyText : other));
