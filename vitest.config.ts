@@ -19,6 +19,12 @@ export default defineConfig({
     testTimeout: 30_000,
     // Most tests wait on sockets and deadlines, so even a small machine has room for several files at once.
     maxWorkers: Math.max(availableParallelism(), 3),
-    coverage: { include: ['src/**'], reporter: ['text', 'html'], thresholds: { branches: 90 } },
+    // The command's tests run it in a child process, which coverage cannot see.
+    coverage: {
+      include: ['src/**'],
+      exclude: ['src/cli/**'],
+      reporter: ['text', 'html'],
+      thresholds: { branches: 93 },
+    },
   },
 });

@@ -53,7 +53,7 @@ export function pinImage(
     if (settings.repin) return repin(image, identity, answers, settings);
     const answer = answerFor(image, answers);
     // Whoever asks for pins has nodes that pull. One that is running already has been pulled.
-    const isInDoubt = !asksForPins(settings.pin) && running === undefined && isFromArchive(answer);
+    const isInDoubt = !asksForPins(settings.pin) && running === undefined && isOffline(answer);
     return { answer, written: image, digest: identity.digest, warning: isInDoubt ? needsRegistry(image) : undefined };
   }
   const answer = answerFor(image, answers);
@@ -89,7 +89,7 @@ function unpin(image: string, { digest, tag }: ImageIdentity, answers: ImageAnsw
   }
   const [answer, ofTag] = [answerFor(image, answers), answers.get(written)];
   // A classic `docker save` keeps no digests. Its tag is all that it knows, and is what the nodes will run.
-  const knowsOnlyTag = isUnresolved(answer) && ofTag && isFromArchive(ofTag) && ofTag.digest === undefined;
+  const knowsOnlyTag = isUnresolved(answer) && ofTag && isOffline(ofTag) && ofTag.digest === undefined;
   return { answer: knowsOnlyTag ? answerFor(written, answers) : answer, written, digest: undefined };
 }
 
@@ -98,7 +98,7 @@ export function isUnresolved(answer: ImageAnswer | undefined): boolean {
 }
 
 /** An engine's answer is recorded too, but it has a warning of its own about the other nodes. */
-function isFromArchive(answer: ImageAnswer): answer is ResolvedImage {
+function isOffline(answer: ImageAnswer): answer is ResolvedImage {
   if (answer instanceof PlacementError) return false;
   return answer.freshness === 'recorded' && !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');
 }
