@@ -6,7 +6,7 @@ import { type KubernetesObjectLike, placeWorkload, type WorkloadOptions } from '
  * Register it before the first resource: `pulumi.runtime.registerResourceTransform(placement({ fleet }))`.
  * It then also sees the resources of a `helm.v4.Chart`.
  */
-export function placement(options: WorkloadOptions = {}): pulumi.ResourceTransform {
+export function placement(options: WorkloadOptions<KubernetesObjectLike> = {}): pulumi.ResourceTransform {
   return ({ type, name, custom, props, opts }) => {
     // A patch is not a whole object, and a component's props are no object at all.
     if (!custom || !type.startsWith('kubernetes:') || type.endsWith('Patch')) return undefined;
