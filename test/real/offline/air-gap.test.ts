@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { RegistryClient, archiveSource, engineSource, formatPlatform, placeService, saveBundle } from 'image-placement';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { managerSource } from '../../../examples/manager-source.js';
 import { pushImage, skopeoDigest } from '../support/images.js';
 import { fromRoot, run, scratchDirectory } from '../support/processes.js';
 import { startRegistry, type Registry } from '../support/registry.js';
@@ -76,7 +77,7 @@ test('what docker save writes is read by name and by image id, with no digest', 
 
 describe('engineSource', () => {
   test('sees the one platform that the engine pulled, and warns of that', async () => {
-    const { name } = await pushImage(registry, 'pulled:1', ['linux/amd64', 'linux/arm/v7']);
+    const { name, digest } = await pushImage(registry, 'pulled:1', ['linux/amd64', 'linux/arm/v7']);
     await docker('pull', '--platform=linux/arm/v7', name);
     vi.stubEnv('DOCKER_HOST', swarm.manager.host);
 
@@ -84,6 +85,13 @@ describe('engineSource', () => {
     expect(resolved.platforms.map(formatPlatform)).toEqual(['linux/arm/v7']);
     expect(resolved).toMatchObject({ freshness: 'recorded', warnings: [{}] });
     await expect(engineSource().resolve(`${name}-absent`)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+
+    const throughClient = engineSource({ client: swarm.docker });
+    expect(await throughClient.resolve(name)).toMatchObject({
+      digest,
+      platforms: [{ architecture: 'arm', variant: 'v7' }],
+    });
+    await expect(throughClient.resolve(`${name}-absent`)).rejects.toMatchObject({ code: 'NOT_FOUND' });
   });
 
   test('places an image that no registry has, by name and by id, and its task runs', async () => {
@@ -99,4 +107,17 @@ describe('engineSource', () => {
       await runningTasks(swarm, spec.Name, 1, image);
     }
   });
+});
+
+test('the example that asks a manager places and pins an image, and tells a missing one from an outage', async () => {
+  const { name, digest } = await pushImage(registry, 'remote:1', ['linux/amd64', 'linux/arm64/v8', 'unknown/unknown']);
+  const source = managerSource(swarm.docker);
+  const { spec } = await placeService(serviceSpec(name, { mode: 'global' }), { sources: [source] });
+  expect(await schedule(swarm, spec)).toEqual(exactly('x86_64', 'aarch64'));
+  await runningTasks(swarm, spec.Name, 1, `${name}@${digest}`);
+
+  const single = await pushImage(registry, 'remote:single', 'linux/arm64');
+  await expect(source.resolve(single.name)).rejects.toMatchObject({ code: 'INVALID_MANIFEST' });
+  await expect(source.resolve(`${name}-absent`)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+  await registry.whileStopped(() => expect(source.resolve(name)).rejects.toMatchObject({ code: 'UNREACHABLE' }));
 });

@@ -9,18 +9,22 @@ import { fileURLToPath } from 'node:url';
 
 export const fromRoot = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 
+/** A program that is kept off the PATH, such as Helm 3. */
+export const sideProgram = (name: string) => fromRoot(`.lab/side/bin/${name}`);
+
 /** A new folder, which run.sh removes after the run. */
 export const scratchDirectory = (name: string) => mkdtempSync(join(tmpdir(), `${name}-`));
 
 interface RunOptions {
   input?: string;
   env?: Record<string, string>;
+  cwd?: string;
 }
 
 /** Runs a program to its end and gives its standard output. Any exit code but 0 rejects, with its standard error. */
-export function run(program: string, args: string[], { input, env }: RunOptions = {}) {
+export function run(program: string, args: string[], { input, env, cwd }: RunOptions = {}) {
   return new Promise<string>((resolve, reject) => {
-    const options = { env: { ...process.env, ...env }, timeout: 120_000, maxBuffer: 64 << 20 };
+    const options = { env: { ...process.env, ...env }, cwd, timeout: 120_000, maxBuffer: 64 << 20 };
     const child = execFile(program, args, options, (error: Error | null, stdout) => {
       if (error) reject(error);
       else resolve(stdout);
