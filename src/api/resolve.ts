@@ -3,7 +3,8 @@ import { type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } fro
 import type { ResolvedImage } from '../image/source.js';
 import { readOption } from '../options.js';
 import { tagToFollow } from '../placement/identity.js';
-import { isUnresolved, movesPin } from '../placement/pin.js';
+import { movesPin } from '../placement/pin.js';
+import { needsTagAnswer } from '../placement/unpin.js';
 import type { ImageUse } from '../placement/use.js';
 import { RegistryClient } from '../registry/client.js';
 import type { RegistryClientOptions } from '../registry/options.js';
@@ -47,8 +48,7 @@ export async function resolveWith(
 /** The name that has to be resolved too, now that the answer for the first is known. */
 function secondName(use: ImageUse, answers: ImageAnswers, options: BatchOptions): string | undefined {
   const answer = answers.get(nameToResolve(use, options));
-  // An archive that keeps no digests may know the tag.
-  if (options.pin === 'remove') return isUnresolved(answer) ? tagToFollow(use.image, use.recordedTag) : undefined;
+  if (options.pin === 'remove') return needsTagAnswer(answer) ? tagToFollow(use.image, use.recordedTag) : undefined;
   // If `repin` cannot follow a tag, the old digest stays.
   return movesPin(answer, options.pin ?? false) ? undefined : use.image;
 }

@@ -1,11 +1,15 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { compareText, listIn, textIn } from '../data.js';
+import { compareText, listIn, textIn, unique } from '../data.js';
+import { decodeText } from '../text.js';
 import { displayName, fileError, readInput } from './input.js';
 import type { PassedOver } from './report.js';
 
 const DATA_FILE = /\.(?:ya?ml|json)$/i;
 const KUSTOMIZATION = /^kustomization(?:\.ya?ml)?$/i;
+const PATCH_FIELDS = ['patches', 'patchesStrategicMerge', 'patchesJson6902'];
+/** An `image` key, or a path that ends in one. */
+const SETS_IMAGE = /\bimage\\?["']?\s*:|[/.]image\b(?![-.])/;
 /** The parts of a chart that only Helm can read. */
 const CHART_PART = /^(?:templates|charts|ci|values.*)$/;
 
@@ -26,7 +30,8 @@ export async function foldersAmong(paths: readonly string[]): Promise<Set<string
 /** Lists the YAML and JSON files under a folder. No link is followed, so nothing outside it is read or written. */
 export async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
   const listing: FolderListing = { files: [], passedOver: [], changingImages: [] };
-  const patches = new Set<string>();
+  /** The kustomization of each patch. */
+  const patches = new Map<string, string>();
   const passOver = (path: string, reason: string): unknown =>
     listing.passedOver.push({ file: displayName(path), reason });
 
@@ -58,14 +63,24 @@ export async function listFolder(root: string, signal: AbortSignal): Promise<Fol
     const { bytes, filename } = await readInput(path, signal);
     // Kustomize itself reports one that cannot be read.
     const [value] = await readValues(bytes, { filename, signal }).catch(() => []);
-    for (const patch of ['patches', 'patchesStrategicMerge'].flatMap((field) => listIn(value, [field]))) {
-      patches.add(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')));
+    for (const patch of PATCH_FIELDS.flatMap((field) => listIn(value, [field]))) {
+      patches.set(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')), filename);
     }
-    if (listIn(value, ['images']).length > 0) listing.changingImages.push(filename);
+    const inline = JSON.stringify([...PATCH_FIELDS, 'replacements'].map((field) => listIn(value, [field])));
+    if (listIn(value, ['images']).length > 0 || SETS_IMAGE.test(inline)) listing.changingImages.push(filename);
   }
 
   await visit(root);
-  for (const path of listing.files)
-    if (patches.has(path)) passOver(path, 'it is a Kustomize patch, not a whole object');
-  return { ...listing, files: listing.files.filter((path) => !patches.has(path)) };
+  for (const path of listing.files) {
+    const kustomization = patches.get(path);
+    if (kustomization === undefined) continue;
+    passOver(path, 'it is a Kustomize patch, not a whole object');
+    if (SETS_IMAGE.test(decodeText((await readInput(path, signal)).bytes).text))
+      listing.changingImages.push(kustomization);
+  }
+  return {
+    ...listing,
+    changingImages: unique(listing.changingImages),
+    files: listing.files.filter((path) => !patches.has(path)),
+  };
 }

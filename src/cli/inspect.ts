@@ -8,6 +8,7 @@ import type { ImageManifest, ImageSource, ResolvedImage } from '../image/source.
 import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
+import { isImageId } from '../reference/reference.js';
 import { printable } from '../text.js';
 import { withConfig } from './config/load.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
@@ -44,6 +45,11 @@ async function inspect(images: string[], given: SourceFlags, context: CommandCon
   );
   // A broken registry configuration fails every image alike, so it is reported once, as wrong use.
   for (const [, answer] of answers) if (hasCode(answer, 'INVALID_OPTION')) throw answer;
+  if (images.length === 0 && answers.some(([image]) => isImageId(image))) {
+    terminal.note(
+      'An image that is shown by its id has no name in the archive, or only a tag. --archive-name gives it one.',
+    );
+  }
   const tables: string[] = [];
   for (const [, answer] of answers) {
     if (answer instanceof PlacementError) {

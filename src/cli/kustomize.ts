@@ -31,7 +31,7 @@ export function addKustomize(program: Command, context: CommandContext): void {
 async function kustomize(given: PlacingFlags, context: CommandContext): Promise<void> {
   const { terminal, signal } = context;
   const pause = pauser(signal);
-  await checkInputs(['-'], given);
+  checkInputs(['-'], given);
   const { readResourceList, withResults } = await import('../files/resource-list.js');
   const input = await readInput('-', signal);
   const list = await readResourceList(input.bytes, input.filename, pause);

@@ -1,3 +1,4 @@
+import { relative, sep } from 'node:path';
 import { Option, type Command } from 'commander';
 import { withConfig } from './config/load.js';
 import { foldersAmong } from './folders.js';
@@ -49,7 +50,7 @@ async function place(paths: string[], given: PlaceFlags, context: CommandContext
   const printsFile = !given.write && !given.check && !given.diff;
   if (given.write && paths.includes('-')) throw new CommandError('--write needs a file, not standard input.', 2);
   if (printsFile && paths.length > 1) throw new CommandError(`There are too many arguments. ${NEEDS_MODE}`, 2);
-  await checkInputs(paths, given);
+  checkInputs(paths, given);
 
   const report = await withReport(given, context, async (report) => {
     const flags = await withConfig(given, context);
@@ -87,8 +88,8 @@ function toOutput(files: readonly PlacedInput[], flags: PlaceFlags, isMany: bool
 }
 
 /** With the `a/` and `b/` that `git apply` and `patch -p1` expect. */
-function diffOf({ filename, placed, diff }: PlacedInput): string {
-  const name = filename.replace(/^\.?\//, '');
+function diffOf({ path, filename, placed, diff }: PlacedInput): string {
+  const name = path === '-' ? filename : displayName(relative('.', path).replaceAll(sep, '/'));
   // A tab ends a name that has spaces.
   const end = name.includes(' ') ? '\t' : '';
   return placed.changed ? `--- a/${name}${end}\n+++ b/${name}${end}\n${diff()}` : '';

@@ -8,7 +8,7 @@ import type { FileResult } from '../files/result.js';
 import { printable } from '../text.js';
 import type { Configured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
-import { canonicalPath, checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
+import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
 import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
 import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import type { Report, ReportFlags } from './report.js';
@@ -38,13 +38,6 @@ export function addPlacingFlags(command: Command): void {
   addPlacementFlags(command);
   addKubernetesFlags(command);
   addSourceFlags(command);
-}
-
-/** The files that flags name, and that are read but never placed. */
-export function otherInputs(flags: PlacingFlags): string[] {
-  return [flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret, flags.config || []].flatMap(
-    (paths) => paths ?? [],
-  );
 }
 
 export interface PlacedInput extends Input, FileOutcome {}
@@ -127,15 +120,8 @@ export async function placeStream(
   return (await placing.placeAll())?.[0];
 }
 
-/** Stops a run whose report would replace one of its inputs, or that would read standard input twice. */
-export async function checkInputs(paths: readonly string[], flags: PlacingFlags): Promise<void> {
-  const inputs = [...paths, ...otherInputs(flags)];
-  checkOneStdin(inputs);
-  if (flags.report === undefined) return;
-  const [report, ...others] = await Promise.all([flags.report, ...inputs].map(canonicalPath));
-  if (flags.report === '-' || others.some((path) => path === report)) {
-    throw new CommandError('--report needs a file of its own, which is neither an input nor standard output.', 2);
-  }
+export function checkInputs(paths: readonly string[], flags: PlacingFlags): void {
+  checkOneStdin(paths, flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret);
 }
 
 /** The output of a filter is for the tool that runs it. */

@@ -24,7 +24,7 @@ export function addPostRender(program: Command, context: CommandContext): void {
 }
 
 async function postRender(given: PlacingFlags, context: CommandContext): Promise<void> {
-  await checkInputs(['-'], given);
+  checkInputs(['-'], given);
   await withReport(given, context, async (report) => {
     const flags = await withConfig(given, context);
     const input = await readInput('-', context.signal);

@@ -4,7 +4,7 @@ import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files
 import { decodeText } from '../text.js';
 import { listFolder } from './folders.js';
 import { canonicalPath, displayName, readInput } from './input.js';
-import { otherInputs, type Placing, type PlacingFlags } from './placing.js';
+import type { Placing, PlacingFlags } from './placing.js';
 import type { Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
 
@@ -30,7 +30,8 @@ export async function readPaths(paths: readonly string[], reading: PathReading):
       placing.add(input, await placing.read(input));
     });
   }
-  for (const path of [...otherInputs(flags), flags.report ?? []].flat()) await isNew(path);
+  // What is deployed now is often saved beside the files to deploy.
+  for (const path of flags.previous ?? []) await isNew(path);
   for (const folder of folders) {
     await reporting(folder, reading, async () => {
       const { files, passedOver, changingImages } = await listFolder(folder, signal);
@@ -78,6 +79,6 @@ async function reporting(path: string, { report, context }: PathReading, work: (
 }
 
 function changesImages(file: string): Warning {
-  const message = `${file}: Its \`images\` are applied after placing, so the new images are not placed. Use \`image-placement kustomize\`.`;
+  const message = `${file}: It changes images after they are placed, so the new images are not placed. Use \`image-placement kustomize\`.`;
   return { code: 'NOT_PLACED', message };
 }

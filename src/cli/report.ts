@@ -1,9 +1,11 @@
-import { writeFile } from 'node:fs/promises';
+import { type FileHandle, open, stat } from 'node:fs/promises';
+import { fieldOf } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
 import type { Change } from '../files/placing.js';
+import { parseJson } from '../text.js';
 import { splitLocation } from '../yaml/source-text.js';
-import { displayName, fileError } from './input.js';
-import { type CommandContext, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
+import { displayName, fileError, readInput } from './input.js';
+import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
 
 /** An error or a warning. Its message starts with the file and line, if it has them. */
 export interface Problem {
@@ -61,6 +63,10 @@ export async function withReport(
   hiddenFile?: string,
 ): Promise<Report> {
   const report = new Report(terminal, hiddenFile);
+  const cannotWrite = (error: unknown): Promise<never> =>
+    Promise.reject(fileError('write', displayName(path ?? ''), error));
+  // It is opened first, so that a wrong path stops the run before any file is replaced.
+  const file = path === undefined ? undefined : await openReport(path, signal, cannotWrite);
   try {
     await work(report);
   } catch (error) {
@@ -69,10 +75,26 @@ export async function withReport(
     markFailed(exitCodeFor(error));
   }
   if (report.errors.length > 0) markFailed();
-  // It is written in place, since it may be a device such as /dev/tty.
-  if (path)
-    await writeFile(path, `${toJson(report)}\n`).catch((error: unknown) =>
-      Promise.reject(fileError('write', displayName(path), error)),
-    );
+  await file
+    ?.writeFile(`${toJson(report)}\n`)
+    .finally(() => file.close())
+    .catch(cannotWrite);
   return report;
+}
+
+/** The file is written in place, since it may be a device such as /dev/tty. Only an earlier report is overwritten. */
+async function openReport(
+  path: string,
+  signal: AbortSignal,
+  cannotWrite: (error: unknown) => Promise<never>,
+): Promise<FileHandle> {
+  const existing = await stat(path).catch(() => undefined);
+  const hasContent = existing?.isFile() === true && existing.size > 0 && !path.startsWith('/dev/');
+  if (path === '-' || (hasContent && !fieldOf(parseJson((await readInput(path, signal)).bytes), 'passedOver'))) {
+    throw new CommandError(
+      `--report needs a file of its own, and ${path === '-' ? 'not standard output' : `${displayName(path)} holds something else`}.`,
+      2,
+    );
+  }
+  return open(path, 'w').catch(cannotWrite);
 }

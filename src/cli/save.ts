@@ -1,7 +1,11 @@
 import type { Command } from 'commander';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
+import { pullSecretCredentials } from '../credentials/pull-secrets.js';
+import { unique } from '../data.js';
 import { locateWarning } from '../files/located.js';
+import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
+import { clientWithLastLogin, type RegistryClient } from '../registry/client.js';
 import { type Configured, withConfigured } from './config/config.js';
 import { withConfig } from './config/load.js';
 import { each, nonEmpty } from './flag-values.js';
@@ -53,10 +57,22 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   }
   const verify = verifyFrom(flags, terminal);
   const images = [named];
-  for (const file of files) images.push(await imagesOfFile(file, flags, context));
+  const secrets: PullSecret[] = [];
+  for (const file of files) {
+    const found = await readImages(file, flags, context);
+    images.push(found.images);
+    secrets.push(...found.secrets);
+  }
+  const withSecrets = (client: RegistryClient): RegistryClient =>
+    secrets.length > 0 ? clientWithLastLogin(client, pullSecretCredentials(unique(secrets))) : client;
 
   const saved = await withRegistry(flags, context, (registry) =>
-    saveBundle(images.flat(), output, { registry, signal, verify, onProgress: terminal.progress }),
+    saveBundle(images.flat(), output, {
+      registry: withSecrets(registry),
+      signal,
+      verify,
+      onProgress: terminal.progress,
+    }),
   );
   terminal.warn(saved.flatMap(({ warnings = [] }) => warnings));
   await (flags.json
@@ -64,7 +80,12 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
     : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));
 }
 
-async function imagesOfFile(path: string, flags: Configured<SaveFlags>, context: CommandContext): Promise<string[]> {
+/** The images of a file, and the pull secrets in it that their pods name. */
+async function readImages(
+  path: string,
+  flags: Configured<SaveFlags>,
+  context: CommandContext,
+): Promise<{ images: string[]; secrets: PullSecret[] }> {
   const { terminal, signal } = context;
   const options = withConfigured(
     { customResources: customResourcesFrom(flags), repin: flags.repin },
@@ -80,5 +101,5 @@ async function imagesOfFile(path: string, flags: Configured<SaveFlags>, context:
   );
   const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, options)]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
-  return images;
+  return { images, secrets: file.placeables.flatMap(pullSecretFinder(file.objects)) };
 }

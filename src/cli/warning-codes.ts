@@ -45,6 +45,7 @@ const CODES: Record<WarningCode, null> = {
   OUTSIDE_FLEET: null,
   STACK_DEPLOY_NARROWS: null,
   TAG_IGNORED: null,
+  TAG_MOVED: null,
   INEXACT_PLACEMENT: null,
   PLATFORMS_NARROWED: null,
   UNKNOWN_PLATFORM: null,

@@ -6,8 +6,8 @@ import { noting } from './located.js';
 // Node's own `parseEnv` drops a line that it cannot read. The variable's default would then be placed, unseen.
 
 const BLANK = /[ \t]*(?:#.*)?(?:\n|$)/y;
-const NAME = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(?:=[ \t]*|(?=\n|$))/y;
-const QUOTED = /'([^']*)'|"([^"\\]*(?:\\[^][^"\\]*)*)"/y;
+const NAME = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(?:([=:])[ \t]*|(?=\n|$))/y;
+const QUOTED = /'((?:\\'|[^'])*)'|"([^"\\]*(?:\\[^][^"\\]*)*)"/y;
 const PLAIN = /(?!["']).*/y;
 
 /** Reads a `.env` file as Compose does. Its variables win over `earlier`, and those of `outer` win over both. */
@@ -24,7 +24,7 @@ export function parseEnvFile(source: SourceText, earlier: Environment, outer: En
   while (at < text.length) {
     const start = at;
     if (take(BLANK)) continue;
-    const [assignment = '', name] = take(NAME) ?? [];
+    const [, name, assignment] = take(NAME) ?? [];
     const [, literal, quoted] = take(QUOTED) ?? [];
     const plain =
       literal ??
@@ -36,9 +36,9 @@ export function parseEnvFile(source: SourceText, earlier: Environment, outer: En
       const problem = 'This line is not NAME=value, or a quote on it is not closed.';
       throw new SourceText(text, source.filename).error('INVALID_OPTION', start, problem);
     }
-    if (!assignment.includes('=') || fieldOf(outer, name) !== undefined) continue;
+    if (!assignment || fieldOf(outer, name) !== undefined) continue;
     // A password may hold a `$` that starts no variable. It is in no image, so it need not fail the file.
-    variables[name] = literal ?? noting([], () => interpolate(plain, variables, [])) ?? plain;
+    variables[name] = literal?.replaceAll("\\'", "'") ?? noting([], () => interpolate(plain, variables, [])) ?? plain;
   }
   return { ...variables };
 }

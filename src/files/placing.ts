@@ -4,6 +4,7 @@ import { hasCode, type PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import type { Pause } from '../pause.js';
 import { asksForPins } from '../placement/pin.js';
+import { collisionFinder } from '../placement/unpin.js';
 import type { ImageUse } from '../placement/use.js';
 import { SCHEDULERS } from '../schedulers/detect.js';
 import { place, withRunningTags } from '../schedulers/pipeline.js';
@@ -18,7 +19,7 @@ import type { FilePlacementOptions } from './options.js';
 import type { FindPrevious } from './previous.js';
 import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
 import type { FileResult, PlacedFile } from './result.js';
-import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests } from './variables.js';
+import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests, withoutVariablePins } from './variables.js';
 
 /** A service or a workload of a file, with all that placing it needs but the answers. */
 export interface Job {
@@ -53,8 +54,11 @@ export function planJobs(file: DeploymentFile, options: FilePlacementOptions, pr
   const own = { ...options, previous: undefined, pin: options.pin ?? false };
   const shared = SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(file.objects, all) ?? all, own);
   const secretsOf = pullSecretFinder(file.objects);
+  const collisionsOf = collisionFinder(options.pin === 'remove' ? file.uses : []);
   return file.placeables.map((placeable) => {
-    const { previous, warnings } = previousOf(placeable);
+    const { previous: found, warnings: ofPrevious } = previousOf(placeable);
+    const previous = noting([], () => withoutVariablePins(found, placeable, shared)) ?? found;
+    const warnings = [...ofPrevious, ...placeable.uses.flatMap(collisionsOf)];
     const ofJob = previous === undefined ? shared : { ...shared, previous };
     // A fault in `previous` is reported when the job is placed.
     const uses = noting([], () => withRunningTags(placeable.scheduler, placeable.uses, ofJob)) ?? placeable.uses;

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { getIn, textIn, valueAt } from '../data.js';
+import { getIn, textIn, uniqueBy, valueAt } from '../data.js';
 import { invalidOption, optionName, type Warning } from '../errors.js';
 import { counterpartFinder, type Named, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
@@ -35,7 +35,13 @@ export function previousFinder(objects: readonly unknown[]): FindPrevious {
   const hasStacks = specs.some((spec) => textIn(spec, ['Labels', STACK_LABEL]));
   const counterpartsOf = counterpartFinder(specs.flatMap((spec) => namesOf(spec, hasStacks)));
   return (placeable) => {
-    const found = objects.length > 0 ? counterpartsOf(nameInFile(placeable)) : [];
+    const wanted = nameInFile(placeable);
+    const exact = counterpartsOf(wanted);
+    // The last file may have left its namespace to kubectl. The same object may also be in several files.
+    const found =
+      exact.length > 0
+        ? uniqueBy(exact, ({ name }) => String(name.namespace))
+        : counterpartsOf({ ...wanted, namespace: undefined }).filter(({ name }) => !name.namespace);
     if (found.length <= 1) return { previous: found[0]?.object, warnings: [] };
     const places = listSome(
       found.slice(0, 5).map(({ name }) => String(name.namespace)),

@@ -17,23 +17,30 @@ export function whyPassedOver(
 ): string | undefined {
   if (errors.some(isInTemplate) || uses.some(({ image }) => image.includes('{{'))) return TEMPLATE;
   const isValues = /(?:^|[._-])values[._-]/.test(name);
-  if (documents.some(({ root }) => isDeployment(root.value, isValues))) return undefined;
+  const values = documents.map(({ root }) => root.value);
+  if (values.some(isObjectOrService)) return undefined;
+  const stacks = values.filter(isFields).filter((value) => kindOf(value) === 'stack' && isStack(value));
+  // Helm values can have `services` with images too.
+  const isSure = /compose/.test(name) || (!isValues && stacks.every(hasOnlyComposeKeys));
+  if (stacks.length > 0) return isSure ? undefined : DOUBTFUL_STACK;
   // A deployment file with a syntax error must be reported, but a JSON file with comments need not be.
   const looksLikeOne = /^\s*"?(?:apiVersion|TaskTemplate)"?\s*:|^services:/m.test(source.text);
   return !isParsed && looksLikeOne && !isValues ? undefined : NO_DEPLOYMENT_FILE;
 }
 
 export const NO_DEPLOYMENT_FILE = 'it is no deployment file';
+const DOUBTFUL_STACK =
+  'it has `services`, but its name or its other keys are not those of a stack file. Name it to have it placed';
 const TEMPLATE = 'it is a template. Place what is rendered from it';
 
-function isDeployment(value: unknown, isValues: boolean): boolean {
-  if (isList(value)) return value.some((item) => kindOf(item) !== 'stack' && isDeployment(item, isValues));
+function isObjectOrService(value: unknown): boolean {
+  if (isList(value)) return value.some(isObjectOrService);
   if (!isFields(value)) return false;
   switch (kindOf(value)) {
     case 'kubernetes':
       return typeof value.apiVersion === 'string' && typeof value.kind === 'string';
     case 'stack':
-      return !isValues && hasOnlyComposeKeys(value) && isStack(value);
+      return false;
     default:
       return kindOf(value.Spec ?? value) === 'service';
   }

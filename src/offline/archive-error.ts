@@ -20,5 +20,5 @@ export function archiveError(error: unknown, action: string, image?: string): Pl
   return new PlacementError('INVALID_ARCHIVE', `Cannot ${action}: ${problem}.`, { image, cause: error });
 }
 
-/** The archive holds the image, but more than once. */
-export class AmbiguousName extends PlacementError {}
+/** The archive does not list the image. With any other `NOT_FOUND` it does, but cannot give it. */
+export class NotListed extends PlacementError {}

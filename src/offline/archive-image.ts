@@ -15,7 +15,7 @@ import { digestOf } from '../reference/digest.js';
 import { listSome, parseJson, quote } from '../text.js';
 import { type EntryParts, openManifest } from '../verify/content.js';
 import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
-import { AmbiguousName } from './archive-error.js';
+import { NotListed } from './archive-error.js';
 import { indexOf, walkConfig } from './assemble.js';
 import { verifyBundled } from './bundle-verdicts.js';
 import type { ClassicImage } from './catalog.js';
@@ -75,7 +75,7 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
   const { image, reference } = search;
   if (reference?.digest) {
     const advice = `Ask by tag, as ${optionName("pin: 'remove'")} does, or use a bundle`;
-    throw notFound(search, `this kind of archive keeps no digests. ${advice}`);
+    throw notListed(search, `this kind of archive keeps no digests. ${advice}`);
   }
   const saved = reference ? tagged(search, listing) : listing.images;
   if (reference && saved.length > 1)
@@ -100,7 +100,7 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
       layers,
     };
   }
-  throw notFound(search, 'no image has that id');
+  throw notListed(search, 'no image has that id');
 }
 
 async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
@@ -109,6 +109,8 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
   if (!reference) return findById(search, listing);
   // A digest finds its image whatever the name is. It may also be the digest of one platform's manifest.
   const { digest } = reference;
+  if (digest && !(await search.has(blobPath(digest))))
+    throw notListed(search, `the manifest ${digest} is missing. Save the image again`);
   if (digest) return { digest, ...(await walk(search, await reader.getManifest({ digest }))) };
 
   const entries = tagged(search, listing);
@@ -157,7 +159,7 @@ async function findById(search: Search, { images }: Listing<IndexEntry>): Promis
       if (!hasCode(error, 'NOT_FOUND')) throw error;
     }
   }
-  throw notFound(search, 'no image has that id');
+  throw notListed(search, 'no image has that id');
 }
 
 function walk(search: Search, root: Content): Promise<ImageShape> {
@@ -195,15 +197,18 @@ function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
   for (const name of listing.tagged.keys()) if (names.push(name) > NAMES_SHOWN) break;
   const holds =
     names.length > 0 ? `it holds ${listSome(names, NAMES_SHOWN, listing.tagged.size)}` : 'it names no image';
-  throw notFound(
+  throw notListed(
     search,
     listing.unnamed.length > 0 ? `${holds}. For an image with no name, pass ${optionName('name')}` : holds,
   );
 }
 
 function ambiguous(search: Search, ids: readonly string[]): PlacementError {
-  const reason = `that name fits several images (${listSome(ids, NAMES_SHOWN)}). Ask by digest or image id`;
-  return new AmbiguousName('NOT_FOUND', notFound(search, reason).message, { image: search.image });
+  return notFound(search, `that name fits several images (${listSome(ids, NAMES_SHOWN)}). Ask by digest or image id`);
+}
+
+function notListed(search: Search, reason: string): PlacementError {
+  return new NotListed('NOT_FOUND', notFound(search, reason).message, { image: search.image });
 }
 
 function notFound({ image, path }: Search, reason: string): PlacementError {

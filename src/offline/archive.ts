@@ -19,7 +19,8 @@ const FILES_AT_ONCE = 16;
 const MAX_ATTEMPTS = 3;
 
 interface Version {
-  isFolder: boolean;
+  /** Where the layout is, if the archive is a folder. */
+  folder: string | undefined;
   /** The sizes and times of the archive's files. It changes whenever the list of images may have changed. */
   stamp: string;
 }
@@ -36,8 +37,8 @@ export function archiveReader(path: string, name: ImageReference | undefined, de
   const queue = new ProgramQueue();
   let cached: { stamp: string; archive: Archive } | undefined;
 
-  async function open({ isFolder, stamp }: Version, signal: Signal): Promise<Archive> {
-    const { read: readNow, stream, has } = await (isFolder ? openFolder(path) : openTar(path, signal));
+  async function open({ folder, stamp }: Version, signal: Signal): Promise<Archive> {
+    const { read: readNow, stream, has } = await (folder ? openFolder(folder) : openTar(path, signal));
     const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
     const catalog = await readCatalog(read, name);
     const archive = { path, read, stream, has, declared, catalog, queue, facts: await readVerdicts(read, catalog) };
@@ -79,9 +80,14 @@ async function versionOf(path: string): Promise<Version> {
   const own = await stat(path, { bigint: true });
   const isFolder = own.isDirectory();
   if (!isFolder && !own.isFile()) throw new ArchiveFault('it is not a regular file or a folder. Save it to a file');
+  const isZarfPackage = isFolder && (await stat(join(path, 'zarf.yaml')).catch(undefinedIfMissing));
+  const folder = isZarfPackage ? join(path, 'images') : path;
   const listings = (isFolder ? LISTINGS : []).map((name) =>
-    stat(join(path, name), { bigint: true }).catch(undefinedIfMissing),
+    stat(join(folder, name), { bigint: true }).catch(undefinedIfMissing),
   );
   const all = [own, ...(await Promise.all(listings))];
-  return { isFolder, stamp: all.map((s) => s && [s.dev, s.ino, s.size, s.mtimeNs, s.ctimeNs].join()).join(';') };
+  return {
+    folder: isFolder ? folder : undefined,
+    stamp: all.map((s) => s && [s.dev, s.ino, s.size, s.mtimeNs, s.ctimeNs].join()).join(';'),
+  };
 }

@@ -5,7 +5,7 @@ import type { ImageManifest, ResolvedImage } from '../image/source.js';
 import { answerIn, unusableImage, usablePlatforms } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { findingWarnings } from '../verify/report.js';
-import { AmbiguousName } from './archive-error.js';
+import { NotListed } from './archive-error.js';
 
 /** Makes one source of several archives. Each platform of an image comes from the first that holds it. */
 export function combineArchives(archives: readonly ArchiveSource[], name: string, declared: boolean): ArchiveSource {
@@ -20,7 +20,7 @@ export function combineArchives(archives: readonly ArchiveSource[], name: string
         const answer =
           outcome.status === 'fulfilled' ? outcome.value : found instanceof PlacementError && answerIn(found);
         if (answer) answers.push(answer);
-        else if (isMiss(found)) misses.push(found.message);
+        else if (found instanceof NotListed) misses.push(found.message);
         // Going on without an archive that cannot be read would drop its platforms unseen.
         else throw found;
       }
@@ -33,10 +33,6 @@ export function combineArchives(archives: readonly ArchiveSource[], name: string
     [LIST_IMAGES]: async (options) =>
       unique((await Promise.all(archives.map((archive) => archive[LIST_IMAGES](options)))).flat()),
   };
-}
-
-function isMiss(error: unknown): error is PlacementError {
-  return error instanceof PlacementError && error.code === 'NOT_FOUND' && !(error instanceof AmbiguousName);
 }
 
 function combine(first: ResolvedImage, answers: readonly ResolvedImage[], declared: boolean): ResolvedImage {

@@ -10,7 +10,7 @@ const REQUESTS_AT_ONCE = 16;
 export class EngineQueue {
   readonly #limit = pLimit(REQUESTS_AT_ONCE);
   #sentSinceAnswer = 0;
-  /** When a full round of requests had been sent with no answer among them. */
+  /** When as many requests as may run at once had been sent since the last answer. */
   #stalledAt = Infinity;
   #foundSilentAt = 0;
 
@@ -23,6 +23,7 @@ export class EngineQueue {
   ): Promise<T> {
     const queuedAt = performance.now();
     const giveUp = (): Error => {
+      // Requests that were sent only a moment ago prove nothing, so all of them must have waited for a while.
       if (performance.now() - this.#stalledAt > this.timeoutMs / 2) this.#foundSilentAt = performance.now();
       return timedOut();
     };

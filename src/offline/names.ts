@@ -36,7 +36,7 @@ export function listByName<T>(entries: readonly Named<T>[], given: ImageReferenc
   const ofBase = all.flatMap((entry) => (entry.baseName ? { name: entry.baseName, entry } : []));
   const distinct = (group: readonly Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
   const tagged = new Map<string, T[]>();
-  // The strongest claims come last. An entry named `app:1@digest` is found as `app:1`, unless another has just that name.
+  // Each claim overwrites those before it. So an entry named `app:1@digest` is found as `app:1`, unless another has just that name.
   for (const claims of [ofBase, own]) {
     const pinned = claims.filter(({ name }) => name.digest && name.tag);
     for (const some of [pinned, claims.filter(({ name }) => !name.digest)]) {
@@ -58,7 +58,10 @@ function applyName<T>(unnamed: Named<T>[], given: ImageReference): void {
   const { registry, repository, tag = 'latest' } = given;
   const isTaken = unnamed.some(({ bareTag }) => bareTag === tag);
   const isAlone = new Set(unnamed.map(({ id }) => id)).size === 1;
-  for (const { names, bareTag } of unnamed) {
+  for (const entry of unnamed) {
+    const { names, bareTag } = entry;
+    // The user has said what this one image is called, so its `baseName` is that of another.
+    if (isAlone) entry.baseName = undefined;
     if (bareTag) names.push({ registry, repository, tag: bareTag });
     if (!isTaken && (!bareTag || isAlone)) names.push({ registry, repository, tag });
   }

@@ -8,6 +8,7 @@ import { coversInvalidText, identify, isSameImage } from './identity.js';
 import { ignoredTag, lostByRepin, lostPlatforms, needsWasmRuntime, sourceWarnings } from './image-warnings.js';
 import { isDuringOutage, pinImage, pinSettings } from './pin.js';
 import type { Compatibility } from './settings.js';
+import { unpinImage } from './unpin.js';
 import type { ImageUse } from './use.js';
 import { answerForUse } from './verified.js';
 
@@ -21,14 +22,18 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined);
   const { answers, settings } = context;
-  const pinning = pinImage(image, input, running?.written, answers, pinSettings(use, settings));
+  const pinning =
+    settings.pin === 'remove'
+      ? unpinImage(image, input, answers)
+      : pinImage(image, input, running?.written, answers, pinSettings(use, settings));
   const { written, digest, answer: found, warning } = pinning;
   const answer =
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
   const identity = { name: input.name, tag: input.tag, digest };
 
-  // Once its digest is gone, only the tag tells an image in `previous`. That is enough if nothing else is known.
-  const goesByTag = settings.pin === 'remove' && answer instanceof PlacementError;
+  // An earlier placement dropped the digest too, so in an outage we find it by the tag. An answer for the digest wins.
+  const isExact = !(answer instanceof PlacementError) && answer.digest === input.digest;
+  const goesByTag = settings.pin === 'remove' && isDuringOutage(answer) && !isExact;
   const unpinned = goesByTag ? context.history.filter((entry) => isSameImage(identity, entry.identity)) : [];
   const placed = [...earlier, ...unpinned].find(
     (entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)),

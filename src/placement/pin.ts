@@ -48,12 +48,10 @@ export function pinImage(
   answers: ImageAnswers,
   settings: PlacementSettings,
 ): Pinning {
-  if (settings.pin === 'remove') return unpin(image, identity, answers);
   if (identity.digest !== undefined) {
     if (settings.repin) return repin(image, identity, answers, settings);
     const answer = answerFor(image, answers);
-    // Whoever asks for pins has nodes that pull. One that is running already has been pulled.
-    const isInDoubt = !asksForPins(settings.pin) && running === undefined && isOffline(answer);
+    const isInDoubt = !asksForPins(settings.pin) && mayNotBePullable(answer, running !== undefined);
     return { answer, written: image, digest: identity.digest, warning: isInDoubt ? needsRegistry(image) : undefined };
   }
   const answer = answerFor(image, answers);
@@ -80,27 +78,14 @@ export function pinImage(
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
 }
 
-/** Drops the digest, and keeps its answer. */
-function unpin(image: string, { digest, tag }: ImageIdentity, answers: ImageAnswers): Pinning {
-  const written = digest === undefined ? image : tagToFollow(image, tag);
-  if (written === undefined) {
-    const message = `${image} has no tag, so ${optionName("pin: 'remove'")} cannot drop its digest. Write it as name:tag@digest, with the tag that the nodes have loaded.`;
-    throw new PlacementError('INVALID_REFERENCE', message, { image });
-  }
-  const [answer, ofTag] = [answerFor(image, answers), answers.get(written)];
-  // A classic `docker save` keeps no digests. Its tag is all that it knows, and is what the nodes will run.
-  const knowsOnlyTag = isUnresolved(answer) && ofTag && isOffline(ofTag) && ofTag.digest === undefined;
-  return { answer: knowsOnlyTag ? answerFor(written, answers) : answer, written, digest: undefined };
+/** Whether no registry has vouched for a digest. An engine's answer has its own warning about the other nodes. */
+function mayNotBePullable(answer: ImageAnswer, wasPlaced: boolean): boolean {
+  if (!isOffline(answer) || (wasPlaced && isDuringOutage(answer))) return false;
+  return !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');
 }
 
-export function isUnresolved(answer: ImageAnswer | undefined): boolean {
-  return answer instanceof PlacementError && isRecoverable(answer);
-}
-
-/** An engine's answer is recorded too, but it has a warning of its own about the other nodes. */
-function isOffline(answer: ImageAnswer): answer is ResolvedImage {
-  if (answer instanceof PlacementError) return false;
-  return answer.freshness === 'recorded' && !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');
+export function isOffline(answer: ImageAnswer | undefined): answer is ResolvedImage {
+  return !(answer instanceof PlacementError) && answer?.freshness === 'recorded';
 }
 
 function needsRegistry(image: string): Warning {
@@ -151,7 +136,7 @@ function notPinned(image: string, text: string): Warning {
   return { code: 'NOT_PINNED', message: `${image} ${text}.`, image };
 }
 
-function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
+export function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   const answer: unknown = answers.get(image);
   // An image whose programs are all wrong can still be placed by an override, or by a spec with its own command.
   if (answer instanceof PlacementError)

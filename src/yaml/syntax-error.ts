@@ -10,6 +10,8 @@ const NO_BREAK_SPACE = 'it has a no-break space, as text that was copied from a 
 const FENCE = 'it has a Markdown code fence. Remove the lines with ```, and any text outside them';
 const JSON_COMMENT = 'JSON has no comments. Remove this one';
 const TEMPLATE_HINT = 'If it is a template, render it first, as `helm template` does.';
+// Docker itself fills in `{{.Node.Hostname}}` and the like, so those are no sign of a template.
+const TEMPLATE_START = /\{%|\{\{(?!\s*\.(?:Node|Service|Task|Name|ID|Image[A-Z]\w*)\b)/;
 const CHARACTERS_NEARBY = 400;
 
 /** Says why the text at `offset` cannot be read. A common slip is named in place of the parser's own `cause`. */
@@ -24,7 +26,7 @@ export function syntaxError(source: SourceText, offset: number, cause: string): 
   if (slip) return invalidText(source, slip[0] + slip[1], `${slip[2]}.`);
   // Some of the parser's messages end by quoting the file, which may hold secrets.
   const reason = printable(cause.replace(/: .*/s, ''));
-  return invalidText(source, offset, /\{[{%]/.test(text) ? `${reason}. ${TEMPLATE_HINT}` : `${reason}.`);
+  return invalidText(source, offset, TEMPLATE_START.test(text) ? `${reason}. ${TEMPLATE_HINT}` : `${reason}.`);
 }
 
 function invalidText(source: SourceText, offset: number, why: string): PlacementError {

@@ -66,6 +66,8 @@ describe('a file in the working folder', () => {
 test.each([
   ['pin: true\nflete: [linux/amd64]\n', /yaml:2: "flete" is no option\. The nearest is "fleet"/],
   ['windows:\n  isolation: process\n  buildLable: b\n', /yaml:3: .*"buildLabel"/],
+  ['pullSecret: a\n', /For --pull-secret, write `credentials`/],
+  ['failOnWarning: true\n', /Pass --fail-on-warning on the command line/],
   ['pin: yes please\n', /yaml:1: `pin` must be true, false/],
   ['\nfleet:\n', /yaml:2: `fleet` has no value/],
   ['fallback: maybe\n', /yaml:1: `fallback` must be/],

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, linkSync, readFileSync, symlinkSync } from 'node:fs';
+import { chmodSync, linkSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { deployment, ON_AMD64, read, useRegistry } from '../files/support.js';
@@ -13,7 +13,7 @@ test('a folder is placed in one batch, and what is no deployment file is passed 
   const registry = await startRegistry({ images: { 'app:1': 'linux/amd64' } });
   const image = `${registry.host}/app:1`;
   const ours = {
-    'compose.yml': stack(image),
+    'compose.yml': `defaults: {}\n${stack(image)}`,
     'k8s/a.yaml': deployment('a', image),
     'k8s/deep/b.json': JSON.stringify(read(deployment('b', image))),
   };
@@ -37,7 +37,7 @@ test('a folder is placed in one batch, and what is no deployment file is passed 
 
   expect([code, stderr.match(/(?<=Passed over )\S+(?=:)/g)?.sort()]).toEqual([
     0,
-    ['ansible/a.yaml', 'chart', 'overlay/patch.yaml'],
+    ['ansible/a.yaml', 'chart', 'overlay/patch.yaml', 'prod-values.yaml'],
   ]);
   for (const text of contents(cwd, Object.keys(ours))) expect(text).toMatch(/x86_64|amd64/);
   expect(contents(cwd, Object.keys(others))).toEqual(Object.values(others));
@@ -54,12 +54,37 @@ test('a link in a folder is not followed, and a folder with nothing to place is 
   expect(contents(outside, ['a.yml'])).toEqual([stack(at('REG/amd:1'))]);
 });
 
-test('a kustomization that changes images gives a warning', async () => {
+test.each([
+  ['images: [{ name: a, newTag: b }]', 1],
+  ['patches: [{ path: image.yaml }]', 1],
+  ['patches: [{ patch: \'[{"op": "replace", "path": "/spec/template/spec/containers/0/image"}]\' }]', 1],
+  ['patches: [{ path: policy.yaml }]', 0],
+])('a kustomization with %s gives %i warnings that it changes images', async (kustomization, count) => {
   const cwd = folderOf({
-    'kustomization.yaml': 'images: [{ name: a, newTag: b }]\n',
+    'kustomization.yaml': kustomization,
     'a.yaml': deployment('a', at('REG/amd:1')),
+    'image.yaml': deployment('a', at('REG/arm:1')),
+    'policy.yaml': 'imagePullPolicy: Always\n',
   });
-  expect((await run(['place', '--write', '.'], { cwd })).stderr).toMatch(/kustomization.yaml: .*\[NOT_PLACED\]/);
+  expect((await run(['place', '--write', '.'], { cwd })).stderr.split('[NOT_PLACED]')).toHaveLength(count + 1);
+});
+
+test("a syntax error beside one of Swarm's placeholders is an error, not a template", async () => {
+  const broken = `${stack(at('REG/amd:1'))}    hostname: "{{.Node.Hostname}}"\n   ports: [80]\n`;
+  const cwd = folderOf({ 'a.yml': stack(at('REG/amd:1')), 'b.yml': broken });
+  expect(await run(['place', '--write', '.'], { cwd })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('b.yml:5: '),
+  });
+});
+
+test.each([
+  ['is a file of the folder', 'a.yml', 2],
+  ['cannot be written', 'none/report.json', 1],
+])('nothing is written if the report %s', async (_, report, code) => {
+  const cwd = folderOf({ 'a.yml': stack(at('REG/amd:1')) });
+  expect((await run(['place', '--write', '--report', report, '.'], { cwd })).code).toBe(code);
+  expect(contents(cwd, ['a.yml'])).toEqual([stack(at('REG/amd:1'))]);
 });
 
 describe('every problem is reported in one run', () => {
@@ -111,7 +136,7 @@ test('--diff prints a patch that git applies, with the result of --write', async
     'k8s/line.json': JSON.stringify(read(deployment('a', at('REG/arm:1')))),
   };
   const [patched, written] = [folderOf(files), folderOf(files)];
-  const { code, stdout } = await run(['place', '--diff', '--pin', '.'], { cwd: patched });
+  const { code, stdout } = await run(['place', '--diff', '--pin', realpathSync(patched)], { cwd: patched });
   expect([code, contents(patched, Object.keys(files))]).toEqual([0, Object.values(files)]);
   execFileSync('git', ['apply', '--whitespace=nowarn'], { cwd: patched, input: stdout });
   await run(['place', '--write', '--pin', '.'], { cwd: written });

@@ -44,6 +44,7 @@ describe('--vars', () => {
 
   test.each([
     'NAME=arm',
+    "X='it\\'s'\nNAME: arm",
     '# a comment\n\nexport NAME = arm # why\n',
     'NAME="arm"\r\nPASSWORD=a$b${\r\n',
     "KEY='one\ntwo'\nA=ar\nNAME=${A}m\n",
@@ -71,6 +72,15 @@ test('--pull-secret takes a Secret, or the configuration that one holds', async 
   expect(await inspect(JSON.stringify({ auths: { [host]: login } }))).toBe(0);
   expect(await inspect(pullSecret('other.test', login))).toBe(1);
   expect(await inspect(deployment('a', 'a'))).toBe(2);
+});
+
+test("save -f logs in with a file's own Secret, and --pull-secret leaves that file in its folder", async () => {
+  const login = { username: 'ci', password: 'secret-1' };
+  const { host } = await startRegistry({ auth: login });
+  const app = deployment('a', `${host}/sample/tool:1`, '      imagePullSecrets: [{ name: login }]\n');
+  const cwd = folderOf({ 'a.yaml': `${app}---\n${pullSecret(host, login)}` });
+  expect((await run(['save', '-o', 'bundle.tar', '-f', 'a.yaml'], { cwd })).code).toBe(0);
+  expect((await run(['place', '--check', '--pull-secret', 'a.yaml', '.'], { cwd })).stderr).toContain('would change');
 });
 
 test('save -f warns that a bundle lacks what extends and include would add', async () => {
@@ -114,7 +124,7 @@ describe('post-render', () => {
     [[], 0, []],
     [['--fail-on-warning'], 1, [{ message: expect.stringContaining('USED_FALLBACK') }]],
   ])('with %j, writes its warnings to the report', async (flags, code, errors) => {
-    const cwd = folderOf({});
+    const cwd = folderOf({ 'report.json': '{ "passedOver": [] }' });
     const args = ['post-render', '--report', 'report.json', '--fallback-platform', 'linux/amd64', ...flags];
     expect((await run(args, { input: deployment('a', at('REG/gone:1')), cwd })).code).toBe(code);
     expect(JSON.parse(readFileSync(join(cwd, 'report.json'), 'utf8'))).toMatchObject({

@@ -51,6 +51,8 @@ test('a counterpart has the same kind, name and namespace', async () => {
     codesOf(await placeFile(text, { ...options, previous }));
 
   expect(await decide(inShop, live(placed, 'test'), live(placed))).toEqual(['USED_PREVIOUS']);
+  expect(await decide(inShop, placed)).toEqual(['USED_PREVIOUS']);
+  expect(await decide(deployment('web', image), live(placed), live(placed))).toEqual(['USED_PREVIOUS']);
   expect(await decide(inShop, live(placed, 'test'))).toEqual(['USED_FALLBACK']);
   expect(await decide(inShop, live({ ...placed, kind: 'StatefulSet' }))).toEqual(['USED_FALLBACK']);
   expect(await decide(deployment('api', image), live(placed))).toEqual(['USED_FALLBACK']);
@@ -96,6 +98,19 @@ test('a stack file finds its services in the last placed file, and in docker ser
     code: 'OPTION_IGNORED',
     message: expect.stringContaining('shop, test'),
   });
+});
+
+test('an image with a variable keeps its record in an outage, though Docker has pinned it', async () => {
+  const { image, options, goDown } = await setUp();
+  const [text, env] = [stack('$IMAGE'), { IMAGE: image }];
+  const first = await placeFile(text, { ...options, env });
+  const TaskTemplate = {
+    ContainerSpec: { Image: `${image}@sha256:${'1'.repeat(64)}` },
+    Placement: { Constraints: ON_ARM64 },
+  };
+  const previous = { Name: 'web', Labels: read(first.text).services.web.deploy.labels, TaskTemplate };
+  goDown();
+  expect((await placeFile(text, { ...options, env, previous })).text).toBe(first.text);
 });
 
 test.each(['', '\n', '[]\n', 'apiVersion: v1\nitems: []\nkind: List\n'])(

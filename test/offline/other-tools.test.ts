@@ -44,6 +44,7 @@ describe.each<[string, (layout: Layout) => object]>([
     "Notation's signature",
     (layout) => artifact(layout, 'application/vnd.cncf.notary.signature', 'application/jose+json'),
   ],
+  ['a file with an empty config', (layout) => artifact(layout, CONFIG, 'text/plain', Buffer.alloc(0))],
   ['a file from ORAS', (layout) => artifact(layout, 'application/vnd.oci.empty.v1+json', 'text/plain')],
   [
     'an index of referrers',
@@ -71,10 +72,16 @@ describe("Zarf's names", () => {
     return layout.list({ ...layout.image('linux/arm64').top, annotations }, ...others.map((add) => add(layout)));
   }
 
-  test('are found, also in the images folder of a packed package', async () => {
+  test('are found, in the images folder of a package, packed or not', async () => {
     const files = new Map([...layoutWith({ [BASE_NAME]: 'app:1' })].map(([name, bytes]) => [`images/${name}`, bytes]));
     const path = writeBytes(zstdOf(tarOf(files.set('zarf.yaml', Buffer.from('kind: ZarfPackageConfig')))));
-    expect(platforms(await archiveSource(path).resolve(APP))).toEqual(['linux/arm64']);
+    for (const form of [path, writeFolder(files)])
+      expect(platforms(await archiveSource(form).resolve(APP))).toEqual(['linux/arm64']);
+  });
+
+  test('are not taken from an image that the user names', async () => {
+    const source = archiveSource(writeTar(layoutWith({ [BASE_NAME]: 'alpine:3' })), { name: 'mine:1' });
+    expect((await failure(source.resolve('alpine:3'))).code).toBe('NOT_FOUND');
   });
 
   test.each([

@@ -76,6 +76,14 @@ describe('as one source', () => {
     );
   });
 
+  test('so does one that lists the image but lacks its config', async () => {
+    const files = classicSave({ 'app:1': 'linux/arm64' });
+    files.delete([...files.keys()][0]);
+    expect((await failure(archiveSource([saved('linux/amd64'), writeTar(files)]).resolve('app:1'))).message).toContain(
+      'is missing',
+    );
+  });
+
   test.each([[[]], [['a.tar', '']], [[7]]])('%j is refused', (paths: any) => {
     expect(() => archiveSource(paths)).toThrow(/`path/);
   });

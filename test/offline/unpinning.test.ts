@@ -5,7 +5,7 @@ import { run, stack } from '../cli/support.js';
 import { deployment, ON_ARM64, read } from '../files/support.js';
 import { status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
-import { classicSave, failure, platforms, scratch, sha256, writeTar } from './archives.js';
+import { classicSave, failure, platforms, scratch, sha256, twoPlatforms, writeTar } from './archives.js';
 
 const service = (Image: string) => ({ Name: 'cache', TaskTemplate: { ContainerSpec: { Image } } });
 const imageOf = ({ spec }: any) => spec.TaskTemplate.ContainerSpec.Image;
@@ -22,12 +22,11 @@ async function setUp() {
   return { registry, digest, tagged, pinned, bundle, sources: [archiveSource(bundle)] };
 }
 
-test('a pinned image from a bundle gives a warning, unless pins are asked for or it runs already', async () => {
+test('a pinned image from a bundle gives a warning, unless pins are asked for', async () => {
   const { pinned, sources } = await setUp();
   const placed = await placeService(service(pinned), { sources });
   expect([imageOf(placed), codesOf(placed)]).toEqual([pinned, ['PIN_NEEDS_REGISTRY']]);
   expect(codesOf(await placeService(service(pinned), { sources, pin: true }))).toEqual([]);
-  expect(codesOf(await placeService(service(pinned), { sources, previous: placed.spec }))).toEqual([]);
   expect(codesOf(await placeService(service(pinned)))).toEqual([]);
 });
 
@@ -109,4 +108,47 @@ test('the command names --unpin, and a file that it unpinned stays as it is', as
   ]);
   expect((await run([...args, '--unpin'], { input: stdout })).stdout).toBe(stdout);
   expect((await run([...args, '--unpin', '--pin'])).code).toBe(2);
+});
+
+test('a file that was pinned outside the gap gives the warning inside it', async () => {
+  const { pinned, sources } = await setUp();
+  const { text } = await placeFile(stack(pinned), { pin: true });
+  expect(codesOf(await placeFile(text, { sources }))).toEqual(['PIN_NEEDS_REGISTRY']);
+});
+
+test('combined archives give all of their platforms, though only one keeps the digest', async () => {
+  const { layout, files, index, arm64 } = twoPlatforms();
+  layout.drop(arm64.digest);
+  const sources = [archiveSource([writeTar(files), writeTar(classicSave({ 'app:1': 'linux/arm64' }))])];
+  const placed = await placeService(service(`app:1@${index.digest}`), { sources, pin: 'remove' });
+  expect([platforms(placed), placed.warnings]).toEqual([['linux/amd64', 'linux/arm64'], []]);
+});
+
+test('a new digest gets neither the placement nor the bundled platforms of the old one', async () => {
+  const { tagged, pinned, sources } = await setUp();
+  const options = { sources, pin: 'remove' } as const;
+  const { spec: previous } = await placeService(service(pinned), options);
+  expect((await failure(placeService(service(`${tagged}@${sha256('new')}`), { ...options, previous }))).code).toBe(
+    'NOT_FOUND',
+  );
+});
+
+test('in an outage, an archive that knows only the tag does not move a running service', async () => {
+  const { registry, tagged, pinned } = await setUp();
+  const { spec: previous } = await placeService(service(pinned), { pin: 'remove' });
+  registry.inject(status(503));
+  const client = new RegistryClient({ retries: 0 });
+  const sources = [client, archiveSource(writeTar(classicSave({ [tagged]: 'linux/386' })))];
+  expect((await placeService(service(pinned), { sources, pin: 'remove', previous })).spec).toEqual(previous);
+  await client.close();
+});
+
+test('a tag that has another digest, in the bundle or in the file, gives a warning', async () => {
+  const { registry, tagged, pinned, bundle } = await setUp();
+  await saveBundle([pinned, tagged], bundle);
+  const placed = await placeService(service(pinned), { sources: [archiveSource(bundle)], pin: 'remove' });
+  expect([platforms(placed), codesOf(placed)]).toEqual([['linux/arm64'], ['TAG_MOVED']]);
+
+  const both = `${stack(pinned)}  db:\n    image: ${tagged}@${registry.push('cache:1', ['linux/amd64'])}\n`;
+  expect(codesOf(await placeFile(both, { pin: 'remove' }))).toEqual(['TAG_MOVED', 'TAG_MOVED']);
 });

@@ -19,6 +19,7 @@ import { readRegistrySettings } from '../../registry/settings.js';
 import { SCHEDULERS } from '../../schedulers/detect.js';
 import { readCustomResources } from '../../schedulers/kubernetes/custom-resources.js';
 import { quote } from '../../text.js';
+import { FLAG_NAMES } from '../flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.
 
@@ -56,6 +57,8 @@ export const commandKeysSchema = v.object({
   enforce: flagOption,
 });
 
+const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--diff', '--json', '--verbose'];
+const MORE_FLAGS = { env: '--vars', credentials: '--pull-secret' };
 const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
 
 /** Checks one key alone, so that a file's faults are all found in one run. Certificates are content by now. */
@@ -64,7 +67,16 @@ export function checkKey(key: string, value: unknown): void {
   if (Object.hasOwn(commandKeysSchema.entries, key)) readOption(commandKeysSchema, options);
   else if (CLIENT_KEYS.includes(key)) readRegistrySettings(options);
   else if (PLACING_KEYS.includes(key)) checkPlacingOption(options);
-  else throw new OptionError(`${quote(key)} is no option. ${suggestName(key, ALL_KEYS)}.`, [key]);
+  else throw new OptionError(`${quote(key)} is no option. ${adviceFor(key)}.`, [key]);
+}
+
+/** People write a flag's name, which may be far from its option's. */
+function adviceFor(key: string): string {
+  const flag = `--${key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+  if (FLAGS_ALONE.includes(flag)) return `Pass ${flag} on the command line`;
+  const [option] =
+    Object.entries({ ...FLAG_NAMES, ...MORE_FLAGS }).find(([, flags]) => flags.split(/,? /).includes(flag)) ?? [];
+  return option ? `For ${flag}, write \`${option}\`` : suggestName(key, ALL_KEYS);
 }
 
 function checkPlacingOption(options: Fields): void {

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { type Fields, isFields, isList, valueAt } from '../../data.js';
 import { applyEdits, type Edit } from '../../edits.js';
@@ -76,7 +77,7 @@ async function withCertificates(
     if (isList(value)) return Promise.all(value.map(read));
     // Text of several lines is content. It must not show in an error as a path, since it may be a key.
     if (typeof value !== 'string' || /\n|-----|^.{300}/.test(value)) return value;
-    return (await readInput(resolve(folder, value), signal, { maxMiB: MAX_CONFIG_MIB })).bytes;
+    return (await readInput(pathFrom(folder, value), signal, { maxMiB: MAX_CONFIG_MIB })).bytes;
   };
   const edits: Edit[] = [];
   for (const host of isFields(hosts) ? Object.keys(hosts) : []) {
@@ -87,8 +88,13 @@ async function withCertificates(
   return applyEdits(hosts, edits);
 }
 
+/** No shell has expanded the `~` of a path in a file. */
+function pathFrom(folder: string, path: string): string {
+  return path.startsWith('~/') ? resolve(homedir(), path.slice(2)) : resolve(folder, path);
+}
+
 function toConfig(options: Fields, folder: string): Config {
-  const inFolder = (path: string): string => resolve(folder, path);
+  const inFolder = (path: string): string => pathFrom(folder, path);
   const only = (keys: readonly string[]): Fields =>
     Object.fromEntries(Object.entries(options).filter(([key]) => keys.includes(key)));
   const { sources, credentials, runtimeClasses, previous, nodes, env, ...others } = readOption(
