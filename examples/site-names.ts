@@ -11,10 +11,13 @@ function underOriginalNames(source: ImageSource, sitePrefix: string, originalPre
     name: source.name,
     async resolve(image, options) {
       if (!image.startsWith(sitePrefix)) return source.resolve(image, options);
-      const answer = await source.resolve(originalPrefix + image.slice(sitePrefix.length), options);
+      const answer = {
+        ...(await source.resolve(originalPrefix + image.slice(sitePrefix.length), options)),
+        reference: image,
+      };
       // A copy keeps its digest only if it was made with care, so the original's digest is not passed on.
-      const { digest, ...withoutDigest } = answer;
-      return { ...withoutDigest, reference: image };
+      delete answer.digest;
+      return answer;
     },
   };
 }

@@ -75,10 +75,8 @@ export async function withReport(
     markFailed(exitCodeFor(error));
   }
   if (report.errors.length > 0) markFailed();
-  await file
-    ?.writeFile(`${toJson(report)}\n`)
-    .finally(() => file.close())
-    .catch(cannotWrite);
+  await file?.writeFile(`${toJson(report)}\n`).catch(cannotWrite);
+  await file?.close().catch(cannotWrite);
   return report;
 }
 

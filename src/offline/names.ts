@@ -40,7 +40,7 @@ export function listByName<T>(entries: readonly Named<T>[], given: ImageReferenc
   for (const claims of [ofBase, own]) {
     const pinned = claims.filter(({ name }) => name.digest && name.tag);
     for (const some of [pinned, claims.filter(({ name }) => !name.digest)]) {
-      const groups = groupBy(some, ({ name: { digest, ...name } }) => formatReference(name));
+      const groups = groupBy(some, ({ name }) => formatReference(name).replace(/@.*/, ''));
       for (const [key, group] of groups) tagged.set(key, distinct(group.map(({ entry }) => entry)));
     }
   }

@@ -20,6 +20,10 @@ export function parseDocuments(source: SourceText, pause: Pause): Iterable<Docum
 
 /** Reads one document at a time, so that the parser's bulky trees never pile up. */
 async function* parseYamlDocuments(source: SourceText, pause: Pause): AsyncGenerator<Document> {
+  // YAML would take such a comment and the JSON after it for one long string.
+  if (/^\s*(?:\/\/[\s\w]|\/\*)/.test(source.text) && /(?:^|\*\/ *)[[{]/m.test(source.text)) {
+    throw syntaxError(source, source.text.indexOf('/'), 'it starts with a comment');
+  }
   const parser = new Parser();
   const composer = new Composer(OPTIONS);
   const budget = { aliasedValues: 0 };

@@ -34,6 +34,7 @@ test.each([
   ['no-break spaces', 'services:\n  a:\n\u00a0\u00a0\u00a0\u00a0image: a\n', /^f:3: .*no-break space/],
   ['a no-break space after a dash', 'kind: Pod\nspec:\n  containers:\n  -\u00a0image: a\n', /^f:4: .*no-break space/],
   ['a line comment in JSON', '{\n  // the pod\n  "kind": "Pod"\n}\n', /^f:2: .*JSON has no comments/],
+  ['a comment above JSON', '// the pod\n{"kind":"Pod"}\n', /^f:1: .*JSON has no comments/],
   ['a block comment in JSON', '{\n  "kind": "Pod", /* the pod */\n  "spec": {}\n}\n', /^f:2: .*JSON has no comments/],
   ['a quote that is never closed', 'services:\n  a:\n    image: "a\n  b:\n    image: b\n', /^f:3: .*quote/],
   [

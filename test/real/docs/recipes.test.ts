@@ -180,32 +180,38 @@ describe('Helm and Kustomize', () => {
   });
 });
 
-const merged = recipe('pipelines.md', 'docker stack config');
-test('merged stack files keep their $$, their variables and their relative paths', async () => {
-  await removeServices(swarm);
-  const { run, folder } = project({
-    'base.yml': stackOf({ web: web.replace(/:1$/, ':${TAG}') }),
-    'prod.yml': `version: '3.8'
+test.each([
+  ['--skip-interpolation', recipe('pipelines.md', '--skip-interpolation'), 'yes', './conf'],
+  ['sed', recipe('pipelines.md', '| sed '), 'a$b', '${FOLDER}'],
+])(
+  'stack files that are merged with %s keep their $$, variables and relative paths',
+  async (_, merge, fromFile, mounted) => {
+    await removeServices(swarm);
+    for (const { ID } of await swarm.docker.listConfigs()) await swarm.docker.getConfig(ID).remove();
+    const { run, folder } = project({
+      'base.yml': stackOf({ web: web.replace(/:1$/, ':${TAG}') }),
+      'prod.yml': `version: '3.8'
 services:
   web:
     environment: { HASH: 'user:$$apr1$$x' }
     env_file: ./conf/app.env
-    volumes: ['./conf:/conf']
+    volumes: ['${mounted}:/conf']
     configs: [site]
 configs:
   site: { file: ./conf/site.txt }
 `,
-    'conf/app.env': 'FROM_FILE=yes\n',
-    'conf/site.txt': 'hello',
-  });
-  await run(merged, { TAG: '1' });
-  expect(await scheduling(swarm, 'shop_web')).toEqual(exactly('x86_64'));
-  expect((await inspectService(swarm, 'shop_web')).Spec.TaskTemplate.ContainerSpec).toMatchObject({
-    Env: ['FROM_FILE=yes', 'HASH=user:$apr1$x'],
-    Mounts: [{ Source: `${folder}/conf` }],
-  });
-  expect((await swarm.docker.listConfigs()).map(({ Spec }) => Spec?.Data)).toEqual([btoa('hello')]);
-});
+      'conf/app.env': `FROM_FILE=${fromFile}\n`,
+      'conf/site.txt': 'hello',
+    });
+    await run(merge, { TAG: '1', FOLDER: './conf' });
+    expect(await scheduling(swarm, 'shop_web')).toEqual(exactly('x86_64'));
+    expect((await inspectService(swarm, 'shop_web')).Spec.TaskTemplate.ContainerSpec).toMatchObject({
+      Env: [`FROM_FILE=${fromFile}`, 'HASH=user:$apr1$x'],
+      Mounts: [{ Type: 'bind', Source: `${folder}/conf` }],
+    });
+    expect((await swarm.docker.listConfigs()).map(({ Spec }) => Spec?.Data)).toEqual([btoa('hello')]);
+  },
+);
 
 describe('the air gap', () => {
   const [saveBundle, saveImages, load] = ['save -o bundle.tar', 'docker pull', 'docker load'].map((text) =>
