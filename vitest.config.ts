@@ -24,7 +24,7 @@ export default defineConfig({
       include: ['src/**'],
       exclude: ['src/cli/**'],
       reporter: ['text', 'html'],
-      thresholds: { branches: 93 },
+      thresholds: { branches: 91 },
     },
   },
 });

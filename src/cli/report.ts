@@ -86,13 +86,11 @@ async function openReport(
   signal: AbortSignal,
   cannotWrite: (error: unknown) => Promise<never>,
 ): Promise<FileHandle> {
+  if (path === '-') throw new CommandError('--report needs a file, not standard output.', 2);
   const existing = await stat(path).catch(() => undefined);
   const hasContent = existing?.isFile() === true && existing.size > 0 && !path.startsWith('/dev/');
-  if (path === '-' || (hasContent && !fieldOf(parseJson((await readInput(path, signal)).bytes), 'passedOver'))) {
-    throw new CommandError(
-      `--report needs a file of its own, and ${path === '-' ? 'not standard output' : `${displayName(path)} holds something else`}.`,
-      2,
-    );
+  if (hasContent && !fieldOf(parseJson((await readInput(path, signal)).bytes), 'passedOver')) {
+    throw new CommandError(`--report needs a file of its own, and ${displayName(path)} holds something else.`, 2);
   }
   return open(path, 'w').catch(cannotWrite);
 }

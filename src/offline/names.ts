@@ -36,7 +36,8 @@ export function listByName<T>(entries: readonly Named<T>[], given: ImageReferenc
   const ofBase = all.flatMap((entry) => (entry.baseName ? { name: entry.baseName, entry } : []));
   const distinct = (group: readonly Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
   const tagged = new Map<string, T[]>();
-  // Each claim overwrites those before it. So an entry named `app:1@digest` is found as `app:1`, unless another has just that name.
+  // Each claim overwrites those before it. So an entry named `app:1@digest` is found as `app:1`, unless another has
+  // just that name.
   for (const claims of [ofBase, own]) {
     const pinned = claims.filter(({ name }) => name.digest && name.tag);
     for (const some of [pinned, claims.filter(({ name }) => !name.digest)]) {

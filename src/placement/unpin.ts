@@ -50,6 +50,7 @@ export function collisionFinder(all: readonly ImageUse[]): (use: ImageUse) => Wa
   const shared = new Set(
     [...byTag].filter(([, group]) => unique(group.map(({ digest }) => digest)).length > 1).map(([key]) => key),
   );
+  if (shared.size === 0) return () => [];
   return ({ image, recordedTag }) => {
     const identity = tryIdentify(image, recordedTag);
     const message = `${image} loses its digest, but the file has that tag with another digest too, and a node holds one image under a tag. Give each a tag of its own.`;

@@ -222,9 +222,12 @@ describe('the air gap', () => {
   test('is crossed by a plain and a pinned image, which then run on amd64 and on 386', async () => {
     await removeServices(swarm);
     const app = await pushImage(registry, 'gap/app:1', ['linux/amd64', 'linux/386', 'linux/arm64']);
+    const single = await pushImage(registry, 'gap/single:1', ['linux/amd64']);
     const cache = await pushImage(registry, 'gap/cache:1', ['linux/amd64', 'linux/386']);
     await pushImage(registry, 'gap/cache:1', ['linux/s390x']);
-    const { run } = project({ 'stack.yml': stackOf({ app: app.name, cache: `${cache.name}@${cache.digest}` }) });
+    const { run } = project({
+      'stack.yml': stackOf({ web: single.name, app: app.name, cache: `${cache.name}@${cache.digest}` }),
+    });
     await run(saveBundle + saveImages);
 
     await registry.whileStopped(async () => {
@@ -245,6 +248,7 @@ describe('the air gap', () => {
         await removeServices(swarm);
         expect([...new Set((await run(steps)).stderr.match(/\[[A-Z_]+\]/g))]).toEqual(['[STACK_DEPLOY_NARROWS]']);
         await runningTasks(swarm, 'shop_app', 2, app.name);
+        expect(await scheduling(swarm, 'shop_web')).toEqual(exactly('x86_64'));
         await runningTasks(swarm, 'shop_cache', 2, cache.name);
       }
     });
