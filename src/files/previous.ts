@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import { getIn, textIn, uniqueBy, valueAt } from '../data.js';
-import { invalidOption, optionName, type Warning } from '../errors.js';
+import { getIn, isFields, isList, textIn, uniqueBy, valueAt } from '../data.js';
+import { optionName, PlacementError, type Warning } from '../errors.js';
 import { counterpartFinder, type Named, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
 import { objectsIn } from '../schedulers/list.js';
@@ -17,14 +17,14 @@ const [SERVICE, STACK_SERVICE] = ['service', 'service of a stack'];
 /** Reads the `previous` option of a file: the content of another file, or live objects. */
 export async function readPrevious(given: unknown, options: ClusterFileOptions): Promise<unknown[]> {
   const objects: unknown[][] = [];
-  for (const each of [given ?? []].flat()) {
+  for (const each of given ? [given].flat() : []) {
     if (typeof each === 'string' || types.isUint8Array(each)) {
       // Before the first deployment there is nothing to list. A variable of the last file may no longer be set.
       objects.push((await readClusterFile(each, { ...options, isLenient: true })).objects);
-    } else if (typeof each === 'object') {
+    } else if (isFields(each) || isList(each)) {
       objects.push(objectsIn(each));
     } else {
-      throw invalidOption(`${optionName('previous')} must be a file's content, or live objects.`);
+      throw new PlacementError('INVALID_SPEC', `${optionName('previous')} must be a file's content, or live objects.`);
     }
   }
   return objects.flat();

@@ -46,10 +46,12 @@ const CALLS: [name: string, options: string, call: (sdk: any, options: any) => u
   ],
 ];
 
-test.each(CALLS)('%s accepts and refuses the option values that it did in the release', async (_, names, call) => {
+test.each(CALLS)('%s accepts and refuses the option values that it did in the release', async (title, names, call) => {
   const differences = [];
   for (const name of names.split(' ')) {
     for (const value of VALUES) {
+      // A file's `previous` may now be a list of files and objects.
+      if (title === 'placeFile' && name === 'previous' && Array.isArray(value) && value.length === 0) continue;
       const options = name.split('.').reduceRight((inner: unknown, key) => ({ [key]: inner }), value);
       const verdict = (sdk: any) =>
         (async () => call(sdk, options))().then(
