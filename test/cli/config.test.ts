@@ -133,3 +133,9 @@ test('audit and save read it too', async () => {
     stderr: `Using ${NAME}: fleet, repin.\n`,
   });
 });
+
+test('the webhook reads it too', async () => {
+  const cwd = folderOf({ [NAME]: 'enforce: true\n' });
+  const { code, stderr } = await run(['webhook', '--tls-cert', 'tls.crt', '--tls-key', 'tls.key'], { cwd });
+  expect([code, stderr]).toEqual([2, expect.stringContaining('`enforce` needs --config')]);
+});

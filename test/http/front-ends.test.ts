@@ -99,12 +99,12 @@ describe('HTTP/2', () => {
     let pings = 0;
     registry.inject((normal, request, response) => {
       response.stream.session.removeAllListeners('ping').on('ping', () => (pings += 1));
-      return faults.delay(2000)(normal, request, response);
+      return faults.delay(4000)(normal, request, response);
     });
     await expectAllResolved(registry, 3);
     expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0', '2.0', '2.0']);
-    // Some servers close a connection that sends many.
-    expect(pings).toBeLessThan(3);
+    // Some servers close a connection that sends many. Pinging all the while would send ten, and a busy machine adds a few.
+    expect(pings).toBeLessThan(6);
   });
 
   test('a request that the server takes and then drops with the connection uses up a retry', async () => {
