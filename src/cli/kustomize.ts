@@ -8,7 +8,7 @@ import { splitLocation } from '../yaml/source-text.js';
 import { type Config, NO_CONFIG } from './config/config.js';
 import { withConfig } from './config/load.js';
 import { readInput } from './input.js';
-import { addPlacingFlags, checkInputs, placeStream, type PlacingFlags, refuseJson } from './placing.js';
+import { addFilterCommand, placeStream, type PlacingFlags } from './placing.js';
 import { type Problem, type Report, withReport } from './report.js';
 import type { CommandContext } from './terminal.js';
 
@@ -19,19 +19,13 @@ It reads a ResourceList, and takes placing options from the \`spec\` of a functi
 Kustomize runs it only with both of --enable-alpha-plugins and --enable-exec.`;
 
 export function addKustomize(program: Command, context: CommandContext): void {
-  const command = program
-    .command('kustomize')
-    .description('place what Kustomize has built, as a KRM function')
-    .addHelpText('after', HELP)
-    .action((flags: PlacingFlags) => kustomize(flags, context));
-  addPlacingFlags(command);
-  refuseJson(command);
+  const description = 'place what Kustomize has built, as a KRM function';
+  addFilterCommand(program, { name: 'kustomize', description, help: HELP }, (flags) => kustomize(flags, context));
 }
 
 async function kustomize(given: PlacingFlags, context: CommandContext): Promise<void> {
   const { terminal, signal } = context;
   const pause = pauser(signal);
-  checkInputs(['-'], given);
   const { readResourceList, withResults } = await import('../files/resource-list.js');
   const input = await readInput('-', signal);
   const list = await readResourceList(input.bytes, input.filename, pause);

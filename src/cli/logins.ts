@@ -2,6 +2,7 @@ import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-secrets.js';
 import { fieldOf, isFields } from '../data.js';
+import { isPullSecret } from '../files/pull-secrets.js';
 import { objectsIn } from '../schedulers/list.js';
 import type { Configured } from './config/config.js';
 import { readInput } from './input.js';
@@ -22,10 +23,7 @@ export async function loginsFrom(
 /** The file has Secrets, or is what one holds: OpenShift's pull secret, for example, is a bare `{"auths": …}`. */
 async function readPullSecrets(path: string, signal: AbortSignal): Promise<CredentialProvider> {
   const { bytes, filename } = await readInput(path, signal);
-  const [{ readValues }, { isPullSecret }] = await Promise.all([
-    import('../files/cluster-file.js'),
-    import('../files/pull-secrets.js'),
-  ]);
+  const { readValues } = await import('../files/cluster-file.js');
   const secrets = (await readValues(bytes, { filename, signal }))
     .flatMap(objectsIn)
     .flatMap((object): PullSecretLike[] => {

@@ -124,8 +124,18 @@ export function checkInputs(paths: readonly string[], flags: PlacingFlags): void
   checkOneStdin(paths, flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret);
 }
 
-/** The output of a filter is for the tool that runs it. */
-export function refuseJson(command: Command): void {
+/** Adds a command that another tool runs on its standard input. That tool reads the output, so there is no `--json`. */
+export function addFilterCommand(
+  program: Command,
+  { name, description, help }: Record<'name' | 'description' | 'help', string>,
+  run: (flags: PlacingFlags) => Promise<void>,
+): void {
+  const command = program.command(name).description(description).addHelpText('after', help);
+  addPlacingFlags(command);
   command.options.find(({ long }) => long === '--json')?.hideHelp();
   command.on('option:json', () => command.error('error: this command has no --json. Use --report.'));
+  command.action((flags: PlacingFlags) => {
+    checkInputs(['-'], flags);
+    return run(flags);
+  });
 }

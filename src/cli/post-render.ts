@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { decodeText } from '../text.js';
 import { withConfig } from './config/load.js';
 import { readInput } from './input.js';
-import { addPlacingFlags, checkInputs, placeStream, type PlacingFlags, refuseJson } from './placing.js';
+import { addFilterCommand, placeStream, type PlacingFlags } from './placing.js';
 import { withReport } from './report.js';
 import type { CommandContext } from './terminal.js';
 
@@ -14,17 +14,11 @@ Examples:
   helm install shop . --post-renderer image-placement   # Helm 4, with the plugin in this package's helm-plugin folder`;
 
 export function addPostRender(program: Command, context: CommandContext): void {
-  const command = program
-    .command('post-render')
-    .description('place what Helm has rendered, as its post-renderer')
-    .addHelpText('after', HELP)
-    .action((flags: PlacingFlags) => postRender(flags, context));
-  addPlacingFlags(command);
-  refuseJson(command);
+  const description = 'place what Helm has rendered, as its post-renderer';
+  addFilterCommand(program, { name: 'post-render', description, help: HELP }, (flags) => postRender(flags, context));
 }
 
 async function postRender(given: PlacingFlags, context: CommandContext): Promise<void> {
-  checkInputs(['-'], given);
   await withReport(given, context, async (report) => {
     const flags = await withConfig(given, context);
     const input = await readInput('-', context.signal);

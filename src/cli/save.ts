@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
 import { pullSecretCredentials } from '../credentials/pull-secrets.js';
-import { unique } from '../data.js';
+import { type Environment, unique } from '../data.js';
 import { locateWarning } from '../files/located.js';
 import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
 import { clientWithLastLogin, type RegistryClient } from '../registry/client.js';
@@ -58,8 +58,9 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   const verify = verifyFrom(flags, terminal);
   const images = [named];
   const secrets: PullSecret[] = [];
+  const env = files.length > 0 ? await readVariables(flags, signal) : {};
   for (const file of files) {
-    const found = await readImages(file, flags, context);
+    const found = await readImages(file, env, flags, context);
     images.push(found.images);
     secrets.push(...found.secrets);
   }
@@ -83,6 +84,7 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
 /** The images of a file, and the pull secrets in it that their pods name. */
 async function readImages(
   path: string,
+  env: Environment,
   flags: Configured<SaveFlags>,
   context: CommandContext,
 ): Promise<{ images: string[]; secrets: PullSecret[] }> {
@@ -91,10 +93,7 @@ async function readImages(
     { customResources: customResourcesFrom(flags), repin: flags.repin },
     flags.configured.placing,
   );
-  const { file, filename } = await readDeploymentFile(path, signal, {
-    ...options,
-    env: await readVariables(flags, signal),
-  });
+  const { file, filename } = await readDeploymentFile(path, signal, { ...options, env });
   const ofServices = file.placeables.flatMap((one) => one.warnings.map((warning) => locateWarning(one, warning)));
   terminal.warn(
     [...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED' || code === 'AMBIGUOUS_TEXT'),

@@ -22,7 +22,7 @@ export type ReadOptions = FileOptions & FilePlacementOptions & AbortOptions;
 
 const isVariables = (env: unknown): boolean =>
   isFields(env) && Object.values(env).every((value) => value === undefined || typeof value === 'string');
-export const fileOptionsSchema = v.object({
+const fileOptionsSchema = v.object({
   env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
   filename: v.optional(v.string('must be a string')),
 });

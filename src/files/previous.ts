@@ -31,6 +31,7 @@ export async function readPrevious(given: unknown, options: ClusterFileOptions):
 }
 
 export function previousFinder(objects: readonly unknown[]): FindPrevious {
+  if (objects.length === 0) return () => ({ previous: undefined, warnings: [] });
   const specs = objects.map((object) => (kindOf(object) === 'inspected service' ? getIn(object, ['Spec']) : object));
   const hasStacks = specs.some((spec) => textIn(spec, ['Labels', STACK_LABEL]));
   const counterpartsOf = counterpartFinder(specs.flatMap((spec) => namesOf(spec, hasStacks)));

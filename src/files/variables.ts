@@ -2,8 +2,9 @@ import { type Environment, sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { formatPath, invalidSpec, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
-import { coversInvalidText, overrideGlobs, tagToFollow, tryIdentify } from '../placement/identity.js';
+import { coversInvalidText, overrideGlobs, tagToFollow } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
+import { isSameReference } from '../reference/reference.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
@@ -88,14 +89,9 @@ export function withoutVariablePins(
   if (previous === undefined || variableImages.length === 0) return previous;
   const edits = findUses(scheduler, previous, options).flatMap(({ image, path }) => {
     const value = tagToFollow(image, undefined);
-    return value && variableImages.some((one) => isSameImageName(one, value)) ? { path, value } : [];
+    return value && variableImages.some((one) => isSameReference(one, value)) ? { path, value } : [];
   });
   return applyEdits(previous, edits);
-}
-
-/** Docker adds `:latest` to a name that it pins. */
-function isSameImageName(one: string, other: string): boolean {
-  return sameValue(tryIdentify(one), tryIdentify(other));
 }
 
 /** Gives the true reason why an image with a variable was not pinned. */

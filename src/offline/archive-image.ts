@@ -208,9 +208,9 @@ function ambiguous(search: Search, ids: readonly string[]): PlacementError {
 }
 
 function notListed(search: Search, reason: string): PlacementError {
-  return new NotListed('NOT_FOUND', notFound(search, reason).message, { image: search.image });
+  return notFound(search, reason, NotListed);
 }
 
-function notFound({ image, path }: Search, reason: string): PlacementError {
-  return new PlacementError('NOT_FOUND', `Cannot find ${image} in the archive ${path}: ${reason}.`, { image });
+function notFound({ image, path }: Search, reason: string, Class = PlacementError): PlacementError {
+  return new Class('NOT_FOUND', `Cannot find ${image} in the archive ${path}: ${reason}.`, { image });
 }

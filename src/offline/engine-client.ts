@@ -15,7 +15,7 @@ export interface DockerodeLike {
 
 export function clientEngine({ modem }: DockerodeLike): Engine {
   const engine: Engine = {
-    title: 'the Docker Engine of `client`',
+    title: 'Docker Engine of `client`',
     // dockerode's own `inspect` can send no query, and takes no signal.
     get: (path, query, image, abortSignal) =>
       new Promise<EngineReply>((resolve, reject) => {

@@ -38,7 +38,7 @@ interface Connection {
 export function engineAt(host = engineAddress(process.env)): Engine {
   const connection = readAddress(host);
   const engine: Engine = {
-    title: `the Docker Engine at ${connection.host}`,
+    title: `Docker Engine at ${connection.host}`,
     get: (path, query, image, signal) => {
       const search = new URLSearchParams(query).toString();
       return get(connection, search ? `${path}?${search}` : path, signal).catch((error: unknown) => {
@@ -124,5 +124,5 @@ export function engineError(
   image: string,
   cause?: unknown,
 ): PlacementError {
-  return new PlacementError(code, `${title.replace('the', 'The')} ${problem}.`, { image, cause });
+  return new PlacementError(code, `The ${title} ${problem}.`, { image, cause });
 }

@@ -33,7 +33,7 @@ export function engineFinder(hostOrClient: string | DockerodeLike | undefined, t
       throw fail('NOT_FOUND', `holds the index of ${image}, but none of its platforms. Pull it again`);
     const digest = reference && (reference.digest ?? repositoryDigest(details, reference));
     const message =
-      `${image} was found in ${engine.title}, which sees only the platform${platforms.length > 1 ? 's' : ''} that it holds ` +
+      `${image} was found in the ${engine.title}, which sees only the platform${platforms.length > 1 ? 's' : ''} that it holds ` +
       `(${platforms.map(formatPlatform).join(', ')}). Other nodes may lack the image: push it, or load it on each.`;
     return { ...(digest && { digest }), ...shape, platforms, warnings: [{ code: 'LOCAL_IMAGE', message, image }] };
   };

@@ -4,7 +4,7 @@ import type { SourceText } from './source-text.js';
 import type { Entry } from './tree.js';
 
 /** Spaces that look like ordinary ones, and come with text that is copied from a web page or a chat. */
-export const ODD_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/;
+const ODD_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/;
 
 const NO_BREAK_SPACE = 'it has a no-break space, as text that was copied from a web page does. Type a space there';
 const FENCE = 'it has a Markdown code fence. Remove the lines with ```, and any text outside them';

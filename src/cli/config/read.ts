@@ -55,8 +55,11 @@ export async function readOptions({ source, document, path }: OptionsText, trust
     try {
       if ('advice' in trust && needsTrust(key, value))
         throw invalidOption(`\`${key}\` needs --config. ${trust.advice}`);
-      if (value === null) checkKey(key, undefined);
-      if (value === null) throw invalidOption(`\`${key}\` has no value. Give it one, or remove it.`);
+      if (value === null) {
+        // If the key is misspelled too, that is the better thing to say.
+        checkKey(key, undefined);
+        throw invalidOption(`\`${key}\` has no value. Give it one, or remove it.`);
+      }
       options.set(key, key === 'hosts' && 'folder' in trust ? await withCertificates(value, trust) : value);
       checkKey(key, options.get(key));
     } catch (error) {
