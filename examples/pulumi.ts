@@ -19,7 +19,7 @@ export function placement(options: WorkloadOptions<KubernetesObjectLike> = {}): 
       for (const { message } of warnings) await pulumi.log.warn(`${name}: ${message}`);
       return spec as Record<string, unknown>;
     });
-    // Only a Pod and some custom resources get our record in their own metadata. The others' names stay known in a preview.
+    // Placing never changes the metadata of a Deployment, a Job or the like. Leaving it out keeps their names known in a preview.
     const isBuiltInWorkload = /^kubernetes:(apps|batch)\//.test(type);
     const written = isBuiltInWorkload ? ['spec'] : [...new Set([...fields, 'metadata'])];
     const outputs = written.map((field) => [field, placed.apply((object) => object[field])] as const);

@@ -15,7 +15,7 @@ function underOriginalNames(source: ImageSource, sitePrefix: string, originalPre
         ...(await source.resolve(originalPrefix + image.slice(sitePrefix.length), options)),
         reference: image,
       };
-      // A copy keeps its digest only if it was made with care, so the original's digest is not passed on.
+      // Copying an image to the site's registry may change its digest, so the original's is not passed on.
       delete answer.digest;
       return answer;
     },

@@ -1,7 +1,7 @@
 import { pullSecretCredentials } from '../credentials/pull-secrets.js';
 import { cached, groupBy, isList, unique } from '../data.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
-import { type FileOutcome, type Job, placeJobs, planJobs } from '../files/placing.js';
+import { type FileOutcome, type PendingSpec, placeSpecs, prepareSpecs } from '../files/placing.js';
 import { previousFinder, readPrevious } from '../files/previous.js';
 import type { PullSecret } from '../files/pull-secrets.js';
 import { checkSources, type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
@@ -19,24 +19,24 @@ export async function placeFiles(files: readonly DeploymentFile[], options: Plac
   const previousOf = previousFinder(
     await readPrevious(options.previous, { filename: 'previous', env, overrides, signal }),
   );
-  const planned = files.map((file) => ({ file, jobs: planJobs(file, options, previousOf) }));
-  const all = planned.flatMap(({ jobs }) => jobs);
-  const answers = await usingSources(options, (sources) => resolveJobs(all, { ...options, sources }));
+  const planned = files.map((file) => ({ file, specs: prepareSpecs(file, options, previousOf) }));
+  const all = planned.flatMap(({ specs }) => specs);
+  const answers = await usingSources(options, (sources) => resolveSpecs(all, { ...options, sources }));
   const pause = pauser(signal);
   const outcomes = [];
-  for (const { file, jobs } of planned) {
-    outcomes.push(await placeJobs(file, jobs, (job) => answers.get(job) ?? new Map(), pause));
+  for (const { file, specs } of planned) {
+    outcomes.push(await placeSpecs(file, specs, (pending) => answers.get(pending) ?? new Map(), pause));
   }
   return outcomes;
 }
 
-/** A pull secret serves only the pods that name it, so the jobs with the same secrets are resolved together. */
-async function resolveJobs(
-  jobs: readonly Job[],
+/** A pull secret serves only the pods that name it, so the specs with the same secrets are resolved together. */
+async function resolveSpecs(
+  specs: readonly PendingSpec[],
   options: PlaceFileOptions & { sources: Sources },
-): Promise<Map<Job, ImageAnswers>> {
+): Promise<Map<PendingSpec, ImageAnswers>> {
   checkSources(options.sources);
-  const groups = [...groupBy(jobs, ({ secrets }) => JSON.stringify(secrets)).values()];
+  const groups = [...groupBy(specs, ({ secrets }) => JSON.stringify(secrets)).values()];
   const progressOf = sharedProgress(options.onProgress);
   const resolved = groups.map(async (group) => {
     const sources = withPullSecrets(options.sources, group[0]?.secrets ?? []);
@@ -50,7 +50,7 @@ async function resolveJobs(
     // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
     const unmoved = group.flatMap(({ placeable }) => placeable.variableImages).filter((image) => !found.has(image));
     const answers = unmoved.length > 0 ? new Map([...found, ...(await resolve(unmoved))]) : found;
-    return group.map((job) => [job, answers] as const);
+    return group.map((pending) => [pending, answers] as const);
   });
   return new Map((await Promise.all(resolved)).flat());
 }
@@ -68,7 +68,7 @@ function withPullSecrets(sources: Sources, secrets: readonly PullSecret[]): Sour
   if (secrets.length === 0) return sources;
   const provider = pullSecretCredentials(secrets);
   const clients = new Map<ImageSource, ImageSource>();
-  // A subclass may answer in a way of its own, which a client that we derive from it would not.
+  // Adding a login makes a plain RegistryClient, which would lose a subclass's own `resolve`.
   const withLogin = (source: ImageSource): ImageSource =>
     source instanceof RegistryClient && source.resolve === RegistryClient.prototype.resolve
       ? cached(clients, source, () => clientWithLastLogin(source, provider))

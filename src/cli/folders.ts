@@ -16,7 +16,7 @@ const CHART_PART = /^(?:templates|charts|ci|values.*)$/;
 export interface FolderListing {
   files: string[];
   passedOver: PassedOver[];
-  /** The kustomizations that change images, which we do not see in the files that they list. */
+  /** The kustomizations that replace images. The files that they list do not show the new images. */
   changingImages: string[];
 }
 

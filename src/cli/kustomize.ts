@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { fieldOf, type Fields, isFields, keysOf } from '../data.js';
 import { invalidOption } from '../errors.js';
-import type { ListFinding, ResourceList } from '../files/resource-list.js';
+import type { ListProblem, ResourceList } from '../files/resource-list.js';
 import { pauser } from '../pause.js';
 import { quote } from '../text.js';
 import { splitLocation } from '../yaml/source-text.js';
@@ -36,13 +36,13 @@ async function kustomize(given: PlacingFlags, context: CommandContext): Promise<
   };
   const { errors, warnings } = await withReport(given, context, work, input.filename);
 
-  const findingsOf = (problems: Problem[], severity: ListFinding['severity']): ListFinding[] =>
+  const located = (problems: Problem[], severity: ListProblem['severity']): ListProblem[] =>
     problems.map(({ message, code, path }) => {
       const { line, text } = splitLocation(message, input.filename);
       return { severity, message: code ? `${text} [${code}]` : text, line, path };
     });
-  const findings = [...findingsOf(errors, 'error'), ...findingsOf(warnings, 'warning')];
-  await terminal.print(await withResults(list, placedText, findings, pause));
+  const problems = [...located(errors, 'error'), ...located(warnings, 'warning')];
+  await terminal.print(await withResults(list, placedText, problems, pause));
 }
 
 async function readFunctionConfig(list: ResourceList): Promise<Config> {

@@ -20,7 +20,7 @@ export async function loginsFrom(
   return [...providers, dockerCredentials()];
 }
 
-/** The file has Secrets, or is what one holds: OpenShift's pull secret, for example, is a bare `{"auths": …}`. */
+/** Reads Kubernetes Secrets, or a bare `{"auths": …}`, which is how OpenShift hands out its pull secret. */
 async function readPullSecrets(path: string, signal: AbortSignal): Promise<CredentialProvider> {
   const { bytes, filename } = await readInput(path, signal);
   const { readValues } = await import('../files/cluster-file.js');

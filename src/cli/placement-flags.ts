@@ -96,7 +96,7 @@ export function addWindowsFlags(command: Command): void {
     );
 }
 
-/** The placing options of the flags, and of the configuration where the flags are silent. */
+/** The placing options of the flags, with the configuration's for those that no flag sets. */
 export async function placementOptions(
   flags: Configured<PlacementFlags & KubernetesFlags & VerifyFlags>,
   { terminal, signal }: CommandContext,

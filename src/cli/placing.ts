@@ -108,7 +108,7 @@ function describeResult(filename: string, result: FileResult): string {
   return `${titleAt(filename, result)}: ${printable(`${describePlatforms(result.platforms)} (${decisions.join(', ')})`, 2000)}`;
 }
 
-/** For a command that is a filter of another tool. */
+/** Places one input. Gives `undefined` if anything failed. */
 export async function placeStream(
   input: Input,
   flags: Configured<PlacingFlags>,

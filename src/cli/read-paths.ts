@@ -30,7 +30,7 @@ export async function readPaths(paths: readonly string[], reading: PathReading):
       placing.add(input, await placing.read(input));
     });
   }
-  // What is deployed now is often saved beside the files to deploy.
+  // A `--previous` file is often saved in the folder to deploy, and must not be placed itself.
   for (const path of flags.previous ?? []) await isNew(path);
   for (const folder of folders) {
     await reporting(folder, reading, async () => {
@@ -79,6 +79,6 @@ async function reporting(path: string, { report, context }: PathReading, work: (
 }
 
 function changesImages(file: string): Warning {
-  const message = `${file}: It changes images after they are placed, so the new images are not placed. Use \`image-placement kustomize\`.`;
+  const message = `${file}: It replaces images, and the placement is for the old ones. Use \`image-placement kustomize\`.`;
   return { code: 'NOT_PLACED', message };
 }

@@ -37,7 +37,7 @@ function causeOf(before: readonly HistoryEntry[], after: readonly HistoryEntry[]
   if (differ(({ identity }) => [identity.name, identity.tag])) return 'Its images have changed since it was placed.';
   if (differ(recordedPlatforms)) return `It was placed for ${unique(before.map(recordedPlatforms)).join('; ')}.`;
   if (!differ(({ compatibility }) => compatibility?.assumed ?? false)) return undefined;
-  return 'A fallback placed one of its images, then or now.';
+  return 'One of its images now needs the fallback, or no longer does.';
 }
 
 function recordedPlatforms({ compatibility = {} }: HistoryEntry): string {

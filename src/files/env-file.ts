@@ -3,7 +3,7 @@ import { SourceText } from '../yaml/source-text.js';
 import { interpolate } from './interpolate.js';
 import { noting } from './located.js';
 
-// Node's own `parseEnv` drops a line that it cannot read. The variable's default would then be placed, unseen.
+// Node's own `parseEnv` silently drops a line that it cannot read. We would then place by the variable's default.
 
 const BLANK = /[ \t]*(?:#.*)?(?:\n|$)/y;
 const NAME = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(?:([=:])[ \t]*|(?=\n|$))/y;

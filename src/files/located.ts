@@ -15,7 +15,7 @@ export interface Located extends Detected {
 /** One that has images to place. */
 export interface Placeable extends Located, Translation {
   uses: ImageUse[];
-  /** What reading it showed. */
+  /** The warnings that came up while it was read. */
   warnings: Warning[];
 }
 

@@ -21,8 +21,8 @@ import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
 import type { FileResult, PlacedFile } from './result.js';
 import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests, withoutVariablePins } from './variables.js';
 
-/** A service or a workload of a file, with all that placing it needs but the answers. */
-export interface Job {
+/** A service or a workload of a file, ready to be placed once its images are resolved. */
+export interface PendingSpec {
   placeable: Placeable;
   options: FilePlacementOptions & { previous: unknown };
   /** Its images, with the tags that `repin` follows. */
@@ -47,8 +47,12 @@ export interface Change extends Pick<FileResult, 'kind' | 'name' | 'line'> {
   reason: string;
 }
 
-/** Finds a wrong option before any registry is asked. */
-export function planJobs(file: DeploymentFile, options: FilePlacementOptions, previousOf: FindPrevious): Job[] {
+/** Gives each spec its options and its `previous`. A wrong option fails here, before any registry is asked. */
+export function prepareSpecs(
+  file: DeploymentFile,
+  options: FilePlacementOptions,
+  previousOf: FindPrevious,
+): PendingSpec[] {
   for (const scheduler of new Set(file.placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
   // A file is pinned only on request, whatever its scheduler's default.
   const own = { ...options, previous: undefined, pin: options.pin ?? false };
@@ -59,30 +63,30 @@ export function planJobs(file: DeploymentFile, options: FilePlacementOptions, pr
     const { previous: found, warnings: ofPrevious } = previousOf(placeable);
     const previous = noting([], () => withoutVariablePins(found, placeable, shared)) ?? found;
     const warnings = [...ofPrevious, ...placeable.uses.flatMap(collisionsOf)];
-    const ofJob = previous === undefined ? shared : { ...shared, previous };
-    // A fault in `previous` is reported when the job is placed.
-    const uses = noting([], () => withRunningTags(placeable.scheduler, placeable.uses, ofJob)) ?? placeable.uses;
-    return { placeable, options: ofJob, uses, secrets: secretsOf(placeable), warnings };
+    const ofPending = previous === undefined ? shared : { ...shared, previous };
+    // A fault in `previous` is reported when the spec is placed.
+    const uses = noting([], () => withRunningTags(placeable.scheduler, placeable.uses, ofPending)) ?? placeable.uses;
+    return { placeable, options: ofPending, uses, secrets: secretsOf(placeable), warnings };
   });
 }
 
-export async function placeJobs(
+export async function placeSpecs(
   file: DeploymentFile,
-  jobs: readonly Job[],
-  answersOf: (job: Job) => ImageAnswers,
+  specs: readonly PendingSpec[],
+  answersOf: (pending: PendingSpec) => ImageAnswers,
   pause: Pause,
 ): Promise<FileOutcome> {
   const { source } = file;
   const [warnings, errors] = [[...file.warnings], [...file.errors]];
   const edits = new Map(file.documents.map((document): [Document, Edit[]] => [document, []]));
-  const results = new Map<Job, FileResult>();
-  for (const job of jobs) {
-    const { placeable } = job;
-    const { result, edits: own = [] } = placeOrFindErrors(job, answersOf(job), errors) ?? {};
-    if (result) results.set(job, result);
+  const results = new Map<PendingSpec, FileResult>();
+  for (const pending of specs) {
+    const { placeable } = pending;
+    const { result, edits: own = [] } = placeOrFindErrors(pending, answersOf(pending), errors) ?? {};
+    if (result) results.set(pending, result);
     edits.get(placeable.document)?.push(...own);
-    const ofJob = result?.warnings ?? [...placeable.warnings, ...job.warnings];
-    warnings.push(...ofJob.map((warning) => locateWarning(placeable, warning)));
+    const ofPending = result?.warnings ?? [...placeable.warnings, ...pending.warnings];
+    warnings.push(...ofPending.map((warning) => locateWarning(placeable, warning)));
     await pause();
   }
   let edited: EditedText = { text: source.original, edits: [] };
@@ -116,25 +120,29 @@ interface Placement {
   edits: Edit[];
 }
 
-/** A pod stops at its first image that fails. To find its others, it is placed again with that one taken to run anywhere. */
-function placeOrFindErrors(job: Job, answers: ImageAnswers, errors: PlacementError[]): Placement | undefined {
+/** Placing stops at the first image that fails. To find the others, we override that image and place the spec again. */
+function placeOrFindErrors(
+  pending: PendingSpec,
+  answers: ImageAnswers,
+  errors: PlacementError[],
+): Placement | undefined {
   const found: PlacementError[] = [];
-  const placement = noting(found, () => placeJob(job, answers));
-  let { overrides } = job.options;
+  const placement = noting(found, () => placeSpec(pending, answers));
+  let { overrides } = pending.options;
   for (const { image, code } of found) {
     if (image === undefined || code === 'NO_COMMON_PLATFORM' || fieldOf(overrides, image)) break;
     overrides = { [image]: 'any', ...overrides };
-    noting(found, () => placeJob({ ...job, options: { ...job.options, overrides } }, answers));
+    noting(found, () => placeSpec({ ...pending, options: { ...pending.options, overrides } }, answers));
   }
   errors.push(...uniqueBy(found, ({ image, message }) => image ?? message));
   return placement;
 }
 
-function placeJob(job: Job, answers: ImageAnswers): Placement {
-  const { placeable, options } = job;
+function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
+  const { placeable, options } = pending;
   const { scheduler, spec, path, object, kind, name, variableImages } = placeable;
   const hidesDigests = variableImages.length > 0 && (asksForPins(options.pin) || options.repin);
-  const images = hidesDigests ? withoutVariableDigests(answers, job.uses, variableImages) : answers;
+  const images = hidesDigests ? withoutVariableDigests(answers, pending.uses, variableImages) : answers;
   const { placed, edits: ofSpec } = locating(
     placeable,
     () => place(scheduler, spec, { ...options, images }),
@@ -142,7 +150,7 @@ function placeJob(job: Job, answers: ImageAnswers): Placement {
   );
   const explained = placed.warnings.map((warning) => explainUnpinned(warning, hidesDigests ? variableImages : []));
   const stillPinned = options.pin === 'remove' ? pinnedVariableWarnings(variableImages) : [];
-  const warnings = [...explained, ...stillPinned, ...placeable.warnings, ...job.warnings];
+  const warnings = [...explained, ...stillPinned, ...placeable.warnings, ...pending.warnings];
 
   const own = locating(placeable, () => placeable.toFileEdits(ofSpec, placed.spec));
   const changed = !sameValue(object, applyEdits(object, own));

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { getIn, isFields, isList, textIn, uniqueBy, valueAt } from '../data.js';
 import { optionName, PlacementError, type Warning } from '../errors.js';
-import { counterpartFinder, type Named, nameOf, type ObjectName } from '../schedulers/counterparts.js';
+import { counterpartFinder, type NamedObject, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
 import { objectsIn } from '../schedulers/list.js';
 import { listSome } from '../text.js';
@@ -54,8 +54,8 @@ export function previousFinder(objects: readonly unknown[]): FindPrevious {
   };
 }
 
-/** `docker stack deploy` calls the service `web` of the stack `shop` `shop_web`. */
-function namesOf(object: unknown, hasStacks: boolean): Named[] {
+/** A live service can be found by two names: `shop_web`, or `web` in the file of the stack `shop`. */
+function namesOf(object: unknown, hasStacks: boolean): NamedObject[] {
   if (kindOf(object) !== 'service') return [{ name: nameOf(object), object }];
   const name = textIn(object, ['Name']);
   const namespace = textIn(object, ['Labels', STACK_LABEL]);

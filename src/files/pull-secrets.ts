@@ -1,22 +1,23 @@
 import { type Fields, listIn, textIn, unique } from '../data.js';
 import type { FieldPath } from '../errors.js';
-import { counterpartFinder, type Named, nameOf } from '../schedulers/counterparts.js';
+import { counterpartFinder, type NamedObject, nameOf } from '../schedulers/counterparts.js';
 import type { Placeable } from './located.js';
 
 export type PullSecret = Fields;
 
 /** Finds the Secrets of a file that a workload of the same file names in its `imagePullSecrets`. */
 export function pullSecretFinder(objects: readonly unknown[]): (placeable: Placeable) => PullSecret[] {
-  // Last first: of two with one name, `kubectl apply` leaves the last.
+  // Reversed, because `kubectl apply` keeps the last of two Secrets with one name.
   const secrets = objects.filter(isPullSecret).reverse();
   if (secrets.length === 0) return () => [];
   const counterpartsOf = counterpartFinder(secrets.map((object) => ({ name: nameOf(object), object })));
   return ({ object, uses }) => {
     const { namespace } = nameOf(object);
     return unique(uses.flatMap(({ path }) => namesAbove(object, path))).flatMap((name) => {
-      // An object with no namespace gets one when it is applied, which may be the other's.
+      // If the workload or the Secret has no namespace, kubectl may put both in the same one.
       const named = [namespace, undefined].flatMap((own) => counterpartsOf({ kind: 'Secret', name, namespace: own }));
-      const isReachable = (secret: Named): boolean => !namespace || (secret.name.namespace ?? namespace) === namespace;
+      const isReachable = (secret: NamedObject): boolean =>
+        !namespace || (secret.name.namespace ?? namespace) === namespace;
       return named
         .filter(isReachable)
         .slice(0, 1)

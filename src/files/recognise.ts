@@ -3,7 +3,7 @@ import { hasOnlyComposeKeys, kindOf } from '../schedulers/kind.js';
 import { isInTemplate } from '../yaml/syntax-error.js';
 import type { DeploymentFile } from './deployment-file.js';
 
-// A folder holds much YAML and JSON that is not ours, so a file in one must show more than a file that was named.
+// A folder holds much YAML and JSON that is not ours, so the test for a deployment file is stricter there.
 
 /** A quick test that spares the parsing of most other files. */
 export function mayBeDeploymentFile(text: string): boolean {

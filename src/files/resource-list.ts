@@ -15,7 +15,7 @@ export interface ResourceList {
 }
 
 /** An error or a warning, and the line of the list that it is about. */
-export interface ListFinding {
+export interface ListProblem {
   severity: 'error' | 'warning';
   message: string;
   line?: number | undefined;
@@ -41,18 +41,18 @@ export async function readResourceList(
   return { source, document };
 }
 
-/** The placed list, with the findings added to its `results`. Their lines are those of `input`. */
+/** The placed list, with the problems added to its `results`. Their lines are those of `input`. */
 export async function withResults(
   input: ResourceList,
   placedText: string | undefined,
-  findings: readonly ListFinding[],
+  problems: readonly ListProblem[],
   pause: Pause,
 ): Promise<string> {
-  if (findings.length === 0) return placedText ?? input.source.original;
+  if (problems.length === 0) return placedText ?? input.source.original;
   const { source, document } =
     placedText === undefined ? input : await readResourceList(placedText, input.source.filename ?? '', pause);
   const itemAt = itemFinder(input);
-  const results = findings.map(({ severity, message, line, path }) => {
+  const results = problems.map(({ severity, message, line, path }) => {
     const item = line === undefined ? undefined : itemAt(line, message);
     const [apiVersion, kind, name, namespace] = [
       ['apiVersion'],

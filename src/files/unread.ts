@@ -3,7 +3,7 @@ import type { Warning } from '../errors.js';
 import { kindOf } from '../schedulers/kind.js';
 import { quote } from '../text.js';
 
-// Warnings about the parts of a file that the tool which deploys it will read, and that we do not, or not alike.
+// Warnings about the parts of a file that Docker or kubectl reads, and that we skip or read differently.
 
 const MERGE_FIRST = 'Merge the files with `docker compose config`, and use what that prints.';
 

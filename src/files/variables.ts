@@ -80,7 +80,10 @@ export function withoutVariableDigests(
   return visible;
 }
 
-/** Hides the pins that Docker gave such images, since an outage would keep them in our record and not in the file. */
+/**
+ * Drops the digests that Docker added to the live copies of images with a variable. In an outage we would keep such a
+ * digest in our record, but could not write it into the image, and the two would no longer match.
+ */
 export function withoutVariablePins(
   previous: unknown,
   { scheduler, variableImages }: Pick<Detected, 'scheduler'> & Pick<Translation, 'variableImages'>,

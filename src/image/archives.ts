@@ -14,7 +14,7 @@ export function isArchiveSource(source: ImageSource): source is ArchiveSource {
   return LIST_IMAGES in source;
 }
 
-/** People save one archive for each platform. The first source alone answers, which would leave the others' nodes idle. */
+/** People save one archive for each platform, but only the first source answers. This warns of the platforms left out. */
 export async function ignoredArchives(
   answer: ResolvedImage,
   later: readonly ImageSource[],
@@ -26,7 +26,7 @@ export async function ignoredArchives(
   const warnings: Warning[] = [];
   for (const source of later.filter(isArchiveSource)) {
     const other = await source.resolve(image, { signal, verify: false }).catch((error: unknown) => {
-      // The image has its answer, so the faults of an archive that it does not need are not its own.
+      // The image is resolved already, so a fault in a later archive must not fail it.
       if (!(error instanceof PlacementError)) throw error;
     });
     const more = other?.platforms.map(formatPlatform).filter((platform) => !known.has(platform)) ?? [];

@@ -20,5 +20,5 @@ export function archiveError(error: unknown, action: string, image?: string): Pl
   return new PlacementError('INVALID_ARCHIVE', `Cannot ${action}: ${problem}.`, { image, cause: error });
 }
 
-/** The archive does not list the image. With any other `NOT_FOUND` it does, but cannot give it. */
+/** The archive does not list the image. Any other `NOT_FOUND` means that it is listed, but incomplete or ambiguous. */
 export class NotListed extends PlacementError {}

@@ -78,7 +78,7 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
   return { format, hasVerdicts, ...(await listEntries(indexEntries(index).flatMap(nameEntry), name, read)) };
 }
 
-/** A signature or an attestation may have its image's name, or lack one as the image does. It is never a rival for it. */
+/** Lists a layout's entries by name. Where an image and its signature or attestation share a name, only the image is kept. */
 async function listEntries(
   entries: readonly Named<IndexEntry>[],
   name: ImageReference | undefined,
@@ -86,12 +86,11 @@ async function listEntries(
 ): Promise<Listing<IndexEntry>> {
   const listing = listByName(entries, name);
   const nameless = name ? entries.filter(({ names }) => names.length === 0).map(({ image }) => image) : [];
-  const artifacts = new Set<IndexEntry>();
+  const digests = new Set<string>();
   for (const rivals of [nameless, ...listing.tagged.values()].filter(({ length }) => length > 1)) {
     const verdicts = await Promise.all(rivals.map((entry) => isArtifact(entry, read)));
-    if (verdicts.includes(false)) for (const entry of rivals.filter((_, at) => verdicts[at])) artifacts.add(entry);
+    if (verdicts.includes(false)) for (const { digest } of rivals.filter((_, at) => verdicts[at])) digests.add(digest);
   }
-  const digests = new Set([...artifacts].map(({ digest }) => digest));
   return digests.size === 0
     ? listing
     : listByName(

@@ -10,7 +10,7 @@ const REQUESTS_AT_ONCE = 16;
 export class EngineQueue {
   readonly #limit = pLimit(REQUESTS_AT_ONCE);
   #sentSinceAnswer = 0;
-  /** When as many requests as may run at once had been sent since the last answer. */
+  /** The time at which `#sentSinceAnswer` reached `REQUESTS_AT_ONCE`. */
   #stalledAt = Infinity;
   #foundSilentAt = 0;
 

@@ -8,7 +8,7 @@ export interface Named<T> {
   names: ImageReference[];
   /** A tag with no repository. */
   bareTag?: string | undefined;
-  /** A name that may be its own or that of the image it was built from. Any other entry's claim to it wins. */
+  /** Its `base.name` annotation. That may name the image it was built from, so an entry that really has the name wins. */
   baseName?: ImageReference | undefined;
 }
 
@@ -36,7 +36,7 @@ export function listByName<T>(entries: readonly Named<T>[], given: ImageReferenc
   const ofBase = all.flatMap((entry) => (entry.baseName ? { name: entry.baseName, entry } : []));
   const distinct = (group: readonly Named<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
   const tagged = new Map<string, T[]>();
-  // Each claim overwrites those before it. So an entry named `app:1@digest` is found as `app:1`, unless another has
+  // A later name overwrites an earlier one. So an entry named `app:1@digest` is found as `app:1`, unless another has
   // just that name.
   for (const claims of [ofBase, own]) {
     const pinned = claims.filter(({ name }) => name.digest && name.tag);

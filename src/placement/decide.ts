@@ -31,7 +31,8 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
   const identity = { name: input.name, tag: input.tag, digest };
 
-  // An earlier placement dropped the digest too, so in an outage we find it by the tag. An answer for the digest wins.
+  // With `pin: 'remove'`, the earlier placement has no digest either. So in an outage we find it by its tag, unless a
+  // source still answered for this very digest.
   const isExact = !(answer instanceof PlacementError) && answer.digest === input.digest;
   const goesByTag = settings.pin === 'remove' && isDuringOutage(answer) && !isExact;
   const unpinned = goesByTag ? context.history.filter((entry) => isSameImage(identity, entry.identity)) : [];

@@ -78,7 +78,10 @@ export function pinImage(
   return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
 }
 
-/** Whether no registry has vouched for a digest. An engine's answer has its own warning about the other nodes. */
+/**
+ * Whether only an offline source knows a digest. Two such cases have their own warnings: an engine's answer, and an
+ * image that keeps its placement in an outage.
+ */
 function mayNotBePullable(answer: ImageAnswer, wasPlaced: boolean): boolean {
   if (!isOffline(answer) || (wasPlaced && isDuringOutage(answer))) return false;
   return !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');

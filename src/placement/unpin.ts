@@ -22,15 +22,16 @@ export function unpinImage(image: string, { digest, tag }: ImageIdentity, answer
   return { answer, written, digest: undefined, warning: isOtherImage ? tagMoved(image, ofTag) : undefined };
 }
 
-/** Nodes will run what was loaded under the tag, and some archives know an image by nothing else. */
+/** Whether the tag must be resolved too. Nodes will run what was loaded under it, and some archives keep no digests. */
 export function needsTagAnswer(ofDigest: ImageAnswer | undefined): boolean {
   return ofDigest instanceof PlacementError ? isRecoverable(ofDigest) : isOffline(ofDigest);
 }
 
+/** Whether to place by the tag's answer in place of the digest's. */
 function standsIn(ofTag: ResolvedImage, ofDigest: ImageAnswer): boolean {
   // A copy of one platform has lost the digest of its index.
   if (ofDigest instanceof PlacementError) return ofTag.digest === undefined || ofTag.kind === 'manifest';
-  // Of several archives, one that keeps no digests may hold more platforms.
+  // Among combined archives, one that keeps no digests answers only for the tag, and may add platforms.
   return ofTag.source === ofDigest.source && (ofTag.digest ?? ofDigest.digest) === ofDigest.digest;
 }
 

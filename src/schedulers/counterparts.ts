@@ -9,7 +9,7 @@ export interface ObjectName {
   namespace?: unknown;
 }
 
-export interface Named {
+export interface NamedObject {
   name: ObjectName;
   object: unknown;
 }
@@ -23,12 +23,12 @@ export function nameOf(object: unknown): ObjectName {
  * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and
  * one from a client's list call has no kind. Several are given if nothing says which of them it is.
  */
-export function counterpartFinder(live: readonly Named[]): (item: ObjectName) => readonly Named[] {
+export function counterpartFinder(live: readonly NamedObject[]): (item: ObjectName) => readonly NamedObject[] {
   const keyOf = (...parts: unknown[]): string => JSON.stringify(parts);
   const byKind = groupBy(live, ({ name }) => keyOf(name.kind, name.name));
   // Some operators reuse the names of built-in kinds, such as Job.
   const byGroup = groupBy(live, ({ name }) => keyOf(name.kind, name.name, name.group));
-  const byNamespace = new Map<readonly Named[], Map<string, Named[]>>();
+  const byNamespace = new Map<readonly NamedObject[], Map<string, NamedObject[]>>();
   return ({ kind: own, group, name, namespace }) => {
     const kind = byKind.has(keyOf(own, name)) ? own : undefined;
     const namesakes = byGroup.get(keyOf(kind, name, group)) ?? byKind.get(keyOf(kind, name));

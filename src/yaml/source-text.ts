@@ -18,7 +18,7 @@ export function readSource(input: string | Uint8Array, filename: string | undefi
   throw source.error('INVALID_SPEC', nul, `The file holds a NUL character, so it is not text. ${advice}`);
 }
 
-/** Splits a message that starts as `where` writes it into its line and the rest. */
+/** Splits a message such as `stack.yml:5: text` into its line number and its text. */
 export function splitLocation(message: string, filename = ''): { line?: number; text: string } {
   const [, line, text = message] =
     (message.startsWith(filename) && /^:(\d+): (.*)/s.exec(message.slice(filename.length))) || [];

@@ -11,7 +11,7 @@ export const CONFIG_NAMES = ['image-placement.config.yaml', 'image-placement.con
 
 /** What a configuration file sets. Each path is absolute. */
 export interface Config {
-  /** As the file spells them. */
+  /** The top-level keys that the file has. */
   keys: string[];
   placing: FilePlacementOptions & VerifyOption;
   client: RegistryClientOptions;
@@ -19,7 +19,7 @@ export interface Config {
   /** A string is the path of a pull secret. */
   credentials?: (string | CredentialProvider)[] | undefined;
   env?: Environment | undefined;
-  /** The options that have the same form as a flag, under that flag's name. */
+  /** Defaults for flags, such as `deadline` from the key `deadlineMs`. */
   flags?: object;
 }
 
@@ -29,7 +29,7 @@ export interface ConfigFlags {
   config?: string | false;
 }
 
-/** The flags of a command, with the configuration that applies where they are silent. */
+/** The flags of a command, and the configuration, which sets what the flags do not. */
 export type Configured<F = unknown> = F & { configured: Config };
 
 export function addConfigFlags(command: Command): void {
@@ -39,7 +39,7 @@ export function addConfigFlags(command: Command): void {
     .option('--no-config', 'read no configuration file');
 }
 
-/** Half of one fallback and half of another would be a rule that nobody wrote, so those are not merged. */
+/** Fills in `own` from the configuration. Two fallbacks are not merged, since nobody asked for the mix. */
 export function withConfigured<T extends Config['placing']>(own: T, configured: Config['placing']): T {
   return withDefaults(own, own.fallback === undefined ? configured : { ...configured, fallback: undefined });
 }

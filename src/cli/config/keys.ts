@@ -23,7 +23,7 @@ import { FLAG_NAMES } from '../flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.
 
-/** These say where things run, and reach no host and no file. A file that anyone may have written can hold them. */
+/** These name no host to contact and no file to read, so they are safe in a file that we do not trust. */
 export const PLACING_KEYS: readonly string[] = [
   ...['platforms', 'fleet', 'overrides', 'pin', 'repin', 'fallback', 'allow32BitOn64Bit', 'windows', 'verify'],
   ...['existingPlatforms', 'runtimeClasses', 'customResources', 'tolerate', 'prefer'],
@@ -61,7 +61,7 @@ const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--d
 const MORE_FLAGS = { env: '--vars', credentials: '--pull-secret' };
 const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
 
-/** Checks one key alone, so that a file's faults are all found in one run. Certificates are content by now. */
+/** Checks one key alone, so that a file's faults are all found in one run. Certificate files must be read first. */
 export function checkKey(key: string, value: unknown): void {
   const options = { [key]: value };
   if (Object.hasOwn(commandKeysSchema.entries, key)) readOption(commandKeysSchema, options);
@@ -70,7 +70,7 @@ export function checkKey(key: string, value: unknown): void {
   else throw new OptionError(`${quote(key)} is no option. ${adviceFor(key)}.`, [key]);
 }
 
-/** People write a flag's name, which may be far from its option's. */
+/** People often write a flag's name as the key, such as `vars` for `env`. */
 function adviceFor(key: string): string {
   const flag = `--${key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
   if (FLAGS_ALONE.includes(flag)) return `Pass ${flag} on the command line`;
@@ -86,7 +86,7 @@ function checkPlacingOption(options: Fields): void {
     throw new OptionError(`\`fallback\` must be ${choices}.`, ['fallback']);
   }
   readCustomResources(options);
-  // A fallback need suit only one scheduler.
+  // A fallback may be for Swarm or for Kubernetes alone, so it is wrong only if neither can use it.
   const unsuited = SCHEDULERS.flatMap((scheduler) => {
     try {
       scheduler.readSettings(options);

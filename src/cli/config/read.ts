@@ -25,7 +25,7 @@ export interface OptionsText {
   path: FieldPath;
 }
 
-/** Reads a configuration file. One that was found, and not named, may hold only placing options. */
+/** Reads a configuration file. Unless `--config` named it, it may hold only placing options. */
 export async function readConfigFile(path: string, isNamed: boolean, signal: AbortSignal): Promise<Config> {
   // Reading a named pipe in a stranger's checkout would wait for ever.
   const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_CONFIG_MIB, regularOnly: !isNamed });
@@ -36,11 +36,11 @@ export async function readConfigFile(path: string, isNamed: boolean, signal: Abo
   if (second) throw source.error('INVALID_OPTION', second.root.start, 'Only one document is allowed. Remove the ---.');
   if (document?.repeatedKey) throw repeatedKeyError(source, document.repeatedKey);
   if (!document) return NO_CONFIG;
-  const advice = `This file was found, not named, so it may hold only placing options. If you trust it, pass --config ${filename}.`;
+  const advice = `Without that flag, the file may hold only placing options. If you trust it, pass --config ${filename}.`;
   return readOptions({ source, document, path: [] }, isNamed ? { folder: dirname(path), signal } : { advice });
 }
 
-/** Options that are trusted may name files, which are relative to `folder`. Those that are not get `advice`. */
+/** Trusted options may name files, relative to `folder`. Untrusted ones are refused if they do, with `advice`. */
 export type Trust = { folder: string; signal: AbortSignal } | { advice: string };
 
 export async function readOptions({ source, document, path }: OptionsText, trust: Trust): Promise<Config> {
