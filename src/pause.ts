@@ -15,3 +15,17 @@ export function pauser(signal: Signal | undefined): Pause {
     signal?.throwIfAborted();
   };
 }
+
+/** Work that yields wherever it can be paused. */
+export type Steps<T> = Generator<undefined, T>;
+
+/** How many entries of a mapping or list make a step. A yield costs more the deeper it is. */
+export const ENTRIES_PER_STEP = 20;
+
+export async function runSteps<T>(steps: Steps<T>, pause: Pause): Promise<T> {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+    await pause();
+  }
+}

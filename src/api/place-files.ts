@@ -19,10 +19,11 @@ export async function placeFiles(files: readonly DeploymentFile[], options: Plac
   const previousOf = previousFinder(
     await readPrevious(options.previous, { filename: 'previous', env, overrides, signal }),
   );
-  const planned = files.map((file) => ({ file, specs: prepareSpecs(file, options, previousOf) }));
+  const pause = pauser(signal);
+  const planned = [];
+  for (const file of files) planned.push({ file, specs: await prepareSpecs(file, options, previousOf, pause) });
   const all = planned.flatMap(({ specs }) => specs);
   const answers = await usingSources(options, (sources) => resolveSpecs(all, { ...options, sources }));
-  const pause = pauser(signal);
   const outcomes = [];
   for (const { file, specs } of planned) {
     outcomes.push(await placeSpecs(file, specs, (pending) => answers.get(pending) ?? new Map(), pause));

@@ -10,6 +10,7 @@ import { stackServices, translateStackService } from '../schedulers/swarm/stack.
 import { parseJson, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { readSource } from '../yaml/source-text.js';
+import { blankOutDefinitions } from './definitions.js';
 import { noting } from './located.js';
 import { includeWarnings } from './unread.js';
 import { expander, expandImages } from './variables.js';
@@ -40,7 +41,7 @@ export async function readClusterFile(bytes: string | Uint8Array, options: Clust
   for (const value of values) {
     if (kindOf(value) === 'stack') {
       file.isStack = true;
-      file.objects.push(...inFile(filename, () => stackSpecs(value, inStack, file.warnings)));
+      for (const spec of inFile(filename, () => stackSpecs(value, inStack, file.warnings))) file.objects.push(spec);
       file.warnings.push(...includeWarnings(value).map(({ message }) => ({ code: 'NOT_AUDITED' as const, message })));
     } else if (isList(value) || kindOf(value) || isList(getIn(value, ['items']))) {
       for (const object of objectsIn(value)) file.objects.push(withImagesExpanded(object, strict, overrides));
@@ -60,7 +61,8 @@ export async function readValues(
   const json = parseJson(bytes);
   if (json !== undefined) return [json];
   const values: unknown[] = [];
-  for await (const { root } of parseDocuments(readSource(bytes, filename), pauser(signal))) values.push(root.value);
+  const documents = parseDocuments(readSource(bytes, filename), pauser(signal), { blankOut: blankOutDefinitions });
+  for await (const { root } of documents) values.push(root.value);
   return values;
 }
 

@@ -3,16 +3,18 @@ import { type Environment, isFields } from '../data.js';
 import { hasCode, isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { readOption, satisfying } from '../options.js';
-import { pauser } from '../pause.js';
+import { type Pause, pauser } from '../pause.js';
 import type { ImageUse } from '../placement/use.js';
 import { detect, type Detected } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
 import type { Expand } from '../schedulers/scheduler.js';
+import { MemoryBudget } from '../yaml/memory.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { readSource, type SourceText } from '../yaml/source-text.js';
 import { repeatedKeyError } from '../yaml/syntax-error.js';
 import { type Document, offsetOf } from '../yaml/tree.js';
+import { blankOutDefinitions } from './definitions.js';
 import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import { includeWarnings, keyBeforeMergeWarning, serviceWarnings } from './unread.js';
@@ -27,9 +29,13 @@ const fileOptionsSchema = v.object({
   filename: v.optional(v.string('must be a string')),
 });
 
+// What the results and edits need, as measured.
+const BYTES = { workload: 3000, image: 1000, problem: 1000, document: 16 };
+
 /** A stack file, Kubernetes manifest or service JSON that has been read, and can be placed once its images are known. */
 export class DeploymentFile {
-  readonly documents: Document[] = [];
+  /** The value of each document that is not empty. */
+  readonly values: unknown[] = [];
   /** Every service and object, also those with no image. */
   readonly objects: unknown[] = [];
   readonly placeables: Placeable[] = [];
@@ -40,6 +46,7 @@ export class DeploymentFile {
   /** False if a syntax error or a limit ended the reading. */
   isParsed = true;
   readonly #expand: Expand;
+  readonly #budget: MemoryBudget;
 
   private constructor(
     readonly source: SourceText,
@@ -47,6 +54,7 @@ export class DeploymentFile {
     private readonly options: FilePlacementOptions,
   ) {
     this.#expand = expander(env, options.overrides);
+    this.#budget = new MemoryBudget(source);
   }
 
   /** Fails on the first problem. */
@@ -61,10 +69,16 @@ export class DeploymentFile {
     const { env = {}, filename } = readOption(fileOptionsSchema, options);
     const source = readSource(input, filename);
     const file = new DeploymentFile(source, env, options);
+    const pause = pauser(options.signal);
     let isKnown = false;
+    let firstOffset: number | undefined;
     try {
-      for await (const document of parseDocuments(source, pauser(options.signal))) {
-        isKnown = file.#addDocument(document) || isKnown;
+      const reading = { budget: file.#budget, blankOut: blankOutDefinitions };
+      for await (const document of parseDocuments(source, pause, reading)) {
+        const { value, start } = document.root;
+        if (value === null) continue;
+        firstOffset ??= start;
+        isKnown = (await file.#addDocument(document, pause)) || isKnown;
       }
     } catch (error) {
       if (!isAboutInput(error) || options.signal?.aborted) throw error;
@@ -72,11 +86,10 @@ export class DeploymentFile {
       file.isParsed = false;
     }
     if (isKnown || file.errors.length > 0) return file;
-    const first = file.documents.find(({ root }) => root.value !== null);
     const hint =
       typeof input === 'string' && /^.*\.(ya?ml|json)$/.test(input) ? " Pass the file's content, not its path." : '';
-    const problem = first ? `This is not ${KNOWN_KINDS}.${hint}` : EMPTY_FILE;
-    file.errors.push(source.error('INVALID_SPEC', first?.root.start ?? 0, problem));
+    const problem = firstOffset === undefined ? EMPTY_FILE : `This is not ${KNOWN_KINDS}.${hint}`;
+    file.errors.push(source.error('INVALID_SPEC', firstOffset ?? 0, problem));
     return file;
   }
 
@@ -85,13 +98,19 @@ export class DeploymentFile {
   }
 
   /** Whether the document is of a kind that we know. */
-  #addDocument(document: Document): boolean {
+  async #addDocument(document: Document, pause: Pause): Promise<boolean> {
     const { source } = this;
     const { root, keysBeforeMerge = [] } = document;
-    this.documents.push(document);
+    this.values.push(root.value);
+    this.#budget.spend(BYTES.document, root.start);
+    await pause();
     const detected = noting(this.errors, () => this.#detect(document));
     const before = this.placeables.length;
-    for (const each of detected ?? []) noting(this.errors, () => this.#add({ ...each, source, document }));
+    for (const each of detected ?? []) {
+      const bytes = noting(this.errors, () => this.#add({ ...each, source, document })) ?? BYTES.problem;
+      this.#budget.spend(bytes, root.start);
+      await pause();
+    }
 
     const includeAt = (): number => offsetOf(root, ['include']);
     this.warnings.push(...includeWarnings(root.value).map((warning) => source.warning(includeAt(), warning)));
@@ -113,7 +132,8 @@ export class DeploymentFile {
     }
   }
 
-  #add(located: Located): void {
+  /** Gives the bytes that placing it will need. */
+  #add(located: Located): number {
     const { object, scheduler, translate } = located;
     const { options } = this;
     this.objects.push(object);
@@ -130,11 +150,15 @@ export class DeploymentFile {
         ...translation,
         uses: [],
       });
-      if (uses.length > 0) return void this.placeables.push({ ...located, ...translation, uses, warnings });
+      if (uses.length > 0) {
+        this.placeables.push({ ...located, ...translation, uses, warnings });
+        return BYTES.workload + uses.length * BYTES.image;
+      }
     }
     if (translation ?? !translate) {
       warnings.push(...locating(located, () => warningsWithoutImages(scheduler, translation?.spec ?? object, options)));
     }
     this.warnings.push(...warnings.map((warning) => locateWarning(located, warning)));
+    return warnings.length * BYTES.problem;
   }
 }

@@ -1,5 +1,5 @@
-import { fieldOf, sameValue, uniqueBy } from '../data.js';
-import { applyEdits, type Edit, editsUnder } from '../edits.js';
+import { cached, fieldOf, sameValue, uniqueBy } from '../data.js';
+import { applyEdits, type Edit } from '../edits.js';
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import type { Pause } from '../pause.js';
@@ -10,7 +10,7 @@ import { SCHEDULERS } from '../schedulers/detect.js';
 import { place, withRunningTags } from '../schedulers/pipeline.js';
 import { diffHunks } from '../yaml/diff.js';
 import type { TextEdit } from '../yaml/editor.js';
-import { type EditedText, editText } from '../yaml/patch.js';
+import { type EditedText, patchText, type Revision } from '../yaml/patch.js';
 import type { Document } from '../yaml/tree.js';
 import { explainChange } from './change.js';
 import type { DeploymentFile } from './deployment-file.js';
@@ -48,26 +48,30 @@ export interface Change extends Pick<FileResult, 'kind' | 'name' | 'line'> {
 }
 
 /** Gives each spec its options and its `previous`. A wrong option fails here, before any registry is asked. */
-export function prepareSpecs(
+export async function prepareSpecs(
   file: DeploymentFile,
   options: FilePlacementOptions,
   previousOf: FindPrevious,
-): PendingSpec[] {
+  pause: Pause,
+): Promise<PendingSpec[]> {
   for (const scheduler of new Set(file.placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
   // A file is pinned only on request, whatever its scheduler's default.
   const own = { ...options, previous: undefined, pin: options.pin ?? false };
   const shared = SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(file.objects, all) ?? all, own);
   const secretsOf = pullSecretFinder(file.objects);
   const collisionsOf = collisionFinder(options.pin === 'remove' ? file.uses : []);
-  return file.placeables.map((placeable) => {
+  const specs: PendingSpec[] = [];
+  for (const placeable of file.placeables) {
     const { previous: found, warnings: ofPrevious } = previousOf(placeable);
     const previous = noting([], () => withoutVariablePins(found, placeable, shared)) ?? found;
     const warnings = [...ofPrevious, ...placeable.uses.flatMap(collisionsOf)];
     const ofPending = previous === undefined ? shared : { ...shared, previous };
     // A fault in `previous` is reported when the spec is placed.
     const uses = noting([], () => withRunningTags(placeable.scheduler, placeable.uses, ofPending)) ?? placeable.uses;
-    return { placeable, options: ofPending, uses, secrets: secretsOf(placeable), warnings };
-  });
+    specs.push({ placeable, options: ofPending, uses, secrets: secretsOf(placeable), warnings });
+    await pause();
+  }
+  return specs;
 }
 
 export async function placeSpecs(
@@ -78,20 +82,20 @@ export async function placeSpecs(
 ): Promise<FileOutcome> {
   const { source } = file;
   const [warnings, errors] = [[...file.warnings], [...file.errors]];
-  const edits = new Map(file.documents.map((document): [Document, Edit[]] => [document, []]));
+  const edits = new Map<Document, Edit[]>();
   const results = new Map<PendingSpec, FileResult>();
   for (const pending of specs) {
     const { placeable } = pending;
     const { result, edits: own = [] } = placeOrFindErrors(pending, answersOf(pending), errors) ?? {};
     if (result) results.set(pending, result);
-    edits.get(placeable.document)?.push(...own);
+    if (own.length > 0) cached(edits, placeable.document, () => []).push(...own);
     const ofPending = result?.warnings ?? [...placeable.warnings, ...pending.warnings];
     warnings.push(...ofPending.map((warning) => locateWarning(placeable, warning)));
     await pause();
   }
   let edited: EditedText = { text: source.original, edits: [] };
   try {
-    if (errors.length === 0) edited = await editText(source, edits, pause);
+    if (errors.length === 0) edited = await patchText(source, revisionsOf(edits), pause);
   } catch (error) {
     if (!hasCode(error, 'INVALID_SPEC')) throw error;
     errors.push(error);
@@ -112,6 +116,10 @@ export async function placeSpecs(
         return changed ? { kind, ...(name && { name }), line, reason: explainChange(placeable, result, options) } : [];
       }),
   };
+}
+
+function* revisionsOf(edits: ReadonlyMap<Document, readonly Edit[]>): Generator<Revision> {
+  for (const [document, own] of edits) yield { document, wanted: applyEdits(document.root.value, own) };
 }
 
 interface Placement {
@@ -153,7 +161,9 @@ function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
   const warnings = [...explained, ...stillPinned, ...placeable.warnings, ...pending.warnings];
 
   const own = locating(placeable, () => placeable.toFileEdits(ofSpec, placed.spec));
-  const changed = !sameValue(object, applyEdits(object, own));
+  // Sharing the result's spec saves a copy for each workload.
+  const edited = spec === object && own.length === ofSpec.length ? placed.spec : applyEdits(object, own);
+  const changed = !sameValue(object, edited);
   const result = {
     kind,
     ...(typeof name === 'string' && { name }),
@@ -162,5 +172,5 @@ function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
     warnings,
     changed,
   };
-  return { result, edits: changed ? editsUnder(path, own) : [] };
+  return { result, edits: changed ? [{ path, value: edited }] : [] };
 }

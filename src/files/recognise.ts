@@ -12,12 +12,11 @@ export function mayBeDeploymentFile(text: string): boolean {
 
 /** Why a file that was found in a folder is not placed, if it is not. */
 export function whyPassedOver(
-  { source, documents, errors, uses, isParsed }: DeploymentFile,
+  { source, values, errors, uses, isParsed }: DeploymentFile,
   name: string,
 ): string | undefined {
   if (errors.some(isInTemplate) || uses.some(({ image }) => image.includes('{{'))) return TEMPLATE;
   const isValues = /(?:^|[._-])values[._-]/.test(name);
-  const values = documents.map(({ root }) => root.value);
   if (values.some(isObjectOrService)) return undefined;
   const stacks = values.filter(isFields).filter((value) => kindOf(value) === 'stack' && isStack(value));
   // Helm values can have `services` with images too.

@@ -1,10 +1,11 @@
 import { fieldOf, listIn, textIn, withoutEmpty } from '../data.js';
+import { applyEdits } from '../edits.js';
 import { type FieldPath, formatPath } from '../errors.js';
 import type { Pause } from '../pause.js';
 import { parseDocuments } from '../yaml/parse.js';
-import { editText } from '../yaml/patch.js';
+import { patchText } from '../yaml/patch.js';
 import { readSource, type SourceText } from '../yaml/source-text.js';
-import { type Document, entriesByKey } from '../yaml/tree.js';
+import type { Document } from '../yaml/tree.js';
 
 // The input and output of a Kustomize function:
 // https://github.com/kubernetes-sigs/kustomize/blob/master/cmd/config/docs/api-conventions/functions-spec.md
@@ -69,12 +70,13 @@ export async function withResults(
     });
   });
   const value = [...listIn(document.root.value, ['results']), ...results];
-  return (await editText(source, new Map([[document, [{ path: ['results'], value }]]]), pause)).text;
+  const wanted = applyEdits(document.root.value, [{ path: ['results'], value }]);
+  return (await patchText(source, [{ document, wanted }], pause)).text;
 }
 
 /** Gives the item that a line is in. Of several on one line, as in JSON, it is the one that the message starts with. */
 function itemFinder({ source, document: { root } }: ResourceList): (line: number, message: string) => unknown {
-  const items = root.kind === 'map' ? entriesByKey(root).get('items')?.node : undefined;
+  const items = root.kind === 'map' ? root.entriesByKey.get('items')?.node : undefined;
   const found = new Map<string, unknown>();
   const add = (key: string, item: unknown): unknown => found.set(key, found.has(key) ? undefined : item);
   for (const { start, node } of items?.kind === 'list' ? items.entries : []) {

@@ -20,14 +20,17 @@ export function inTextOrder(edits: readonly TextEdit[]): TextEdit[] {
   return edits.toSorted((a, b) => a.start - b.start || a.end - b.end);
 }
 
-export function applyTextEdits(text: string, edits: readonly TextEdit[]): string {
+/** Gives the edited text, or the part of it that was between `start` and `end`. */
+export function applyTextEdits(text: string, edits: readonly TextEdit[], start = 0, end = text.length): string {
   const parts: string[] = [];
-  let done = 0;
+  let done = start;
   for (const edit of inTextOrder(edits)) {
-    parts.push(text.slice(done, edit.start), edit.text);
+    if (edit.start > done) parts.push(text.slice(done, edit.start));
+    if (edit.text) parts.push(edit.text);
     done = Math.max(done, edit.end);
   }
-  return parts.join('') + text.slice(done);
+  parts.push(text.slice(done, end));
+  return parts.join('');
 }
 
 /** Turns changes to entries into edits of the text that touch as few lines as they can. */

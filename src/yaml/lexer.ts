@@ -34,6 +34,11 @@ export function lex(text: string): Iterable<string> {
   return Object.assign(new Lexer(), LENIENT_STEPS).lex(text);
 }
 
+/** Go's parser takes `\'` between double quotes, and the library does not. */
+export function withoutEscapedQuotes(source: string): string {
+  return source.includes("\\'") ? source.replace(/\\./gs, (escape) => (escape === "\\'" ? "'" : escape)) : source;
+}
+
 function atAnyIndent(step: Step): Step {
   return function* () {
     const { indentNext } = this;

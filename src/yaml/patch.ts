@@ -1,13 +1,12 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
-import { applyEdits, type Edit } from '../edits.js';
-import type { Pause } from '../pause.js';
+import { ENTRIES_PER_STEP, type Pause, runSteps, type Steps } from '../pause.js';
 import { align } from './align.js';
+import { givesValue } from './check.js';
 import { applyTextEdits, Editor, type TextEdit } from './editor.js';
-import { parseDocuments } from './parse.js';
 import { canMerge, type NewEntry, Renderer } from './render.js';
-import { SourceText } from './source-text.js';
+import type { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';
-import { type Collection, type Document, entriesByKey, type Entry, mergeSources, type YamlNode } from './tree.js';
+import { type Collection, type Document, type Entry, hasPlainKeys, mergeSources, type YamlNode } from './tree.js';
 
 /** A document, and the value that it should have. */
 export interface Revision {
@@ -21,62 +20,28 @@ export interface EditedText {
   edits: readonly TextEdit[];
 }
 
-/** Applies edits to the text. `edits` must list every document of the file, in order. */
-export async function editText(
-  source: SourceText,
-  edits: ReadonlyMap<Document, readonly Edit[]>,
-  pause: Pause,
-): Promise<EditedText> {
-  const revisions = [...edits].map(([document, own]) => ({ document, wanted: applyEdits(document.root.value, own) }));
-  const planned = planEdits(source, revisions);
-  return { text: await patchText(source, revisions, pause, planned), edits: planned };
-}
+// Pairing a list's items by likeness reads all of them, many times over.
+const LONG_LIST_CHARACTERS = 200_000;
 
-function planEdits(source: SourceText, revisions: readonly Revision[]): TextEdit[] {
+/** Edits the text until each of these documents has the wanted value, and proves that by reading the result. */
+export async function patchText(source: SourceText, revisions: Iterable<Revision>, pause: Pause): Promise<EditedText> {
   const lineEnd = firstLineEnd(source.original) ?? '\n';
-  return revisions
-    .filter(isChanged)
-    .flatMap(({ document, wanted }) => new Patcher(source, document, lineEnd).editsFor(wanted));
-}
-
-function isChanged({ document, wanted }: Revision): boolean {
-  return !sameValue(document.root.value, wanted);
-}
-
-/** Edits the text until each of its documents has the wanted value, and proves that by reading the result. */
-export async function patchText(
-  source: SourceText,
-  revisions: readonly Revision[],
-  pause: Pause,
-  edits = planEdits(source, revisions),
-): Promise<string> {
-  const firstChanged = revisions.find(isChanged);
-  if (!firstChanged) return source.original;
-  const text = applyTextEdits(source.original, edits);
-
-  const intact = await countIntact(new SourceText(text, source.filename), revisions, pause);
-  if (intact === revisions.length) return text;
-  throw source.error(
-    'INVALID_SPEC',
-    (revisions[intact] ?? firstChanged).document.root.start,
-    'This document cannot be edited without changing what else it says. ' +
-      'Write the parts that need to change as plain `key: value` lines, with no tags or `?` keys.',
-  );
-}
-
-async function countIntact(edited: SourceText, revisions: readonly Revision[], pause: Pause): Promise<number> {
-  let count = 0;
-  try {
-    for await (const { root } of parseDocuments(edited, pause)) {
-      if (!sameValue(root.value, revisions[count]?.wanted)) return count === revisions.length ? -1 : count;
-      count += 1;
+  const edits: TextEdit[] = [];
+  for (const { document, wanted } of revisions) {
+    if (sameValue(document.root.value, wanted)) continue;
+    const own = await runSteps(new Patcher(source, document, lineEnd).editsFor(wanted), pause);
+    if (!(await givesValue(source, document, own, wanted, pause))) {
+      throw source.error(
+        'INVALID_SPEC',
+        document.root.start,
+        'This document cannot be edited without changing what else it says. ' +
+          'Write the parts that need to change as plain `key: value` lines, with no tags or `?` keys.',
+      );
     }
-  } catch {
-    // If the error was an abort, `pause` throws it again. Otherwise the edited text does not parse.
+    for (const edit of own) edits.push(edit);
     await pause();
-    return count === revisions.length ? -1 : count;
   }
-  return count;
+  return { text: applyTextEdits(source.original, edits), edits };
 }
 
 /**
@@ -88,6 +53,7 @@ class Patcher {
   readonly #anchored = new Map<YamlNode, unknown>();
   readonly #editor: Editor;
   readonly #text: string;
+  #visits = 0;
 
   constructor(
     source: SourceText,
@@ -102,64 +68,79 @@ class Patcher {
     this.#editor = new Editor(source.text, style, renderer);
   }
 
-  editsFor(wanted: unknown): TextEdit[] {
-    this.#editInPlace(this.document.root, wanted);
+  *editsFor(wanted: unknown): Steps<TextEdit[]> {
+    yield* this.#editInPlace(this.document.root, wanted);
     return this.#editor.edits;
   }
 
-  #visit(parent: Collection, entry: Entry, wanted: unknown): void {
-    if (!this.#editInPlace(entry.node, wanted)) this.#editor.replace(parent, entry, wanted);
-    if (entry.node.anchor !== undefined) this.#anchored.set(entry.node, wanted);
+  *#visit(parent: Collection, entry: Entry, wanted: unknown): Steps<void> {
+    const { node } = entry;
+    if (!(yield* this.#editInPlace(node, wanted))) this.#editor.replace(parent, entry, wanted);
+    if (node.anchor !== undefined) this.#anchored.set(node, wanted);
+    if (++this.#visits % ENTRIES_PER_STEP === 0) yield;
   }
 
   /** Gives false and edits nothing if the whole node has to be written again. */
-  #editInPlace(node: YamlNode, wanted: unknown): boolean {
+  *#editInPlace(node: YamlNode, wanted: unknown): Steps<boolean> {
     if (node.kind === 'alias') return sameValue(this.#anchored.get(node.target), wanted);
-    if (node.kind === 'scalar' || node.entries.length === 0) return sameValue(node.value, wanted);
-    if (node.value === wanted && !this.document.hasAliases) return true;
-    if (node.kind === 'list') return isList(wanted) && wanted.length > 0 && this.#editList(node, wanted);
-    return isFields(wanted) && keysOf(wanted).length > 0 && this.#editMap(node, wanted);
+    if (node.kind === 'scalar') return sameValue(node.value, wanted);
+    if (node.value === wanted && node.standsAlone) return true;
+    if (node.entries.length === 0) return sameValue(node.value, wanted);
+    if (node.kind === 'list') return isList(wanted) && wanted.length > 0 && (yield* this.#editList(node, wanted));
+    return isFields(wanted) && keysOf(wanted).length > 0 && (yield* this.#editMap(node, wanted));
   }
 
-  #editList(list: Collection, wanted: readonly unknown[]): boolean {
+  *#editList(list: Collection, wanted: readonly unknown[]): Steps<boolean> {
+    if (list.end - list.start > LONG_LIST_CHARACTERS && wanted.length === list.entries.length) {
+      for (const [at, entry] of list.entries.entries()) yield* this.#visit(list, entry, wanted[at]);
+      return true;
+    }
     const removed = new Set(list.entries);
     const added = new Map<number, NewEntry[]>();
     let position = 0;
-    align(list.value as unknown[], wanted).forEach((index, wantedIndex) => {
+    for (const [wantedIndex, index] of align(list.value as unknown[], wanted).entries()) {
       const value = wanted[wantedIndex];
       const entry = list.entries[index ?? -1];
       if (entry && index !== undefined) {
         removed.delete(entry);
         position = index + 1;
-        this.#visit(list, entry, value);
+        yield* this.#visit(list, entry, value);
       } else if (!added.get(position)?.push({ value })) {
         added.set(position, [{ value }]);
       }
-    });
+    }
     this.#editor.rearrange(list, { removed, added });
     return true;
   }
 
-  #editMap(map: Collection, wanted: Fields): boolean {
+  *#editMap(map: Collection, wanted: Fields): Steps<boolean> {
     if (map.flow && !this.#canEditBetweenBraces(map, wanted)) return false;
-    const entries = entriesByKey(map);
     const removed = new Set<Entry>();
-    const own = new Set<string>();
+    const isPlain = hasPlainKeys(map);
+    const own = isPlain ? undefined : new Set(map.entries.filter(({ merge }) => !merge).map(({ key }) => key));
     const inherited = new Map<string, unknown>();
     for (const entry of map.entries) {
       if (entry.merge) {
-        if (!this.#keepMerge(map, entry, wanted, inherited)) removed.add(entry);
+        if (!(yield* this.#keepMerge(map, entry, wanted, inherited))) removed.add(entry);
       } else if (fieldOf(wanted, entry.key) === undefined) {
         removed.add(entry);
       } else {
-        own.add(entry.key);
+        if (entry.standsAlone && entry.value === wanted[entry.key]) continue;
         // If a key is repeated, only its last entry counts, so the earlier ones stay as they are.
-        this.#visit(map, entry, entries.get(entry.key) === entry ? wanted[entry.key] : entry.node.value);
+        yield* this.#visit(
+          map,
+          entry,
+          isPlain || map.entriesByKey.get(entry.key) === entry ? wanted[entry.key] : entry.value,
+        );
       }
     }
     const drafts = keysOf(wanted)
-      .filter((key) => !own.has(key) && !sameValue(inherited.get(key), wanted[key]))
-      .map((key) => ({ key, value: wanted[key], origin: entries.get(key)?.node }));
+      .filter(
+        (key) =>
+          !(own ? own.has(key) : Object.hasOwn(map.value as Fields, key)) &&
+          !sameValue(inherited.get(key), wanted[key]),
+      )
+      .map((key) => ({ key, value: wanted[key], origin: isPlain ? undefined : map.entriesByKey.get(key)?.node }));
     this.#editor.rearrange(map, { removed, added: new Map(drafts[0] && [[this.#placeForKeys(map), drafts]]) });
     return true;
   }
@@ -178,10 +159,10 @@ class Patcher {
     return values.every((value) => canMerge(value, wanted)) ? values : undefined;
   }
 
-  #keepMerge(map: Collection, entry: Entry, wanted: Fields, inherited: Map<string, unknown>): boolean {
+  *#keepMerge(map: Collection, entry: Entry, wanted: Fields, inherited: Map<string, unknown>): Steps<boolean> {
     const values = this.#mergedValues(entry, wanted);
     if (!values) return false;
-    this.#visit(map, entry, entry.node.kind === 'list' ? values : values[0]);
+    yield* this.#visit(map, entry, entry.node.kind === 'list' ? values : values[0]);
     for (const fields of values.toReversed()) for (const key of keysOf(fields)) inherited.set(key, fields[key]);
     return true;
   }
@@ -189,18 +170,18 @@ class Patcher {
   /**
    * The index for new keys. They go after any merge key (`<<`), because kubectl lets a merge overwrite earlier keys.
    */
-  #placeForKeys({ flow, entries, end }: Collection): number {
+  #placeForKeys(map: Collection): number {
+    const { flow, entries, end } = map;
     const afterMerges = entries.findLastIndex(({ merge }) => merge) + 1;
     // Adding at the front changes no existing line, since none needs a new comma.
     if (flow) return afterMerges;
     // A line end added after a `|` scalar that ends the file would become part of that scalar.
-    const endsInOpenScalar =
-      end === this.#text.length && /[|>]/.test(this.#text.charAt(lastLeaf(entries)?.start ?? end));
+    const endsInOpenScalar = end === this.#text.length && /[|>]/.test(this.#text.charAt(lastLeaf(map).start));
     return endsInOpenScalar ? Math.max(afterMerges, entries.length - 1) : entries.length;
   }
 }
 
-function lastLeaf(entries: readonly Entry[]): YamlNode | undefined {
-  const node = entries.at(-1)?.node;
-  return node && 'entries' in node ? lastLeaf(node.entries) : node;
+function lastLeaf(node: YamlNode): YamlNode {
+  const last = 'entries' in node ? node.lastEntry : undefined;
+  return last ? lastLeaf(last.node) : node;
 }

@@ -1,7 +1,7 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { align } from './align.js';
 import type { Style } from './style.js';
-import { entriesByKey, resolved, type ScalarNode, type YamlNode } from './tree.js';
+import { resolved, type ScalarNode, type YamlNode } from './tree.js';
 
 /** A value to write. If it replaces a node, it keeps that node's quotes and tags. */
 export interface NewEntry {
@@ -82,7 +82,7 @@ export class Renderer {
     }
     if (!isFields(value)) return this.#scalar(value, source?.kind === 'scalar' ? source : undefined, flow);
 
-    const entries = source?.kind === 'map' ? entriesByKey(source) : undefined;
+    const entries = source?.kind === 'map' ? source.entriesByKey : undefined;
     const children = keysOf(value).map((key) => ({ key, value: value[key], origin: entries?.get(key)?.node }));
     if (!canMerge(shared, value)) return children.length > 0 ? { brackets: '{}', children } : '{}';
     const differing = children.filter((child) => !sameValue(fieldOf(shared, child.key), child.value));

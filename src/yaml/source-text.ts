@@ -3,6 +3,8 @@ import { type ErrorCode, PlacementError, type PlacementErrorDetails, type Warnin
 import { BOM, decodeText, splitBom } from '../text.js';
 import { checkFileSize } from './size.js';
 
+const BLOCK_CHARACTERS = 2048;
+
 export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
   if (typeof input !== 'string' && !types.isUint8Array(input)) {
     throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
@@ -29,7 +31,8 @@ export function splitLocation(message: string, filename = ''): { line?: number; 
 export class SourceText {
   /** As long as the original, but with LF for each lone CR, which the parser would not take for a line end. */
   readonly text: string;
-  #lineStarts: number[] | undefined;
+  /** The line on which each block of the text starts. It grows as far as it is asked. */
+  readonly #blockLines = [1];
 
   constructor(
     readonly original: string,
@@ -41,14 +44,10 @@ export class SourceText {
   }
 
   lineAt(offset: number): number {
-    const starts = (this.#lineStarts ??= this.#findLineStarts());
-    let [low, high] = [0, starts.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((starts[middle] ?? 0) <= offset) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    const block = Math.floor(offset / BLOCK_CHARACTERS);
+    const lines = this.#blockLines;
+    for (let at = lines.length; at <= block; at += 1) lines.push(this.#lineInBlock(at - 1, at * BLOCK_CHARACTERS));
+    return this.#lineInBlock(block, offset);
   }
 
   /** `stack.yml:12`, which editors and terminals turn into a link. */
@@ -64,9 +63,10 @@ export class SourceText {
     return { ...warning, message: `${this.where(offset)}: ${warning.message}` };
   }
 
-  #findLineStarts(): number[] {
-    const starts = [0];
-    for (let at = this.text.indexOf('\n'); at >= 0; at = this.text.indexOf('\n', at + 1)) starts.push(at + 1);
-    return starts;
+  #lineInBlock(block: number, offset: number): number {
+    const before = this.text.slice(block * BLOCK_CHARACTERS, offset);
+    let line = this.#blockLines[block] ?? 1;
+    for (let at = before.indexOf('\n'); at >= 0; at = before.indexOf('\n', at + 1)) line += 1;
+    return line;
   }
 }

@@ -44,16 +44,17 @@ export function styleOf({ text, original }: SourceText, { root }: Document, file
 function nestedIndent(text: string, root: YamlNode, kind: Collection['kind']): string | undefined {
   const nestedIn = (map: Collection): YamlNode | undefined =>
     map.entries.find(({ node }) => node.kind === kind && !node.flow)?.node;
-  const parent = findMap(root, (map) => nestedIn(map) !== undefined);
+  // Nothing between brackets is laid out by indentation.
+  const parent = findMap(root, (map) => nestedIn(map) !== undefined, false);
   const child = parent && nestedIn(parent);
   return child && ' '.repeat(Math.max(0, columnOf(text, child.start) - columnOf(text, parent.start)));
 }
 
-function findMap(node: YamlNode, test: (map: Collection) => boolean): Collection | undefined {
-  if (node.kind !== 'map' && node.kind !== 'list') return undefined;
+function findMap(node: YamlNode, test: (map: Collection) => boolean, entersFlow = true): Collection | undefined {
+  if (!('entries' in node) || (node.flow && !entersFlow)) return undefined;
   if (node.kind === 'map' && test(node)) return node;
   for (const entry of node.entries) {
-    const found = findMap(entry.node, test);
+    const found = findMap(entry.node, test, entersFlow);
     if (found) return found;
   }
   return undefined;

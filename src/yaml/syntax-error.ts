@@ -54,3 +54,9 @@ export function isMistypedKey(key: string, isBetweenBraces: boolean): boolean {
 export function repeatedKeyError(source: SourceText, { start, key }: Entry): PlacementError {
   return source.error('INVALID_SPEC', start, `The key ${quote(key)} is repeated. Remove one.`);
 }
+
+export const MAX_DEPTH = 256;
+
+export function tooDeep(source: SourceText, offset: number): PlacementError {
+  return source.error('TOO_LARGE', offset, `The file nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
+}

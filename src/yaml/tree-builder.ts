@@ -3,17 +3,19 @@ import type { Document as Yaml, Pair, ParsedNode, Scalar, YAMLError, YAMLMap, YA
 import { isFields, sameValue } from '../data.js';
 import type { PlacementError } from '../errors.js';
 import { quote } from '../text.js';
+import { withoutEscapedQuotes } from './lexer.js';
+import type { LongScalar } from './long-scalar.js';
+import type { MemoryBudget } from './memory.js';
+import { type NodeTable, type StoredNode, TableDocument } from './node-table.js';
+import { OpenCollection } from './open-collection.js';
 import type { SourceText } from './source-text.js';
-import { isMistypedKey, syntaxError } from './syntax-error.js';
-import { type AliasNode, type Collection, type Document, type Entry, mergeSources, type YamlNode } from './tree.js';
+import { isMistypedKey, MAX_DEPTH, syntaxError, tooDeep } from './syntax-error.js';
+import { type Document, type Entry, mergeSources } from './tree.js';
 
-export const MAX_DEPTH = 256;
 const MAX_ALIASED_VALUES = 5_000_000;
 const CHARACTERS_PER_VALUE = 64;
-
-export function tooDeep(source: SourceText, offset: number): Error {
-  return source.error('TOO_LARGE', offset, `The file nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
-}
+const BYTES_PER_PROPERTY = 300;
+const BYTES_PER_MERGED_FIELD = 24;
 
 const LEADING_TOKENS: readonly string[] = ['explicit-key-ind', 'map-value-ind', 'seq-item-ind', 'anchor', 'tag'];
 const isLeading = ({ type }: CST.SourceToken): boolean => LEADING_TOKENS.includes(type);
@@ -28,32 +30,56 @@ interface Extent {
   depth: number;
 }
 
+/** What the documents of one file share. */
+export interface FileState {
+  source: SourceText;
+  table: NodeTable;
+  budget: MemoryBudget;
+  aliasedValues: number;
+}
+
+type YamlCollection = YAMLMap.Parsed | YAMLSeq.Parsed;
+
+/** A collection that is being read, and the fields that its merge keys have brought in so far. */
+interface Progress {
+  open: OpenCollection;
+  merged?: Map<string, unknown>;
+}
+
 /** Turns the library's tree of one document into ours, which has the offsets that editing needs. */
 export class TreeBuilder {
   // An anchor maps to `undefined` while its own node is being read, which reveals an alias to itself.
-  readonly #anchors = new Map<string, YamlNode | undefined>();
+  readonly #anchors = new Map<string, StoredNode | undefined>();
   readonly #reusedAnchors = new Set<string>();
   readonly #extents = new Map<unknown, Extent>();
   readonly #keysBeforeMerge: Entry[] = [];
-  #hasAliases = false;
+  /** The collections whose first entries came through `addPart`. */
+  readonly #begun = new Map<CST.Token | undefined, Progress>();
+  readonly longScalars = new Map<CST.Token | undefined, LongScalar>();
   #repeatedKey: Entry | undefined;
+  private readonly source: SourceText;
 
-  constructor(
-    private readonly source: SourceText,
-    private readonly budget: { aliasedValues: number },
-  ) {}
+  constructor(private readonly file: FileState) {
+    this.source = file.source;
+  }
 
-  document({ errors, contents, range }: Yaml.Parsed): Document {
+  document(yaml: Yaml.Parsed, start: number, end: number): Document {
+    const document = new TableDocument(this.file.table, this.#node(this.#contents(yaml), yaml.range[0]), start, end);
+    document.repeatedKey = this.#repeatedKey;
+    if (this.#reusedAnchors.size > 0) document.reusedAnchors = this.#reusedAnchors;
+    if (this.#keysBeforeMerge.length > 0) document.keysBeforeMerge = this.#keysBeforeMerge;
+    return document;
+  }
+
+  /** Reads some entries of a collection that the parser has not closed yet. `part` holds only those. */
+  addPart(token: CST.Token, part: Yaml.Parsed): void {
+    this.#begun.set(token, this.#addEntries(this.#contents(part) as YamlCollection, this.#begun.get(token)));
+  }
+
+  #contents({ errors, contents }: Yaml.Parsed): ParsedNode | null {
     const error = errors.find((each) => !isForgiven(each));
     if (error) throw this.#explain(error, contents);
-    const root = this.#node(contents, range[0]);
-    return {
-      root,
-      hasAliases: this.#hasAliases,
-      reusedAnchors: this.#reusedAnchors,
-      repeatedKey: this.#repeatedKey,
-      keysBeforeMerge: this.#keysBeforeMerge,
-    };
+    return contents;
   }
 
   /** A quote that is not closed runs on to the next one, so the parser notices it far from where it is. */
@@ -74,33 +100,39 @@ export class TreeBuilder {
     );
   }
 
-  #node(yaml: ParsedNode | null, lead: number): YamlNode {
-    if (!yaml) return { kind: 'scalar', start: lead, end: lead, value: null };
+  #node(yaml: ParsedNode | null, lead: number): StoredNode {
+    const { table } = this.file;
+    if (!yaml) return { row: table.addScalar(lead, lead), value: null };
     if (isAlias(yaml)) return this.#alias(yaml.source, yaml.range[0], yaml.range[1]);
     const { anchor, tag } = yaml;
-    if (anchor !== undefined) {
-      if (this.#anchors.has(anchor)) this.#reusedAnchors.add(anchor);
-      this.#anchors.set(anchor, undefined);
-    }
-    const node = isScalar(yaml)
-      ? this.#scalar(valueOf(yaml), yaml.range[0], yaml.range[1], lead)
-      : this.#collection(yaml);
-    if (tag !== undefined) node.tag = tag;
-    if (anchor !== undefined) {
-      node.anchor = anchor;
-      if (!this.#anchors.get(anchor)) this.#anchors.set(anchor, node);
-    }
+    if (anchor !== undefined) this.#openAnchor(anchor, yaml.range[0]);
+    const node = isScalar(yaml) ? this.#scalar(yaml, lead) : this.#collection(yaml);
+    if (anchor === undefined && tag === undefined) return node;
+    this.file.budget.spend(BYTES_PER_PROPERTY, lead);
+    table.setProperties(node.row, { ...(anchor !== undefined && { anchor }), ...(tag !== undefined && { tag }) });
+    if (anchor !== undefined && !this.#anchors.get(anchor)) this.#anchors.set(anchor, node);
     return node;
   }
 
-  #scalar(value: unknown, start: number, end: number, lead: number): YamlNode {
-    if (start === end) return { kind: 'scalar', start: lead, end: lead, value };
-    // The range of a `|` or `>` scalar takes in its last line end.
-    const lineEnd = this.source.text[end - 1] !== '\n' ? 0 : this.source.text[end - 2] === '\r' ? 2 : 1;
-    return { kind: 'scalar', start, end: end - lineEnd, value };
+  #openAnchor(name: string, start: number): void {
+    if (this.#anchors.has(name)) this.#reusedAnchors.add(name);
+    // A part that was read early may define the name again. That comes later in the text, so it wins.
+    const known = this.#anchors.get(name);
+    if (!known || this.file.table.startOf(known.row) < start) this.#anchors.set(name, undefined);
   }
 
-  #alias(name: string, start: number, end: number): AliasNode {
+  #scalar(yaml: Scalar.Parsed, lead: number): StoredNode {
+    const { table } = this.file;
+    const { text } = this.source;
+    const long = this.longScalars.get(yaml.srcToken);
+    const [start, end, value] = [yaml.range[0], long?.end ?? yaml.range[1], long?.value ?? valueOf(yaml)];
+    if (start === end) return { row: table.addScalar(lead, lead), value };
+    // The range of a `|` or `>` scalar takes in its last line end.
+    const lineEnd = text[end - 1] !== '\n' ? 0 : text[end - 2] === '\r' ? 2 : 1;
+    return { row: table.addScalar(start, end - lineEnd), value };
+  }
+
+  #alias(name: string, start: number, end: number): StoredNode {
     const target = this.#anchors.get(name);
     if (!target) {
       const problem = this.#anchors.has(name)
@@ -110,13 +142,15 @@ export class TreeBuilder {
     }
     const { size, depth } = this.#extent(target.value);
     if (depth > MAX_DEPTH) throw tooDeep(this.source, start);
-    this.budget.aliasedValues += size;
-    if (this.budget.aliasedValues > MAX_ALIASED_VALUES) {
+    this.file.aliasedValues += size;
+    if (this.file.aliasedValues > MAX_ALIASED_VALUES) {
       const limit = `${MAX_ALIASED_VALUES / 1e6} million values, which is the limit`;
       throw this.source.error('TOO_LARGE', start, `The file's aliases expand to more than ${limit}.`);
     }
-    this.#hasAliases = true;
-    return { kind: 'alias', start, end, value: target.value, target };
+    this.file.budget.spend(BYTES_PER_PROPERTY, start);
+    const row = this.file.table.addScalar(start, end);
+    this.file.table.setProperties(row, { target });
+    return { row, value: target.value };
   }
 
   /** How large a value would be if written out. Shared parts are measured once. */
@@ -135,60 +169,72 @@ export class TreeBuilder {
     return extent;
   }
 
-  #collection(yaml: YAMLMap.Parsed | YAMLSeq.Parsed): Collection {
+  #collection(yaml: YamlCollection): StoredNode {
     const flow = yaml.flow === true;
-    const entries = isMap(yaml) ? yaml.items.map((pair) => this.#pair(pair, flow)) : this.#items(yaml);
-    const start = flow ? yaml.range[0] : (entries[0]?.start ?? yaml.range[0]);
+    const { open, merged } = this.#addEntries(yaml, this.#begun.get(yaml.srcToken));
+    this.#begun.delete(yaml.srcToken);
+    this.#repeatedKey ??= open.repeatedKey;
+    const start = flow ? yaml.range[0] : (open.start ?? yaml.range[0]);
     // In `[a: b]` the mapping has no brackets of its own.
-    const end = flow && yaml.srcToken ? yaml.range[1] : (entries.at(-1)?.node.end ?? start);
-    return isMap(yaml)
-      ? { kind: 'map', start, end, value: this.#fields(entries), flow, entries }
-      : { kind: 'list', start, end, value: entries.map(({ node }) => node.value), flow, entries };
+    const end = flow && yaml.srcToken ? yaml.range[1] : (open.end ?? start);
+    return open.close(start, end, flow, merged);
   }
 
-  #items({ items, srcToken, flow }: YAMLSeq.Parsed): Entry[] {
+  #addEntries(yaml: YamlCollection, begun: Progress | undefined): Progress {
+    const { table, budget } = this.file;
+    const progress = begun ?? { open: new OpenCollection(isMap(yaml) ? 'map' : 'list', table, budget) };
+    const flow = yaml.flow === true;
+    // Between brackets, the entries that were read before are replaced by one placeholder. See `takeParts`.
+    const first = begun && flow ? 1 : 0;
+    if (isMap(yaml)) for (const pair of yaml.items.slice(first)) this.#addPair(progress, pair, flow);
+    else this.#addItems(progress.open, yaml, first);
+    return progress;
+  }
+
+  #addItems(list: OpenCollection, { items, srcToken, flow }: YAMLSeq.Parsed, first: number): void {
     const tokens: readonly CST.CollectionItem[] = srcToken?.items ?? [];
     const written = flow ? tokens : tokens.filter(({ start }) => start.some(isLeading));
-    return items.map((item, index) => {
+    items.forEach((item, index) => {
+      if (index < first) return;
       const before = written[index]?.start;
       const lead = endOfLeading(before) ?? item.range[0];
-      return { start: before?.find(isLeading)?.offset ?? lead, lead, key: '', node: this.#node(item, lead) };
+      list.add(this.#node(item, lead), before?.find(isLeading)?.offset ?? lead, lead);
     });
   }
 
-  #pair({ key, value, srcToken }: Pair<ParsedNode, ParsedNode | null>, flow: boolean): Entry {
-    const name = this.#node(key, key.range[0]);
-    if (typeof name.value === 'object' && name.value !== null) {
-      throw syntaxError(this.source, name.start, 'a list or mapping stands where a key should');
+  #addPair(map: Progress, { key, value, srcToken }: Pair<ParsedNode, ParsedNode | null>, flow: boolean): void {
+    const long = this.longScalars.get(key.srcToken);
+    const written = isScalar(key) && !long ? key.source : undefined;
+    // Most keys need no row, since nothing can refer to them.
+    const name = written !== undefined && !key.anchor ? written : this.#node(key, key.range[0]).value;
+    const [keyStart, keyEnd] = [key.range[0], long?.end ?? key.range[1]];
+    if (typeof name === 'object' && name !== null) {
+      throw syntaxError(this.source, keyStart, 'a list or mapping stands where a key should');
     }
     if (isScalar(key) && key.type === 'PLAIN' && isMistypedKey(key.source, flow)) {
-      throw syntaxError(this.source, name.start, 'a key starts with a comment or an unusual space');
+      throw syntaxError(this.source, keyStart, 'a key starts with a comment or an unusual space');
     }
-    const start = srcToken?.start.find(isLeading)?.offset ?? name.start;
-    const lead = endOfLeading(srcToken?.sep) ?? name.end;
-    const entry = { start, lead, key: isScalar(key) ? key.source : String(name.value), node: this.#node(value, lead) };
-    const isMerge = entry.key === '<<' && isScalar(key) && (key.type === 'PLAIN' || key.tag !== undefined);
-    return isMerge ? { ...entry, merge: true } : entry;
+    const start = srcToken?.start.find(isLeading)?.offset ?? keyStart;
+    const lead = endOfLeading(srcToken?.sep) ?? keyEnd;
+    const text = written ?? String(name);
+    const isMerge = text === '<<' && isScalar(key) && (key.type === 'PLAIN' || key.tag !== undefined);
+    map.open.add(this.#node(value, lead), start, lead, text, isMerge);
+    if (isMerge) this.#merge(map);
   }
 
-  #fields(entries: readonly Entry[]): unknown {
-    const own = new Map<string, unknown>();
-    const merged = new Map<string, unknown>();
-    for (const entry of entries) {
-      if (entry.merge) {
-        for (const { value, start } of mergeSources(entry).reverse()) {
-          if (!isFields(value)) throw syntaxError(this.source, start, 'only mappings can be merged with <<');
-          for (const [key, inner] of Object.entries(value)) merged.set(key, inner);
-        }
-        const isReplaced = ({ key, node, start }: Entry): boolean =>
-          start < entry.start && merged.has(key) && !sameValue(merged.get(key), node.value);
-        if (own.size > 0) this.#keysBeforeMerge.push(...entries.filter(isReplaced));
-      } else {
-        if (own.has(entry.key)) this.#repeatedKey ??= entry;
-        own.set(entry.key, entry.node.value);
-      }
+  /** Brings in the fields of the merge key that was added last. */
+  #merge(map: Progress): void {
+    const merged = (map.merged ??= new Map<string, unknown>());
+    const entries = map.open.entries();
+    for (const { value, start } of entries.slice(-1).flatMap(mergeSources).reverse()) {
+      if (!isFields(value)) throw syntaxError(this.source, start, 'only mappings can be merged with <<');
+      const fields = Object.entries(value);
+      this.file.budget.spend(fields.length * BYTES_PER_MERGED_FIELD, start);
+      for (const [key, inner] of fields) merged.set(key, inner);
     }
-    return Object.fromEntries(merged.size > 0 ? [...merged, ...own] : own);
+    for (const entry of entries) {
+      if (merged.has(entry.key) && !sameValue(merged.get(entry.key), entry.value)) this.#keysBeforeMerge.push(entry);
+    }
   }
 }
 
@@ -199,6 +245,5 @@ function isForgiven({ code, message }: YAMLError): boolean {
 
 function valueOf({ value, type, srcToken }: Scalar.Parsed): unknown {
   if (type !== 'QUOTE_DOUBLE' || !CST.isScalar(srcToken) || !srcToken.source.includes("\\'")) return value;
-  const source = srcToken.source.replace(/\\./gs, (escape) => (escape === "\\'" ? "'" : escape));
-  return CST.resolveAsScalar({ ...srcToken, source }).value;
+  return CST.resolveAsScalar({ ...srcToken, source: withoutEscapedQuotes(srcToken.source) }).value;
 }

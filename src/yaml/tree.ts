@@ -24,7 +24,13 @@ export interface Collection extends Located {
   kind: 'map' | 'list';
   /** Between brackets, as JSON is, rather than laid out by indentation. */
   flow: boolean;
-  entries: Entry[];
+  /** Whether it has no anchor, alias or merge key, in itself or at any depth. Then the rest of the file does not affect it. */
+  standsAlone: boolean;
+  readonly entries: readonly Entry[];
+  /** Gives the last entry without listing the others. */
+  readonly lastEntry: Entry | undefined;
+  /** For each key of a mapping, the entry that gives its value. That entry may come from a merged mapping. */
+  readonly entriesByKey: ReadonlyMap<string, Entry>;
 }
 
 export type YamlNode = ScalarNode | AliasNode | Collection;
@@ -37,14 +43,21 @@ export interface Entry {
   lead: number;
   /** Empty in a list. */
   key: string;
-  node: YamlNode;
+  /** Each read may give a new object. Only a node with an anchor can be compared by identity. */
+  readonly node: YamlNode;
+  /** The node's value. */
+  readonly value: unknown;
+  /** As for a collection. */
+  standsAlone: boolean;
   /** Whether the key is YAML's `<<`. */
   merge?: boolean;
 }
 
 export interface Document {
-  root: YamlNode;
-  hasAliases: boolean;
+  readonly root: YamlNode;
+  /** The span of its text, with any `---` line and directives. It can be parsed alone. */
+  start: number;
+  end: number;
   /** Anchor names that are defined more than once, so that what `*name` means depends on where it stands. */
   reusedAnchors: ReadonlySet<string>;
   /** The first entry that repeats a key of its mapping. The last one counts. */
@@ -61,20 +74,9 @@ export function mergeSources({ node }: Entry): YamlNode[] {
   return node.kind === 'list' ? node.entries.map((item) => item.node) : [node];
 }
 
-const keyIndexes = new WeakMap<Collection, ReadonlyMap<string, Entry>>();
-
-/** For each key of a mapping, the entry that gives its value. That entry may come from a merged mapping. */
-export function entriesByKey(map: Collection): ReadonlyMap<string, Entry> {
-  const known = keyIndexes.get(map);
-  if (known) return known;
-  const index = new Map<string, Entry>();
-  for (const source of map.entries.flatMap((entry) => (entry.merge ? mergeSources(entry).reverse() : []))) {
-    const merged = resolved(source);
-    if (merged.kind === 'map') for (const [key, entry] of entriesByKey(merged)) index.set(key, entry);
-  }
-  for (const entry of map.entries) if (!entry.merge) index.set(entry.key, entry);
-  keyIndexes.set(map, index);
-  return index;
+/** Whether each entry of a mapping gives one field of its value: none is a merge key, and no key is repeated. */
+export function hasPlainKeys({ entries, value }: Collection): boolean {
+  return entries.length === Object.keys(value as object).length && !entries.some(({ merge }) => merge);
 }
 
 /** The offset of a field, or of its nearest ancestor that is written out. */
@@ -83,7 +85,7 @@ export function offsetOf(root: YamlNode, path: FieldPath): number {
   for (const key of path) {
     const node = resolved(at.node);
     if (node.kind === 'scalar') break;
-    const entry = node.kind === 'map' ? entriesByKey(node).get(String(key)) : node.entries[Number(key)];
+    const entry = node.kind === 'map' ? node.entriesByKey.get(String(key)) : node.entries[Number(key)];
     if (!entry) break;
     at = entry;
   }

@@ -11,7 +11,7 @@ async function patch(text: string, wanted: unknown) {
   const source = new SourceText(text, undefined);
   const revisions = [];
   for await (const document of parseDocuments(source, pause)) revisions.push({ document, wanted });
-  return patchText(source, revisions, pause);
+  return (await patchText(source, revisions, pause)).text;
 }
 
 const read = (text: string, version: '1.1' | '1.2' = '1.2') =>

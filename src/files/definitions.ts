@@ -1,0 +1,48 @@
+// An operator's install file is nearly all CustomResourceDefinitions, which run nothing and are never edited.
+
+// A short one costs little to parse, and may be written by hand, so its syntax is still checked.
+const LONG_CHARACTERS = 32 * 1024;
+
+const DOCUMENT_MARKER = /(?<=^|\n)(?:---|\.\.\.)(?=\s|$)/g;
+const TOP_LINE = /(?<=^|\n)[^\s#].*/g;
+const KIND_LINE = 'kind: CustomResourceDefinition';
+const OWN_LINE = /^(?:apiVersion: apiextensions\.k8s\.io\/\w+|kind: CustomResourceDefinition|metadata:|spec:|status:)$/;
+
+/** Replaces each long definition by its `apiVersion` and `kind`, and spaces. The length of the text stays the same. */
+export function blankOutDefinitions(text: string): string {
+  const parts: string[] = [];
+  let done = 0;
+  for (let at = text.indexOf(KIND_LINE); at >= 0;) {
+    const start = documentStart(text, at);
+    DOCUMENT_MARKER.lastIndex = at;
+    const end = DOCUMENT_MARKER.exec(text)?.index ?? text.length;
+    const head = end - start > LONG_CHARACTERS ? headOf(text.slice(start, end)) : undefined;
+    if (head) {
+      parts.push(text.slice(done, start), head.padEnd(end - start - 1), '\n');
+      done = end;
+    }
+    at = text.indexOf(KIND_LINE, end);
+  }
+  return done === 0 ? text : [...parts, text.slice(done)].join('');
+}
+
+/** The offset after the `---` before `offset`, or 0. */
+function documentStart(text: string, offset: number): number {
+  const line = text.lastIndexOf('\n---', offset) + 1;
+  return /^---\s/.test(text.slice(line, line + 4)) ? line + 3 : line;
+}
+
+/**
+ * The document must be a mapping at the margin, with only a definition's own keys, each once. Anything else is parsed in
+ * full: it might be a workload that lacks the `---` before it.
+ */
+function headOf(document: string): string | undefined {
+  const lines = new Set<string>();
+  for (const { 0: line, index } of document.matchAll(TOP_LINE)) {
+    if (!OWN_LINE.test(line) || lines.has(line)) return undefined;
+    if (lines.size === 0 && /^[ \t]+[^\s#]/m.test(document.slice(0, index))) return undefined;
+    lines.add(line);
+  }
+  const head = [...lines].filter((line) => !line.endsWith(':'));
+  return head.length === 2 && lines.has(KIND_LINE) ? `\n${head.join('\n')}\n` : undefined;
+}
