@@ -33,6 +33,7 @@ export class Deadline extends Cancellation {
     } finally {
       this.#timedOut = undefined;
       clearTimeout(this.#timer);
+      this.#timer = undefined;
       stop();
     }
   }

@@ -30,6 +30,7 @@ export function namespaceOf({ path, hasScheme }: LoginKey): string {
 
 /** The entries whose key names this registry and a namespace that holds this repository, the narrowest first. */
 export function entriesFor<T>(entries: readonly [string, T][], registry: string, repository: string): [string, T][] {
+  if (entries.length === 0) return [];
   const namespace = ([key]: [string, T]): string => namespaceOf(parseKey(key));
   return entriesForHost(entries, registry)
     .filter((entry) => `/${repository}/`.startsWith(`${namespace(entry)}/`))
@@ -38,6 +39,7 @@ export function entriesFor<T>(entries: readonly [string, T][], registry: string,
 
 /** The entries whose key names this registry, whatever its path; the key that Docker would write comes first. */
 export function entriesForHost<T>(entries: readonly [string, T][], registry: string): [string, T][] {
+  if (entries.length === 0) return [];
   const [host, exact] = [canonicalHost(registry), dockerKey(registry)];
   return entries
     .filter(([key]) => canonicalHost(parseKey(key).host) === host && !isWebLoginKey(key))

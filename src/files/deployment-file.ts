@@ -30,7 +30,7 @@ const fileOptionsSchema = v.object({
 });
 
 // What the results and edits need, as measured.
-const BYTES = { workload: 3000, image: 1000, problem: 1000, document: 16 };
+const BYTES = { workload: 4200, image: 1200, problem: 1000, document: 16 };
 
 /** A stack file, Kubernetes manifest or service JSON that has been read, and can be placed once its images are known. */
 export class DeploymentFile {
@@ -67,9 +67,10 @@ export class DeploymentFile {
   /** Leaves the problems in `errors`. */
   static async readAll(input: string | Uint8Array, options: ReadOptions): Promise<DeploymentFile> {
     const { env = {}, filename } = readOption(fileOptionsSchema, options);
+    const pause = pauser(options.signal);
     const source = readSource(input, filename);
     const file = new DeploymentFile(source, env, options);
-    const pause = pauser(options.signal);
+    await pause();
     let isKnown = false;
     let firstOffset: number | undefined;
     try {
@@ -107,7 +108,7 @@ export class DeploymentFile {
     const detected = noting(this.errors, () => this.#detect(document));
     const before = this.placeables.length;
     for (const each of detected ?? []) {
-      const bytes = noting(this.errors, () => this.#add({ ...each, source, document })) ?? BYTES.problem;
+      const bytes = noting(this.errors, () => this.#add({ source, document, ...each })) ?? BYTES.problem;
       this.#budget.spend(bytes, root.start);
       await pause();
     }
@@ -147,11 +148,11 @@ export class DeploymentFile {
       warnings.push(...serviceWarnings(object, !!translation));
     if (translation) {
       const uses = locating(located, () => findUses(scheduler, translation.spec, options), {
-        ...translation,
         uses: [],
+        ...translation,
       });
       if (uses.length > 0) {
-        this.placeables.push({ ...located, ...translation, uses, warnings });
+        this.placeables.push({ uses, warnings, ...located, ...translation });
         return BYTES.workload + uses.length * BYTES.image;
       }
     }

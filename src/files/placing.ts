@@ -56,7 +56,7 @@ export async function prepareSpecs(
 ): Promise<PendingSpec[]> {
   for (const scheduler of new Set(file.placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
   // A file is pinned only on request, whatever its scheduler's default.
-  const own = { ...options, previous: undefined, pin: options.pin ?? false };
+  const own = { ...options, images: undefined, previous: undefined, pin: options.pin ?? false };
   const shared = SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(file.objects, all) ?? all, own);
   const secretsOf = pullSecretFinder(file.objects);
   const collisionsOf = collisionFinder(options.pin === 'remove' ? file.uses : []);

@@ -22,7 +22,7 @@ export interface ConnectOptions {
   dispatcher?: HttpDispatcher | undefined;
   userAgent: string;
   /** The most HTTP/1.1 connections to one origin. */
-  concurrency: number;
+  maxConnections: number;
   onRequest: ((report: { method: string; url: string; status?: number; durationMs: number }) => void) | undefined;
 }
 
@@ -37,7 +37,10 @@ export class Connector {
   /** The origins whose HTTP/2 has proved faulty. */
   readonly #http1Only = new Set<string>();
 
-  constructor(private readonly options: ConnectOptions) {}
+  constructor(
+    private readonly options: ConnectOptions,
+    private readonly onConnected: () => void,
+  ) {}
 
   readonly send: Send = async (request, deadline) => {
     deadline.throwIfAborted();
@@ -45,7 +48,7 @@ export class Connector {
     const url = urlOf(request);
     const secret = (request.authorization ?? request.form) !== undefined;
     const checkStep = (from: URL, to: URL): void => {
-      if (from.origin !== to.origin)
+      if (from.host !== to.host || from.protocol !== to.protocol)
         checkScheme(from, to, { plainHttp: this.#settings(to, server).plainHttp === true, secret });
     };
     // A redirect to `via` carried no secret. Now that there is one for that host, its scheme is checked again.
@@ -103,12 +106,14 @@ export class Connector {
     read: (response: DispatchResponse) => Promise<HttpResponse>,
   ): Promise<HttpResponse> {
     const { dispatcher, userAgent } = this.options;
-    const configured = url.origin === server.url.origin ? server.settings.headers : undefined;
+    const { origin } = url;
+    const isOwn = origin === server.url.origin;
+    const configured = isOwn ? server.settings.headers : undefined;
     const headers: Record<string, string> = { 'user-agent': userAgent, ...configured, accept };
     if (authorization) headers.authorization = authorization;
     if (form) headers['content-type'] = 'application/x-www-form-urlencoded';
     const path = url.pathname + url.search;
-    const request = { origin: url.origin, path, method, headers, ...(form && { body: form.toString() }) };
+    const request = { origin, path, method, headers, ...(form && { body: form.toString() }) };
     if (dispatcher) {
       const response = dispatcher.request({ ...request, signal: signal.toAbortSignal() });
       return read(await raceAbort(Promise.resolve(response), signal));
@@ -116,10 +121,13 @@ export class Connector {
     const mayUseHttp2 = this.#settings(url, server).http2 !== false;
     for (let [replays, refusals] = [0, 0]; ; replays += 1) {
       try {
-        const offerHttp2 = mayUseHttp2 && refusals < MAX_REFUSALS && !this.#http1Only.has(url.origin);
+        const offerHttp2 = mayUseHttp2 && refusals < MAX_REFUSALS && !this.#http1Only.has(origin);
         const connections = this.#connectionsTo(url, server, forbidden, offerHttp2);
         const response = await connections.exchange(request, signal, read);
-        if (url.origin === server.url.origin) server.onLoopback = connections.onLoopback;
+        if (isOwn) {
+          server.onLoopback = connections.onLoopback;
+          server.streams = connections.streams;
+        }
         return response;
       } catch (error) {
         // A server that has only HTTP/2 must not be left with no way to reach it.
@@ -138,7 +146,7 @@ export class Connector {
     if (known && !known.retired) return known;
     for (const [other, { retired }] of this.#origins) if (retired) this.#origins.delete(other);
     const plan = this.#plan(new URL(url.origin), server, forbidden);
-    const connections = new OriginConnections(plan, offerHttp2, this.options.concurrency);
+    const connections = new OriginConnections(plan, offerHttp2, this.options.maxConnections, this.onConnected);
     this.#origins.set(key, connections);
     return connections;
   }

@@ -37,6 +37,8 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
   let ending: ReplayError['why'] | undefined;
   /** The id of the last stream that the server accepted, once it has sent a GOAWAY. */
   let lastAccepted = Infinity;
+  let streams: number | undefined;
+  session.on('remoteSettings', ({ maxConcurrentStreams }) => (streams = maxConcurrentStreams));
   session.unref();
   session.on('close', onClosing).on('goaway', (code: number, lastStreamId: number) => {
     lastAccepted = lastStreamId;
@@ -90,6 +92,9 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
       stream.on('error', (error: Error) => (failure = error));
       stream.on('close', () => {
         stop();
+        // Node.js holds a stream until the next full collection, and these listeners would keep the whole look-up with it.
+        for (const event of ['response', 'data', 'end', 'error', 'close']) stream.removeAllListeners(event);
+        stream.on('error', ignore);
         if (answered && !stream.rstCode && stream.readableEnded) return;
         const why = answered && ending !== 'broken' ? undefined : whyUnanswered(stream, failure);
         const error = why ? new ReplayError(why) : (failure ?? new Error('the stream was closed early'));
@@ -98,7 +103,11 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
       });
     });
 
-  return { request, destroy: () => session.destroy() };
+  return { request, streams: () => streams, destroy: () => session.destroy() };
+}
+
+function ignore(): void {
+  // An error after the close has nobody left to tell.
 }
 
 function cancel(stream: ClientHttp2Stream): void {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
 import { Cancellation, raceAbort, type Signal } from '../abort.js';
 import { isLoopback } from '../address.js';
@@ -24,15 +25,27 @@ export class OriginConnections {
   /** Whether the origin turned out to be this machine, whatever its name. */
   onLoopback = false;
   readonly #open: Promise<OpenConnections>;
+  #transport: Transport | undefined;
   #dials = new Cancellation();
   #inFlight = 0;
   #responses = 0;
   #tlsAlert: Error | undefined;
   #idle: NodeJS.Timeout | undefined;
 
-  constructor(plan: Promise<DialPlan>, offerHttp2: boolean, maxConnections: number) {
+  constructor(plan: Promise<DialPlan>, offerHttp2: boolean, maxConnections: number, onConnected: () => void) {
     this.#open = this.#connect(plan, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], maxConnections);
-    this.#open.catch(() => (this.retired = true));
+    this.#open.then(
+      ({ transport }) => {
+        this.#transport = transport;
+        onConnected();
+      },
+      () => (this.retired = true),
+    );
+  }
+
+  /** How many requests the server takes at once over HTTP/2. */
+  get streams(): number | undefined {
+    return this.#transport?.streams?.();
   }
 
   async exchange<T>(
@@ -76,9 +89,14 @@ export class OriginConnections {
     // Loaded on first use: most registries speak HTTP/2, and undici is a fifth of this package's import time.
     const { http1Transport } = await import('./http1.js');
     const unused = [first];
-    const next = (): Promise<Socket> => {
+    let turn = Promise.resolve();
+    const next = async (): Promise<Socket> => {
       const socket = unused.pop();
-      return socket && !socket.destroyed ? Promise.resolve(socket) : this.#dial(plan, ['http/1.1'], this.#dials);
+      if (socket && !socket.destroyed) return socket;
+      const dials = this.#dials;
+      // A handshake keeps the CPU busy. With one for each turn of the event loop, the open connections work meanwhile.
+      await (turn = turn.then(() => setImmediate()));
+      return this.#dial(plan, ['http/1.1'], dials);
     };
     return { plan, first, transport: http1Transport(origin, next, maxConnections) };
   }

@@ -33,7 +33,7 @@ export class HostQueue {
   #throttledBy: PlacementError | undefined;
 
   constructor(
-    private readonly concurrency: number,
+    private readonly concurrency: () => number,
     private readonly timeoutMs: number,
     private readonly timedOut: () => PlacementError,
   ) {}
@@ -54,7 +54,7 @@ export class HostQueue {
       const waiter = { deadline };
       let hasSlot = false;
       try {
-        if (this.#running < this.concurrency && this.#line.wouldBeFirst(deadline)) this.#running += 1;
+        if (this.#running < this.concurrency() && this.#line.wouldBeFirst(deadline)) this.#running += 1;
         else await this.wait(deadline, () => this.#line.join(deadline)).then(() => this.#waiters.add(waiter));
         hasSlot = true;
         throwIfLater((isMirror ? this.#failure : undefined) ?? this.#gaveUp, deadline);
@@ -63,7 +63,7 @@ export class HostQueue {
         this.#waiters.delete(waiter);
         if (hasSlot) this.#running -= 1;
         // Not at once, so that the look-up which has just had its answer can send its next request first.
-        if (!this.#line.isEmpty) setImmediate(() => this.#fillSlots());
+        if (!this.#line.isEmpty) setImmediate(() => this.fillSlots());
         if (this.idle) this.#stopWatchdog();
       }
     };
@@ -102,8 +102,9 @@ export class HostQueue {
     }
   }
 
-  #fillSlots(): void {
-    for (; this.#running < this.concurrency && !this.#line.isEmpty; this.#running += 1) this.#line.next();
+  /** Call it when `concurrency` may have grown. */
+  fillSlots(): void {
+    for (; this.#running < this.concurrency() && !this.#line.isEmpty; this.#running += 1) this.#line.next();
   }
 
   /** Each part of a long reply counts as an answer too, so that the requests which wait behind it do not fail. */

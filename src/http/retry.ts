@@ -1,7 +1,8 @@
 import pRetry from 'p-retry';
 import { sleep } from '../abort.js';
+import type { Deadline } from '../deadline.js';
 import { type ErrorCode, hasCode, PlacementError } from '../errors.js';
-import type { Send } from './send.js';
+import type { HttpRequest, HttpResponse, Send } from './send.js';
 
 const MAX_BACKOFF_MS = 5000;
 // A number of seconds this large is a Unix time, which Docker Hub has sent.
@@ -27,11 +28,14 @@ export interface RetryOptions {
 
 /** Sends a request again after an outage. A HEAD gets one try, since its caller follows it with a GET. */
 export function retry({ retries, onRetry }: RetryOptions, send: Send): Send {
-  return (request, deadline) => {
-    if (request.method === 'HEAD' || retries === 0) return send(request, deadline);
+  function afterFailure(first: unknown, request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
     // The jitter is chosen here, because p-retry does not tell the delay that it chooses, and `onRetry` reports it.
     const minTimeout = 100 + Math.round(Math.random() * 100);
-    return pRetry(() => send(request, deadline), {
+    const attempt = (number: number): Promise<HttpResponse> => {
+      if (number === 1) throw first;
+      return send(request, deadline);
+    };
+    return pRetry(attempt, {
       retries,
       minTimeout,
       maxTimeout: MAX_BACKOFF_MS,
@@ -48,6 +52,13 @@ export function retry({ retries, onRetry }: RetryOptions, send: Send): Send {
         return true;
       },
     });
+  }
+
+  // Setting p-retry up costs a tenth of a request's time, so it comes in only once the first try has failed.
+  return (request, deadline) => {
+    const sent = send(request, deadline);
+    if (request.method === 'HEAD' || retries === 0) return sent;
+    return sent.catch((error: unknown) => afterFailure(error, request, deadline));
   };
 }
 

@@ -13,6 +13,8 @@ export interface Server {
   readonly isUntrusted: boolean;
   /** Whether its name led to this machine. */
   onLoopback?: boolean;
+  /** How many requests it takes at once, if its latest answer came over HTTP/2. */
+  streams?: number | undefined;
 }
 
 export interface HttpRequest {

@@ -6,6 +6,8 @@ export type TransportRequest = Omit<DispatchRequest, 'signal'>;
 /** Carries requests over connections that are already chosen: HTTP/1.1 by undici, or HTTP/2 by Node.js. */
 export interface Transport {
   request(request: TransportRequest, signal: Signal): Promise<DispatchResponse>;
+  /** How many requests the server takes at once, if they share one connection. */
+  streams?(): number | undefined;
   destroy(): Promise<void> | void;
 }
 

@@ -4,6 +4,7 @@ import { isOutage, isRecoverable, moreImportant, optionName, PlacementError } fr
 import { hasMethods, readOption, satisfying } from '../options.js';
 import { isImageId, parseReference } from '../reference/reference.js';
 import { ignoredArchives, isArchiveSource } from './archives.js';
+import { runBatch } from './batch.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from './source.js';
 import { warnIfUnchecked } from './verified.js';
 import { readVerify, type VerifyOption, type VerifySettings } from './verify-option.js';
@@ -59,7 +60,7 @@ export function checkSources(sources: Sources): void {
   if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
 }
 
-/** Starts every image at once and leaves the queueing to each source, so that a dead source costs one timeout in all. */
+/** Leaves the queueing to each source, so that a dead source costs one timeout in all. */
 export async function resolveFrom(
   sources: Sources,
   images: Iterable<string>,
@@ -78,13 +79,20 @@ export async function resolveFrom(
   checkSources(sources);
   const names = unique(images);
   let done = 0;
-  const answers = names.map(async (image) => {
+  const resolve = async (image: string): Promise<ImageAnswer> => {
     const answer = await resolveOne(sources, image, forSources, level);
     done += 1;
     onProgress?.({ image, done, total: names.length });
-    return [image, answer] as const;
-  });
-  return new Map(await raceAbort(Promise.all(answers), signal));
+    return answer;
+  };
+  const answers = await raceAbort(runBatch(names, resolve, showsOutage, signal), signal);
+  return new Map(answers.map((answer, at) => [names[at] as string, answer]));
+}
+
+function showsOutage(answer: ImageAnswer): boolean {
+  return answer instanceof PlacementError
+    ? isOutage(answer)
+    : answer.outage !== undefined || answer.freshness === 'stale';
 }
 
 async function resolveOne(

@@ -57,7 +57,7 @@ interface Walk extends WalkOptions {
 /** Follows a top-level manifest down to its runnable platforms. Every source uses this one walker. */
 export async function walkImage(reader: ContentReader, root: Content, options: WalkOptions): Promise<ImageShape> {
   const { image } = options;
-  const walk: Walk = { ...options, reader, fetches: 0, flaws: [] };
+  const walk: Walk = { reader, fetches: 0, flaws: [], ...options };
   const manifest = parseManifest(root, image);
   const manifests = await visit(walk, manifest, root.digest, 1);
   if (manifests.length === 0) throw walk.gap ?? notAnImage(manifest, image);

@@ -12,6 +12,7 @@ import { throttle } from '../http/throttle.js';
 import { digestOf } from '../reference/digest.js';
 import { authenticate } from './authenticate.js';
 import { HostChallenges } from './challenges.js';
+import { HeadStart } from './head-start.js';
 import { apiHost } from './hosts-option.js';
 import type { RegistrySettings } from './settings.js';
 import { raiseOutages, type RateLimit } from './status.js';
@@ -19,6 +20,8 @@ import type { AuthSession } from './tokens.js';
 
 // A look-up takes several times the memory once it has begun, so a huge batch begins this many at a time.
 const MIN_OPEN_LOOKUPS = 1024;
+// Many servers name no limit, and each request may bring 4 MiB.
+const MAX_STREAMS = 200;
 
 /** One registry or mirror, and the request stack that every login shares for it. */
 export class RegistryHost {
@@ -30,7 +33,8 @@ export class RegistryHost {
   readonly connector: Connector;
   /** All of the request stack that is below `authenticate`. */
   readonly #send: Send;
-  readonly openLookups: LimitFunction;
+  readonly #openLookups: LimitFunction;
+  readonly #headStart = new HeadStart();
   readonly timedOut: () => PlacementError;
   /** How long the latest manifest or config took, with its token. */
   latestRequestMs = 0;
@@ -38,7 +42,7 @@ export class RegistryHost {
   #challenges = new HostChallenges();
 
   constructor(name: string, settings: HostSettings, client: RegistrySettings) {
-    const { concurrency, timeoutMs, retries, emit } = client;
+    const { concurrency, maxConnections, timeoutMs, retries, emit } = client;
     this.name = name;
     const { headers = {}, cert = '' } = settings;
     this.id = cert || Object.keys(headers).length > 0 ? `${name} ${digestOf(JSON.stringify(headers) + cert)}` : name;
@@ -47,20 +51,33 @@ export class RegistryHost {
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
     const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
-    this.queue = new HostQueue(concurrency, timeoutMs, this.timedOut);
-    this.openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, concurrency * 2));
-    this.connector = new Connector(client);
+    const slots = (): number =>
+      concurrency ?? Math.max(maxConnections, Math.min(this.server.streams ?? 0, MAX_STREAMS));
+    this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
+    this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
+    this.connector = new Connector(client, this.#headStart.onConnected);
 
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
     const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
     const connect = isUntrusted ? refusingOwnAddress(this.connector.send) : this.connector.send;
-    const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
+    const filling: Send = async (request, deadline) => {
+      const before = this.server.streams;
+      const response = await connect(request, deadline);
+      if (this.server.streams !== before) this.queue.fillSlots();
+      return response;
+    };
+    const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(filling)));
     this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
   }
 
   get idle(): boolean {
-    return this.queue.idle && this.openLookups.activeCount === 0;
+    return this.queue.idle && this.#openLookups.activeCount === 0;
+  }
+
+  /** Runs a look-up when its turn comes. */
+  open<T>(lookUp: () => Promise<T>): Promise<T> {
+    return this.#openLookups(() => this.#headStart.run(lookUp));
   }
 
   /** The whole request stack for one repository and login. */

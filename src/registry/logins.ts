@@ -47,13 +47,7 @@ export async function findLogins(
   const results = await Promise.allSettled(
     providers.map((provider) =>
       new Deadline(timeoutMs).run(tooSlow, signal, async (deadline) => {
-        const found: unknown = await provider({
-          ...request,
-          // Made on demand, since most providers answer at once.
-          get signal() {
-            return deadline.toAbortSignal();
-          },
-        });
+        const found: unknown = await provider(withSignal(request, deadline));
         const credentials = isList(found) ? found.map(readCredential) : [undefined];
         if (credentials.every((credential) => credential !== undefined)) {
           return credentials.map((credential) => toLogin(credential, sourceOf(provider)));
@@ -66,6 +60,16 @@ export async function findLogins(
   const logins = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
   const failed = results.find((result) => result.status === 'rejected');
   return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
+}
+
+/** The signal is made on demand, since most providers answer at once. */
+function withSignal(request: Omit<CredentialRequest, 'signal'>, deadline: Deadline): CredentialRequest {
+  return {
+    get signal() {
+      return deadline.toAbortSignal();
+    },
+    ...request,
+  };
 }
 
 function toLogin(credential: Credential, source: LoginSource): Login {

@@ -58,7 +58,7 @@ export class Lookup implements LookupState {
     };
     return this.shared
       .host(this.reference.registry, undefined, this.client.lane)
-      .openLookups(begin)
+      .open(begin)
       .finally(() => this.shared.dropIdleHosts());
   }
 
@@ -224,11 +224,8 @@ export class Lookup implements LookupState {
         const { host: registry, repository, login, settings } = config;
         const request = { registry, repository, ...(maxAgeMs !== undefined && { maxAgeMs }) };
         const found = await findLogins(providers, request, timeoutMs, this.signal);
-        return {
-          ...config,
-          host: shared.host(registry, settings, lane),
-          ...(login ? withConfiguredLogin(found, login, registry) : found),
-        };
+        const { logins, problem } = login ? withConfiguredLogin(found, login, registry) : found;
+        return { logins, problem, ...config, host: shared.host(registry, settings, lane) };
       }),
     );
     if (providers.length > 0) this.remainingMs -= Math.min(performance.now() - started, timeoutMs);

@@ -72,7 +72,7 @@ export class Repository implements ContentReader {
   async getTag(tag: string): Promise<Content> {
     const { bytes, mediaType, announced } = await this.#get('manifest', tag);
     const isSha512 = announced?.startsWith('sha512:') && manifestDigest(bytes, 'sha512') === announced;
-    return this.#keep('manifest', { bytes, mediaType, digest: manifestDigest(bytes, isSha512 ? 'sha512' : 'sha256') });
+    return this.#keep('manifest', { digest: manifestDigest(bytes, isSha512 ? 'sha512' : 'sha256'), bytes, mediaType });
   }
 
   /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
@@ -182,6 +182,7 @@ export class Repository implements ContentReader {
       target,
       method,
       accept: ACCEPT[kind],
+      authorization: undefined,
       read,
       secrets: session.secrets,
       hasAlternative,

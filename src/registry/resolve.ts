@@ -96,7 +96,7 @@ async function inspect(
 
 async function keep(lookup: Lookup, { value, access }: EndpointResult<Inspection>): Promise<Resolution> {
   const { image, name, cache } = lookup;
-  const answer = { ...value.entry, access };
+  const answer = Object.assign(value.entry, { access });
   const warnings = lookup.warnings(access);
   for (const notice of [...value.repository.notices].slice(0, MAX_NOTICES)) {
     warnings.push({ code: 'REGISTRY_WARNING', message: `About ${image}, ${notice}`, image });

@@ -27,6 +27,8 @@ export interface RegistrySettings extends Omit<v.InferOutput<typeof optionsSchem
   emit: Emit | undefined;
 }
 
+const DEFAULT_CONCURRENCY = 64;
+
 const count = (least: number): Schema<number> =>
   satisfying((value) => Number.isSafeInteger(value) && Number(value) >= least, `a whole number, ${least} or more`);
 const duration = (least: number, most: number): Schema<number> =>
@@ -52,7 +54,7 @@ const optionsSchema = optionsObject({
   ),
   timeoutMs: v.nullish(duration(1, MAX_TIMER_MS), 15_000),
   retries: v.nullish(count(0), 2),
-  concurrency: v.nullish(count(1), 64),
+  concurrency: v.nullish(count(1)),
   allowLocalHosts: v.nullish(v.boolean('must be true or false'), true),
   dispatcher: v.optional(satisfying<HttpDispatcher>(hasMethods('request'), 'like an undici Agent, with `request`')),
   userAgent: v.optional(satisfying<string>(isAsciiLine, 'one line of ASCII text'), 'image-placement'),
@@ -73,6 +75,7 @@ export function readRegistrySettings(options: RegistryClientOptions): RegistrySe
     ...given,
     hosts,
     emit,
+    maxConnections: given.concurrency ?? DEFAULT_CONCURRENCY,
     env,
     settingsFor: (url) => hosts.settingsForUrl(url),
     findCertificates: (url, settings) => withCertsFolders(url, settings, env),

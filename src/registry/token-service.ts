@@ -53,7 +53,7 @@ export async function fetchToken(
   if (!response || [400, 401, 404, 405].includes(response.status)) {
     if (challenge.service) target.searchParams.set('service', challenge.service);
     for (const scope of challenge.scope.split(' ').filter(Boolean)) target.searchParams.append('scope', scope);
-    response = await send({ ...common, method: 'GET', authorization: login && `Basic ${basicValue(login)}` });
+    response = await send({ method: 'GET', authorization: login && `Basic ${basicValue(login)}`, ...common });
   }
   if (!isSuccess(response)) throw denied(response, secrets, loginAdvice(loginSource, canonicalHost(issuer.host)));
   return readToken(response, askedAt);

@@ -30,7 +30,7 @@ export interface Detected extends Member {
 /** Finds what there is to place in a document. Gives `undefined` if it is of no kind that we know. */
 export function detect(value: unknown, path: FieldPath = []): Detected[] | undefined {
   if (isList(value)) {
-    const known = value.map((item, at) => detect(item, [...path, at])).filter((found) => found !== undefined);
+    const known = value.map((item, at) => detect(item, path.concat(at))).filter((found) => found !== undefined);
     return known.length > 0 ? known.flat() : undefined;
   }
   switch (kindOf(value)) {
@@ -51,7 +51,7 @@ export function detect(value: unknown, path: FieldPath = []): Detected[] | undef
       if (path.length > 0) return undefined;
       return stackServices(value).map((service) => {
         const translate = (expand: Expand): Translation | undefined => translateStackService(service, expand);
-        return { ...service, scheduler: swarmStack, kind: 'service', translate };
+        return { scheduler: swarmStack, kind: 'service', translate, ...service };
       });
     default:
       return undefined;

@@ -18,7 +18,7 @@ export function listMembers(value: unknown, path: FieldPath = []): Member[] | un
     return undefined;
   }
   return items.flatMap((object, at) => {
-    const member = { object, path: [...path, 'items', at] };
+    const member = { object, path: path.concat('items', at) };
     return listMembers(object, member.path) ?? member;
   });
 }

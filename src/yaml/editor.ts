@@ -197,6 +197,7 @@ export class Editor {
   }
 
   #edit(start: number, end: number, text: string): void {
-    if (start < end || text) this.edits.push({ start, end, text: text.replaceAll('\n', this.style.lineEnd) });
+    // Unlike `replaceAll`, `join` gives one flat string, which takes far less memory than the pieces of it.
+    if (start < end || text) this.edits.push({ start, end, text: text.split('\n').join(this.style.lineEnd) });
   }
 }

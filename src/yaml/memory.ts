@@ -2,16 +2,17 @@ import { heapLimit } from '../heap.js';
 import type { SourceText } from './source-text.js';
 
 // The rest is for the program itself, and for the garbage collector to work in.
-const USABLE_SHARE = 0.85;
-// The text is held as it was read and as it is written, at up to two bytes a character.
-const BYTES_PER_CHARACTER = 4;
+const USABLE_SHARE = 0.9;
+// The text is held as it was read and as it is written.
+const COPIES_OF_TEXT = 2;
 
 /** Estimates what a file needs, so that one that cannot fit in the heap gets an error instead of crashing the process. */
 export class MemoryBudget {
   #spent: number;
 
   constructor(private readonly source: SourceText) {
-    this.#spent = source.text.length * BYTES_PER_CHARACTER;
+    const bytesPerCharacter = /[\u0100-\uffff]/.test(source.text) ? 2 : 1;
+    this.#spent = source.text.length * bytesPerCharacter * COPIES_OF_TEXT;
   }
 
   /** Runs work, and takes back what it spent if it gives no result. */

@@ -1,12 +1,12 @@
-import { cached } from '../data.js';
+import { cached, type Fields } from '../data.js';
 import { type Collection, type Document, type Entry, mergeSources, resolved, type YamlNode } from './tree.js';
 
 // An object for each node would take several times the memory of the values themselves. So the offsets are kept as rows
 // of integers, and a node's object is made only when someone asks for it.
 
-/** The columns of a row. `ENTRY_START`, `LEAD`, `PREVIOUS` and `FIELD` describe the entry that holds the node. */
-const [START, END, FLAGS, LAST, ENTRY_START, LEAD, PREVIOUS, FIELD] = [0, 1, 2, 3, 4, 5, 6, 7];
-const COLUMNS = 8;
+/** The columns of a row. `ENTRY_START`, `LEAD` and `PREVIOUS` describe the entry that holds the node. */
+const [START, END, FLAGS, LAST, ENTRY_START, LEAD, PREVIOUS] = [0, 1, 2, 3, 4, 5, 6];
+const COLUMNS = 7;
 const ROWS_PER_PAGE = 256;
 const [MAP, LIST, FLOW, SHARES, LONG, MERGE, HAS_PROPERTIES] = [1, 2, 4, 8, 16, 32, 64];
 
@@ -20,6 +20,12 @@ export interface StoredNode {
   value: unknown;
 }
 
+/** The keys and values of a mapping's entries, in the order of the text. */
+export interface WrittenFields {
+  keys: string[];
+  values: unknown[];
+}
+
 export interface CollectionShape {
   kind: Collection['kind'];
   start: number;
@@ -29,6 +35,8 @@ export interface CollectionShape {
   /** The row of the last entry's node. */
   last: number;
   count: number;
+  /** Needed if the mapping's value does not show them, as with a repeated key. */
+  written: WrittenFields | undefined;
 }
 
 export interface NodeProperties {
@@ -42,9 +50,7 @@ export interface NodeProperties {
 export class NodeTable {
   readonly #pages: Int32Array[] = [];
   #rows = 0;
-  /** The entries of mappings. A value is kept here too, since a repeated key or a merge key does not show in the mapping. */
-  readonly #keys: string[] = [];
-  readonly #values: unknown[] = [];
+  readonly #written = new Map<number, WrittenFields>();
   readonly #properties = new Map<number, NodeProperties>();
   readonly #kept = new Map<number, YamlNode>();
 
@@ -56,11 +62,12 @@ export class NodeTable {
     return row;
   }
 
-  addCollection({ kind, start, end, flow, standsAlone, last, count }: CollectionShape): number {
+  addCollection({ kind, start, end, flow, standsAlone, last, count, written }: CollectionShape): number {
     const row = this.addScalar(start, end);
     const traits = (flow ? FLOW : 0) | (standsAlone ? 0 : SHARES) | (count > LONG_ENTRIES ? LONG : 0);
     this.#set(row, FLAGS, (kind === 'map' ? MAP : LIST) | traits);
     this.#set(row, LAST, last);
+    if (written) this.#written.set(row, written);
     return row;
   }
 
@@ -70,15 +77,10 @@ export class NodeTable {
   }
 
   /** Makes a node the entry that follows `previous`. */
-  link(row: number, previous: number, start: number, lead: number): void {
+  link(row: number, previous: number, start: number, lead: number, isMerge: boolean): void {
     this.#set(row, PREVIOUS, previous);
     this.#set(row, ENTRY_START, start);
     this.#set(row, LEAD, lead);
-  }
-
-  setKey({ row, value }: StoredNode, key: string, isMerge: boolean): void {
-    this.#set(row, FIELD, this.#keys.push(key) - 1);
-    this.#values.push(value);
     if (isMerge) this.#addFlags(row, MERGE);
   }
 
@@ -102,15 +104,18 @@ export class NodeTable {
   }
 
   /** Up to `most` entries that end with the row `last`. `container` is the value of their mapping or list. */
-  entries(last: number, container: unknown, most = Infinity): Entry[] {
+  entries(last: number, container: unknown, written: WrittenFields | undefined, most = Infinity): Entry[] {
     const items = Array.isArray(container) ? (container as unknown[]) : undefined;
+    const keys = items ? undefined : (written?.keys ?? Object.keys(container as Fields));
+    const values = items ?? written?.values;
     const entries: Entry[] = [];
+    let at = (keys ?? items ?? []).length;
     for (let row = last; row !== NO_ROW && entries.length < most; row = this.#get(row, PREVIOUS)) {
-      const field = this.#get(row, FIELD);
-      const entry = new TableEntry(this, row, items ? items[items.length - 1 - entries.length] : this.#values[field]);
+      at -= 1;
+      const key = keys?.[at] ?? '';
+      const entry = new TableEntry(this, row, key, values ? values[at] : (container as Fields)[key]);
       entry.start = this.#get(row, ENTRY_START);
       entry.lead = this.#get(row, LEAD);
-      if (!items) entry.key = this.#keys[field] ?? '';
       entry.merge = (this.#get(row, FLAGS) & MERGE) !== 0;
       entry.standsAlone = this.standsAlone(row);
       entries.push(entry);
@@ -123,7 +128,7 @@ export class NodeTable {
     const own = flags & HAS_PROPERTIES ? this.#properties.get(row) : undefined;
     if (own?.target) return { kind: 'alias', start, end, value, target: this.node(own.target.row, value) };
     if (!(flags & (MAP | LIST))) return { kind: 'scalar', start, end, value, ...own };
-    const node = new TableCollection(this, this.#get(row, LAST), start, end, value);
+    const node = new TableCollection(this, this.#get(row, LAST), this.#written.get(row), start, end, value);
     if (flags & LIST) node.kind = 'list';
     node.flow = (flags & FLOW) !== 0;
     node.standsAlone = (flags & SHARES) === 0;
@@ -146,13 +151,13 @@ export class NodeTable {
 class TableEntry implements Entry {
   start = 0;
   lead = 0;
-  key = '';
   merge = false;
   standsAlone = true;
 
   constructor(
     private readonly table: NodeTable,
     private readonly row: number,
+    readonly key: string,
     readonly value: unknown,
   ) {}
 
@@ -171,17 +176,18 @@ class TableCollection implements Collection {
   constructor(
     private readonly table: NodeTable,
     private readonly last: number,
+    private readonly written: WrittenFields | undefined,
     readonly start: number,
     readonly end: number,
     readonly value: unknown,
   ) {}
 
   get entries(): Entry[] {
-    return (this.#entries ??= this.table.entries(this.last, this.value));
+    return (this.#entries ??= this.table.entries(this.last, this.value, this.written));
   }
 
   get lastEntry(): Entry | undefined {
-    return this.table.entries(this.last, this.value, 1)[0];
+    return this.table.entries(this.last, this.value, this.written, 1)[0];
   }
 
   get entriesByKey(): ReadonlyMap<string, Entry> {

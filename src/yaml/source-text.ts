@@ -40,7 +40,7 @@ export class SourceText {
     /** The byte order mark that came before `original`, if any. */
     readonly bom = '',
   ) {
-    this.text = original.replace(/\r(?!\n)/g, '\n');
+    this.text = original.includes('\r') ? original.replace(/\r(?!\n)/g, '\n') : original;
   }
 
   lineAt(offset: number): number {

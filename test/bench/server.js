@@ -6,20 +6,22 @@ import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream';
-import { buildImage, DELAY_MS, LIMITS, nameOf, times } from './workload.js';
+import { buildImage, DELAY_MS, IMAGES, LIMITS, nameOf, ORDERS, times } from './workload.js';
 
 const [certFile, keyFile, imageCount, folder] = process.argv.slice(2);
 
 const documents = new Map();
-times(Number(imageCount), (number) => {
-  const { repository, tag } = nameOf(number);
+function push(number, order) {
+  const { repository, tag } = nameOf(number, order);
   const { top, children } = buildImage(number);
   documents.set(`/v2/${repository}/manifests/${tag}`, top);
   for (const manifest of [top, ...children.map((child) => child.manifest)]) {
     documents.set(`/v2/${repository}/manifests/${manifest.descriptor.digest}`, manifest);
   }
   for (const { config } of children) documents.set(`/v2/${repository}/blobs/${config.descriptor.digest}`, config);
-});
+}
+times(Number(imageCount), (number) => push(number, ORDERS[0]));
+times(IMAGES, (number) => push(number, ORDERS[1]));
 
 const zero = () => ({
   connections: 0,

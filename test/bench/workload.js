@@ -34,9 +34,13 @@ const PLATFORMS = ['linux/amd64', 'linux/arm64', 'linux/arm/v7', 'linux/ppc64le'
 export const sha256 = (bytes) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
 export const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));
 
-/** Two tags a repository. */
-export function nameOf(number) {
-  return { repository: `team/app-${Math.floor(number / 2)}`, tag: `v${number % 2}` };
+/** Two tags a repository: side by side, or half of the batch apart. A client that logs in twice suffers from the first. */
+export const ORDERS = ['side by side', 'spread out'];
+
+export function nameOf(number, order = ORDERS[0]) {
+  return order === ORDERS[0]
+    ? { repository: `team/app-${Math.floor(number / 2)}`, tag: `v${number % 2}` }
+    : { repository: `team/spread-${number % (IMAGES / 2)}`, tag: `v${Math.floor(number / (IMAGES / 2))}` };
 }
 
 export function referenceOf(host, number) {

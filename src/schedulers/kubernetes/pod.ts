@@ -128,8 +128,9 @@ function containerImages(pod: PodSpec, podPath: FieldPath): PodImage[] {
     (pod[field] ?? []).map(({ name, image, imagePullPolicy, securityContext, command, args }, at) => ({
       image: image ?? '',
       usedBy: `${field === 'containers' ? '' : 'init '}container ${name ? quote(name) : at}`,
-      path: [...podPath, field, at, 'image'],
-      pullPolicyPath: [...podPath, field, at, 'imagePullPolicy'],
+      // Spreading would leave spare room in each of these, and a large file keeps them all.
+      path: podPath.concat(field, at, 'image'),
+      pullPolicyPath: podPath.concat(field, at, 'imagePullPolicy'),
       pullPolicy: imagePullPolicy ?? undefined,
       replaces: replacedField(command, args),
       hasRuntime: Boolean(pod.runtimeClassName),

@@ -1,14 +1,14 @@
 import { spawnSync } from 'node:child_process';
 import { medianOf, ms, number, ratio, table, worstOf } from '../report.js';
-import { checkAnswers, IMAGES } from '../workload.js';
+import { checkAnswers, IMAGES, nameOf, ORDERS, times } from '../workload.js';
 
 // For each server, the concurrencies to try. `undefined` is the default.
 const CLIENTS = {
-  sdk: { title: 'image-placement', http2: [undefined, 128, 200], http1: [undefined, 32] },
+  sdk: { title: 'image-placement', http2: [undefined, 200], http1: [undefined] },
   'native-signals': { title: 'The same with native signals', http2: [200] },
-  floor: { title: 'Bare undici (the floor)', http2: [128, 200] },
-  oci: { title: 'oci-registry-client', isPeer: true, http2: [16, 32, 64], http1: [32, 64] },
-  snyk: { title: '@snyk/docker-registry-v2-client', isPeer: true, http2: [16, 32, 64], http1: [32, 64] },
+  floor: { title: 'Bare undici (the floor)', http2: [128, 200], http1: [32, 64] },
+  oci: { title: 'oci-registry-client', isPeer: true, http2: [32, 64, 100], http1: [32, 64, 100] },
+  snyk: { title: '@snyk/docker-registry-v2-client', isPeer: true, http2: [32, 64, 100], http1: [32, 64, 100] },
   crane: { title: 'crane', isPeer: true, version: 'version', http2: [16, 32] },
   skopeo: { title: 'skopeo', isPeer: true, version: '--version', http2: [16, 32] },
 };
@@ -23,31 +23,30 @@ function programVersion(program) {
 
 export function trials({ hosts }) {
   return Object.entries(CLIENTS).flatMap(([client, about]) => {
-    const own = about.version ? { title: `${client} ${programVersion(client)}`, maxRounds: 3 } : { title: about.title };
+    const own = about.version ? { title: `${client} ${programVersion(client)}`, maxRounds: 2 } : { title: about.title };
     return Object.keys(SERVERS).flatMap((server) =>
-      (about[server] ?? []).map((concurrency) => ({
-        ...own,
-        server,
-        args: { client, concurrency, host: hosts[server] },
-      })),
+      (about[server] ?? []).flatMap((concurrency) =>
+        ORDERS.map((order) => ({ ...own, args: { client, concurrency, server, order, host: hosts[server] } })),
+      ),
     );
   });
 }
 
-export async function measure({ client, concurrency, host }, counts) {
+export async function measure({ client, concurrency, server, order, host }, counts) {
   const resolveAll = CLIENTS[client].version
     ? (await import('../clients/programs.js'))[client]
     : (await import(`../clients/${client}.js`)).resolveAll;
+  const names = times(IMAGES, (number) => nameOf(number, order));
   const start = performance.now();
-  const answers = await resolveAll(host, IMAGES, concurrency);
+  const answers = await resolveAll(host, names, concurrency, server);
   const elapsed = performance.now() - start;
   checkAnswers(answers, IMAGES);
   return { ms: elapsed, ...(await counts()) };
 }
 
-function fastest(trials, server, matches) {
+function fastest(trials, server, order, matches) {
   const [best] = trials
-    .filter((trial) => trial.server === server && matches(trial.args))
+    .filter(({ args }) => args.server === server && args.order === order && matches(args))
     .sort((a, b) => medianOf(a) - medianOf(b));
   return best;
 }
@@ -56,44 +55,52 @@ const isPeer = ({ client }) => CLIENTS[client].isPeer;
 const isDefault = ({ client, concurrency }) => client === 'sdk' && concurrency === undefined;
 const is = (name) => (args) => args.client === name;
 
+/** How many times as long the clients `slow` take as the clients `fast`, in the order that `worse` picks. */
+function compare(trials, server, slow, fast, worse) {
+  const all = ORDERS.map((order) => {
+    const [a, b] = [slow, fast].map((who) => medianOf(fastest(trials, server, order, who)));
+    return { order, a, b, times: a / b };
+  });
+  const chosen = worse(...all.map((each) => each.times));
+  return all.find((each) => each.times === chosen);
+}
+
 export function rows(trials) {
-  const time = (server, matches) => medianOf(fastest(trials, server, matches));
-  const [standard, best, floor, peer] = [isDefault, is('sdk'), is('floor'), isPeer].map((who) => time('http2', who));
-  const [standard1, peer1] = [isDefault, isPeer].map((who) => time('http1', who));
+  function againstPeer(server, name, target, isMet) {
+    const { order, a, b, times } = compare(trials, server, isPeer, isDefault, Math.min);
+    return [name, target, `${ratio(times)} as fast: ${ms(b)} against ${ms(a)}, tags ${order}`, isMet(times)];
+  }
+  function againstFloor(server, name, ours, most) {
+    const { order, a, b, times } = compare(trials, server, ours, is('floor'), Math.max);
+    return [
+      name,
+      `Within ${most}x of the floor`,
+      `${ratio(times)}: ${ms(a)} against ${ms(b)}, tags ${order}`,
+      times <= most,
+    ];
+  }
   const requests = (matches) => trials.filter(({ args }) => matches(args)).map((t) => worstOf(t, 'requests') / IMAGES);
   const [ours, theirs] = [Math.max(...requests(is('sdk'))), Math.min(...requests(isPeer))];
   return [
-    [
-      'Cold, HTTP/2, default options',
-      'At least 1.5x as fast as the fastest peer',
-      `${ratio(peer / standard)}: ${ms(standard)} against ${ms(peer)}`,
-      peer / standard >= 1.5,
-    ],
-    [
-      'Cold, HTTP/2, best concurrency',
-      'Within 1.2x of the floor',
-      `${ratio(best / floor)}: ${ms(best)} against ${ms(floor)}; ${ratio(peer / best)} as fast as that peer`,
-      best / floor <= 1.2,
-    ],
-    [
-      'Cold, HTTP/1.1, default options',
-      'No slower than the fastest peer',
-      `${ratio(peer1 / standard1)} as fast: ${ms(standard1)} against ${ms(peer1)}`,
-      standard1 <= peer1,
-    ],
-    ['Requests an image, cold', 'At most 1.85', `${number(ours, 2)}; best peer ${number(theirs, 2)}`, ours <= 1.85],
+    againstPeer('http2', 'Cold, HTTP/2, default options', 'At least 1.8x as fast as the fastest peer', (x) => x >= 1.8),
+    againstFloor('http2', 'Cold, HTTP/2, best concurrency', is('sdk'), 1.2),
+    againstPeer('http1', 'Cold, HTTP/1.1, default options', 'Faster than the fastest peer', (x) => x > 1),
+    againstFloor('http1', 'The same', isDefault, 1.1),
+    ['Requests an image, cold', 'At most 1.81', `${number(ours, 2)}; best peer ${number(theirs, 2)}`, ours <= 1.81],
   ];
 }
 
 export function details(trials) {
+  const clients = [isDefault, ...Object.keys(CLIENTS).map(is)];
   const shown = Object.keys(SERVERS).flatMap((server) =>
-    [isDefault, ...Object.keys(CLIENTS).map(is)].flatMap((who) => fastest(trials, server, who) ?? []),
+    clients.flatMap((who) => ORDERS.flatMap((order) => fastest(trials, server, order, who) ?? [])),
   );
   const lines = [...new Set(shown)].map((trial) => {
     const all = trial.samples.map((sample) => sample.ms);
     return [
       trial.title,
-      SERVERS[trial.server],
+      SERVERS[trial.args.server],
+      trial.args.order,
       String(trial.args.concurrency ?? 'default'),
       ms(medianOf(trial)),
       `${number(Math.min(...all))} to ${number(Math.max(...all))}`,
@@ -101,5 +108,8 @@ export function details(trials) {
       number(medianOf(trial, 'connections')),
     ];
   });
-  return table(['Client', 'Server', 'Concurrency', 'Median', 'Range', 'Requests an image', 'Connections'], lines);
+  return table(
+    ['Client', 'Server', 'Tags', 'Concurrency', 'Median', 'Range', 'Requests an image', 'Connections'],
+    lines,
+  );
 }

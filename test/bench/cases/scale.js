@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { RegistryClient } from '../../../dist/index.js';
+import { RegistryClient, resolveImages } from '../../../dist/index.js';
 import { medianOf, mib, ms, ratio, worstOf } from '../report.js';
 import { checkAnswers, referenceOf, times } from '../workload.js';
 
@@ -21,14 +21,13 @@ async function memoryInUse() {
 }
 
 async function resolveAndCheck(client, host, count) {
+  const images = times(count, (number) => referenceOf(host, number));
   const start = performance.now();
-  const pending = times(count, (number) => client.resolve(referenceOf(host, number)));
-  const atStart = await memoryInUse();
-  const answers = await Promise.all(pending);
+  const answers = [...(await resolveImages(images, { sources: [client] })).values()];
   const elapsed = performance.now() - start;
   const peak = process.resourceUsage().maxRSS * 1024;
   checkAnswers(answers, count);
-  return { ms: elapsed, atStart, peak };
+  return { ms: elapsed, peak };
 }
 
 export async function measure({ count, host }) {
@@ -38,7 +37,7 @@ export async function measure({ count, host }) {
   // The results are gone by now, and the client is not.
   const held = (await memoryInUse()) - before;
   await client.close();
-  return { ...sample, held, waiting: sample.atStart - before };
+  return { ...sample, held };
 }
 
 export function rows([small, large]) {
@@ -54,8 +53,14 @@ export function rows([small, large]) {
     [
       '2,000 and 20,000 images, memory kept',
       'Beside the results, within the 32 MiB cache bound',
-      `${mib(heldSmall)} and ${mib(heldLarge)}; with all 20,000 waiting, ${mib(worstOf(large, 'waiting'))}; peak RSS ${mib(worstOf(large, 'peak'))}`,
+      `${mib(heldSmall)} and ${mib(heldLarge)}`,
       Math.max(heldSmall, heldLarge) <= DEFAULT_CACHE_BYTES,
+    ],
+    [
+      '20,000 images, peak memory',
+      'Under 250 MiB',
+      mib(worstOf(large, 'peak')),
+      worstOf(large, 'peak') < 250 * 2 ** 20,
     ],
   ];
 }

@@ -1,11 +1,14 @@
 // The least that undici can do: one challenge, one token a repository, digests checked. No retries, limits or redirects.
 import { strictEqual } from 'node:assert';
-import { Client } from 'undici';
+import { Client, Pool } from 'undici';
 import { ACCEPT, sha256 } from '../workload.js';
 import { remembered, resolveWith } from './shared.js';
 
-export async function resolveAll(host, count, concurrency) {
-  const client = new Client(`https://${host}`, { allowH2: true, pipelining: concurrency });
+export async function resolveAll(host, names, concurrency, server) {
+  const client =
+    server === 'http2'
+      ? new Client(`https://${host}`, { allowH2: true, pipelining: concurrency })
+      : new Pool(`https://${host}`, { connections: concurrency });
   async function get(path, headers) {
     const response = await client.request({ method: 'GET', path, headers });
     return { headers: response.headers, bytes: Buffer.from(await response.body.arrayBuffer()) };
@@ -25,5 +28,5 @@ export async function resolveAll(host, count, concurrency) {
     getManifest: ({ repository, tag }) => verified(repository, `manifests/${tag}`),
     getConfig: ({ repository }, digest) => verified(repository, `blobs/${digest}`, digest),
   };
-  return resolveWith(calls, count, concurrency);
+  return resolveWith(calls, names, concurrency);
 }

@@ -2,7 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import oci from 'oci-registry-client';
 import { remembered, resolveWith } from './shared.js';
 
-export function resolveAll(host, count, concurrency) {
+export function resolveAll(host, names, concurrency) {
   // A client serves one repository, and keeps its token.
   const clientFor = remembered(
     (repository) =>
@@ -20,5 +20,5 @@ export function resolveAll(host, count, concurrency) {
     getConfig: async ({ repository }, digest) =>
       buffer((await clientFor(repository).createBlobReadStream({ digest })).stream),
   };
-  return resolveWith(calls, count, concurrency);
+  return resolveWith(calls, names, concurrency);
 }

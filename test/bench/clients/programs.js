@@ -4,16 +4,16 @@ import { resolveWith } from './shared.js';
 
 const output = async (program, ...args) => (await promisify(execFile)(program, args, { encoding: 'buffer' })).stdout;
 
-export function crane(host, count, concurrency) {
+export function crane(host, names, concurrency) {
   const calls = {
     getManifest: ({ repository, tag }) => output('crane', 'manifest', `${host}/${repository}:${tag}`),
     getConfig: ({ repository }, digest) => output('crane', 'blob', `${host}/${repository}@${digest}`),
   };
-  return resolveWith(calls, count, concurrency);
+  return resolveWith(calls, names, concurrency);
 }
 
-export function skopeo(host, count, concurrency) {
+export function skopeo(host, names, concurrency) {
   const inspect = ({ repository, tag }, ...flags) =>
     output('skopeo', 'inspect', '--raw', ...flags, `docker://${host}/${repository}:${tag}`);
-  return resolveWith({ getManifest: inspect, getConfig: (name) => inspect(name, '--config') }, count, concurrency);
+  return resolveWith({ getManifest: inspect, getConfig: (name) => inspect(name, '--config') }, names, concurrency);
 }

@@ -1,7 +1,7 @@
-import { RegistryClient } from '../../../dist/index.js';
-import { referenceOf, times } from '../workload.js';
+import { RegistryClient, resolveImages } from '../../../dist/index.js';
 
-export function resolveAll(host, count, concurrency) {
-  const client = new RegistryClient({ concurrency });
-  return Promise.all(times(count, (number) => client.resolve(referenceOf(host, number))));
+export async function resolveAll(host, names, concurrency) {
+  const images = names.map(({ repository, tag }) => `${host}/${repository}:${tag}`);
+  const options = concurrency ? { sources: [new RegistryClient({ concurrency })] } : {};
+  return [...(await resolveImages(images, options)).values()];
 }

@@ -3,7 +3,7 @@ import snyk from '@snyk/docker-registry-v2-client';
 import { ACCEPT } from '../workload.js';
 import { remembered, resolveWith } from './shared.js';
 
-export function resolveAll(host, count, concurrency) {
+export function resolveAll(host, names, concurrency) {
   const tokenFor = remembered((repository) => snyk.getAuthTokenForEndpoint(host, `/${repository}/tags/list`, '', ''));
   async function get(repository, path) {
     const headers = { Accept: ACCEPT, Authorization: `Bearer ${await tokenFor(repository)}` };
@@ -14,5 +14,5 @@ export function resolveAll(host, count, concurrency) {
     getManifest: ({ repository, tag }) => get(repository, `manifests/${tag}`),
     getConfig: ({ repository }, digest) => get(repository, `blobs/${digest}`),
   };
-  return resolveWith(calls, count, concurrency);
+  return resolveWith(calls, names, concurrency);
 }
