@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { printable } from './text.js';
 
 /**
@@ -176,6 +177,11 @@ export function isAboutInput(error: unknown): error is PlacementError {
 
 export function hasCode(error: unknown, code: ErrorCode): error is PlacementError {
   return error instanceof PlacementError && error.code === code;
+}
+
+/** In a sandbox such as Jest's, the errors that Node.js makes are not instances of the global `Error`. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
 }
 
 /** The `code` of a Node.js system error, such as `ENOENT`. */

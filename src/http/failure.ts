@@ -1,4 +1,5 @@
-import { hostOptionName, PlacementError, systemCode } from '../errors.js';
+import { getIn } from '../data.js';
+import { hostOptionName, isError, PlacementError, systemCode } from '../errors.js';
 import { printable } from '../text.js';
 
 const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG|wrong version number|packet length too long/;
@@ -46,9 +47,9 @@ export function redact(text: string, secrets: Iterable<string>): string {
 /** Explains a failed connection. The cause is a copy, since undici's errors hold sockets and received bytes. */
 export function networkFailure(error: unknown, url: URL, secrets: Iterable<string>): PlacementError {
   if (error instanceof PlacementError) return error;
-  const original: unknown = error instanceof AggregateError ? error.errors[0] : error;
+  const original: unknown = isError(error) && error.name === 'AggregateError' ? getIn(error, ['errors', 0]) : error;
   const code = systemCode(original);
-  const text = redact(original instanceof Error ? original.message : 'unknown error', secrets);
+  const text = redact(isError(original) ? original.message : 'unknown error', secrets);
   const cause = Object.assign(new Error(text), code && { code });
   const { host } = url;
   if (url.protocol === 'https:' && NOT_TLS.test(`${code ?? ''} ${text}`)) return new NotTlsError(host, cause);

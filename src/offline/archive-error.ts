@@ -1,4 +1,4 @@
-import { PlacementError, systemCode } from '../errors.js';
+import { isError, PlacementError, systemCode } from '../errors.js';
 import { ArchiveFault, TRUNCATED } from '../tar/fault.js';
 import { printable } from '../text.js';
 
@@ -16,7 +16,7 @@ export function archiveError(error: unknown, action: string, image?: string): Pl
     return new PlacementError(error.code, `Cannot ${action}: ${error.message}.`, { image });
   }
   const problem =
-    SYSTEM_PROBLEMS.get(systemCode(error) ?? '') ?? printable(error instanceof Error ? error.message : String(error));
+    SYSTEM_PROBLEMS.get(systemCode(error) ?? '') ?? printable(isError(error) ? error.message : String(error));
   return new PlacementError('INVALID_ARCHIVE', `Cannot ${action}: ${problem}.`, { image, cause: error });
 }
 

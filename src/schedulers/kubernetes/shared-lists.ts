@@ -58,7 +58,8 @@ export function listEdits<T>(
 ): Edit[] {
   const path = list.pathIn(unit.workload);
   if (!path || (ours.length === 0 && !(unit.record && list.oursIn(unit.record)))) return [];
-  const wanted = [...userItems(list, unit), ...structuredClone(ours)];
+  // Under Jest, structuredClone would give objects from outside the sandbox, which fail a user's strict comparison.
+  const wanted = [...userItems(list, unit), ...(JSON.parse(JSON.stringify(ours)) as T[])];
   const sorted = (items: readonly T[]): string => items.map(list.keyOf).sort(compareText).join('\n');
   if (sorted(itemsOf(list, unit)) === sorted(wanted)) return [];
   const live = previous ? itemsOf(list, previous) : [];
