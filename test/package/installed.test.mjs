@@ -1,7 +1,7 @@
 // Runs in a project that has installed the package; see run.sh.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { after, test } from 'node:test';
 import { promisify } from 'node:util';
@@ -41,6 +41,12 @@ test('require and import share one copy of each entry point', () => {
   assert.equal(require('image-placement').placeService, placeService);
   assert.equal(require('image-placement/testing').startTestRegistry, startTestRegistry);
   assert.equal(typeof require('image-placement/webhook').admissionHandler, 'function');
+});
+
+test('a build that holds copies of dependencies holds their licences', async () => {
+  const licences = (build) => readFile(`node_modules/image-placement/dist/${build}/LICENSES.txt`, 'utf8');
+  assert.match(await licences('commonjs'), /^# p-limit .*\n\nMIT License/m);
+  assert.match(await licences('bundler'), /^# undici .*\n\nMIT License/m);
 });
 
 test('the command places a service', async () => {

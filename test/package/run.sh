@@ -16,8 +16,8 @@ check_install() {
   npm install --loglevel error --no-audit --no-fund --engine-strict "$package"
 
   # Library checks stay on, so a declaration that needs one of our dev dependencies fails here.
-  node "$root/node_modules/typescript/bin/tsc" --noEmit --strict --module nodenext --target es2023 --lib es2023 \
-    --typeRoots "$root/node_modules/@types" --types node typed.mts
+  node "$root/node_modules/typescript/bin/tsc" --noEmit --strict --module node16 --target es2023 --lib es2023 \
+    --typeRoots "$root/node_modules/@types" --types node typed.mts typed.cts
   # An empty Docker configuration keeps the user's logins and credential helpers out of the tests.
   DOCKER_CONFIG="$project/docker" node --test installed.test.mjs
 }
@@ -26,7 +26,7 @@ cd "$root"
 npm pack --loglevel error --pack-destination "$scratch"
 tarball="$(echo "$scratch"/image-placement-*.tgz)"
 node_modules/.bin/publint run --strict "$tarball"
-node_modules/.bin/attw --profile esm-only "$tarball"
+node_modules/.bin/attw "$tarball"
 
 check_install tarball "$tarball"
 check_install git "git+file://$root#$(git -C "$root" rev-parse HEAD)"

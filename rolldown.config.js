@@ -1,0 +1,100 @@
+// Derives two more builds from the ES modules that tsc writes to dist/. Node.js itself loads neither: see docs/loading.md.
+import { readdirSync, readFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+import { isAbsolute, join } from 'node:path';
+import { defineConfig } from 'rolldown';
+
+const ENTRY_POINTS = { index: 'dist/index.js', testing: 'dist/testing/index.js', webhook: 'dist/webhook/index.js' };
+
+/** These have no CommonJS form. */
+const ES_MODULES_ONLY = ['leven', 'p-limit', 'p-retry'];
+/** These call `require` for Node's built-in modules, and an ES module bundle has no `require`. */
+const REQUIRING_BUILT_INS = ['socks', 'undici', 'yaml'];
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+/** The named dependencies are copied into the build, with whatever they need. The others stay imports. */
+function inlining(inlined) {
+  const kept = Object.keys(dependencies).filter((name) => !inlined.includes(name));
+  return (id) => kept.some((name) => id === name || id.startsWith(`${name}/`));
+}
+
+/** Answers `require` of a built-in module with `process.getBuiltinModule`, which is as lazy and works in any format. */
+function builtInsWithoutRequire() {
+  const PREFIX = '\0built-in:';
+  return {
+    name: 'built-ins-without-require',
+    resolveId(id, _importer, { kind }) {
+      // The prefix covers modules that only a later Node.js has.
+      if (!isBuiltin(id) && !id.startsWith('node:')) return null;
+      return kind === 'require-call' ? PREFIX + id : { id, external: true };
+    },
+    load: (id) =>
+      id.startsWith(PREFIX) ? `module.exports = process.getBuiltinModule('${id.slice(PREFIX.length)}');` : null,
+  };
+}
+
+/** CommonJS gets the declarations of the ES modules, and no copy, so that a class is one type in a mixed project. */
+function declarations() {
+  return {
+    name: 'declarations',
+    generateBundle() {
+      for (const [name, path] of Object.entries(ENTRY_POINTS)) {
+        const source = [
+          '// @ts-ignore With "module": "node16", TypeScript objects to an ES module here, although only its types are used.',
+          `export * from '${path.replace('dist', '..')}';\n`,
+        ].join('\n');
+        this.emitFile({ type: 'asset', fileName: `${name}.d.cts`, source });
+      }
+    },
+  };
+}
+
+/** Writes the licence of each package that was copied into the build. */
+function licences() {
+  return {
+    name: 'licences',
+    generateBundle() {
+      const folders = [...this.getModuleIds()]
+        .filter((id) => isAbsolute(id))
+        .flatMap((id) => /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+/.exec(id) ?? []);
+      const notices = [...new Set(folders)].map((folder) => {
+        const { name, version } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+        const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
+        if (!file) this.error(`${name} has no licence file.`);
+        return `# ${name} ${version}\n\n${readFileSync(join(folder, file), 'utf8').trim()}\n`;
+      });
+      this.emitFile({ type: 'asset', fileName: 'LICENSES.txt', source: notices.sort().join('\n') });
+    },
+  };
+}
+
+export default defineConfig([
+  {
+    // For a `require` that cannot load ES modules, such as Jest's.
+    input: ENTRY_POINTS,
+    platform: 'node',
+    external: inlining(ES_MODULES_ONLY),
+    plugins: [declarations(), licences()],
+    output: {
+      dir: 'dist/commonjs',
+      cleanDir: true,
+      format: 'cjs',
+      strict: true,
+      // Jest refuses import() too.
+      dynamicImportInCjs: false,
+      entryFileNames: '[name].cjs',
+      chunkFileNames: '[name]-[hash].cjs',
+      comments: { jsdoc: false },
+    },
+  },
+  {
+    // For bundlers. The platform `node` would bring in `import.meta.url`, which a CommonJS bundle lacks.
+    input: ENTRY_POINTS,
+    platform: 'neutral',
+    resolve: { conditionNames: ['node', 'require', 'default'], mainFields: ['main'] },
+    external: inlining(REQUIRING_BUILT_INS),
+    plugins: [builtInsWithoutRequire(), licences()],
+    output: { dir: 'dist/bundler', cleanDir: true, format: 'esm', comments: { jsdoc: false } },
+  },
+]);
