@@ -8,7 +8,7 @@ trap 'rm -rf "$project"' EXIT
 
 # @kubernetes/client-node crashes on import before Node 22.19.
 if ! node -e 'const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major * 100 + minor >= 2219 ? 0 : 1)'; then
-  node24="$(bash "$root/test/compat/node24.sh")"
+  node24="$(bash "$root/test/compat/node.sh" 24)"
   PATH="$node24:$PATH"
 fi
 
