@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { isAbsolute, join } from 'node:path';
-import { defineConfig } from 'rolldown';
+import { build } from 'rolldown';
 
 const ENTRY_POINTS = { index: 'dist/index.js', testing: 'dist/testing/index.js', webhook: 'dist/webhook/index.js' };
 
@@ -69,7 +69,7 @@ function licences() {
   };
 }
 
-export default defineConfig([
+await build([
   {
     // For a `require` that cannot load ES modules, such as Jest's.
     input: ENTRY_POINTS,
