@@ -1,7 +1,7 @@
 import type { AuditReport } from '../audit/result.js';
 import type { FilePlacementOptions } from '../files/options.js';
 import type { ResolveOptions } from '../image/resolve.js';
-import type { VerifyOption } from '../image/verify-option.js';
+import type { VerifyLevel, VerifyOptions } from '../image/verify-option.js';
 import { readOption } from '../options.js';
 import { pauser } from '../pause.js';
 import type { NodeListLike } from '../schedulers/kubernetes/node-filter.js';
@@ -9,33 +9,55 @@ import { auditOptionNamesSchema } from '../schedulers/settings.js';
 import { resolveImages } from './resolve.js';
 
 /**
- * Options of {@link audit}. Give it the options that you place with. `fallback`, `pin` and `repin` have no effect.
+ * Options of {@link audit}. Also give it the options that you place with. `fallback`, `pin` and `repin` have no effect.
  * @group Auditing
  */
 export interface AuditOptions extends FilePlacementOptions, ResolveOptions {
   /**
-   * The cluster's nodes, as `listNodes()` or a `NodeList` has them. Nodes among the specs count too.
-   * @defaultValue none, so the specs must have nodes, or you must give `fleet`
+   * The cluster's nodes, as dockerode's `listNodes()` or a Kubernetes `NodeList` has them. Nodes among the specs are
+   * used too. An audit needs nodes or a `fleet`.
+   * @defaultValue none
    */
   nodes?: readonly object[] | NodeListLike | undefined;
   /**
-   * A platform to move to, such as `linux/arm64`. Each item then lists its `blockers`.
+   * A platform that you want to move to, such as `linux/arm64`. Each item's `blockers` then says what keeps the
+   * workload off that platform.
    * @defaultValue none
    */
   target?: string | undefined;
   /**
-   * How far to check what each image really holds.
+   * How far to check what each image really holds. `'present'` checks that each platform can be pulled, `'content'`
+   * also checks its programs, and `false` trusts the manifests.
    * @defaultValue `'present'`
    */
-  verify?: VerifyOption['verify'];
+  verify?: VerifyLevel | VerifyOptions | false | undefined;
 }
 
 /**
- * Says which workloads can land on a node that cannot run them, and what keeps each off a `target` platform. It judges
- * the specs as they stand, and changes nothing.
- * @param specs - Swarm services and tasks, or Kubernetes objects, in an array or a `List`.
- * @throws {@link PlacementError} `INVALID_OPTION`. An image or an object at fault only makes its item `unknown`.
+ * Says which workloads can land on a node that cannot run them, and what keeps each workload off a `target` platform.
+ * It judges the specs as they stand, and changes nothing. The manual's [Auditing](../../docs/auditing.md) page explains
+ * the results.
  * @example
+ * ```ts
+ * import Docker from 'dockerode';
+ * import { audit } from 'image-placement';
+ *
+ * const docker = new Docker();
+ * const { items, summary } = await audit(await docker.listServices(), {
+ *   nodes: await docker.listNodes(),
+ *   target: 'linux/arm64',
+ * });
+ * for (const { name, status } of items) console.log(name, status);
+ * console.log(summary);
+ * ```
+ * @param specs - Swarm services and tasks, or Kubernetes objects, in an array or a `List`.
+ * @param options - Give `nodes` or `fleet`, and also the options that you place with. `fallback`, `pin` and `repin`
+ * have no effect. Without `existingPlatforms`, Swarm `Platforms` that are spelled as in a manifest (`amd64`, not
+ * `x86_64`) count as the Docker CLI's.
+ * @returns An {@link AuditItem} for each workload, and a summary.
+ * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an option is malformed, or if there are neither
+ * nodes nor a `fleet`. An image that does not resolve, or an object that cannot be read, only makes its item `unknown`.
+ * @example A complete program
  * {@includeCode ../../examples/audit.ts}
  * @group Auditing
  */

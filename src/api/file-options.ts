@@ -7,9 +7,9 @@ import type { ResolveOptions } from '../image/resolve.js';
  */
 export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {
   /**
-   * What is deployed now, so that an outage changes nothing and a Job keeps its placement. Give live objects, the last
-   * placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect` print. Each service and
-   * workload is found there by its kind, name and namespace.
+   * What is deployed at present. With it, a registry outage changes nothing, and a Job keeps its placement. Give live
+   * objects, the last placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect`
+   * prints. Each service and workload is found there by its kind, name and namespace.
    * @defaultValue none
    */
   previous?: string | Uint8Array | object | readonly (string | Uint8Array | object)[] | undefined;

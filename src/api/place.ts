@@ -3,7 +3,7 @@ import type { ResolveOptions } from '../image/resolve.js';
 import { readOption } from '../options.js';
 import { schedulerFor } from '../schedulers/detect.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
-import type { KubernetesOptions, WorkloadOptions } from '../schedulers/kubernetes/settings.js';
+import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
 import type { PlacementOptions, ResolvedImagesOption } from '../schedulers/options.js';
 import { findUses, place, withRunningTags } from '../schedulers/pipeline.js';
@@ -17,10 +17,31 @@ import { nameToResolve, resolveUses } from './resolve.js';
 
 /**
  * Resolves a Swarm service's image and returns the spec with the placement that the image needs. Call it before each
- * create and each update.
+ * create and each update. The manual's [Swarm](../../docs/swarm.md) page shows what it writes.
  * @example
+ * ```ts
+ * import { placeService } from 'image-placement';
+ *
+ * const service = {
+ *   Name: 'web',
+ *   TaskTemplate: { ContainerSpec: { Image: 'nginx:1.27' } },
+ * };
+ * const { spec, warnings } = await placeService(service, {
+ *   fallback: { platforms: ['linux/amd64'] },
+ * });
+ * for (const { message } of warnings) console.warn(message);
+ * console.log(spec); // Send this spec to the Docker Engine.
+ * ```
+ * @param spec - A `ServiceSpec`, as the Engine API and dockerode take it. It is not modified.
+ * @returns The spec to submit, with the platforms that it may run on and any warnings.
+ * @throws A {@link PlacementError} with one of these [codes](../../docs/errors.md):
+ * - `INVALID_SPEC`, `INVALID_REFERENCE` or `INVALID_OPTION` if the spec, the image's name or an option is malformed.
+ * - `NO_COMMON_PLATFORM` if no platform satisfies the image, your constraints and your options.
+ * - `DIGEST_MISMATCH`, `NOT_AN_IMAGE` or `INVALID_ARCHIVE` if what a source holds cannot be used.
+ * - The reason that the image did not resolve, such as `NOT_FOUND` or `UNREACHABLE`, if no fallback applies.
+ * @example A complete program
  * {@includeCode ../../examples/quick-start.ts}
- * @example
+ * @example Create or update a service with dockerode, and wait until it runs
  * {@includeCode ../../examples/swarm-update.ts}
  * @group Placing
  */
@@ -32,9 +53,31 @@ export function placeService<T extends SwarmServiceLike>(
 }
 
 /**
- * Resolves the images of a Kubernetes workload, a `List` or a bare pod spec, and returns it with the node affinity
- * that they need. Any other object comes back unchanged, with a `NOT_PLACED` warning if it names an image.
+ * Resolves the images of a Kubernetes workload and returns the object with the node affinity that the images need. The
+ * manual's [Kubernetes](../../docs/kubernetes.md) page shows what it writes.
  * @example
+ * ```ts
+ * import { placeWorkload } from 'image-placement';
+ *
+ * const pod = {
+ *   apiVersion: 'v1',
+ *   kind: 'Pod',
+ *   metadata: { name: 'web' },
+ *   spec: { containers: [{ name: 'web', image: 'nginx:1.27' }] },
+ * };
+ * const { spec, warnings } = await placeWorkload(pod);
+ * for (const { message } of warnings) console.warn(message);
+ * console.log(spec); // The whole Pod, ready for the API server.
+ * ```
+ * @param object - A workload such as a Deployment, a `List`, or a bare pod spec. It is not modified. Any other object
+ * comes back unchanged, with a `NOT_PLACED` warning if it names an image.
+ * @returns The whole object to submit, in `spec`, with the platforms that it may run on and any warnings.
+ * @throws A {@link PlacementError} with one of these [codes](../../docs/errors.md):
+ * - `INVALID_SPEC`, `INVALID_REFERENCE` or `INVALID_OPTION` if the object, an image's name or an option is malformed.
+ * - `NO_COMMON_PLATFORM` if no platform satisfies all the images of a pod, its selectors and your options.
+ * - `DIGEST_MISMATCH`, `NOT_AN_IMAGE` or `INVALID_ARCHIVE` if what a source holds cannot be used.
+ * - The reason that an image did not resolve, such as `NOT_FOUND` or `UNREACHABLE`, if no fallback applies.
+ * @example A Deployment with a pull secret
  * {@includeCode ../../examples/kubernetes-deployment.ts}
  * @group Placing
  */
@@ -46,8 +89,24 @@ export function placeWorkload<T extends KubernetesObjectLike | PodSpecLike>(
 }
 
 /**
- * {@link placeService} for images that are already resolved. It is pure: no I/O, and the same input gives the same output.
+ * Does what {@link placeService} does, with images that you have already resolved. It does no I/O, and the same input
+ * always gives the same output.
  * @example
+ * ```ts
+ * import { findImages, placeServiceSync, resolveImages } from 'image-placement';
+ *
+ * const service = {
+ *   Name: 'web',
+ *   TaskTemplate: { ContainerSpec: { Image: 'nginx:1.27' } },
+ * };
+ * const images = await resolveImages(findImages(service));
+ * const { spec } = placeServiceSync(service, { images });
+ * ```
+ * @param spec - A `ServiceSpec`, as the Engine API and dockerode take it. It is not modified.
+ * @returns The spec to submit, with the platforms that it may run on and any warnings.
+ * @throws A {@link PlacementError}, in the same cases as {@link placeService}. If `images` holds an error for the
+ * service's image and no fallback applies, the call fails with that error's code.
+ * @example Many services in one batch
  * {@includeCode ../../examples/place-batch.ts}
  * @group Placing
  */
@@ -60,8 +119,21 @@ export function placeServiceSync<T extends SwarmServiceLike>(
 }
 
 /**
- * {@link placeWorkload} for images that are already resolved. It is pure: no I/O, and the same input gives the same output.
+ * Does what {@link placeWorkload} does, with images that you have already resolved. It does no I/O, and the same input
+ * always gives the same output.
  * @example
+ * ```ts
+ * import { findImages, placeWorkloadSync, resolveImages } from 'image-placement';
+ *
+ * const pod = { containers: [{ name: 'web', image: 'nginx:1.27' }] };
+ * const images = await resolveImages(findImages(pod));
+ * const { spec } = placeWorkloadSync(pod, { images });
+ * ```
+ * @param object - A workload such as a Deployment, a `List`, or a bare pod spec. It is not modified.
+ * @returns The whole object to submit, in `spec`, with the platforms that it may run on and any warnings.
+ * @throws A {@link PlacementError}, in the same cases as {@link placeWorkload}. If `images` holds an error for one of
+ * the object's images and no fallback applies, the call fails with that error's code.
+ * @example A cdk8s chart
  * {@includeCode ../../examples/cdk8s.ts}
  * @group Placing
  */
@@ -74,15 +146,30 @@ export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
 }
 
 /**
- * Lists the names to resolve before a synchronous form can place this spec or object.
- * @param options - Those that you will place with. With `repin`, a pinned image is listed by its tag.
+ * Lists the images that placing a Swarm service or a Kubernetes object would resolve. Resolve them with
+ * {@link resolveImages} before you call {@link placeServiceSync} or {@link placeWorkloadSync}.
  * @example
+ * ```ts
+ * import { findImages } from 'image-placement';
+ *
+ * const pod = {
+ *   initContainers: [{ name: 'init', image: 'busybox:1.37' }],
+ *   containers: [{ name: 'web', image: 'nginx:1.27' }],
+ * };
+ * console.log(findImages(pod));
+ * ```
+ * @param spec - A `ServiceSpec`, a Kubernetes object, a `List` or a bare pod spec.
+ * @param options - Give the same values that you will place with. With `repin`, a pinned image is listed by its tag.
+ * @returns The image names, without duplicates.
+ * @throws A {@link PlacementError} with the code `INVALID_SPEC` or `INVALID_OPTION` if the spec or an option is
+ * malformed.
+ * @example Many services in one batch
  * {@includeCode ../../examples/place-batch.ts}
  * @group Placing
  */
 export function findImages(
   spec: SwarmServiceLike | KubernetesObjectLike | PodSpecLike,
-  options: Pick<PlacementOptions, 'repin' | 'overrides'> & Pick<KubernetesOptions, 'customResources'> = {},
+  options: Pick<WorkloadOptions<unknown>, 'repin' | 'overrides' | 'customResources'> = {},
 ): string[] {
   readOption(optionNamesSchema, options);
   return unique(findUses(schedulerFor(spec), spec, options).map((use) => nameToResolve(use, options)));

@@ -12,8 +12,21 @@ import type { PlacementOptions } from '../schedulers/options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
 
 /**
- * Resolves many images at once. An image that fails does not fail the call: its entry is the error.
+ * Finds the digest and the platforms of many images at once. An image that fails does not fail the call.
  * @example
+ * ```ts
+ * import { PlacementError, resolveImages } from 'image-placement';
+ *
+ * const answers = await resolveImages(['nginx:1.27', 'redis:7']);
+ * for (const [image, answer] of answers) {
+ *   if (answer instanceof PlacementError) console.error(answer.message);
+ *   else console.log(image, answer.digest, answer.platforms);
+ * }
+ * ```
+ * @param images - The image names, written as in a spec. A name that appears twice is resolved once.
+ * @returns A map from each name, as you wrote it, to what was found or to the error that says why nothing was.
+ * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an argument or an option is malformed.
+ * @example A complete program
  * {@includeCode ../../examples/resolve-images.ts}
  * @group Resolving images
  */

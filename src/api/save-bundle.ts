@@ -14,12 +14,12 @@ import { withClient } from './resolve.js';
  */
 export interface SaveBundleOptions extends AbortOptions, VerifyOption {
   /**
-   * Where the manifests and configs come from.
-   * @defaultValue a {@link RegistryClient} for this call
+   * The client that fetches the manifests and configs.
+   * @defaultValue a new {@link RegistryClient} for this call
    */
   registry?: ContentSource | undefined;
   /**
-   * Called as each image is read or fails.
+   * A function that is called each time an image has been read or has failed.
    * @defaultValue none
    */
   onProgress?: ((progress: ResolveProgress) => void) | undefined;
@@ -37,12 +37,25 @@ const namesSchema = satisfying<string[]>(
 );
 
 /**
- * Saves the indexes, manifests and configs of images, with no layers, as an OCI image layout in a tar, which
- * {@link archiveSource} reads. The same images give the same bytes, in whatever order they are listed.
- * With `verify: 'content'`, the bundle carries the verdicts on their programs.
- * @returns The images in the bundle, sorted by name.
- * @throws {@link PlacementError} that names every image that failed. An existing file is then left as it was.
+ * Saves what placing needs to know about images, so that {@link archiveSource} can answer where no registry can be
+ * reached. The bundle is an OCI image layout in a tar, with the indexes, manifests and configs but no layers. The same
+ * images give the same bytes, in whatever order they are listed. With `verify: 'content'`, the bundle also carries what
+ * the check found.
  * @example
+ * ```ts
+ * import { saveBundle } from 'image-placement';
+ *
+ * const saved = await saveBundle(['nginx:1.27', 'redis:7'], 'bundle.tar');
+ * for (const { reference, digest } of saved) {
+ *   console.log(reference, digest);
+ * }
+ * ```
+ * @param images - The names of one or more images.
+ * @param path - The file to write.
+ * @returns The images in the bundle, sorted by name.
+ * @throws A {@link PlacementError} that names every image that failed. An existing file is then left as it was. The
+ * code is `INVALID_ARCHIVE` if the file cannot be written, and `INVALID_OPTION` if an argument is malformed.
+ * @example Save a bundle, and place from it
  * {@includeCode ../../examples/air-gap.ts}
  * @group Offline sources
  */

@@ -1,33 +1,6 @@
 import type { Warning } from '../errors.js';
 import type { AuditReason } from '../nodes/blockers.js';
-import type { Cause } from '../nodes/reasons.js';
 import type { ImageDecision } from '../placement/decision.js';
-
-/**
- * The first of these that applies. `skipped`: it is marked to be left alone, or has finished. `unknown`: an image did
- * not resolve, or the object cannot be read. `unschedulable`: no node both passes the spec and runs the images.
- * `at-risk`: the scheduler may pick a node that the images cannot run on, or a task is on one already.
- * @group Auditing
- */
-export type AuditStatus = 'skipped' | 'unknown' | 'unschedulable' | 'at-risk' | 'ok';
-
-/**
- * How a workload stands on one platform. It `fits` there, may land there by mistake (`wrong`), may land there with
- * images that are `unknown`, or is kept off by this cause.
- * @group Auditing
- */
-export type PlatformStatus = 'fits' | 'wrong' | 'unknown' | Cause;
-
-/**
- * A workload, placed so that it is no longer at risk or stale.
- * @group Auditing
- */
-export interface AuditFix {
-  /** The `ServiceSpec` or the Kubernetes object to submit. It holds all that the input did, secrets too. */
-  spec: object;
-  /** Whether that replaces tasks or pods that are running on fit nodes. */
-  restarts: boolean;
-}
 
 /**
  * What an audit found for one service or Kubernetes object.
@@ -36,25 +9,46 @@ export interface AuditFix {
 export interface AuditItem {
   /** `service` for Swarm; otherwise the Kubernetes kind. */
   kind: string;
-  /** Its name; empty if it has none. */
+  /** The workload's name, or an empty string if it has none. */
   name: string;
   /** Its Kubernetes namespace, if it names one. */
   namespace?: string;
-  /** The verdict. */
-  status: AuditStatus;
-  /** Each of its images, also those that were injected into its pods. */
+  /**
+   * The first of these that applies:
+   * - `skipped`: the workload is marked to be left alone, or has finished.
+   * - `unknown`: an image did not resolve, or the object cannot be read.
+   * - `unschedulable`: no node both passes the spec and runs the images.
+   * - `at-risk`: the scheduler may pick a node that the images cannot run on, or a task is on one already.
+   * - `ok`: none of the above.
+   */
+  status: 'skipped' | 'unknown' | 'unschedulable' | 'at-risk' | 'ok';
+  /** Each of the workload's images, including those that were injected into its pods. */
   images: ImageDecision[];
-  /** The nodes that the scheduler may pick and the images cannot run on. A fleet member with no node has its platform's name. */
+  /**
+   * The nodes that the scheduler may pick and the images cannot run on. A platform of the `fleet` that has no node is
+   * listed by its own name.
+   */
   wrongNodes: string[];
-  /** How it stands on each platform of the cluster, and on the `target`. Empty if it was skipped or cannot be read. */
-  platforms: Record<string, PlatformStatus>;
-  /** Why it is at risk or unschedulable, and any stale placement that keeps it off nodes where it could run. */
+  /**
+   * How the workload stands on each platform of the cluster, and on the `target`. It `fits` there, may land there by
+   * mistake (`wrong`), or may land there with images that are `unknown`. Any other value is the cause that keeps it
+   * off. The object is empty if the workload was skipped or cannot be read.
+   */
+  platforms: Record<string, 'fits' | 'wrong' | 'unknown' | AuditReason['cause']>;
+  /**
+   * Why the workload is at risk or unschedulable, and any stale placement that keeps it off nodes where it could run.
+   */
   reasons: AuditReason[];
-  /** Everything that keeps it off the `target`. */
+  /** Everything that keeps the workload off the `target`. */
   blockers: AuditReason[];
-  /** Given if placing it again removes the risk or a stale placement. It never adds or moves a pin. */
-  fix?: AuditFix;
-  /** What else you should see. `NOT_AUDITED` says why it is `unknown`. */
+  /** The workload placed again, if that removes the risk or a stale placement. A fix never adds or changes a digest. */
+  fix?: {
+    /** The `ServiceSpec` or the Kubernetes object to submit. It holds all that the input did, secrets too. */
+    spec: object;
+    /** Whether submitting `spec` replaces tasks or pods that are running on nodes which fit. */
+    restarts: boolean;
+  };
+  /** The warnings about this workload. `NOT_AUDITED` says why its status is `unknown`. */
   warnings: Warning[];
 }
 
@@ -63,11 +57,15 @@ export interface AuditItem {
  * @group Auditing
  */
 export interface AuditReport {
-  /** Each workload, in the order given. */
+  /** An item for each workload, in the order given. */
   items: AuditItem[];
   /** One line, such as `16 workloads: 8 at risk, 8 ok; 5 blocked from linux/arm64`. */
   summary: string;
 }
+
+export type AuditStatus = AuditItem['status'];
+export type PlatformStatus = AuditItem['platforms'][string];
+export type AuditFix = NonNullable<AuditItem['fix']>;
 
 /** Worst first. */
 export const STATUSES: readonly AuditStatus[] = ['unschedulable', 'at-risk', 'unknown', 'ok', 'skipped'];

@@ -21,12 +21,12 @@ export interface DockerCredentialsOptions {
    */
   directory?: string | undefined;
   /**
-   * The environment variables to go by, and to run credential helpers with.
+   * The environment variables that are read, and that credential helpers run with.
    * @defaultValue `process.env`
    */
   env?: Readonly<Record<string, string | undefined>> | undefined;
   /**
-   * How long a credential helper may run before it is ended.
+   * How long a credential helper may run before it is ended, in milliseconds.
    * @defaultValue `10000`
    */
   helperTimeoutMs?: number | undefined;

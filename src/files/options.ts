@@ -13,8 +13,8 @@ export interface FileOptions {
    */
   env?: Readonly<Record<string, string | undefined>> | undefined;
   /**
-   * What messages call the file. It is never opened.
-   * @defaultValue none: messages give the line alone
+   * The name that messages use for the file. No file is opened.
+   * @defaultValue none, so messages give only the line
    */
   filename?: string | undefined;
 }
@@ -25,18 +25,19 @@ export interface FileOptions {
  */
 export interface FilePlacementOptions extends PlacementOptions, KubernetesOptions {
   /**
-   * How Windows builds are matched.
+   * How Windows images are matched to the builds of your nodes.
    * @defaultValue `{}`
    */
   windows?: SwarmWindowsOptions | undefined;
   /**
-   * What to do with the `Placement.Platforms` in service JSON that we did not write: take them as yours, or as the
-   * Docker CLI's.
+   * What to do with `Placement.Platforms` in Swarm service JSON that this package did not write. `'narrow'` takes them
+   * as your own limit, and narrows the result by them. `'replace'` takes them as the Docker CLI's, and replaces them.
    * @defaultValue `'narrow'`
    */
   existingPlatforms?: 'narrow' | 'replace' | undefined;
   /**
-   * The cluster's RuntimeClasses. One of the same name in the file wins, since applying the file replaces it.
+   * The cluster's RuntimeClasses. If the file has a class of the same name, that one is used, since applying the file
+   * replaces the cluster's.
    * @defaultValue `[]`
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;

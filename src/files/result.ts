@@ -22,7 +22,7 @@ export interface FileResult extends Placed<object> {
 export interface PlacedFile {
   /** The placed file. It starts with a byte order mark if the input, as a string or UTF-8, did. */
   text: string;
-  /** Each service and workload that has an image, in the order of the file. */
+  /** A result for each service and workload that has an image, in the order of the file. */
   results: FileResult[];
   /** The warnings of all results and of the file itself. Each message starts with the file and line. */
   warnings: Warning[];

@@ -9,19 +9,33 @@ import { printable, quote } from '../text.js';
  */
 export interface Finding {
   /**
-   * `right`: its programs are for its platform. `wrong`: one is proven to be for another CPU. `suspect`: one may be.
-   * `absent`: the entry's manifest is missing. `unknown`: no program was found. `unfinished`: the check ended early.
+   * The outcome of the check:
+   * - `right`: the entry's programs are for its platform.
+   * - `wrong`: a program is proven to be for another CPU.
+   * - `suspect`: a program may be for another CPU.
+   * - `absent`: the entry's manifest is missing.
+   * - `unknown`: no program was found.
+   * - `unfinished`: the check ended early.
    */
   verdict: 'right' | 'wrong' | 'suspect' | 'absent' | 'unknown' | 'unfinished';
   /** The program that the verdict is about, as a path in the image. */
   file?: string;
   /** The CPU of that program, such as `amd64`. */
   architecture?: string;
-  /** The field of the image's config that names that program. */
+  /**
+   * The field of the image's config that names that program.
+   * @internal
+   */
   startedBy?: 'Entrypoint' | 'Cmd';
-  /** For a single manifest that is `wrong`: the architecture that all of its programs agree on. */
+  /**
+   * For a single manifest that is `wrong`: the architecture that all of its programs agree on.
+   * @internal
+   */
   runsOn?: string;
-  /** The platform in the entry's config, if that is another one and the real program is not known. */
+  /**
+   * The platform in the entry's config, if that is another one and the real program is not known.
+   * @internal
+   */
   configPlatform?: string;
   /** Why the verdict is `suspect`, `unknown` or `unfinished`, for people. */
   reason?: string;

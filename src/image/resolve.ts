@@ -34,12 +34,13 @@ export interface ResolveProgress {
  */
 export interface ResolveOptions extends AbortOptions, VerifyOption {
   /**
-   * Tried in order until one answers. A function chooses them for each image.
+   * Where to look images up, such as a {@link RegistryClient} or an {@link archiveSource}. The sources are tried in
+   * order until one answers. A function chooses them for each image.
    * @defaultValue a new {@link RegistryClient} for this call
    */
   sources?: readonly ImageSource[] | ((image: string) => readonly ImageSource[]) | undefined;
   /**
-   * Called as each image finishes.
+   * A function that is called each time an image has resolved or has failed.
    * @defaultValue none
    */
   onProgress?: ((progress: ResolveProgress) => void) | undefined;

@@ -21,7 +21,7 @@ export interface SelectOptions {
    */
   isolation?: Isolation | undefined;
   /**
-   * Take a `386` or `arm` entry for a 64-bit Linux host that has no entry of its own.
+   * If `true`, a 64-bit Linux host that has no entry of its own takes a `386` or `arm` entry.
    * @defaultValue `false`
    */
   allow32BitOn64Bit?: boolean | undefined;
@@ -33,7 +33,7 @@ const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64
  * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
  * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first. If
  * verifying found that one to be missing or mislabelled, there is none.
- * @example
+ * @example A complete program
  * {@includeCode ../../examples/resolve-images.ts}
  * @group Resolving images
  */

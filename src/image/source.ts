@@ -10,7 +10,7 @@ import type { VerifyLevel, VerifyOption } from './verify-option.js';
  */
 export interface AbortOptions {
   /**
-   * Ends the call, which then rejects with the signal's reason.
+   * Aborting this signal ends the call, which then rejects with the signal's reason.
    * @defaultValue none
    */
   signal?: AbortSignal | undefined;
@@ -22,12 +22,13 @@ export interface AbortOptions {
  */
 export interface SourceOptions extends AbortOptions, VerifyOption {
   /**
-   * The hosts that will be used, as in `['linux/arm64']`. Entries that none of them would pull are not verified.
-   * @defaultValue every host
+   * The platforms of the nodes that will be used, as in `['linux/arm64']`. An entry of the image that none of those
+   * nodes would pull is not verified.
+   * @defaultValue every platform
    */
   platforms?: readonly string[] | undefined;
   /**
-   * Every platform that the cluster has. It limits verifying in the same way.
+   * Every platform that the cluster has. It limits verifying in the same way as `platforms`.
    * @defaultValue every platform
    */
   fleet?: readonly string[] | undefined;
@@ -38,7 +39,7 @@ export interface SourceOptions extends AbortOptions, VerifyOption {
  * @group Resolving images
  */
 export interface ImageSource {
-  /** Shown in results and messages. */
+  /** The source's name, which appears in results and messages. */
   readonly name: string;
   /** Looks one image up. Rejects with a {@link PlacementError}, whose code decides whether the next source is tried. */
   resolve(image: string, options?: SourceOptions): Promise<ResolvedImage>;
@@ -57,7 +58,10 @@ export interface ImageManifest {
   present?: boolean;
   /** What verifying found. Absent if the entry was not checked, or only found to be present. */
   finding?: Finding;
-  /** Set if the index gives no Windows version for it, so that the one in `platform` is from its config. */
+  /**
+   * Set if the index gives no Windows version for it, so that the one in `platform` is from its config.
+   * @internal
+   */
   osVersionFromConfig?: boolean;
 }
 

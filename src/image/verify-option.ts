@@ -15,7 +15,7 @@ export type VerifyLevel = 'present' | 'content';
 
 /**
  * Reported as the layers of an image are read.
- * @group Verifying
+ * @inline
  */
 export interface VerifyProgress {
   /** The image, fully qualified. */
@@ -34,7 +34,7 @@ export interface VerifyOptions {
   /** How far to check. */
   level: VerifyLevel;
   /**
-   * Check only the entries that these hosts would pull, as in `['linux/arm64']`.
+   * Only the entries that nodes of these platforms would pull are checked, as in `['linux/arm64']`.
    * @defaultValue the `platforms` and `fleet` of the call, else every entry
    */
   platforms?: readonly string[] | undefined;
@@ -44,12 +44,12 @@ export interface VerifyOptions {
    */
   maxBytes?: number | undefined;
   /**
-   * The time limit for checking one image, in milliseconds. Time in a queue is free.
-   * @defaultValue 60000
+   * The time limit for checking one image, in milliseconds. Time spent in a queue does not count.
+   * @defaultValue `60000`
    */
   timeoutMs?: number | undefined;
   /**
-   * Called for each MiB of layers that is read.
+   * A function that is called for each MiB of layers that is read.
    * @defaultValue none
    */
   onProgress?: ((progress: VerifyProgress) => void) | undefined;
@@ -57,12 +57,12 @@ export interface VerifyOptions {
 
 /**
  * The option that checks an image against its manifests.
- * @group Verifying
  */
 export interface VerifyOption {
   /**
-   * Check what each image really holds, and leave out the platforms that are missing or are for another CPU.
-   * @defaultValue off, but `'present'` for a registry of which only mirrors are asked
+   * Checks what each image really holds, and leaves out the platforms that fail. `'present'` checks that each platform
+   * can be pulled. `'content'` also checks that its programs are for the right CPU. An object adds limits to the level.
+   * @defaultValue off, but `'present'` for a registry that is reached only through its mirrors
    */
   verify?: VerifyLevel | VerifyOptions | false | undefined;
 }

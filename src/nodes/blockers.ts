@@ -11,8 +11,11 @@ import { type KnownImage, staleRules, type Verdict } from './verdict.js';
  * @group Auditing
  */
 export interface AuditReason {
-  /** What would have to change. */
-  cause: Cause;
+  /**
+   * What would have to change: the `image`, a `constraint` or option of yours, a `taint`, or an earlier `placement` by
+   * this package or by Docker that the images do not need.
+   */
+  cause: 'image' | 'constraint' | 'placement' | 'taint';
   /** What it is and how to fix it, for people. */
   message: string;
   /** The image concerned, if the cause is an image. */

@@ -21,13 +21,6 @@ export type ReasonCode =
   | 'IMAGE_INCOMPATIBLE';
 
 /**
- * What keeps a spec off a node: its `image`, a `constraint` or option of yours, an earlier `placement` of ours or
- * Docker's that the images do not need, or a `taint`.
- * @group Checking nodes
- */
-export type Cause = 'image' | 'constraint' | 'placement' | 'taint';
-
-/**
  * One reason that a node does not fit.
  * @group Checking nodes
  */
@@ -36,9 +29,16 @@ export interface NodeReason {
   code: ReasonCode;
   /** What is needed and what the node has, for people. */
   message: string;
-  /** What would have to change; `node` if that is the node's own state. Like an Error's `cause`, it is not enumerable. */
-  readonly cause: Cause | 'node';
+  /**
+   * What would have to change: the `image`, a `constraint` or option of yours, a `taint`, an earlier `placement` by
+   * this package or by Docker that the images do not need, or the state of the `node`. Like an Error's `cause`, this
+   * property is not enumerable.
+   */
+  readonly cause: 'image' | 'constraint' | 'placement' | 'taint' | 'node';
 }
+
+/** What keeps a spec off a node, apart from the node's own state. */
+export type Cause = Exclude<NodeReason['cause'], 'node'>;
 
 export type Wording = Pick<NodeReason, 'code' | 'message'>;
 

@@ -22,9 +22,9 @@ export interface EligibleNode {
  * @group Checking nodes
  */
 export interface RejectedNode {
-  /** As for an eligible node; empty if the node has none. */
+  /** The Swarm node's id, or the Kubernetes node's uid or name. It is empty if the node has none. */
   id: string;
-  /** As for an eligible node. */
+  /** The Swarm node's hostname, or the Kubernetes node's name. */
   name: string;
   /** Every reason, not only the first. */
   reasons: NodeReason[];
@@ -35,15 +35,24 @@ export interface RejectedNode {
  * @group Checking nodes
  */
 export interface NodeReport {
-  /** Best first; equal scores by name. */
+  /** The nodes that fit. Those that already hold most of the images come first, and equal scores are sorted by name. */
   eligible: EligibleNode[];
-  /** In the order given. */
+  /** The nodes that do not fit, in the order given, each with its reasons. */
   rejected: RejectedNode[];
   /** One line, such as `2 of 5 nodes fit; 3 on the wrong platform`. */
   summary: string;
-  /** For a custom resource with several pods: the report for each. A node is `eligible` above only if it fits them all. */
-  pods?: PodReport[];
-  /** Eligible Windows nodes whose build could not be checked. */
+  /**
+   * A report for each pod, if a custom resource has several. A node is then `eligible` in the outer report only if it
+   * fits all the pods.
+   */
+  pods?: (NodeReport & {
+    /** Where the object describes the pod. */
+    path: FieldPath;
+  })[];
+  /**
+   * The warnings of the check. They name eligible Windows nodes whose build could not be checked, nodes outside the
+   * `fleet`, a RuntimeClass that was not given, and images that were not placed.
+   */
   warnings: Warning[];
 }
 
@@ -67,15 +76,6 @@ export interface ReportBasis {
   imageList: ImageListFormat;
   /** The node label that holds a Windows build, for messages. */
   buildLabel: string;
-}
-
-/**
- * Which nodes fit one pod of a custom resource.
- * @group Checking nodes
- */
-export interface PodReport extends NodeReport {
-  /** Where the object describes the pod. */
-  path: FieldPath;
 }
 
 export function bestFirst(a: EligibleNode, b: EligibleNode): number {

@@ -3,7 +3,6 @@ import { connectionError, type Engine, type EngineReply } from './engine-connect
 
 /**
  * The part of a dockerode instance that {@link engineSource} uses.
- * @group Offline sources
  */
 export interface DockerodeLike {
   /** Its connection to the engine. */

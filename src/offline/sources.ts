@@ -27,13 +27,13 @@ import { recordedSource } from './finder.js';
  */
 export interface ArchiveSourceOptions {
   /**
-   * The name of an image that the archive does not name, as when buildx wrote it with no `--tag`. Images that have only
-   * a tag, as skopeo writes them, are found under this repository with their own tags.
+   * The name for an image that the archive does not name, as when buildx wrote it with no `--tag`. Images that have
+   * only a tag, as skopeo writes them, are found under this repository with their own tags.
    * @defaultValue none
    */
   name?: string | undefined;
   /**
-   * Offer every platform that an image's index lists, also those that the archive does not hold.
+   * If `true`, an image has every platform that its index lists, also those that the archive does not hold.
    * @defaultValue `false`
    */
   declared?: boolean | undefined;
@@ -63,13 +63,13 @@ export interface EngineSourceOptions {
    */
   host?: string | undefined;
   /**
-   * Your own dockerode instance, in place of `host`. With it, `ssh://` works too.
+   * Your own dockerode instance, to use in place of `host`. With it, `ssh://` works too.
    * @defaultValue none
    */
   client?: DockerodeLike | undefined;
   /**
    * The time limit for one image, in milliseconds.
-   * @defaultValue 15000
+   * @defaultValue `15000`
    */
   timeoutMs?: number | undefined;
 }
@@ -85,11 +85,25 @@ const engineSchema = optionsObject({
 });
 
 /**
- * Finds images in a bundle, an OCI layout or the output of `docker save`: a folder, or a tar that is plain or packed with
- * gzip or zstd. The archive is read on first use, and again when it changes. Nothing is extracted.
- * @param path - Several are one source, such as one archive for each platform. Each platform then comes from the first
- * that holds it, and the answer has a digest only if all agree on it.
+ * Makes a source that finds images in a bundle from {@link saveBundle}, an OCI layout, or the output of `docker save`.
+ * The archive is read on first use, and again when it changes. Nothing is extracted.
  * @example
+ * ```ts
+ * import { archiveSource, placeWorkload } from 'image-placement';
+ *
+ * const pod = { containers: [{ name: 'web', image: 'nginx:1.27' }] };
+ * const { spec } = await placeWorkload(pod, {
+ *   sources: [archiveSource('bundle.tar')],
+ * });
+ * ```
+ * @param path - A folder, or a tar that is plain or packed with gzip or zstd. A list of paths, such as one archive for
+ * each platform, makes one source. Each platform then comes from the first archive that holds it, and the answer has a
+ * digest only if all the archives agree on it.
+ * @returns A source for the `sources` option.
+ * @throws A {@link PlacementError} with the code `INVALID_OPTION` for a malformed argument, or `INVALID_REFERENCE` for
+ * a malformed `name`. A missing or damaged archive is not noticed until an image is resolved, which then fails with
+ * `INVALID_ARCHIVE`.
+ * @example Save a bundle, and place from it
  * {@includeCode ../../examples/air-gap.ts}
  * @group Offline sources
  */
@@ -114,7 +128,20 @@ function singleArchive(path: string, name: ImageReference | undefined, declared:
 }
 
 /**
- * Finds the lists that `docker manifest create` made on this machine. They have no digest until they are pushed.
+ * Makes a source that finds the lists which `docker manifest create` made on this machine. Its answers have no digest,
+ * because a list gets one only when it is pushed.
+ * @example
+ * ```ts
+ * import { manifestStoreSource, resolveImages } from 'image-placement';
+ *
+ * const answers = await resolveImages(['example/web:1'], {
+ *   sources: [manifestStoreSource()],
+ * });
+ * console.log(answers.get('example/web:1'));
+ * ```
+ * @returns A source for the `sources` option.
+ * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an option is malformed. Resolving a name that the
+ * store does not have fails with `NOT_FOUND`.
  * @group Offline sources
  */
 export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): ImageSource {
@@ -125,7 +152,23 @@ export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): I
 }
 
 /**
- * Finds images in a Docker Engine. It sees only the platforms that this engine holds, and says so in a warning.
+ * Makes a source that finds images in a Docker Engine. It sees only the platforms that this engine holds, so each
+ * answer has a `LOCAL_IMAGE` warning.
+ * @example
+ * ```ts
+ * import { engineSource, placeService } from 'image-placement';
+ *
+ * const service = {
+ *   Name: 'web',
+ *   TaskTemplate: { ContainerSpec: { Image: 'web:dev' } },
+ * };
+ * const { spec } = await placeService(service, {
+ *   sources: [engineSource()],
+ * });
+ * ```
+ * @returns A source for the `sources` option.
+ * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an option is malformed, or if you give both `host`
+ * and `client`. The engine is not contacted until an image is resolved.
  * @group Offline sources
  */
 export function engineSource(options: EngineSourceOptions = {}): ImageSource {

@@ -17,7 +17,7 @@ import type { ImageUse } from './use.js';
 export interface ImageDecision {
   /** The image as the input names it. */
   image: string;
-  /** What decided. The last four always come with a warning. */
+  /** What decided the platforms. `previous`, `fallback`, `spec` and `unconstrained` always come with a warning. */
   decidedBy: 'override' | 'source' | 'previous' | 'fallback' | 'spec' | 'unconstrained';
   /** The source that answered, if one decided. */
   source?: string;

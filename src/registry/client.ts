@@ -49,15 +49,24 @@ export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvide
 
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
- * variables work without options. It checks every digest, and reads layers only for `verify: 'content'`.
+ * variables work without options. The client checks every digest, and reads layers only for `verify: 'content'`. The
+ * manual's [Registries](../../docs/registries.md) page has the details.
  *
- * Keep one for as long as you can: it holds the connections, the tokens and the cache.
+ * Keep one client for as long as you can, because it holds the connections, the tokens and the cache.
  * @example
- * {@includeCode ../../examples/resolve-images.ts}
+ * ```ts
+ * import { placeWorkload, RegistryClient } from 'image-placement';
+ *
+ * const registry = new RegistryClient({ cache: { tagTtlMs: 60_000 } });
+ * const { digest, platforms } = await registry.resolve('nginx:1.27');
+ *
+ * const pod = { containers: [{ name: 'web', image: 'nginx:1.27' }] };
+ * const { spec } = await placeWorkload(pod, { sources: [registry] });
+ * ```
  * @group Registries and logins
  */
 export class RegistryClient implements ImageSource, ContentSource {
-  /** `'registry'`, as it appears in results and messages. */
+  /** The name of this source in results and messages, which is `'registry'`. */
   readonly name: string = 'registry';
   #client: ClientState;
   readonly #running = new SharedWork<unknown>();
@@ -71,13 +80,22 @@ export class RegistryClient implements ImageSource, ContentSource {
     };
   }
 
-  /** @throws {@link PlacementError} `INVALID_OPTION`, naming the option at fault. */
+  /**
+   * Makes a client. It connects to nothing until the first call.
+   * @throws A {@link PlacementError} with the code `INVALID_OPTION`, which names the option at fault.
+   */
   constructor(options: RegistryClientOptions = {}) {
     const shared = new SharedState(readRegistrySettings(options));
     this.#client = { shared, providers: readProviders(options.credentials), id: shared.newClient() };
   }
 
-  /** Finds an image's digest and platforms. A known tag costs one HEAD request, and a known digest none. */
+  /**
+   * Finds an image's digest and platforms. A tag that the client has seen before costs one HEAD request, and a digest
+   * that it has seen costs none.
+   * @param image - The image's name, such as `nginx:1.27`.
+   * @throws A {@link PlacementError} whose [code](../../docs/errors.md) says why the image did not resolve, such as
+   * `NOT_FOUND`, `DENIED` or `UNREACHABLE`.
+   */
   async resolve(image: string, options?: SourceOptions): Promise<ResolvedImage> {
     const settings = readVerify(options);
     // The look-up is shared as text, so that each caller gets a copy of its own.
@@ -91,7 +109,7 @@ export class RegistryClient implements ImageSource, ContentSource {
     return resolved;
   }
 
-  /** Gets the manifest or index that a name points to now. A tag is never answered from the cache. */
+  /** Gets the manifest or index that an image's name points to. A tag is never answered from the cache. */
   async getManifest(image: string, options?: AbortOptions): Promise<Content> {
     const content = await this.#share('manifest', image, options, async (lookup) => {
       const { digest } = lookup.reference;
@@ -119,9 +137,10 @@ export class RegistryClient implements ImageSource, ContentSource {
   }
 
   /**
-   * The login that worked for an image, as X-Registry-Auth and as dockerode takes it; `undefined` if there is none, or
-   * if only anonymous access worked. If the image cannot be resolved, as in an outage, it is the first login on file.
-   * It is always a login for the image's own registry, never that of a mirror or of a redirect's target.
+   * Gives the login that worked for an image, in the form that X-Registry-Auth and dockerode take. If the image cannot
+   * be resolved, as in an outage, it gives the first login on file. The login is always for the image's own registry,
+   * never for a mirror or for the target of a redirect.
+   * @returns The login, or `undefined` if there is none or if only anonymous access worked.
    */
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;
@@ -132,7 +151,10 @@ export class RegistryClient implements ImageSource, ContentSource {
     return base64 === undefined ? undefined : { base64 };
   }
 
-  /** A client with other logins, such as one tenant's. It shares connections and limits, but no answer in memory. */
+  /**
+   * Makes a client with other logins, such as those of one tenant. The two clients share connections and limits, but no
+   * answer in memory.
+   */
   withCredentials(credentials: CredentialProvider | readonly CredentialProvider[]): RegistryClient {
     const { shared } = this.#client;
     // The list keeps `undefined` from meaning the default: a tenant with no logins must not get this machine's.

@@ -16,8 +16,9 @@ export interface FallbackPlacement {
 }
 
 /**
- * What to do about an image that cannot be resolved. `'unconstrained'` carries on with a warning, as Docker does.
- * `'reject'` fails, even where the previous placement or the spec's own constraints could stand in.
+ * What to do about an image that cannot be resolved. An object says what to assume. `'unconstrained'` carries on with a
+ * warning, as Docker does. `'reject'` fails the call, even where the previous placement or the spec's own constraints
+ * could be used.
  * @group Placing
  */
 export type Fallback = FallbackPlacement | 'unconstrained' | 'reject';
@@ -28,7 +29,7 @@ export type Fallback = FallbackPlacement | 'unconstrained' | 'reject';
  */
 export interface WindowsOptions {
   /**
-   * The isolation, where neither the spec nor its RuntimeClass gives one.
+   * The isolation to assume if neither the spec nor its RuntimeClass gives one.
    * @defaultValue `'process'`
    */
   isolation?: Isolation | undefined;
@@ -38,7 +39,7 @@ export interface WindowsOptions {
    */
   minimumBuild?: string | number | undefined;
   /**
-   * Builds that your hosts have and our table lacks, so that they can be ruled out by name.
+   * Windows builds that your hosts have and this package does not know, so that they can be ruled out by name.
    * @defaultValue `[]`
    */
   extraHostBuilds?: readonly (string | number)[] | undefined;
@@ -50,7 +51,7 @@ export interface WindowsOptions {
  */
 export interface SwarmWindowsOptions extends WindowsOptions {
   /**
-   * The node label that holds each Windows node's build; see {@link windowsNodeLabels}.
+   * The node label that holds each Windows node's build. {@link windowsNodeLabels} makes that label.
    * @defaultValue `'windows-build'` if the service has an `os_version` constraint; otherwise builds are not enforced
    */
   buildLabel?: string | undefined;
@@ -62,46 +63,55 @@ export interface SwarmWindowsOptions extends WindowsOptions {
  */
 export interface PlacementOptions {
   /**
-   * What to do about an image that cannot be resolved. A function decides for each image.
-   * @defaultValue keep the previous placement, else trust the spec's own platform constraints, else reject
+   * What to do about an image that cannot be resolved: assume some platforms, as in `{ platforms: ['linux/amd64'] }`,
+   * carry on `'unconstrained'`, or `'reject'`. A function decides for each image.
+   * @defaultValue the previous placement is kept; failing that, the spec's own platform constraints are trusted;
+   * failing that, the call fails
    */
   fallback?: Fallback | ((image: string, error: PlacementError) => Fallback | undefined) | undefined;
   /**
-   * Image globs and their true platforms, or `'any'` for an image that holds only data. The first match wins over
-   * whatever a source says. `*` matches any text, slashes included.
+   * The true platforms of images whose manifests are wrong, as in `{ 'example/sensor:*': ['linux/arm/v7'] }`. Use
+   * `'any'` for an image that holds only data. The first glob that matches wins over whatever a source says. `*`
+   * matches any text, slashes included.
    * @defaultValue `{}`
    */
   overrides?: Readonly<Record<string, readonly string[] | 'any'>> | undefined;
   /**
-   * Narrows the hosts, as in `['linux']` or `['linux/arm64']`. A bare `linux/arm` means every variant.
-   * @defaultValue every host that can run the images
+   * Allows only nodes of these platforms, as in `['linux']` or `['linux/arm64']`. A bare `linux/arm` means every
+   * variant.
+   * @defaultValue every platform that can run the images
    */
   platforms?: readonly string[] | undefined;
   /**
-   * Every platform that the cluster has, as in `['linux/amd64', 'linux/arm64']`. Then only what keeps the spec off the
-   * members that do not fit is written, and nothing if all fit.
+   * Every platform that your cluster has, as in `['linux/amd64', 'linux/arm64']`. Placing then writes only the rules
+   * that keep the spec off those of them that do not fit. If all fit, a stack file or a Kubernetes object stays
+   * unchanged.
    * @defaultValue none, so any platform may exist
    */
   fleet?: readonly string[] | undefined;
   /**
-   * `true` writes `name:tag@digest`, also with a digest from an offline source. `'digest-only'` writes
-   * `name@digest`. `false` writes no digest, and leaves one that the input has. `'remove'` drops that too, for nodes
-   * that load their images from a file. It needs a tag, and keeps the placement of the digest that it drops.
-   * @defaultValue for a Swarm service, pin what a registry answered; for workloads and files, `false`
+   * Whether to write the image's digest into the spec.
+   * - `true` writes `name:tag@digest`, also with a digest from an offline source.
+   * - `'digest-only'` writes `name@digest`.
+   * - `false` writes no digest, but leaves one that the input has.
+   * - `'remove'` drops the input's digest, for nodes that load their images from a file. The image needs a tag, and is
+   *   placed by the digest that is dropped.
+   * @defaultValue a Swarm service is pinned to the digest that a registry gave; `false` for workloads and files
    */
   pin?: boolean | 'digest-only' | 'remove' | undefined;
   /**
-   * Resolve the tag again although the input carries a digest, and move the digest.
+   * If `true`, an image that already has a digest is resolved again by its tag, and the digest is updated.
    * @defaultValue `false`
    */
   repin?: boolean | undefined;
   /**
-   * Let `386` images onto `amd64` nodes and `arm` images onto `arm64` nodes. Not every such node can run them.
+   * If `true`, `386` images may go to `amd64` nodes, and `arm` images to `arm64` nodes. Not every such node can run
+   * them.
    * @defaultValue `false`
    */
   allow32BitOn64Bit?: boolean | undefined;
   /**
-   * How Windows builds are matched.
+   * How Windows images are matched to the builds of your nodes.
    * @defaultValue `{}`
    */
   windows?: WindowsOptions | undefined;
@@ -112,28 +122,31 @@ export interface PlacementOptions {
  * @group Placing
  */
 export interface ResolvedImagesOption {
-  /** The result of {@link resolveImages} for the images that {@link findImages} lists. A missing one is `NOT_FOUND`. */
+  /**
+   * The result of {@link resolveImages} for the names that {@link findImages} lists. An image that is missing from the
+   * map counts as `NOT_FOUND`.
+   */
   images: ImageAnswers;
 }
 
 /**
  * A pod whose images and placement are separate fields of a custom resource. Each path but `at` starts at `at`.
- * @group Placing
+ * @inline
  */
 export interface CustomPod {
-  /** The object that describes the pod, such as `spec.driver`. */
+  /** The path of the object that describes the pod, such as `spec.driver`. The other paths start there. */
   at: string;
-  /** The fields that name its images, such as `sidecars[].image`. */
+  /** The fields that name the pod's images, such as `sidecars[].image`. */
   images: readonly string[];
-  /** The field that holds its `nodeAffinity`. */
+  /** The field that holds the pod's `nodeAffinity`. */
   affinity: string;
   /**
-   * Its list of tolerations.
+   * The field that holds the pod's tolerations.
    * @defaultValue none, so `tolerate` cannot apply
    */
   tolerations?: string | undefined;
   /**
-   * Its node selector.
+   * The field that holds the pod's node selector.
    * @defaultValue none
    */
   nodeSelector?: string | undefined;
@@ -144,15 +157,15 @@ export interface CustomPod {
  * @group Placing
  */
 export interface CustomResource {
-  /** Its whole pod templates, such as `spec.workerGroupSpecs[].template`. */
+  /** The paths of its pod templates, such as `spec.workerGroupSpecs[].template`. */
   templates?: readonly string[] | undefined;
-  /** Its pods that have no template. */
+  /** Its pods that have no template, and keep their images and placement in separate fields. */
   pods?: readonly CustomPod[] | undefined;
 }
 
 /**
  * `true` for every custom kind that we know. Or the kinds to place by `group/Kind`, each with `true` for the built-in
  * description or with your own. The key `'*'` with `true` adds all that we know.
- * @group Placing
+ * @inline
  */
 export type CustomResources = boolean | Readonly<Record<string, true | CustomResource>>;

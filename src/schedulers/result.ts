@@ -38,9 +38,12 @@ export interface RuntimeClassScheduling {
  * @group Checking nodes
  */
 export interface NodeRequirements {
-  /** Exactly the hosts that fit, also where the scheduler can express only more. */
+  /** Exactly the hosts that fit, even where the scheduler can express only a larger set. */
   hosts: readonly HostRange[];
-  /** The `fleet` that it was placed for. `hosts` is not limited to that. */
+  /**
+   * The `fleet` that the spec was placed for. `hosts` is not limited to it.
+   * @internal
+   */
   fleet?: readonly HostRange[];
   /** The isolation that was assumed for Windows. */
   isolation: Isolation;
@@ -48,19 +51,11 @@ export interface NodeRequirements {
   buildLabel?: string;
   /** What the pod's RuntimeClass adds. */
   runtimeClass?: RuntimeClassScheduling;
-  /** Where the object keeps its pods, if you described its kind. */
+  /**
+   * Where the object keeps its pods, if the caller described its kind.
+   * @internal
+   */
   customResources?: CustomResources;
-}
-
-/**
- * One pod of a custom resource that may have several.
- * @group Checking nodes
- */
-export interface PlacedPod {
-  /** Where the object describes it. */
-  path: FieldPath;
-  /** What it needs of a node. */
-  requirements: NodeRequirements;
 }
 
 /**
@@ -68,20 +63,34 @@ export interface PlacedPod {
  * @group Placing
  */
 export interface Placed<T> {
-  /** The spec to submit. The input is never modified; the parts that did not change are shared with it. */
+  /** The spec to submit. The input is never modified, and the parts that did not change are shared with it. */
   spec: T;
-  /** The platforms that it may run on, each at the lowest CPU level and build that fits. Empty when nothing is known. */
+  /**
+   * The platforms that the spec may run on, each at the lowest CPU level and Windows build that fits. The list is empty
+   * when nothing is known.
+   */
   platforms: Platform[];
-  /** How each image was decided. */
+  /** How the platforms of each image were decided. */
   images: ImageDecision[];
-  /** What the person deploying should see. */
+  /** The warnings to show to the person who deploys. */
   warnings: Warning[];
   /** Whether `spec` differs from the input. */
   changed: boolean;
-  /** For {@link checkSwarmNodes} and {@link checkKubernetesNodes}. Absent unless exactly one service or pod was placed. */
+  /**
+   * What {@link checkSwarmNodes} and {@link checkKubernetesNodes} need to know beyond the spec. It is absent unless
+   * exactly one service or pod was placed.
+   */
   requirements?: NodeRequirements;
-  /** The same for each pod of a custom resource that may have several. `platforms` is then the union of theirs. */
-  pods?: PlacedPod[];
+  /**
+   * The requirements of each pod, for a custom resource that may have several. `platforms` is then the union of the
+   * pods' platforms.
+   */
+  pods?: {
+    /** Where the object describes the pod. */
+    path: FieldPath;
+    /** What the pod needs of a node. */
+    requirements: NodeRequirements;
+  }[];
 }
 
 /**

@@ -14,13 +14,13 @@ import { Store } from './store.js';
  */
 export interface TestRegistryOptions {
   /**
-   * Images by `repository:tag`.
+   * The images to serve, by `repository:tag`, each with its platforms.
    * @defaultValue `sample/web:1`, `sample/tool:1`, `sample/windows:1` and `sample/mixed:1`
    */
   images?: Readonly<Record<string, TestImage>> | undefined;
   /**
-   * Makes every image private.
-   * @defaultValue none: anyone may read
+   * The one login that the registry accepts. Giving it makes every image private.
+   * @defaultValue none, so anyone may read
    */
   auth?: TestRegistryAuth | undefined;
 }
@@ -43,15 +43,15 @@ export interface TestRegistryRequest {
  * @group Testing
  */
 export interface TestRegistry {
-  /** `127.0.0.1:port`: put it in front of a name to get an image reference. */
+  /** The address, as `127.0.0.1:port`. Put it in front of a name to get an image reference. */
   readonly host: string;
-  /** `http://127.0.0.1:port`. */
+  /** The address, as `http://127.0.0.1:port`. */
   readonly url: string;
   /** Every request so far, oldest first. */
   readonly requests: readonly TestRegistryRequest[];
   /** Adds an image, or moves its tag, and gives its digest. The same name and platforms always give the same digest. */
   push(name: string, platforms: TestImage): string;
-  /** Stops the registry and ends its open connections, as an outage would. May be called twice. */
+  /** Stops the registry and ends its open connections, as an outage would. You may call it twice. */
   close(): Promise<void>;
 }
 
@@ -61,10 +61,23 @@ const optionsSchema = optionsObject({
 });
 
 /**
- * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP. Import it from
- * `image-placement/testing`.
- * @throws {@link PlacementError} `INVALID_REFERENCE` or `INVALID_OPTION`, for a bad name, platform or login.
+ * Starts a read-only registry inside this process, on a free loopback port, over plain HTTP. Use it to
+ * [test your tool](../../docs/testing.md) without a network.
  * @example
+ * ```ts
+ * import { resolveImages } from 'image-placement';
+ * import { startTestRegistry } from 'image-placement/testing';
+ *
+ * const registry = await startTestRegistry({
+ *   images: { 'web:1': ['linux/amd64', 'linux/arm64'] },
+ * });
+ * console.log(await resolveImages([`${registry.host}/web:1`]));
+ * await registry.close();
+ * ```
+ * @returns The running registry. Close it when your test ends.
+ * @throws A {@link PlacementError} with the code `INVALID_REFERENCE` or `INVALID_OPTION` if an image's name, a platform
+ * or the login is malformed.
+ * @example Test what happens when the registry is down
  * {@includeCode ../../examples/quick-start.ts}
  * @group Testing
  */

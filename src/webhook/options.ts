@@ -19,33 +19,37 @@ import { PLACING_OPTIONS } from '../schedulers/settings.js';
  */
 export interface AdmissionOptions extends Omit<WorkloadOptions<never>, 'previous'>, ResolveOptions {
   /**
-   * The client to resolve with. Its logins serve every pod, after the pod's own. Not together with `sources`.
+   * The client that resolves images. Its logins are tried for every pod, after the pod's own. You cannot give it
+   * together with `sources`.
    * @defaultValue a new client, which trusts a tag for 30 seconds
    */
   registry?: RegistryClient | undefined;
   /**
-   * Gives those of these Secrets that exist in the namespace. It is called for each pod that names any, so keep a short
-   * cache. Not together with `sources`.
+   * A function that returns those of the named Secrets that exist in the namespace. It is called for each pod that
+   * names a pull secret, so keep a short cache. You cannot give it together with `sources`.
    * @defaultValue none, so pull secrets are not used
    */
   pullSecrets?: ((namespace: string, names: string[]) => Promise<readonly (PullSecretLike | undefined)[]>) | undefined;
   /**
-   * How long a pod may wait, in milliseconds. An image that is not resolved by then counts as an outage.
+   * How long a pod may wait, in milliseconds, up to 29000. An image that is not resolved by then is treated as if its
+   * registry were down.
    * @defaultValue `3000`
    */
   deadlineMs?: number | undefined;
   /**
-   * Deny a pod that can run nowhere, an image that does not match its digest, and what `fallback: 'reject'` asks for.
+   * If `true`, the webhook denies a pod that can run nowhere, a pod whose image does not match its digest, and a pod
+   * that `fallback: 'reject'` applies to.
    * @defaultValue `false`, so such a pod is admitted as it is, with a warning
    */
   enforce?: boolean | undefined;
   /**
-   * What to do about an image that cannot be resolved. A function decides for each image.
+   * What to do about an image that cannot be resolved: assume some platforms, carry on `'unconstrained'`, or
+   * `'reject'`. A function decides for each image.
    * @defaultValue `'unconstrained'`
    */
   fallback?: PlacementOptions['fallback'];
   /**
-   * Ends the look-ups that are still running. Later pods are admitted as they are.
+   * Aborting this signal ends the look-ups that are still running. Later pods are admitted as they are.
    * @defaultValue none
    */
   signal?: AbortSignal | undefined;

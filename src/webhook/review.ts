@@ -6,32 +6,28 @@ import type { ImageDecision } from '../placement/decision.js';
  * @group Admission
  */
 export interface AdmissionReview {
-  /** That of the request, or `admission.k8s.io/v1`. */
+  /** The API version of the request, or `admission.k8s.io/v1`. */
   apiVersion: string;
   /** The kind. */
   kind: 'AdmissionReview';
-  /** The verdict. */
-  response: AdmissionResponse;
+  /** The verdict on the request. */
+  response: {
+    /** The request's `uid`; empty if it had none. */
+    uid: string;
+    /** Whether the request is admitted. It is `false` only with the `enforce` option. */
+    allowed: boolean;
+    /** A JSON Patch, in base64. Absent if nothing changes. */
+    patch?: string;
+    /** The format of `patch`, if there is one. */
+    patchType?: 'JSONPatch';
+    /** Why the request was denied. */
+    status?: Record<'code', number> & Record<'message', string>;
+    /** The warnings that kubectl shows its user. None holds text from a registry. */
+    warnings?: string[];
+  };
 }
 
-/**
- * The verdict on one request.
- * @group Admission
- */
-export interface AdmissionResponse {
-  /** The request's `uid`; empty if it had none. */
-  uid: string;
-  /** False only under `enforce`. */
-  allowed: boolean;
-  /** A JSON Patch, in base64. Absent if nothing changes. */
-  patch?: string;
-  /** Given with `patch`. */
-  patchType?: 'JSONPatch';
-  /** Why the request was denied. */
-  status?: Record<'code', number> & Record<'message', string>;
-  /** What kubectl shows its user. None holds text from a registry. */
-  warnings?: string[];
-}
+type AdmissionResponse = AdmissionReview['response'];
 
 /** What became of one request, for logs and metrics. */
 export interface Outcome {

@@ -32,18 +32,18 @@ import { undoPod } from './undo.js';
  */
 export interface KubernetesCheckOptions {
   /**
-   * The platforms that the cluster should have. Any other node gets a warning.
-   * @defaultValue the `fleet` that it was placed for
+   * The platforms that the cluster should have. A node of any other platform gets a warning.
+   * @defaultValue the `fleet` that the workload was placed with
    */
   fleet?: readonly string[] | undefined;
   /**
-   * The cluster's RuntimeClasses, whose selector and tolerations apply to their pods.
+   * The cluster's RuntimeClasses. The selector and the tolerations of a class apply to its pods.
    * @defaultValue the class that the workload was placed with
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
   /**
-   * Where a custom resource keeps its pods.
-   * @defaultValue the description that it was placed with, else the built-in one
+   * Where a custom resource keeps its pods, written as for {@link placeWorkload}.
+   * @defaultValue the description that the object was placed with, else the built-in one
    */
   customResources?: CustomResources | undefined;
 }

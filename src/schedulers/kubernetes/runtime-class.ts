@@ -82,7 +82,7 @@ const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
 /**
  * Writes a RuntimeClass that sends its pods to the hosts of one Windows release.
  * @param release - The hosts' release or build, such as `'ltsc2022'`.
- * @example
+ * @example A Windows pod
  * {@includeCode ../../../examples/windows-workload.ts}
  * @group Windows
  */

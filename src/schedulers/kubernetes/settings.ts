@@ -13,22 +13,24 @@ import { type PlatformTolerations, readTolerate } from './tolerations.js';
 
 /**
  * The options that apply only to Kubernetes objects.
- * @group Placing
  */
 export interface KubernetesOptions {
   /**
-   * The custom resources to place, such as a RayCluster or a Prometheus. Placing one that is running restarts its pods.
-   * @defaultValue only those with a pod template at `spec.template`; others give a `NOT_PLACED` warning
+   * The Kubernetes custom resources to place, such as a RayCluster or a Prometheus. Placing one that is running
+   * restarts its pods. `true` places every kind that this package knows. An object names kinds by `group/Kind`, each
+   * with `true` for the built-in description or with your own. In that object, `'*': true` adds every known kind.
+   * @defaultValue only kinds with a pod template at `spec.template` are placed; others give a `NOT_PLACED` warning
    */
   customResources?: CustomResources | undefined;
   /**
-   * `true` tolerates the usual taint of arm64 nodes if the pod runs there, and those of Windows nodes if it cannot run
-   * on Linux. Or give your own tolerations by platform, as in `{ arm64: [{ key: 'pool', value: 'arm' }] }`.
+   * If `true`, a Kubernetes pod that runs on arm64 tolerates the usual taint of arm64 nodes, and a pod that cannot run
+   * on Linux tolerates those of Windows nodes. You can instead give your own tolerations by platform, as in
+   * `{ arm64: [{ key: 'pool', value: 'arm' }] }`.
    * @defaultValue `false`
    */
   tolerate?: boolean | Readonly<Record<string, readonly TolerationLike[]>> | undefined;
   /**
-   * The architectures to prefer where a pod has a choice, best first, as in `['arm64']`.
+   * The architectures to prefer where a Kubernetes pod has a choice, best first, as in `['arm64']`.
    * @defaultValue `[]`
    */
   prefer?: readonly string[] | undefined;
@@ -40,13 +42,14 @@ export interface KubernetesOptions {
  */
 export interface WorkloadOptions<T> extends PlacementOptions, KubernetesOptions {
   /**
-   * The live object, for tools that build each update afresh. During an outage its placement and its pins are kept.
+   * The live object. Give it if your tool builds each update afresh, so that the workload keeps its placement and its
+   * digests while a registry is down.
    * @defaultValue none
    */
   previous?: T | undefined;
   /**
-   * The cluster's RuntimeClasses. A pod's class narrows its placement and sets its isolation.
-   * @defaultValue none, so a pod's class is not taken into account, with a warning
+   * The cluster's RuntimeClasses. A pod's class narrows its placement and sets its Windows isolation.
+   * @defaultValue none, so a pod's class is not taken into account, and a warning says so
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
 }

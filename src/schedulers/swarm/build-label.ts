@@ -19,7 +19,7 @@ export const DEFAULT_BUILD_LABEL = 'windows-build';
  */
 export interface BuildLabelOptions {
   /**
-   * The label's name.
+   * The name of the node label that holds each Windows node's build.
    * @defaultValue `'windows-build'`
    */
   buildLabel?: string | undefined;
@@ -28,7 +28,7 @@ export interface BuildLabelOptions {
 /**
  * The Swarm node labels for a Windows host: its build, and a marker that it has one.
  * @param osVersion - `OSVersion` from the engine's `/info`, or a release name or build.
- * @example
+ * @example Label each Windows node
  * {@includeCode ../../../examples/label-windows-nodes.ts}
  * @group Windows
  */

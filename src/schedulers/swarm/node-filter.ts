@@ -37,12 +37,13 @@ export interface EngineImageLike {
  */
 export interface SwarmCheckOptions extends BuildLabelOptions {
   /**
-   * The platforms that the cluster should have. Any other node gets a warning.
-   * @defaultValue the `fleet` that it was placed for
+   * The platforms that the cluster should have. A node of any other platform gets a warning.
+   * @defaultValue the `fleet` that the service was placed with
    */
   fleet?: readonly string[] | undefined;
   /**
-   * Each node's images, by node id or hostname, for ranking.
+   * The images that each node holds, by node id or hostname, as its engine lists them. They are used to rank the
+   * eligible nodes.
    * @defaultValue none, so every score is 0
    */
   images?:

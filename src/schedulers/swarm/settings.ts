@@ -14,17 +14,19 @@ import { readConstraint } from './user-constraints.js';
  */
 export interface ServiceOptions<T> extends PlacementOptions {
   /**
-   * The live spec, for tools that build each update afresh. During an outage its placement and its pin are kept.
+   * The live spec. Give it if your tool builds each update afresh, so that the service keeps its placement and its
+   * digest while a registry is down.
    * @defaultValue none
    */
   previous?: T | undefined;
   /**
-   * What to do with `Placement.Platforms` that we did not write: take them as yours, or as the Docker CLI's.
+   * What to do with `Placement.Platforms` that this package did not write. `'narrow'` takes them as your own limit, and
+   * narrows the result by them. `'replace'` takes them as the Docker CLI's, and replaces them.
    * @defaultValue `'narrow'`
    */
   existingPlatforms?: 'narrow' | 'replace' | undefined;
   /**
-   * How Windows builds are matched.
+   * How Windows images are matched to the builds of your nodes.
    * @defaultValue `{}`
    */
   windows?: SwarmWindowsOptions | undefined;
