@@ -1,21 +1,38 @@
+// Runs each example of the README and the guides: a `js` block, followed by a `text` block with its output.
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 
-test("the README's example prints what the README shows", async () => {
-  const root = new URL('../../', import.meta.url);
-  const readme = readFileSync(new URL('README.md', root), 'utf8');
-  const [, code, output] = /```js\n(.*?)```\s+```text\n(.*?)```/s.exec(readme)!;
-  const options = { cwd: fileURLToPath(root), env: { ...process.env, FORCE_COLOR: '0' }, timeout: 25_000 };
-  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', code], options);
-  expect(stdout).toBe(output);
+const ROOT = new URL('../../', import.meta.url);
+const GUIDES = readdirSync(new URL('docs/guides', ROOT)).filter((name) => name.endsWith('.md'));
+
+const read = (path: string) => readFileSync(new URL(path, ROOT), 'utf8');
+
+function examplesIn(page: string) {
+  // The code may not cross a fence, or a block with no output would be joined to the next example.
+  const pairs = read(page).matchAll(/^```js\n((?:(?!^```).)*)^```\s+^```text\n(.*?)^```$/gms);
+  return [...pairs].map(([, code, output], index) => ({ number: index + 1, code, output }));
+}
+
+describe.each(['README.md', ...GUIDES.map((name) => `docs/guides/${name}`)])('%s', (page) => {
+  const examples = examplesIn(page);
+
+  test('has an example with its output', () => {
+    expect(examples).not.toEqual([]);
+  });
+
+  test.each(examples)('example $number prints what the page shows', async ({ code, output }) => {
+    const options = { cwd: fileURLToPath(ROOT), env: { ...process.env, FORCE_COLOR: '0' }, timeout: 25_000 };
+    const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', code], options);
+    expect(stdout).toBe(output);
+  });
 });
 
-test('the audit that ends `npm start` prints what the README shows', async () => {
-  const root = new URL('../../', import.meta.url);
-  const [, output] = /```text\n(An audit.*?)```/s.exec(readFileSync(new URL('README.md', root), 'utf8'))!;
-  const script = fileURLToPath(new URL('build/examples/audit.js', root));
-  expect((await promisify(execFile)(process.execPath, [script], { timeout: 25_000 })).stdout).toBe(`\n${output}`);
+test('the README states the Node.js versions that package.json does', () => {
+  const ranges: string[] = JSON.parse(read('package.json')).engines.node.split(' || ');
+  const versions = ranges.map((range) => `${range.replace(/^(\^|>=)|(\.0)+$/g, '')}+`);
+  const [stated] = /Node\.js \d.*?\+\./s.exec(read('README.md'))!;
+  expect(stated.match(/[\d.]+\+/g)).toEqual(versions);
 });

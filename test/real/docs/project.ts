@@ -4,7 +4,10 @@ import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from
 import { dirname, join } from 'node:path';
 import { fromRoot, scratchDirectory, sideProgram } from '../support/processes.js';
 
-const PAGES = ['README.md', ...readdirSync(fromRoot('docs')).map((name) => `docs/${name}`)];
+const MANUAL = readdirSync(fromRoot('docs'), { recursive: true, encoding: 'utf8' }).filter((name) =>
+  name.endsWith('.md'),
+);
+const PAGES = ['README.md', ...MANUAL.map((name) => `docs/${name}`)];
 
 /** The fenced blocks of one language in the README and the manual. */
 export function blocksIn(language: string) {

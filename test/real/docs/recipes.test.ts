@@ -85,10 +85,18 @@ describe('the command', () => {
     expect((await attempt(auditFile)).stdout).toContain('1 ok; 1 blocked from linux/arm64');
   });
 
-  const repository = recipe('pipelines.md', '--write deploy/');
-  test('places a repository', async () => {
-    const { run, read } = project({ 'deploy/a.yml': stackOf({ web }), 'deploy/k8s/b.yaml': deploymentOf('b', web) });
-    await run(repository);
+  const [placeRepository, checkRepository] = [recipe('gitops.md', '--write'), recipe('gitops.md', '--check')];
+  test('places a repository, which fails the check until then', async () => {
+    const { attempt, run, read } = project({
+      [CONFIG]: blockWith('yaml', 'gitops.md', 'fleet'),
+      'deploy/a.yml': stackOf({ web }),
+      'deploy/k8s/b.yaml': deploymentOf('b', web),
+    });
+    expect(await attempt(checkRepository)).toMatchObject({
+      failures: 1,
+      stdout: expect.stringMatching(/^\+.*x86_64/m),
+    });
+    await run(placeRepository + checkRepository);
     expect([read('deploy/a.yml'), read('deploy/k8s/b.yaml')]).toEqual([
       expect.stringContaining('x86_64'),
       expect.stringContaining('amd64'),
