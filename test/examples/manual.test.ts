@@ -10,6 +10,11 @@ const GUIDES = readdirSync(new URL('docs/guides', ROOT)).filter((name) => name.e
 
 const read = (path: string) => readFileSync(new URL(path, ROOT), 'utf8');
 
+async function runNode(args: string[]) {
+  const options = { cwd: fileURLToPath(ROOT), env: { ...process.env, FORCE_COLOR: '0' }, timeout: 25_000 };
+  return (await promisify(execFile)(process.execPath, args, options)).stdout;
+}
+
 function examplesIn(page: string) {
   // The code may not cross a fence, or a block with no output would be joined to the next example.
   const pairs = read(page).matchAll(/^```js\n((?:(?!^```).)*)^```\s+^```text\n(.*?)^```$/gms);
@@ -24,10 +29,22 @@ describe.each(['README.md', ...GUIDES.map((name) => `docs/guides/${name}`)])('%s
   });
 
   test.each(examples)('example $number prints what the page shows', async ({ code, output }) => {
-    const options = { cwd: fileURLToPath(ROOT), env: { ...process.env, FORCE_COLOR: '0' }, timeout: 25_000 };
-    const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', code], options);
-    expect(stdout).toBe(output);
+    expect(await runNode(['--input-type=module', '--eval', code])).toBe(output);
   });
+});
+
+test('the audit that ends `npm start` has the result that the arm64 guide shows', async () => {
+  const [summary] = /^4 workloads.*$/m.exec(read('docs/guides/moving-to-arm64.md'))!;
+  expect((await runNode(['build/examples/audit.js'])).split('\n')).toEqual([
+    '',
+    'An audit of four services:',
+    'web: ok',
+    'report: at-risk, kept off arm64 by its image',
+    'shop: ok, kept off arm64 by its constraint',
+    'cache: ok, kept off arm64 by its placement',
+    summary,
+    '',
+  ]);
 });
 
 test('the README states the Node.js versions that package.json does', () => {
