@@ -1,4 +1,4 @@
-import { listIn, textIn } from '../data.js';
+import { cached, listIn, textIn } from '../data.js';
 import { hasCode, optionName, PlacementError } from '../errors.js';
 import {
   type Content,
@@ -20,11 +20,15 @@ import { indexOf, walkConfig } from './assemble.js';
 import { verifyBundled } from './bundle-verdicts.js';
 import type { ClassicImage } from './catalog.js';
 import type { FoundImage, ImageQuery } from './finder.js';
+import { type Identity, ImageIds } from './image-ids.js';
 import { type LayerFiles, layerPaths, missingLayers } from './layers.js';
 import { blobPath, type Members } from './members.js';
 import type { Listing } from './names.js';
 
 const NAMES_SHOWN = 5;
+
+const classicIds = new WeakMap<object, ImageIds<ClassicImage>>();
+const layoutIds = new WeakMap<object, ImageIds<IndexEntry>>();
 
 export interface Archive extends VerifiableArchive, Members {}
 
@@ -77,7 +81,7 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
     const advice = `Ask by tag, as ${optionName("pin: 'remove'")} does, or use a bundle`;
     throw notListed(search, `this kind of archive keeps no digests. ${advice}`);
   }
-  const saved = reference ? tagged(search, listing) : listing.images;
+  const saved = reference ? tagged(search, listing) : await classicWithId(search, listing);
   if (reference && saved.length > 1)
     throw ambiguous(
       search,
@@ -85,12 +89,10 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
     );
 
   for (const { config: path, layers } of saved) {
-    // Each tool spells the path in its own way, but nearly all put the digest in it.
-    const [, hex] = /(?:^|[/:])([0-9a-f]{64})(?:\.json)?$/.exec(path) ?? [];
-    if (!reference && hex && image !== `sha256:${hex}`) continue;
+    const named = digestInPath(path);
     const bytes = await search.read(path, MAX_CONTENT_BYTES);
     if (!bytes) throw notFound(search, `its config ${quote(path)} is missing. Save it again`);
-    if (hex) verifyContent('config', bytes, `sha256:${hex}`, image);
+    if (named) verifyContent('config', bytes, named, image);
     if (!reference && image !== digestOf(bytes)) continue;
     const manifests = await walkConfig(bytes, image);
     return {
@@ -101,6 +103,25 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
     };
   }
   throw notListed(search, 'no image has that id');
+}
+
+function classicWithId(search: Search, listing: Listing<ClassicImage>): Promise<ClassicImage[]> {
+  const { read } = search;
+  async function identify({ config }: ClassicImage): Promise<Identity<ClassicImage>> {
+    const named = digestInPath(config);
+    if (named) return { id: named };
+    const bytes = await read(config, MAX_CONTENT_BYTES);
+    if (!bytes) throw notFound(search, `its config ${quote(config)} is missing`);
+    return { id: digestOf(bytes) };
+  }
+  const ids = cached(classicIds, listing, () => new ImageIds(listing.images, ({ config }) => config, identify));
+  return ids.candidates(search.image, search.signal);
+}
+
+/** Each tool spells a config's path in its own way, but nearly all put the digest in it. */
+function digestInPath(path: string): string | undefined {
+  const [, hex] = /(?:^|[/:])([0-9a-f]{64})(?:\.json)?$/.exec(path) ?? [];
+  return hex && `sha256:${hex}`;
 }
 
 async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
@@ -142,24 +163,35 @@ async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> 
 }
 
 /** An id is the digest of a config or, in Docker's containerd store, of the top-level manifest. */
-async function findById(search: Search, { images }: Listing<IndexEntry>): Promise<Found> {
+async function findById(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
   const reader = blobReader(search);
-  const top = images.find(({ digest }) => digest === search.image);
+  const top = listing.byId.get(search.image);
   if (top) return walk(search, await reader.getManifest(top));
 
-  const pending = new Map(images.map((entry) => [entry.digest, entry]));
   const hasConfig = await search.read(blobPath(search.image), MAX_CONTENT_BYTES);
-  for (const entry of hasConfig ? pending.values() : []) {
+  for (const entry of hasConfig ? await entriesWithId(search, listing) : []) {
     try {
       const content = await reader.getManifest(entry);
       const manifest = parseManifest(content, search.image);
-      if (manifest.kind === 'index') for (const child of manifest.entries) pending.set(child.digest, child);
       if (manifest.kind === 'image' && manifest.config.digest === search.image) return await walk(search, content);
     } catch (error) {
       if (!hasCode(error, 'NOT_FOUND')) throw error;
     }
   }
   throw notListed(search, 'no image has that id');
+}
+
+function entriesWithId(search: Search, listing: Listing<IndexEntry>): Promise<IndexEntry[]> {
+  // The ids serve later callers too, so this caller's abort must not make a manifest look unreadable.
+  const shared = { ...search, signal: undefined };
+  async function identify(entry: IndexEntry): Promise<Identity<IndexEntry>> {
+    if (!(await shared.has(blobPath(entry.digest)))) return {};
+    const manifest = parseManifest(await blobReader(shared).getManifest(entry), shared.image);
+    if (manifest.kind === 'index') return { children: manifest.entries };
+    return manifest.kind === 'image' ? { id: manifest.config.digest } : {};
+  }
+  const ids = cached(layoutIds, listing, () => new ImageIds(listing.images, ({ digest }) => digest, identify));
+  return ids.candidates(search.image, search.signal);
 }
 
 function walk(search: Search, root: Content): Promise<ImageShape> {

@@ -15,6 +15,7 @@ export interface Named<T> {
 /** The images of one kind in an archive, and the names that lead to them. */
 export interface Listing<T> {
   images: T[];
+  byId: Map<string, T>;
   /** By `registry/repository:tag`. */
   tagged: Map<string, T[]>;
   /** Each name in full, with any digest. */
@@ -49,6 +50,7 @@ export function listByName<T>(entries: readonly Named<T>[], given: ImageReferenc
   const namedIds = new Set(names.map(({ entry }) => entry.id));
   return {
     images: distinct(all),
+    byId: new Map(all.toReversed().map(({ id, image }) => [id, image])),
     tagged,
     names: names.map(({ name, entry }) => ({ name: formatReference(name), image: entry.image })),
     unnamed: distinct(all.filter(({ id }) => !namedIds.has(id))),

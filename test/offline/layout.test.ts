@@ -186,3 +186,13 @@ describe.skipIf(!samples)('real layouts', () => {
     expect(platforms(byId)).toEqual(['linux/amd64']);
   });
 });
+
+test('a damaged image does not hide the ids of the others, and its own id gives the reason', async () => {
+  const layout = new Layout();
+  const [damaged, ...others] = ['linux/386', 'linux/amd64', 'linux/arm64'].map((text) => layout.image(text));
+  const files = layout.list(damaged.top, ...others.map(({ top }) => top));
+  const source = archiveSource(writeTar(files.set(blob(damaged.digest), json({}))));
+  const found = await Promise.all(others.map(({ id }) => source.resolve(id)));
+  expect(found.map(platforms)).toEqual([['linux/amd64'], ['linux/arm64']]);
+  expect((await failure(source.resolve(damaged.id))).code).toBe('DIGEST_MISMATCH');
+});
