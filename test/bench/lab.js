@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { generate } from 'selfsigned';
 
-const SAMPLE_LIMIT_MS = 180_000;
+const SAMPLE_LIMIT_MS = 300_000;
 
 async function writeCertificate(folder) {
   const pems = await generate([{ name: 'commonName', value: 'benchmark' }], {
@@ -40,11 +40,11 @@ export async function startLab(imageCount) {
     return (await once(server, 'message'))[0];
   }
 
-  async function sample(module, args) {
+  async function sample(module, args, heapMiB = 4096) {
     await counts();
     const child = fork(new URL('sample.js', import.meta.url), [JSON.stringify({ module, args })], {
       env,
-      execArgv: ['--expose-gc', '--max-old-space-size=4096'],
+      execArgv: ['--expose-gc', `--max-old-space-size=${heapMiB}`],
       timeout: SAMPLE_LIMIT_MS,
     });
     let result;

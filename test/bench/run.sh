@@ -8,4 +8,8 @@ export PATH="$PATH:$bench/../../.lab/conda/bin"
 if [[ ! "$bench/node_modules/.package-lock.json" -nt "$bench/package-lock.json" ]]; then
   npm ci --prefix "$bench" --ignore-scripts --no-audit --no-fund >&2
 fi
-exec node "$bench/main.js" "$@"
+yq="$bench/../../.lab/yq"
+if [[ ! -x "$yq/bin/yq" ]] && command -v micromamba >/dev/null; then
+  micromamba create -q -y -p "$yq" -c conda-forge go-yq >&2
+fi
+PATH="$yq/bin:$PATH" exec node "$bench/main.js" "$@"

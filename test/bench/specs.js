@@ -188,3 +188,19 @@ function fieldsOf(value) {
   const prefix = Array.isArray(value) ? 'k:' : 'f:';
   return Object.fromEntries(Object.entries(value).map(([key, inner]) => [prefix + key, fieldsOf(inner)]));
 }
+
+/** A running pod as `kubectl get pods` prints it. */
+export function storedPod(image, number) {
+  const { metadata, spec } = podReview(image, number).request.object;
+  const types = ['PodReadyToStartContainers', 'Initialized', 'Ready', 'ContainersReady', 'PodScheduled'];
+  const conditions = types.map((type) => ({ type, status: 'True', lastProbeTime: null, lastTransitionTime: TIME }));
+  const state = { running: { startedAt: TIME } };
+  const containerStatuses = [{ name: 'web', image, ready: true, restartCount: 0, started: true, state }];
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { ...metadata, managedFields: undefined, name: `web-${number}`, creationTimestamp: TIME },
+    spec,
+    status: { phase: 'Running', podIP: '10.0.0.5', startTime: TIME, conditions, containerStatuses },
+  };
+}
