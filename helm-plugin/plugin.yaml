@@ -1,7 +1,7 @@
 apiVersion: v1
 type: postrenderer/v1
 name: image-placement
-version: 1.0.0
+version: 1.1.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:

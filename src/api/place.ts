@@ -47,7 +47,7 @@ import { nameToResolve, resolveUses } from './resolve.js';
  */
 export function placeService<T extends SwarmServiceLike>(
   spec: T,
-  options: ServiceOptions<NoInfer<T>> & ResolveOptions = {},
+  options: ServiceOptions<NoInfer<T> | SwarmServiceLike> & ResolveOptions = {},
 ): Promise<Placed<T>> {
   return resolveAndPlace(swarm, spec, options);
 }
@@ -83,7 +83,7 @@ export function placeService<T extends SwarmServiceLike>(
  */
 export function placeWorkload<T extends KubernetesObjectLike | PodSpecLike>(
   object: T,
-  options: WorkloadOptions<NoInfer<T>> & ResolveOptions = {},
+  options: WorkloadOptions<NoInfer<T> | KubernetesObjectLike | PodSpecLike> & ResolveOptions = {},
 ): Promise<Placed<T>> {
   return resolveAndPlace(kubernetes, object, options);
 }
@@ -112,7 +112,7 @@ export function placeWorkload<T extends KubernetesObjectLike | PodSpecLike>(
  */
 export function placeServiceSync<T extends SwarmServiceLike>(
   spec: T,
-  options: ServiceOptions<NoInfer<T>> & ResolvedImagesOption,
+  options: ServiceOptions<NoInfer<T> | SwarmServiceLike> & ResolvedImagesOption,
 ): Placed<T> {
   readOption(optionNamesSchema, options);
   return place(swarm, spec, options).placed;
@@ -139,7 +139,7 @@ export function placeServiceSync<T extends SwarmServiceLike>(
  */
 export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
   object: T,
-  options: WorkloadOptions<NoInfer<T>> & ResolvedImagesOption,
+  options: WorkloadOptions<NoInfer<T> | KubernetesObjectLike | PodSpecLike> & ResolvedImagesOption,
 ): Placed<T> {
   readOption(optionNamesSchema, options);
   return place(kubernetes, object, options).placed;

@@ -58,9 +58,8 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
     return new PlacementError('TLS', `TLS with ${host} failed (${reason}). ${tlsAdvice(code ?? '', host)}.`, { cause });
   }
   if (refusesHttp1(original)) {
-    return new PlacementError('UNREACHABLE', `${host} takes only HTTP/2, which is turned off for it or failed.`, {
-      cause,
-    });
+    const problem = `${host} takes only HTTP/2, which is turned off for it or failed`;
+    return new PlacementError('UNREACHABLE', `${problem}. Allow HTTP/2 for it, or have it accept HTTP/1.1.`, { cause });
   }
   const advice =
     code === 'UND_ERR_SOCKET' && url.protocol === 'https:'

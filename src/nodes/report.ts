@@ -140,6 +140,6 @@ export function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): b
 }
 
 export function uncheckedBuild(name: string, buildLabel: string): Warning {
-  const message = `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image.`;
+  const message = `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image. Label it with its build, such as 10.0.20348.`;
   return { code: 'WINDOWS_BUILD_UNENFORCED', message };
 }

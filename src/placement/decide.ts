@@ -61,7 +61,9 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   if (decidedBy === 'source' && resolved?.freshness === 'live') {
     const oldDigest = input.digest ?? running?.identity.digest;
     if (subject.previous && !placed?.isUnrecorded) {
-      warnings.push(...lostPlatforms(image, subject.previous, compatibility, context));
+      // The digest that the spec came with still runs where it did, so the message names the new one.
+      const shown = input.digest ? written : image;
+      warnings.push(...lostPlatforms({ image, shown }, subject.previous, compatibility, context));
     } else if (oldDigest && digest && oldDigest !== digest)
       warnings.push(...lostByRepin(image, compatibility, context));
   }

@@ -38,7 +38,7 @@ export function sourceWarnings(
 
 /** Warns if an image that keeps its tag no longer runs on hosts that it ran on when it was last placed. */
 export function lostPlatforms(
-  image: string,
+  { image, shown }: { image: string; shown: string },
   earlier: Compatibility,
   now: Compatibility,
   context: DecisionContext,
@@ -50,7 +50,7 @@ export function lostPlatforms(
   const after = earlier.hosts ? withoutLevels(hostsOf(now, rules)) : hostsOf(now, rules);
   const lost = after.reduce(subtract, intersect(before, wantedHosts(context.settings)));
   if (lost.length === 0) return [];
-  const message = `${image} no longer runs on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
+  const message = `${shown} no longer runs on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
   return [{ code: 'PLATFORM_LOST', message, image }];
 }
 

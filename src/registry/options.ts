@@ -121,7 +121,7 @@ export interface RegistryClientOptions {
   retries?: number | undefined;
   /**
    * How many requests run at once for each host.
-   * @defaultValue `64`
+   * @defaultValue `64`, or as many streams as an HTTP/2 server offers, up to 200
    */
   concurrency?: number | undefined;
   /**

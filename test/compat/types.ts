@@ -80,6 +80,12 @@ export async function synchronousForms(job: k8s.V1Job, service: Docker.ServiceSp
   ];
 }
 
+export async function literalsWithLiveSpecs(deployment: k8s.V1Deployment, service: Docker.ServiceSpec): Promise<void> {
+  await placeService({ Name: 'web', TaskTemplate: { ContainerSpec: { Image: 'web:1' } } }, { previous: service });
+  const template = { spec: { containers: [{ name: 'web', image: 'web:1' }] } };
+  await placeWorkload({ apiVersion: 'apps/v1', kind: 'Deployment', spec: { template } }, { previous: deployment });
+}
+
 export async function mistakes(deployment: k8s.V1Deployment, service: Docker.ServiceSpec): Promise<void> {
   // @ts-expect-error A Deployment is not a Swarm service.
   await placeService(deployment);

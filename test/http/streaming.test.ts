@@ -6,7 +6,7 @@ import type { HttpRequest } from '../../src/http/send.js';
 import { flood } from '../support/faults.js';
 import { reply, startServer } from '../support/server.js';
 
-// No public call streams a body yet, so these tests use the bottom layer of the request stack alone.
+// No public call hands out a body's stream, so these tests use the bottom layer of the request stack alone.
 
 const MIB = 2 ** 20;
 

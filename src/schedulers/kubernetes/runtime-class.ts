@@ -138,7 +138,7 @@ export function withRuntimeClasses<O extends object>(objects: readonly unknown[]
 }
 
 export function unknownRuntimeClass(name: string): Warning {
-  const message = `The RuntimeClass ${quote(name)} was not given in ${optionName('runtimeClasses')}, so its selector, tolerations and isolation were not taken into account.`;
+  const message = `The RuntimeClass ${quote(name)} was not given in ${optionName('runtimeClasses')}, so its selector, tolerations and isolation were not taken into account. Give the cluster's RuntimeClasses there.`;
   return { code: 'UNKNOWN_RUNTIME_CLASS', message };
 }
 

@@ -1,12 +1,13 @@
 import { deepStrictEqual, strictEqual } from 'node:assert';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { archiveSource, placeFile } from '../../../dist/index.js';
+import { archiveSource, placeFile, PlacementError } from '../../../dist/index.js';
 import { medianOf, ms, ratio } from '../report.js';
 import { deployment } from '../specs.js';
 import { buildImage, platformText, times } from '../workload.js';
 
 const IMAGE = 'registry.example/app:1';
+const DOWN = { name: 'down', resolve: () => Promise.reject(new PlacementError('UNREACHABLE', 'It is down.')) };
 
 function writeLayout(path, count) {
   const images = times(count, (at) => buildImage(at));
@@ -38,14 +39,14 @@ async function findByIds(layout, count) {
   return { ms: performance.now() - start };
 }
 
-/** No source knows the image, so each workload is placed only if its own counterpart in `previous` is found. */
+/** The only source is down, so each workload is placed only if its own counterpart in `previous` is found. */
 async function keepPrevious(count) {
   const items = times(count, (at) => ({ ...deployment(IMAGE), metadata: { name: 'web', namespace: `team-${at}` } }));
   const list = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
-  const options = { sources: [], overrides: { [IMAGE]: ['linux/arm64'] } };
+  const options = { sources: [DOWN], fallback: { platforms: ['linux/arm64'] } };
   const previous = (await placeFile(list, options)).text;
   const start = performance.now();
-  const { text } = await placeFile(list, { sources: [], fallback: 'unconstrained', previous });
+  const { text } = await placeFile(list, { sources: [DOWN], fallback: 'unconstrained', previous });
   const elapsed = performance.now() - start;
   strictEqual(JSON.parse(text).items.filter((item) => JSON.stringify(item).includes('"arm64"')).length, count);
   return { ms: elapsed };

@@ -23,7 +23,7 @@ const yaml = (value) => stringify(value, { aliasDuplicateObjects: false, indentS
 /** As many pieces as fit, each with its number in place of `NUMBER`. */
 function fill(head, piece, between = '', tail = '') {
   const count = Math.floor(SIZE / (piece.length + between.length));
-  const pieces = times(count, (at) => piece.replaceAll('NUMBER', at.toString(36).padStart(6, 'n')));
+  const pieces = times(count, (at) => piece.replaceAll('NUMBER', `n${at.toString(36).padStart(5, '0')}`));
   return head + pieces.join(between) + tail;
 }
 
