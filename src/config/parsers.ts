@@ -1,4 +1,5 @@
 import { parseJson } from '../text.js';
+import { withoutEnvironment } from '../without-environment.js';
 
 /** The parsed value, or the line of the fault. A parser's own message is dropped, since it quotes the file. */
 type Parsed = { value: unknown } | { line: number };
@@ -36,7 +37,9 @@ async function parseToml(text: string): Promise<Parsed> {
 async function parseYaml(text: string): Promise<Parsed> {
   const { parseDocument, visit } = await import('yaml');
   // Go's parser reads YAML 1.1, in which `yes` is true.
-  const document = parseDocument(text, { version: '1.1', prettyErrors: false, uniqueKeys: false, logLevel: 'error' });
+  const document = withoutEnvironment(() =>
+    parseDocument(text, { version: '1.1', prettyErrors: false, uniqueKeys: false, logLevel: 'error' }),
+  );
   let faultAt = document.errors[0]?.pos[0];
   visit(document, {
     Scalar(_, node) {

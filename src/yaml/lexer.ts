@@ -30,7 +30,7 @@ const LENIENT_STEPS: object = {
 };
 
 /** Splits YAML into tokens. Between quotes or brackets, a line may have any indentation. */
-export function lex(text: string): Iterable<string> {
+export function lex(text: string): IterableIterator<string> {
   return Object.assign(new Lexer(), LENIENT_STEPS).lex(text);
 }
 

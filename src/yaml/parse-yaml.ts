@@ -1,5 +1,6 @@
 import { Composer, CST, Parser } from 'yaml';
 import type { Pause } from '../pause.js';
+import { withoutEnvironment } from '../without-environment.js';
 import { lex } from './lexer.js';
 import { LONG_SCALAR_CHARACTERS, takeLongScalar } from './long-scalar.js';
 import type { MemoryBudget } from './memory.js';
@@ -35,6 +36,8 @@ export class YamlReader {
   /** The composer holds a document back until the next one has ended. */
   #heldBack: (Draft & { end: number }) | undefined;
   readonly #finished: Document[] = [];
+  #isAtEnd = false;
+  #isScalarNext = false;
   #tokensInPart = 0;
   #tokensInGap = 0;
   /** The white space and comment of a line in a long gap. */
@@ -51,21 +54,38 @@ export class YamlReader {
 
   /** `text` has the same offsets as the source's. */
   async *read(text: string): AsyncGenerator<Document> {
-    let isScalar = false;
-    let count = 0;
-    for (const lexeme of lex(text)) {
-      if (lexeme.length > LONG_SCALAR_CHARACTERS && (isScalar || /^["']/.test(lexeme))) await this.#nextLong(lexeme);
-      else if (isScalar || !this.#skipInGap(lexeme)) this.#next(lexeme);
-      isScalar = !isScalar && lexeme === CST.SCALAR;
-      if (this.#finished.length > 0) yield* this.#finished.splice(0);
-      if (this.#tokensInPart >= TOKENS_PER_PART) this.#readParts();
-      if (++count % TOKENS_PER_PART === 0) await this.pause();
+    const lexemes = lex(text);
+    while (!this.#isAtEnd) {
+      const long = withoutEnvironment(() => this.#readSome(lexemes));
+      yield* this.#finished.splice(0);
+      if (long !== undefined) await this.#nextLong(long);
+      if (this.#tokensInPart >= TOKENS_PER_PART) withoutEnvironment(() => this.#readParts());
+      await this.pause();
     }
-    this.#releaseLine();
-    for (const token of this.#parser.end()) this.#compose(token);
+    withoutEnvironment(() => this.#endParser());
     yield* this.#finished.splice(0);
     const { builder, start = 0 } = this.#heldBack ?? this.#draft;
     for (const yaml of this.#composer.end(true, text.length)) yield builder.document(yaml, start, text.length);
+  }
+
+  /** Stops at the end of a part or a document, or at a long scalar, which it gives. */
+  #readSome(lexemes: Iterator<string>): string | undefined {
+    for (let count = 0; count < TOKENS_PER_PART; count += 1) {
+      const next = lexemes.next();
+      this.#isAtEnd = next.done === true;
+      if (next.done) break;
+      const [lexeme, isScalar] = [next.value, this.#isScalarNext];
+      this.#isScalarNext = !isScalar && lexeme === CST.SCALAR;
+      if (lexeme.length > LONG_SCALAR_CHARACTERS && (isScalar || /^["']/.test(lexeme))) return lexeme;
+      if (isScalar || !this.#skipInGap(lexeme)) this.#next(lexeme);
+      if (this.#finished.length > 0 || this.#tokensInPart >= TOKENS_PER_PART) break;
+    }
+    return undefined;
+  }
+
+  #endParser(): void {
+    this.#releaseLine();
+    for (const token of this.#parser.end()) this.#compose(token);
   }
 
   #newDraft(): Draft {
@@ -103,10 +123,10 @@ export class YamlReader {
 
   async #nextLong(lexeme: string): Promise<void> {
     const { stack } = this.#parser;
-    this.#releaseLine();
+    withoutEnvironment(() => this.#releaseLine());
     await this.pause();
     const before = stack.at(-1);
-    this.#next(lexeme);
+    withoutEnvironment(() => this.#next(lexeme));
     const top = before?.type === 'block-scalar' ? before : stack.at(-1);
     // Between brackets, the parser first takes any scalar for a key.
     const token = top?.type === 'flow-collection' ? top.items.at(-1)?.key : top;

@@ -20,6 +20,16 @@ test('standard input is placed with the variables of the environment', async () 
   expect(constraintsOf(stdout)).toEqual(ON_ARM64);
 });
 
+test("the YAML parser's debugging variables print nothing of a file or of a registry configuration", async () => {
+  const config = scratch(
+    'registries.yaml',
+    'configs:\n  other.example:\n    auth: {username: ci, password: hunter2}\n',
+  );
+  const args = ['place', '--registry-config', config, scratch('stack.yml', stack(at('REG/amd:1')))];
+  const { code, stdout } = await run(args, { env: { LOG_TOKENS: '1', LOG_STREAM: '1' } });
+  expect([code, stdout.startsWith('services:'), constraintsOf(stdout)]).toEqual([0, true, ON_AMD64]);
+});
+
 test('--check fails until --write has placed the file, and a placed file is not written again', async () => {
   const path = scratch('stack.yml', stack(at('REG/amd:1')));
   chmodSync(path, 0o640);
