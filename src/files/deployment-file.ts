@@ -16,6 +16,7 @@ import { repeatedKeyError } from '../yaml/syntax-error.js';
 import { type Document, offsetOf } from '../yaml/tree.js';
 import { blankOutDefinitions } from './definitions.js';
 import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
+import { BYTES, bytesForWorkloads } from './memory-needs.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import { includeWarnings, keyBeforeMergeWarning, serviceWarnings } from './unread.js';
 import { expander, expandImages, stackExpander } from './variables.js';
@@ -28,9 +29,6 @@ const fileOptionsSchema = v.object({
   env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
   filename: v.optional(v.string('must be a string')),
 });
-
-// What the results and edits need, as measured.
-const BYTES = { workload: 4200, image: 1200, problem: 1000, document: 16 };
 
 /** A stack file, Kubernetes manifest or service JSON that has been read, and can be placed once its images are known. */
 export class DeploymentFile {
@@ -74,7 +72,7 @@ export class DeploymentFile {
     let isKnown = false;
     let firstOffset: number | undefined;
     try {
-      const reading = { budget: file.#budget, blankOut: blankOutDefinitions };
+      const reading = { budget: file.#budget, blankOut: blankOutDefinitions, callerNeeds: bytesForWorkloads };
       for await (const document of parseDocuments(source, pause, reading)) {
         const { value, start } = document.root;
         if (value === null) continue;

@@ -25,8 +25,12 @@ export class MemoryBudget {
 
   /** `offset` is how far the reading has come. */
   spend(bytes: number, offset: number): void {
+    this.ensureRoom(bytes, offset);
     this.#spent += bytes;
-    if (this.#spent <= heapLimit() * USABLE_SHARE) return;
+  }
+
+  ensureRoom(bytes: number, offset: number): void {
+    if (this.#spent + bytes <= heapLimit() * USABLE_SHARE) return;
     const problem = `The file holds more values or workloads than fit in this process's heap of ${Math.floor(heapLimit() / 2 ** 20)} MiB`;
     const advice = 'Split it into several files, or raise --max-old-space-size in NODE_OPTIONS';
     throw this.source.error('TOO_LARGE', offset, `${problem}. ${advice}.`);

@@ -7,6 +7,18 @@ const BYTES = { item: 16, field: 12, hashedField: 72, writtenField: 80, string: 
 // V8 turns an object with more fields into a hash table.
 const MOST_FIXED_FIELDS = 16;
 
+/** What a text holds. Keys do not count as strings. */
+export interface ValueCounts {
+  collections: number;
+  commas: number;
+  strings: number;
+}
+
+/** Never more than reading those values will spend. */
+export function leastBytes({ collections, commas, strings }: ValueCounts): number {
+  return collections * BYTES.collection + commas * BYTES.field + strings * BYTES.string;
+}
+
 /** A mapping or list that is being read. Its entries go into the table one by one, and its value grows with them. */
 export class OpenCollection {
   /** The first entry that repeats a key. */

@@ -1,4 +1,5 @@
 import type { Pause } from '../pause.js';
+import { closingQuote } from './json-survey.js';
 import type { MemoryBudget } from './memory.js';
 import { NodeTable, type StoredNode, TableDocument } from './node-table.js';
 import { OpenCollection } from './open-collection.js';
@@ -121,9 +122,7 @@ class JsonReader {
     const start = this.#at++;
     this.#skip(UNESCAPED);
     if (text[this.#at] === '"') return text.slice(start + 1, this.#at++);
-    let at = this.#at;
-    while (at < text.length && text[at] !== '"') at += text[at] === '\\' ? 2 : 1;
-    this.#at = at + 1;
+    this.#at = closingQuote(text, start) + 1;
     return JSON.parse(text.slice(start, this.#at)) as string;
   }
 

@@ -1,4 +1,5 @@
 import type { Pause } from '../pause.js';
+import { surveyJson } from './json-survey.js';
 import { MemoryBudget } from './memory.js';
 import { parseJsonDocuments } from './parse-json.js';
 import { YamlReader } from './parse-yaml.js';
@@ -6,19 +7,26 @@ import type { SourceText } from './source-text.js';
 import { syntaxError } from './syntax-error.js';
 import type { Document } from './tree.js';
 
+// A shorter text is quick to read to its end.
+const SURVEYED_CHARACTERS = 8 * 2 ** 20;
+
 export interface ParseOptions {
   /** Takes what the values need, so that the caller can add what it needs itself. */
   budget?: MemoryBudget;
   /** Gives YAML of the same length, with spaces in place of what need not be read. */
   blankOut?: (text: string) => string;
+  /** Gives the least that the caller will need for JSON text, so that a file that cannot fit is refused unread. */
+  callerNeeds?: (json: string) => number;
 }
 
 /** Reads YAML or JSON, and gives each document as soon as it is complete. */
 export async function* parseDocuments(
   source: SourceText,
   pause: Pause,
-  { budget = new MemoryBudget(source), blankOut }: ParseOptions = {},
+  { budget = new MemoryBudget(source), blankOut, callerNeeds }: ParseOptions = {},
 ): AsyncGenerator<Document> {
+  const least = source.text.length > SURVEYED_CHARACTERS ? await surveyJson(source, pause) : undefined;
+  if (least !== undefined) budget.ensureRoom(least + (callerNeeds?.(source.text) ?? 0), 0);
   const json = await budget.refundIfNothing(() => parseJsonDocuments(source, pause, budget));
   if (json) {
     yield* json;

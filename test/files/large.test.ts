@@ -120,12 +120,33 @@ ${schema}`;
   });
 });
 
-test('a file whose values cannot fit in the heap gets an error, and the process lives', { timeout: 120_000 }, () => {
+test.each([
+  ['values', '{}', 21e6],
+  ['workloads', JSON.stringify(pod(1)), 400_000],
+])('JSON whose %s cannot fit in the heap is refused, and the process lives', (_, item, count) => {
   const program = `
     import { placeFile } from 'image-placement';
-    const text = '{"apiVersion":"v1","kind":"List","items":[' + '{},'.repeat(21e6) + '{}]}';
-    await placeFile(text).catch(({ code, message }) => console.log(code, message));`;
+    const text = '{"apiVersion":"v1","kind":"List","items":[' + '${item},'.repeat(${count}) + '{}]}';
+    await placeFile(text, { sources: [] }).catch(({ code, message }) => console.log(code, message));`;
   const flags = ['--max-old-space-size=1024', '--input-type=module', '--eval', program];
   const { stdout, status } = spawnSync(process.execPath, flags, { encoding: 'utf8' });
   expect([status, stdout]).toEqual([0, expect.stringMatching(/^TOO_LARGE Line 1: .* heap of .*max-old-space-size/)]);
+});
+
+describe('in a text of 9 MB', () => {
+  const long = 'a'.repeat(9e6);
+  const brackets = '['.repeat(300);
+
+  test('nesting past the limit is refused at its line', async () => {
+    await expect(placeFile(`{"long": "${long}",\n"deep": ${brackets}`, OPTIONS)).rejects.toThrow(
+      /^Line 2: .*256 levels/,
+    );
+  });
+
+  test.each([
+    ['JSON', JSON.stringify(pod(1, [long, `\\"${brackets}`]))],
+    ['YAML between braces', JSON.stringify(pod(1, [long, 'B'])).replace('"B"', `'${brackets}'`)],
+  ])('brackets in a string of %s are no nesting', async (_, text) => {
+    expect((await placeFile(text, OPTIONS)).results).toMatchObject([{ name: 'pod-1', changed: true }]);
+  });
 });
