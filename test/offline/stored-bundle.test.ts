@@ -3,8 +3,10 @@ import { archiveSource } from 'image-placement';
 import { expect, test } from 'vitest';
 import { platforms } from './archives.js';
 
-// Release 1.0 wrote this file. Never write it again: people keep their bundles.
-const bundle = archiveSource(fileURLToPath(new URL('../fixtures/v1/bundle.tar', import.meta.url)));
+// Releases 1.0 and 1.1 wrote these files. Never write them again: people keep their bundles.
+const stored = (format: string) =>
+  archiveSource(fileURLToPath(new URL(`../fixtures/${format}/bundle.tar`, import.meta.url)));
+const bundle = stored('v1');
 
 test.each([
   [
@@ -19,4 +21,13 @@ test.each([
     const answer = await bundle.resolve(image);
     expect([answer.digest, platforms(answer)]).toEqual([digest, expected]);
   }
+});
+
+test('a bundle of format 1.1 still knows that its arm64 entry holds an amd64 program', async () => {
+  const answer = await stored('v1.1').resolve('registry.example/sample/app:1', { verify: 'content' });
+  expect([answer.digest, platforms(answer), answer.warnings.map(({ code }) => code)]).toEqual([
+    'sha256:0bf6d21f8864089a44b04c6c74493d88a3b4e85f6790dc64bb0e3086693f834c',
+    ['linux/amd64'],
+    ['PLATFORM_MISLABELLED'],
+  ]);
 });

@@ -4,9 +4,9 @@ import { always, AMD, answer, ARM64, ARM7, codes, digestOf, failed, windows } fr
 import * as kubernetes from '../support/kubernetes.js';
 import * as swarm from '../support/swarm.js';
 
-// Release 1.0 wrote these files. Never write them again: such records live on in people's clusters.
-const stored = (name: string) =>
-  JSON.parse(readFileSync(new URL(`../fixtures/v1/${name}.json`, import.meta.url), 'utf8'));
+// Release 1.0 wrote the files in v1, and 1.1 those in v2. Never write them again: such records live on in people's clusters.
+const stored = (name: string, format = 'v1') =>
+  JSON.parse(readFileSync(new URL(`../fixtures/${format}/${name}.json`, import.meta.url), 'utf8'));
 
 const DOWN = failed('UNREACHABLE');
 const digest = digestOf('moved');
@@ -46,4 +46,29 @@ test("a Deployment of format 1 gives back its tag and the user's terms, and give
     ['arm64'],
   ]);
   expect(spec.metadata).toEqual({ name: 'app' });
+});
+
+test('a service of format 2 stays off the nodes that would pull its unusable entry, also in an outage', () => {
+  const placed = swarm.place(stored('service-unusable', 'v2'), DOWN);
+  expect([placed.spec, codes(placed)]).toEqual([stored('service-unusable', 'v2'), ['USED_PREVIOUS']]);
+  expect(swarm.admitted(placed.spec)).toEqual(['x86_64', 'armv6l']);
+});
+
+test('a service of format 2 keeps the constraints that moved its tasks, until its image changes', () => {
+  const live = stored('service-evicts', 'v2');
+  expect(swarm.place(live, DOWN, { platforms: [ARM64] }).spec).toEqual(live);
+  const updated = swarm.edit(live, ({ ContainerSpec }) => (ContainerSpec.Image = 'registry.example/app:2'));
+  expect(swarm.constraintsOf(swarm.place(updated, [AMD]).spec)).toEqual(['node.labels.zone!=lab']);
+});
+
+test('a Deployment of format 2 starts no rollout in an outage', () => {
+  const live = stored('deployment', 'v2');
+  expect(kubernetes.place(live, {}, { images: always(DOWN), tolerate: true, prefer: ['arm64'] }).spec).toEqual(live);
+});
+
+test("a Deployment of format 2 gives up its toleration and preference, and keeps the user's toleration", () => {
+  const { spec } = kubernetes.place(stored('deployment', 'v2'), {}, { images: always([AMD, ARM64]) });
+  const { tolerations, affinity } = kubernetes.podOf(spec);
+  expect(tolerations).toEqual([{ key: 'team', operator: 'Exists' }]);
+  expect(Object.keys(affinity.nodeAffinity)).toEqual(['requiredDuringSchedulingIgnoredDuringExecution']);
 });

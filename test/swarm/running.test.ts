@@ -85,6 +85,7 @@ test('a tag that has lost a platform gives PLATFORM_LOST, in Kubernetes too', ()
   const pod = kube.place(kube.deployment(), { 'app:1': before }, { pin: true }).spec;
   const lost = [{ code: 'PLATFORM_LOST', message: expect.stringContaining('no longer runs on linux/amd64,') }];
   expect(place(live, after, { repin: true }).warnings).toMatchObject(lost);
+  expect(place(live, after, { repin: true }).warnings[0]?.message).toContain(digestOf('new'));
   expect(place(service(), after, { previous: live }).warnings).toMatchObject(lost);
   expect(kube.place(pod, { 'app:1': after }, { repin: true }).warnings).toMatchObject(lost);
   expect(
