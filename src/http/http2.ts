@@ -1,6 +1,6 @@
 // HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
 // cannot cancel one stream of a connection.
-import type { ClientHttp2Stream } from 'node:http2';
+import type { ClientHttp2Stream, Settings } from 'node:http2';
 import type { Socket } from 'node:net';
 import { onAbort } from '../abort.js';
 import { systemCode } from '../errors.js';
@@ -38,7 +38,7 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
   /** The id of the last stream that the server accepted, once it has sent a GOAWAY. */
   let lastAccepted = Infinity;
   let streams: number | undefined;
-  session.on('remoteSettings', ({ maxConcurrentStreams }) => (streams = maxConcurrentStreams));
+  session.on('remoteSettings', ({ maxConcurrentStreams }: Settings) => (streams = maxConcurrentStreams));
   session.unref();
   session.on('close', onClosing).on('goaway', (code: number, lastStreamId: number) => {
     lastAccepted = lastStreamId;

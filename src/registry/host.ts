@@ -51,8 +51,9 @@ export class RegistryHost {
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
     const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
-    const slots = (): number =>
-      concurrency ?? Math.max(maxConnections, Math.min(this.server.streams ?? 0, MAX_STREAMS));
+    // A host that is down gets no more requests at once than any other, whatever it offers.
+    let streams = 0;
+    const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
     this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
     this.connector = new Connector(client, this.#headStart.onConnected);
@@ -61,13 +62,14 @@ export class RegistryHost {
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
     const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
     const connect = isUntrusted ? refusingOwnAddress(this.connector.send) : this.connector.send;
-    const filling: Send = async (request, deadline) => {
-      const before = this.server.streams;
-      const response = await connect(request, deadline);
-      if (this.server.streams !== before) this.queue.fillSlots();
+    const answering = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
+    const once: Send = async (request, deadline) => {
+      const response = await answering(request, deadline);
+      const before = streams;
+      streams = Math.min(this.server.streams ?? 0, MAX_STREAMS);
+      if (streams > before) this.queue.fillSlots();
       return response;
     };
-    const once = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(filling)));
     this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
   }
 

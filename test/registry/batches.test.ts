@@ -1,7 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { resolveImages } from 'image-placement';
 import { expect, test } from 'vitest';
 import { connect } from '../support/client.js';
-import { delay, silence } from '../support/faults.js';
+import { delay, silence, status } from '../support/faults.js';
 import { type RegistryOptions, startRegistry } from '../support/registry.js';
 
 async function setUp(count: number, server: RegistryOptions = { http2: true }) {
@@ -37,6 +38,20 @@ test.each([
   });
   expect(await outcomes(images, { sources: [connect(registry, options).client] })).toEqual(digests);
   expect(most).toBe(expected);
+});
+
+test('a host that offers many streams but answers only 503 gets 64 requests at once', async () => {
+  const { registry, images } = await setUp(300, offering(1000));
+  let [now, most] = [0, 0];
+  registry.inject(async (...parts) => {
+    most = Math.max(most, (now += 1));
+    await sleep(200);
+    now -= 1;
+    return status(503)(...parts);
+  });
+  const found = await outcomes(images, { sources: [connect(registry, { retries: 0 }).client] });
+  expect(new Set(found)).toEqual(new Set(['UNREACHABLE']));
+  expect(most).toBeLessThanOrEqual(64);
 });
 
 function withResolvers() {
