@@ -43,7 +43,7 @@ async function findByIds(layout, count) {
 async function keepPrevious(count) {
   const items = times(count, (at) => ({ ...deployment(IMAGE), metadata: { name: 'web', namespace: `team-${at}` } }));
   const list = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
-  const options = { sources: [DOWN], fallback: { platforms: ['linux/arm64'] } };
+  const options = { sources: [DOWN], overrides: { [IMAGE]: ['linux/arm64'] } };
   const previous = (await placeFile(list, options)).text;
   const start = performance.now();
   const { text } = await placeFile(list, { sources: [DOWN], fallback: 'unconstrained', previous });
