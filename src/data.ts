@@ -125,3 +125,8 @@ export function withDefaults<T extends object>(own: T, defaults: object | undefi
   }
   return Object.fromEntries(merged) as T;
 }
+
+/** Under Jest, `structuredClone` would give objects from outside the sandbox, which fail a user's strict comparison. */
+export function jsonCopy<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value)) as T;
+}

@@ -156,8 +156,8 @@ const RECOVERABLE: readonly ErrorCode[] = [
   'NOT_FOUND',
 ];
 
-export function isOutage(error: PlacementError): boolean {
-  return OUTAGES.includes(error.code);
+export function isOutage(error: unknown): boolean {
+  return error instanceof PlacementError && OUTAGES.includes(error.code);
 }
 
 /** Whether the next source, and then the fallback, may be tried after this error. */

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { listIn } from '../data.js';
+import { cached, listIn } from '../data.js';
 import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import type { CustomResource, CustomResources } from '../schedulers/options.js';
 import type { TolerationLike } from '../schedulers/result.js';
@@ -63,14 +63,17 @@ export function customResourcesFrom({
   for (const text of named) {
     const [kind = '', paths] = text.split(/=(.*)/s);
     const earlier = listIn(kinds.get(kind), ['templates']) as string[];
-    kinds.set(kind, paths === undefined ? true : { templates: [...earlier, ...paths.split(',')] });
+    kinds.set(
+      kind,
+      paths === undefined ? true : { templates: [...earlier, ...paths.split(',').map((path) => path.trim())] },
+    );
   }
   return Object.fromEntries(kinds);
 }
 
 export function kubernetesOptions(flags: KubernetesFlags): KubernetesOptions {
   const own = new Map<string, TolerationLike[]>();
-  for (const [platform, one] of flags.toleration ?? []) own.set(platform, [...(own.get(platform) ?? []), one]);
+  for (const [platform, one] of flags.toleration ?? []) cached(own, platform, () => []).push(one);
   const tolerate = own.size > 0 ? Object.fromEntries(own) : flags.tolerate;
   return { customResources: customResourcesFrom(flags), tolerate, prefer: flags.prefer };
 }

@@ -4,6 +4,7 @@ import type { FilePlacementOptions } from '../files/options.js';
 import type { VerifyOption } from '../image/verify-option.js';
 import type { Isolation } from '../platform/windows.js';
 import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import { objectsIn } from '../schedulers/list.js';
 import { type Configured, withConfigured } from './config/config.js';
 import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
 import { readDeploymentFile } from './input.js';
@@ -139,5 +140,5 @@ function fallbackFrom(flags: PlacementFlags): FilePlacementOptions['fallback'] {
 async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<RuntimeClassLike[]> {
   const files = [];
   for (const path of paths) files.push(await readDeploymentFile(path, signal));
-  return files.flatMap(({ file }) => runtimeClassesIn(file.objects));
+  return files.flatMap(({ file }) => runtimeClassesIn(file.values.flatMap(objectsIn)));
 }

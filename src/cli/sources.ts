@@ -1,4 +1,4 @@
-import { access, readFile } from 'node:fs/promises';
+import { access } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { type ClientWork, withClient } from '../api/resolve.js';
 import { withDefaults } from '../data.js';
@@ -6,11 +6,11 @@ import { optionName, PlacementError } from '../errors.js';
 import type { ImageSource } from '../image/source.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../offline/sources.js';
 import type { HostOptions, RegistryClientOptions } from '../registry/options.js';
-import { decodeText, printable } from '../text.js';
+import { printable } from '../text.js';
 import { addConfigFlags, type ConfigFlags, type Configured } from './config/config.js';
 import type { SourceEntry } from './config/keys.js';
 import { commaList, duration, each, imageName, nonEmpty, type Pair, pair, wholeNumber } from './flag-values.js';
-import { displayName, fileError } from './input.js';
+import { displayName, fileError, readInput } from './input.js';
 import { loginsFrom } from './logins.js';
 import { type CommandContext, CommandError } from './terminal.js';
 import { addVerifyFlags, type VerifyFlags } from './verify-flags.js';
@@ -104,7 +104,7 @@ export async function registryOptions(
 ): Promise<RegistryClientOptions> {
   const own: RegistryClientOptions = {
     credentials: await loginsFrom(flags, signal),
-    hosts: await hostsFrom(flags),
+    hosts: await hostsFrom(flags, signal),
     registryConfig: flags.registryConfig,
     timeoutMs: flags.timeout,
     retries: flags.retries,
@@ -157,9 +157,9 @@ async function checkArchive(path: string): Promise<void> {
   }
 }
 
-type HostFlags = HostOptions & { ca?: string };
+type HostFlags = Omit<HostOptions, 'ca'> & { ca?: Uint8Array[] };
 
-async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostFlags>> {
+async function hostsFrom(flags: RegistryFlags, signal: AbortSignal): Promise<Record<string, HostFlags>> {
   const hosts = new Map<string, HostFlags>();
   const set = (host: string, settings: HostFlags): unknown => hosts.set(host, { ...hosts.get(host), ...settings });
   for (const host of flags.plainHttp ?? []) set(host, { plainHttp: true });
@@ -168,8 +168,8 @@ async function hostsFrom(flags: RegistryFlags): Promise<Record<string, HostFlags
   for (const host of flags.http1 ?? []) set(host, { http2: false });
   for (const [host, url] of flags.mirror ?? []) set(host, { mirrors: [...(hosts.get(host)?.mirrors ?? []), url] });
   for (const [host, path] of flags.ca ?? []) {
-    const bytes = await readFile(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));
-    set(host, { ca: `${hosts.get(host)?.ca ?? ''}${decodeText(bytes).text}\n` });
+    const { bytes } = await readInput(path, signal);
+    set(host, { ca: [...(hosts.get(host)?.ca ?? []), bytes] });
   }
   return Object.fromEntries(hosts);
 }

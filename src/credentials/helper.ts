@@ -5,7 +5,7 @@ import { PlacementError, systemCode } from '../errors.js';
 import { decodeText, parseJson } from '../text.js';
 import { textField } from './config.js';
 import { findProgram, invocationOf } from './program.js';
-import type { Credential } from './provider.js';
+import { type Credential, IDENTITY_TOKEN_USER } from './provider.js';
 
 export interface HelperCall {
   /** The part after `docker-credential-`. */
@@ -24,7 +24,6 @@ interface Exit {
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 const NONE_STORED = 'credentials not found in native keychain';
-const IDENTITY_TOKEN_USER = '<token>';
 
 /** A name with a path in it would let a config file run any program. */
 export function isHelperName(name: unknown): name is string {

@@ -9,7 +9,7 @@ export interface LoginKey {
   hasScheme: boolean;
 }
 
-const DOCKER_HUB_KEY = 'https://index.docker.io/v1/';
+export const DOCKER_HUB_KEY = 'https://index.docker.io/v1/';
 
 export function parseKey(key: string): LoginKey {
   const rest = key.trim().replace(/^https?:\/\//i, '');
@@ -24,7 +24,7 @@ export function dockerKey(registry: string): string {
 }
 
 /** The repositories that a key covers, by Podman's rule: a URL's path is an API prefix, any other is a namespace. */
-export function namespaceOf({ path, hasScheme }: LoginKey): string {
+function namespaceOf({ path, hasScheme }: LoginKey): string {
   return hasScheme ? '' : path.replace(/\/$/, '');
 }
 

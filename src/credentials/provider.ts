@@ -90,3 +90,6 @@ export function withSource(source: LoginSource, provider: CredentialProvider): C
 export function sourceOf(provider: CredentialProvider): LoginSource {
   return sources.get(provider) ?? 'provider';
 }
+
+/** The user name that marks a password as an identity token. */
+export const IDENTITY_TOKEN_USER = '<token>';

@@ -3,7 +3,7 @@ import { getIn, isFields, isList, textIn, uniqueBy, valueAt } from '../data.js';
 import { optionName, PlacementError, type Warning } from '../errors.js';
 import { counterpartFinder, type NamedObject, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
-import { objectsIn } from '../schedulers/list.js';
+import { itemKind, objectsIn } from '../schedulers/list.js';
 import { listSome } from '../text.js';
 import { type ClusterFileOptions, readClusterFile } from './cluster-file.js';
 import type { Placeable } from './located.js';
@@ -70,7 +70,6 @@ function nameInFile({ object, name, translate, document, path }: Placeable): Obj
   if (translate) return { kind: STACK_SERVICE, name };
   if (kindOf(object) === 'service') return { kind: SERVICE, name };
   const own = nameOf(object);
-  // The items of a DeploymentList have no `kind` of their own.
   const list = valueAt(document.root.value, path.slice(0, -2));
-  return own.kind ? own : { ...own, kind: textIn(list, ['kind'])?.replace(/List$/, '') || undefined };
+  return own.kind ? own : { ...own, kind: itemKind(list) };
 }

@@ -5,6 +5,7 @@ import { bareHost, type LocalKind, portOf } from '../address.js';
 import { PlacementError, systemCode } from '../errors.js';
 import type { Certificates } from '../pem.js';
 import type { Proxy } from './proxy.js';
+import { isSuccess } from './send.js';
 import { established, openTcp } from './tcp.js';
 
 export interface TlsOptions {
@@ -52,7 +53,7 @@ function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Pro
     request({ method: 'CONNECT', path: target, headers, createConnection: () => socket })
       .on('error', fail)
       .once('connect', ({ statusCode = 0 }) => {
-        if (statusCode >= 200 && statusCode < 300) done();
+        if (isSuccess({ status: statusCode })) done();
         else fail(proxyRefusal(proxy.url.host, target, statusCode));
       })
       .end();

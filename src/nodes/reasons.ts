@@ -1,3 +1,4 @@
+import { unique } from '../data.js';
 import { admits, describeBuilds, describeHosts, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
 import { formatBuild } from '../platform/windows.js';
 
@@ -91,6 +92,6 @@ export function hostReason(hosts: HostSet, host: HostRange): Wording | undefined
       message: `needs ${describeHosts(hosts)}; node is ${describeHosts([{ os, architecture, variants }])}`,
     };
   }
-  const needed = [...new Set(sameMachine.map(describeBuilds))].join(' or ');
+  const needed = unique(sameMachine.map(describeBuilds)).join(' or ');
   return { code: 'WINDOWS_BUILD', message: `needs Windows build ${needed}; node has ${formatBuild(build)}` };
 }

@@ -1,6 +1,6 @@
 import { compareText } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
-import { type HostRange, type HostSet, intersect } from '../platform/hosts.js';
+import { hasBuildLimit, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
 import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
 import { hostReason, type NodeReason, type ReasonCode, type Rejection } from './reasons.js';
 
@@ -136,7 +136,7 @@ export function withIncompatibility(node: CheckedNode, hosts: HostSet | undefine
 /** Whether this is a Windows host whose build matters and is not known. */
 export function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
   if (host.os !== 'windows' || host.minBuild !== undefined) return false;
-  return !intersect(hosts ?? [], [host]).some(({ minBuild, maxBuild }) => (minBuild ?? maxBuild) === undefined);
+  return intersect(hosts ?? [], [host]).every(hasBuildLimit);
 }
 
 export function uncheckedBuild(name: string, buildLabel: string): Warning {

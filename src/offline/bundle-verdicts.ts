@@ -31,13 +31,18 @@ export async function readVerdicts(read: ReadMember, catalog: Catalog): Promise<
   return new Map(Object.entries(parsed.output));
 }
 
+/** An entry that the bundle lacks is absent, whatever else is known of it. */
+export function withFinding(entry: ImageManifest, known: Finding | undefined): ImageManifest {
+  const finding: Finding | undefined = entry.present === false ? { verdict: 'absent' } : known;
+  return finding ? { ...entry, finding } : entry;
+}
+
 /** A bundle stands for its registry, so what it knows to be missing or wrong counts even if nobody asks to verify. */
 export const verifyBundled: typeof verifyImage = async (answer, content, settings, signal) => {
   const manifests = answer.manifests.map(async (entry): Promise<ImageManifest> => {
     const key = settings.level === false ? undefined : programKey(entry, answer.kind);
     const stored = key === undefined ? undefined : await content.recall(key, storedFindingSchema);
-    const finding: Finding | undefined = entry.present === false ? { verdict: 'absent' } : stored;
-    return finding ? { ...entry, finding } : entry;
+    return withFinding(entry, stored);
   });
   return verifyImage({ ...answer, manifests: await Promise.all(manifests) }, content, settings, signal);
 };

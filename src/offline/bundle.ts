@@ -1,6 +1,6 @@
 import { raceAbort } from '../abort.js';
 import { writeAtomically } from '../atomic-write.js';
-import { compareText } from '../data.js';
+import { cached, compareText } from '../data.js';
 import { moreImportant, PlacementError, type Warning } from '../errors.js';
 import {
   type Content,
@@ -26,7 +26,7 @@ import { findingWarnings } from '../verify/report.js';
 import { programKey } from '../verify/verify.js';
 import { archiveError } from './archive-error.js';
 import { indexOf } from './assemble.js';
-import { encodeVerdicts, verdictsIn } from './bundle-verdicts.js';
+import { encodeVerdicts, verdictsIn, withFinding } from './bundle-verdicts.js';
 import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
 import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
 
@@ -74,8 +74,7 @@ export async function writeBundle(
     try {
       const reference = parseReference(image);
       const key = formatReference(reference);
-      if (!byReference.has(key)) byReference.set(key, record(recording, reference));
-      await byReference.get(key);
+      await cached(byReference, key, () => record(recording, reference));
     } catch (error) {
       signal?.throwIfAborted();
       if (!(error instanceof PlacementError)) throw error;
@@ -114,9 +113,7 @@ async function record(recording: Recording, reference: ImageReference): Promise<
     return { digest, mediaType: content.mediaType, bytes };
   }
   function once(what: 'manifest' | 'config', digest: string, get: () => Promise<Content>): Promise<Content> {
-    const content = fetched.get(digest) ?? get().then((got) => keep(what, got, digest));
-    fetched.set(digest, content);
-    return content;
+    return cached(fetched, digest, () => get().then((got) => keep(what, got, digest)));
   }
   const reader: ContentReader = {
     getManifest: ({ digest }) =>
@@ -151,8 +148,7 @@ async function check(
 
   const entries = manifests.map((entry): ImageManifest => {
     const own = verified?.manifests.find((other) => programKey(other, kind) === programKey(entry, kind));
-    const finding: Finding | undefined = entry.present === false ? { verdict: 'absent' } : own?.finding;
-    return finding ? { ...entry, finding } : entry;
+    return withFinding(entry, own?.finding);
   });
   const warnings = [
     ...flawWarnings(

@@ -2,6 +2,7 @@ import { withoutEmpty } from '../data.js';
 import { fleetHosts, type FleetMember } from '../platform/fleet.js';
 import {
   admits,
+  ANY_HOST,
   type HostRange,
   type HostSet,
   intersect,
@@ -11,7 +12,7 @@ import {
 } from '../platform/hosts.js';
 import type { PlatformPattern } from '../platform/platform.js';
 import { isPulledBy } from '../platform/pull.js';
-import { type Compatibility, narrowedBy, type Restriction } from './settings.js';
+import { type Compatibility, narrowedBy, type PlacementSettings, type Restriction } from './settings.js';
 
 // With a fleet, no other platform exists. A plan then has to rule out only the members that do not fit.
 
@@ -84,4 +85,9 @@ export function forMembers(
     platforms: platforms.filter(isPulled),
     unusable: shadowing?.length ? shadowing : undefined,
   };
+}
+
+/** The hosts that the `platforms` and `fleet` options leave. */
+export function wantedHosts({ hosts = ANY_HOST, fleet }: PlacementSettings): HostSet {
+  return intersect(hosts, fleet ? fleetHosts(fleet) : ANY_HOST);
 }

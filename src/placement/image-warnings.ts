@@ -1,15 +1,14 @@
 import { optionName, type Warning, type WarningCode } from '../errors.js';
 import type { ResolvedImage } from '../image/source.js';
-import { fleetHosts } from '../platform/fleet.js';
-import { ANY_HOST, describeHosts, type HostSet, intersect, subtract, withoutLevels } from '../platform/hosts.js';
+import { describeHosts, intersect, subtract, withoutLevels } from '../platform/hosts.js';
 import { type Choice, messagesOf } from './choose.js';
 import { type DecisionContext, type ImageDecision, runRules } from './decision.js';
-import { enforcedHosts } from './fleet.js';
+import { enforcedHosts, wantedHosts } from './fleet.js';
 import type { HistoryEntry } from './history.js';
 import type { ImageIdentity } from './identity.js';
 import { isDuringOutage } from './pin.js';
-import type { Compatibility, PlacementSettings } from './settings.js';
-import { hostsOf } from './verified.js';
+import type { Compatibility } from './settings.js';
+import { hostsAsRecorded, hostsOf } from './verified.js';
 
 // What the person deploying should know about how one image was decided.
 
@@ -46,8 +45,7 @@ export function lostPlatforms(
   if (earlier.assumed || !now.platforms) return [];
   const rules = runRules(context);
   const before = hostsOf(earlier, rules).filter(({ os, architecture }) => os && architecture);
-  // A record of hosts keeps no CPU levels.
-  const after = earlier.hosts ? withoutLevels(hostsOf(now, rules)) : hostsOf(now, rules);
+  const after = hostsAsRecorded(now, earlier, rules);
   const lost = after.reduce(subtract, intersect(before, wantedHosts(context.settings)));
   if (lost.length === 0) return [];
   const message = `${shown} no longer runs on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
@@ -65,11 +63,6 @@ export function lostByRepin(image: string, now: Compatibility, context: Decision
   if (lost.length === 0) return [];
   const message = `${image} moves to a digest that does not run on ${describeHosts(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
   return [{ code: 'PLATFORM_LOST', message, image }];
-}
-
-/** The hosts that the `platforms` and `fleet` options leave. */
-function wantedHosts({ hosts = ANY_HOST, fleet }: PlacementSettings): HostSet {
-  return intersect(hosts, fleet ? fleetHosts(fleet) : ANY_HOST);
 }
 
 export function needsWasmRuntime(image: string): Warning {

@@ -2,7 +2,7 @@ import { unique } from '../data.js';
 import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
 import { faultMessages } from '../image/verified.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
-import { KNOWN_ARCHITECTURES, variantsOf } from '../platform/architecture.js';
+import { variantsOf } from '../platform/architecture.js';
 import { fleetHosts } from '../platform/fleet.js';
 import {
   ANY_HOST,
@@ -12,7 +12,7 @@ import {
   intersect,
   rangesWithLevels,
 } from '../platform/hosts.js';
-import { KNOWN_SYSTEMS } from '../platform/platform.js';
+import { isKnownPlatform } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
 import { printable } from '../text.js';
 import { decideImage } from './decide.js';
@@ -142,9 +142,7 @@ function unreadableBuilds({ use: { image }, compatibility }: Decision): Warning[
 }
 
 function unknownPlatforms(hosts: HostSet): Warning[] {
-  const unknown = hosts.filter(
-    ({ os = 'linux', architecture = 'amd64' }) => !KNOWN_SYSTEMS.has(os) || !KNOWN_ARCHITECTURES.has(architecture),
-  );
+  const unknown = hosts.filter((range) => !isKnownPlatform(range));
   if (unknown.length === 0) return [];
   return [{ code: 'UNKNOWN_PLATFORM', message: `No known node is ${describeHosts(unknown)}. Check the spelling.` }];
 }

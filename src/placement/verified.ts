@@ -43,6 +43,11 @@ export function hostsOf({ platforms, unusable = [], hosts }: Compatibility, rule
   return platforms ? hostsServed(platforms, unusable, rules) : (hosts ?? ANY_HOST);
 }
 
+/** The hosts of `one`, in a form that can be compared with `earlier`. A record of hosts keeps no CPU levels. */
+export function hostsAsRecorded(one: Compatibility, earlier: Compatibility, rules: RunRules): HostSet {
+  return earlier.hosts ? withoutLevels(hostsOf(one, rules)) : hostsOf(one, rules);
+}
+
 /**
  * If a check did not finish, gives the earlier placement less any platform that the check proved bad, so that a slow
  * registry starts no rollout. Gives `undefined` if the image has changed, or if the new answer allows no more than before.
@@ -54,9 +59,7 @@ export function standingPlacement(
   rules: RunRules,
 ): Compatibility | undefined {
   if (earlier.assumed || !isUnfinished(answer) || !(earlier.platforms ?? earlier.hosts)) return undefined;
-  // A record of hosts keeps no CPU levels.
-  const hostsFor = (one: Compatibility): HostSet =>
-    earlier.hosts ? withoutLevels(hostsOf(one, rules)) : hostsOf(one, rules);
+  const hostsFor = (one: Compatibility): HostSet => hostsAsRecorded(one, earlier, rules);
   const [before, after] = [hostsFor(earlier), hostsFor(now)];
   if (isWithin(after, before)) return undefined;
   // A finished check may have moved a single manifest to another architecture.

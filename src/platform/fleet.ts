@@ -4,9 +4,8 @@ import { uniqueBy } from '../data.js';
 import { invalidOption } from '../errors.js';
 import { parsedBy } from '../options.js';
 import { quote } from '../text.js';
-import { KNOWN_ARCHITECTURES } from './architecture.js';
 import { type HostRange, type HostSet, hostsOfPlatform, intersect, rangeKey } from './hosts.js';
-import { KNOWN_SYSTEMS, parsePlatform, parsePlatformPattern } from './platform.js';
+import { isKnownPlatform, parsePlatform, parsePlatformPattern } from './platform.js';
 
 export interface FleetMember {
   hosts: HostRange;
@@ -18,8 +17,7 @@ const RARE_MACHINE = /\/(i[345]86|armv5l)$/i;
 
 function parseMember(text: string): FleetMember {
   // A misspelt member would fit no image, and the real nodes would then be ruled out.
-  const { os, architecture } = parsePlatform(text);
-  if (!KNOWN_SYSTEMS.has(os) || !KNOWN_ARCHITECTURES.has(architecture)) {
+  if (!isKnownPlatform(parsePlatform(text))) {
     throw invalidOption(`No known node is ${quote(text)}. Check the spelling.`);
   }
   return {

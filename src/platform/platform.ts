@@ -133,3 +133,11 @@ export function isPlatform(value: unknown): value is Platform {
 export function areAllWasm(platforms: readonly PlatformPattern[]): boolean {
   return platforms.every(({ architecture }) => architecture?.startsWith('wasm'));
 }
+
+/** A part that is left out counts as known. */
+export function isKnownPlatform({
+  os = 'linux',
+  architecture = 'amd64',
+}: Partial<Record<'os' | 'architecture', string | undefined>>): boolean {
+  return KNOWN_SYSTEMS.has(os) && KNOWN_ARCHITECTURES.has(architecture);
+}

@@ -1,10 +1,10 @@
 import * as v from 'valibot';
 import { portOf } from '../address.js';
 import { type EndpointConfig, originEndpoint } from '../config/route.js';
-import { getIn, isList } from '../data.js';
+import { getIn } from '../data.js';
 import { invalidOption } from '../errors.js';
 import type { HostSettings } from '../host-settings.js';
-import { flagOption, keyedBy, optionsObject, parsedBy, type Schema } from '../options.js';
+import { flagOption, keyedBy, oneOrMore, optionsObject, parsedBy, type Schema } from '../options.js';
 import { readCertificates, readPrivateKey } from '../pem.js';
 import {
   DOCKER_HUB,
@@ -17,10 +17,14 @@ import {
 
 /** The content of a PEM or DER file. `read` gives nothing for content that is not the `thing`. */
 const fileContent = (thing: string, read: (content: string | Uint8Array) => string): Schema<string> =>
-  v.pipe(
-    v.unknown(),
-    v.transform((value) => (typeof value === 'string' || value instanceof Uint8Array ? read(value) : '')),
-    v.nonEmpty(`holds no ${thing}. Give the content of the file, not its path`),
+  v.lazy((given) =>
+    v.pipe(
+      v.unknown(),
+      v.transform((value) => (typeof value === 'string' || value instanceof Uint8Array ? read(value) : '')),
+      v.nonEmpty(
+        `holds no ${thing}${given instanceof Uint8Array ? '' : '. Give the content of the file, not its path'}`,
+      ),
+    ),
   );
 const certificates = fileContent('valid certificate', (content) => readCertificates(content).join(''));
 const privateKey = fileContent('PEM private key', readPrivateKey);
@@ -30,7 +34,7 @@ const hostSchema = v.pipe(
   optionsObject({
     plainHttp: flagOption,
     insecure: flagOption,
-    ca: v.optional(v.lazy((ca) => (isList(ca) ? v.array(certificates) : certificates))),
+    ca: v.optional(oneOrMore(certificates)),
     cert: v.optional(certificates),
     key: v.optional(privateKey),
     mirrors: v.nullish(v.array(parsedBy(parseMirror), 'must be a list')),
@@ -61,7 +65,7 @@ export class HostsOption {
     const add = (host: string, settings: HostSettings): unknown =>
       this.#settings.set(apiHost(host), mergeSettings(this.#settings.get(apiHost(host)), settings));
     for (const [name, { mirrors, mirrorsOnly, ca = [], ...settings }] of given) {
-      add(normalizeRegistry(name), { ...settings, ca: [ca].flat(), isNamed: name === '*' ? undefined : true });
+      add(normalizeRegistry(name), { ...settings, ca, isNamed: name === '*' ? undefined : true });
       this.#routes.set(normalizeRegistry(name), { mirrors: mirrors ?? undefined, mirrorsOnly });
     }
     const mirrors = [...this.#routes.values()].flatMap((route) => route.mirrors ?? []);

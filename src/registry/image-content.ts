@@ -50,7 +50,7 @@ export class RegistryContent implements ImageContent {
       if (isKept) await this.remember(key, { present, checkedAt });
       return present;
     } catch (error) {
-      const isDown = error instanceof PlacementError && isOutage(error);
+      const isDown = isOutage(error);
       if (isDown && known?.present === false && isYounger(known, staleIfErrorMs)) return false;
       throw error;
     }

@@ -1,5 +1,6 @@
 import type { Signal } from '../abort.js';
 import { readEntry } from '../credentials/config.js';
+import { DOCKER_HUB_KEY } from '../credentials/keys.js';
 import {
   type Credential,
   type CredentialProvider,
@@ -136,7 +137,7 @@ export function encodeRegistryAuth(credential: Credential, registry: string): st
       : 'identityToken' in credential
         ? { identitytoken: credential.identityToken }
         : { registrytoken: credential.registryToken };
-  const serveraddress = registry === DOCKER_HUB ? 'https://index.docker.io/v1/' : registry;
+  const serveraddress = registry === DOCKER_HUB ? DOCKER_HUB_KEY : registry;
   return Buffer.from(JSON.stringify({ ...login, serveraddress }))
     .toString('base64')
     .replaceAll('+', '-')

@@ -1,5 +1,5 @@
 import { Deadline } from '../deadline.js';
-import { isOutage, PlacementError } from '../errors.js';
+import { isOutage } from '../errors.js';
 import { header, readDocument, tooLarge } from '../http/body.js';
 import type { DispatchResponse } from '../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../http/send.js';
@@ -90,7 +90,7 @@ export class Repository implements ContentReader {
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
     } catch (error) {
-      if (!deadline.aborted && error instanceof PlacementError && isOutage(error)) return undefined;
+      if (!deadline.aborted && isOutage(error)) return undefined;
       throw error;
     } finally {
       deadline.resume();
@@ -101,7 +101,7 @@ export class Repository implements ContentReader {
   async confirmManifest(digest: string): Promise<void> {
     const { deadline } = this.attempt;
     const response = await this.#ask(this.#request('HEAD', 'manifest', digest), deadline).catch((error: unknown) => {
-      if (deadline.aborted || !(error instanceof PlacementError) || !isOutage(error)) throw error;
+      if (deadline.aborted || !isOutage(error)) throw error;
     });
     if (!response || !isSuccess(response)) await this.#get('manifest', digest);
   }

@@ -3,7 +3,6 @@ import { MAX_TIMER_MS } from '../abort.js';
 import { withCertsFolders } from '../config/certs.js';
 import { dockerCredentials } from '../credentials/docker.js';
 import type { CredentialProvider } from '../credentials/provider.js';
-import { isList } from '../data.js';
 import type { ConnectOptions } from '../http/connect.js';
 import type { HttpDispatcher } from '../http/dispatcher.js';
 import { ignoringFailures } from '../listener.js';
@@ -12,6 +11,7 @@ import {
   callbackOption,
   hasMethods,
   nonEmptyText,
+  oneOrMore,
   optionsObject,
   readOption,
   satisfying,
@@ -39,10 +39,7 @@ const isAsciiLine = (text: unknown): boolean => typeof text === 'string' && /^[\
 const optionsSchema = optionsObject({
   credentials: anything,
   hosts: v.nullish(hostsSchema, {}),
-  registryConfig: v.optional(
-    v.lazy((paths) => (isList(paths) ? v.array(nonEmptyText) : nonEmptyText)),
-    [],
-  ),
+  registryConfig: v.optional(oneOrMore(nonEmptyText), []),
   cache: v.nullish(
     optionsObject({
       maxBytes: v.nullish(count(0), 32 * 2 ** 20),

@@ -39,7 +39,7 @@ export class SharedState {
 
   constructor(readonly settings: RegistrySettings) {
     const tokenBytes = Math.floor(settings.cache.maxBytes * TOKEN_SHARE);
-    this.#configPaths = [settings.registryConfig].flat().map((path) => resolve(path));
+    this.#configPaths = settings.registryConfig.map((path) => resolve(path));
     this.tokens = new TokenCache(tokenBytes);
     this.cache = createCache(settings.cache, settings.cache.maxBytes - tokenBytes);
   }

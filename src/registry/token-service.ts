@@ -1,4 +1,4 @@
-import { isHeaderSafe, type LoginSource } from '../credentials/provider.js';
+import { IDENTITY_TOKEN_USER, isHeaderSafe, type LoginSource } from '../credentials/provider.js';
 import { isFields } from '../data.js';
 import { PlacementError } from '../errors.js';
 import { readDocument } from '../http/body.js';
@@ -46,7 +46,7 @@ export async function fetchToken(
       method: 'POST',
       form: new URLSearchParams({ ...grant, ...service, scope: challenge.scope }),
     });
-    login = { username: '<token>', password: identityToken };
+    login = { username: IDENTITY_TOKEN_USER, password: identityToken };
     secrets.add(basicValue(login));
   }
   // Token services refuse a POST in each of these ways, so containerd tries a GET after all of them.

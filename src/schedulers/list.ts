@@ -28,12 +28,16 @@ export function apiGroupOf(object: unknown): string | undefined {
   return textIn(object, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
 }
 
+/** The items of a DaemonSetList, as the API server sends it, have no `kind` of their own. The list's kind tells it. */
+export function itemKind(list: unknown): string | undefined {
+  return textIn(list, ['kind'])?.replace(/List$/, '') || undefined;
+}
+
 /** Opens every array and `List`, however they are nested. */
 export function objectsIn(value: unknown): unknown[] {
   if (isList(value)) return value.flatMap(objectsIn);
   const members = isList(getIn(value, ['items'])) ? listMembers(value) : undefined;
-  // The items of a DaemonSetList, as the API server sends it, have no `kind` of their own.
-  const [apiVersion, kind] = [getIn(value, ['apiVersion']), textIn(value, ['kind'])?.replace(/List$/, '')];
+  const [apiVersion, kind] = [getIn(value, ['apiVersion']), itemKind(value)];
   const withKind = (item: unknown): unknown =>
     kind && isFields(item) && item.kind === undefined ? { apiVersion, kind, ...item } : item;
   return members?.map(({ object }) => withKind(object)) ?? [value];

@@ -17,7 +17,7 @@ export interface Command {
 }
 
 /** What Docker and containerd use if the image sets none. */
-export const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
 /** What a runtime starts for an image: its `Entrypoint` followed by its `Cmd`. */
 export function imageCommand(config: unknown): Command {

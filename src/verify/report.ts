@@ -1,4 +1,4 @@
-import { unique } from '../data.js';
+import { cached, unique } from '../data.js';
 import { optionName, type Warning, type WarningCode } from '../errors.js';
 import { type Finding, mislabelFact } from '../image/finding.js';
 import type { ImageManifest } from '../image/source.js';
@@ -22,7 +22,7 @@ export function findingWarnings(manifests: readonly ImageManifest[], image: stri
       );
     } else if (verdict === 'wrong' || verdict === 'suspect') {
       warn('PLATFORM_MISLABELLED', mislabelled(name, finding));
-    } else if (verdict !== 'right') unverified.set(reason, [...(unverified.get(reason) ?? []), name]);
+    } else if (verdict !== 'right') cached(unverified, reason, () => []).push(name);
     if (configPlatform) {
       warn(
         'PLATFORM_MISLABELLED',

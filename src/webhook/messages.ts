@@ -4,9 +4,8 @@ import type { KnownImage } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
 import { tryIdentify } from '../placement/identity.js';
 import type { Restriction } from '../placement/settings.js';
-import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
 import { ANY_HOST, describeHosts, isWithin, withoutLevels } from '../platform/hosts.js';
-import { KNOWN_SYSTEMS } from '../platform/platform.js';
+import { isKnownPlatform } from '../platform/platform.js';
 import { printable } from '../text.js';
 
 // Whoever creates a pod chooses its registry and reads our warnings. So no message here holds text from a registry,
@@ -80,9 +79,7 @@ export function describeNeeds(images: readonly KnownImage[], rules: readonly Res
     ...rules.map(({ subject, narrow }) => ({ subject: `${subject()} allows`, hosts: narrow(ANY_HOST) })),
   ];
   return all.flatMap(({ subject, hosts }) => {
-    const known = withoutLevels(hosts).filter(
-      ({ os = 'linux', architecture = 'amd64' }) => KNOWN_SYSTEMS.has(os) && KNOWN_ARCHITECTURES.has(architecture),
-    );
+    const known = withoutLevels(hosts).filter(isKnownPlatform);
     return isWithin(ANY_HOST, hosts)
       ? []
       : `${subject} ${known.length > 0 ? describeHosts(known) : 'no known platform'}`;

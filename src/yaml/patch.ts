@@ -1,4 +1,4 @@
-import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
+import { cached, fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { ENTRIES_PER_STEP, type Pause, runSteps, type Steps } from '../pause.js';
 import { align } from './align.js';
 import { givesValue } from './check.js';
@@ -105,8 +105,8 @@ class Patcher {
         removed.delete(entry);
         position = index + 1;
         yield* this.#visit(list, entry, value);
-      } else if (!added.get(position)?.push({ value })) {
-        added.set(position, [{ value }]);
+      } else {
+        cached(added, position, () => []).push({ value });
       }
     }
     this.#editor.rearrange(list, { removed, added });

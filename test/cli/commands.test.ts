@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { startTestRegistry } from 'image-placement/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -178,5 +179,18 @@ describe("a registry's error names the flag that helps", () => {
   test('for a private CA', async () => {
     const { stderr } = await run(['inspect', `${(await startRegistry({ tls: true })).host}/sample/web:1`]);
     expect([stderr.includes('with --ca'), stderr.includes('`')]).toEqual([true, false]);
+  });
+});
+
+test.each([
+  ['PEM', (pem: string) => pem],
+  ['PEM in UTF-16', (pem: string) => Buffer.from(`\ufeff${pem}`, 'utf16le')],
+  ['DER', (pem: string) => new X509Certificate(pem).raw],
+])('--ca trusts a certificate that is saved as %s', async (_, save) => {
+  const { host, hosts } = await startRegistry({ tls: true });
+  const path = scratch('ca.crt', save(hosts[host].ca));
+  expect(await run(['inspect', '--ca', `${host}=${path}`, `${host}/sample/web:1`])).toMatchObject({
+    code: 0,
+    stderr: '',
   });
 });

@@ -126,14 +126,17 @@ describe('flags', () => {
     expect(read(stdout).spec.template.spec.nodeSelector).toEqual({ pool: 'edge' });
   });
 
-  test('--runtime-classes', async () => {
+  test.each([
+    ['List', { kind: 'RuntimeClass' }],
+    ['RuntimeClassList', {}],
+  ])('--runtime-classes, from a %s', async (kind, own) => {
     const item = {
-      kind: 'RuntimeClass',
+      ...own,
       metadata: { name: 'vm' },
       handler: 'vm',
       scheduling: { nodeSelector: { 'kubernetes.io/arch': 'arm64' } },
     };
-    const path = scratch('classes.json', JSON.stringify({ kind: 'List', items: [item] }));
+    const path = scratch('classes.json', JSON.stringify({ kind, items: [item] }));
     const input = deployment('a', at('REG/both:1'), '      runtimeClassName: vm\n');
     const { stdout } = await run(['place', '-', '--json', '--runtime-classes', path], { input });
     expect(JSON.parse(stdout).results[0].platforms).toEqual([{ os: 'linux', architecture: 'arm64' }]);

@@ -1,9 +1,9 @@
 import { isList } from '../../data.js';
 import type { Edit } from '../../edits.js';
 import type { ImageAnswers } from '../../image/resolve.js';
+import { wantedHosts } from '../../placement/fleet.js';
 import { type HistoryEntry, runningImages } from '../../placement/history.js';
 import type { ImageUse } from '../../placement/use.js';
-import { fleetHosts } from '../../platform/fleet.js';
 import { ANY_HOST, type HostSet, intersect, isWithin, withoutLevels } from '../../platform/hosts.js';
 import type { UnitResult } from '../scheduler.js';
 import { placeUnit } from '../unit.js';
@@ -67,10 +67,7 @@ export function planAdmission(
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
     // The owner may have used another fleet. So we limit the pod to ours, and leave no rule out.
-    hosts: intersect(
-      intersect(earlier, settings.hosts ?? ANY_HOST),
-      settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST,
-    ),
+    hosts: intersect(earlier, wantedHosts(settings)),
     fleet: undefined,
     repin: false,
   };

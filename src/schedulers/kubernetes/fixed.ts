@@ -11,7 +11,7 @@ import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { type PodPlacement, requirementsOf, toWritten } from './edits.js';
 import { imageFields } from './image-fields.js';
 import { hasUid } from './kind.js';
-import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
+import { hasLabels, PLATFORM_LABELS } from './labels.js';
 import { readPod } from './pod.js';
 import type { PodReading, PodUnit } from './read.js';
 import { assumedPath, podHistory, recordedHosts, recordPath } from './record.js';
@@ -104,12 +104,10 @@ function liveNames(unit: PodUnit, live: PodUnit): (string | undefined)[] {
 /** Whether the user asks for the same nodes as in the live object. */
 function sameRules({ user }: PodReading, live: PodUnit): boolean {
   // The API server adds a RuntimeClass's selector to a live Pod's, so the live one may have more labels.
-  const isSelected = Object.entries(user.nodeSelector).every(([key, value]) => live.pod.nodeSelector[key] === value);
+  const isSelected = hasLabels(live.pod.nodeSelector, user.nodeSelector);
   const before = undoPod(live.pod, live.record);
   // Our terms leave out what the selector says, so they are too wide once it no longer does.
-  const isWidened = [OS_LABEL, ARCHITECTURE_LABEL, BUILD_LABEL].some(
-    (key) => key in before.nodeSelector && !(key in user.nodeSelector),
-  );
+  const isWidened = PLATFORM_LABELS.some((key) => key in before.nodeSelector && !(key in user.nodeSelector));
   return isSelected && !(isWidened && live.workload.kind !== 'Pod') && sameTerms(user.terms, before.terms);
 }
 

@@ -1,7 +1,7 @@
 import { getIn, listIn, textIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
 
-const TEMPLATE: FieldPath = ['spec', 'template'];
+export const TEMPLATE: FieldPath = ['spec', 'template'];
 
 /** Where each built-in workload keeps its pod template. */
 export const BUILT_IN_TEMPLATES: ReadonlyMap<string, FieldPath> = new Map([

@@ -9,8 +9,8 @@ import { checked, mapping, text } from '../../schema.js';
 import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
-import { isDaemonSet } from './kind.js';
-import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';
+import { hasUid, isDaemonSet } from './kind.js';
+import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL, PLATFORM_LABELS } from './labels.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
 import {
@@ -85,7 +85,7 @@ export function kubernetesNodeFilter(
   const given = className ? findRuntimeClass(className, runtimeClasses) : undefined;
   const scheduling = given?.scheduling ?? requirements?.runtimeClass;
   // The API server has already merged the class into a Pod that it stores.
-  const isAdmitted = kind === 'Pod' && getIn(spec, ['metadata', 'uid']);
+  const isAdmitted = kind === 'Pod' && hasUid(spec);
   const warnings = className && !scheduling && !isAdmitted ? [unknownRuntimeClass(className)] : [];
   const user = undoPod(pod, record);
   const ofClass = selectorRequirements(scheduling?.nodeSelector);
@@ -193,7 +193,7 @@ function labelReasons(name: string, labels: unknown, { selector, terms, own, ofC
     const { key } = requirement;
     const text = requirementKey(requirement);
     const actual = key === NAME_FIELD ? name : labelIn(labels, key);
-    const isOnLabel = key === OS_LABEL || key === ARCHITECTURE_LABEL || key === BUILD_LABEL;
+    const isOnLabel = PLATFORM_LABELS.includes(key);
     const about = {
       origin: users.some((one) => requirementKey(one) === text) ? 'user' : 'ours',
       rule: `the ${code === 'AFFINITY' ? 'node affinity' : 'nodeSelector'} ${text}`,

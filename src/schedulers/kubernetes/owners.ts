@@ -3,6 +3,7 @@ import { tryIdentify } from '../../placement/identity.js';
 import type { ImageUse } from '../../placement/use.js';
 import type { Found } from '../cluster.js';
 import { sameTerms } from './affinity.js';
+import { hasLabels } from './labels.js';
 import type { PodUnit } from './read.js';
 import { isCustom } from './workload.js';
 
@@ -68,8 +69,7 @@ function originsOf(live: PodUnit, units: readonly PodUnit[]): PodUnit[] {
   const repositories = live.uses.map(repositoryOf);
   const possible = units.filter(({ uses }) => uses.every((use) => repositories.includes(repositoryOf(use))));
   const isAlike = ({ pod }: PodUnit): boolean =>
-    sameTerms(pod.terms, live.pod.terms) &&
-    Object.entries(pod.nodeSelector).every(([key, value]) => live.pod.nodeSelector[key] === value);
+    sameTerms(pod.terms, live.pod.terms) && hasLabels(live.pod.nodeSelector, pod.nodeSelector);
   const hasSameNames = ({ uses }: PodUnit): boolean =>
     uses.every((own) => live.uses.some((use) => use.usedBy === own.usedBy && repositoryOf(use) === repositoryOf(own)));
   return [isAlike, hasSameNames].reduce((left, test) => (left.some(test) ? left.filter(test) : left), possible);

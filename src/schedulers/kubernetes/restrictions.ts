@@ -4,7 +4,7 @@ import { readCpu } from '../../platform/architecture.js';
 import { ANY_HOST, hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
 import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
 import { printable } from '../../text.js';
-import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, OS_LABEL } from './labels.js';
+import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, OS_LABEL, PLATFORM_LABELS } from './labels.js';
 import type { Pod } from './pod.js';
 import { isEmptyTerm, type Labels, type Requirement, selectorRequirements } from './selector.js';
 
@@ -76,7 +76,7 @@ function narrowBy(hosts: HostSet, requirements: readonly Requirement[]): HostSet
 }
 
 function narrowByOne(hosts: HostSet, { key, operator, values }: Requirement): HostSet {
-  if (key !== OS_LABEL && key !== ARCHITECTURE_LABEL && key !== BUILD_LABEL) return hosts;
+  if (!PLATFORM_LABELS.includes(key)) return hosts;
   const named = (values ?? []).flatMap((value) => hostsLabelled(key, value));
   if (operator === 'In') return intersect(hosts, named);
   if (operator === 'NotIn') {

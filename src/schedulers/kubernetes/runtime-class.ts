@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { getIn, isList } from '../../data.js';
+import { getIn, isList, jsonCopy } from '../../data.js';
 import { hasCode, invalidOption, optionName, type Warning } from '../../errors.js';
 import { optionsObject, readOption, satisfying } from '../../options.js';
 import { decidingAnswer } from '../../placement/decision.js';
@@ -10,7 +10,7 @@ import { checked, mapping, optionalMapping, text, textMap } from '../../schema.j
 import { quote } from '../../text.js';
 import type { RuntimeClassScheduling } from '../result.js';
 import { BUILD_LABEL, OS_LABEL } from './labels.js';
-import { tolerationsSchema } from './taints.js';
+import { noSchedule, tolerationsSchema } from './taints.js';
 
 /**
  * The fields of a RuntimeClass that we need.
@@ -101,12 +101,7 @@ export function windowsRuntimeClass(release: string, options: WindowsRuntimeClas
     handler,
     scheduling: {
       nodeSelector: { [OS_LABEL]: 'windows', [BUILD_LABEL]: formatBuild(build) },
-      tolerations: WINDOWS_TAINT_KEYS.map((key) => ({
-        key,
-        operator: 'Equal',
-        value: 'windows',
-        effect: 'NoSchedule',
-      })),
+      tolerations: WINDOWS_TAINT_KEYS.map((key) => noSchedule(key, 'windows')),
     },
   };
 }
@@ -152,7 +147,7 @@ export function findRuntimeClass(name: string, given: unknown): RuntimeClass | u
     const [isolation] = typeof hint === 'string' ? (/hyperv|process/.exec(hint.replaceAll('-', '')) ?? []) : [];
     return {
       isolation: isolation as Isolation | undefined,
-      scheduling: JSON.parse(JSON.stringify(scheduling ?? {})) as RuntimeClassScheduling,
+      scheduling: jsonCopy(scheduling ?? {}) as RuntimeClassScheduling,
     };
   } catch (error) {
     throw hasCode(error, 'INVALID_SPEC') ? invalidOption(error.message) : error;

@@ -1,6 +1,6 @@
 // A pod's tolerations and preferences are lists that hold the user's items beside ours.
 import * as v from 'valibot';
-import { compareText, getIn } from '../../data.js';
+import { compareText, getIn, jsonCopy } from '../../data.js';
 import type { Edit } from '../../edits.js';
 import type { FieldPath } from '../../errors.js';
 import { checked, listOf } from '../../schema.js';
@@ -58,8 +58,7 @@ export function listEdits<T>(
 ): Edit[] {
   const path = list.pathIn(unit.workload);
   if (!path || (ours.length === 0 && !(unit.record && list.oursIn(unit.record)))) return [];
-  // Under Jest, structuredClone would give objects from outside the sandbox, which fail a user's strict comparison.
-  const wanted = [...userItems(list, unit), ...(JSON.parse(JSON.stringify(ours)) as T[])];
+  const wanted = [...userItems(list, unit), ...jsonCopy(ours)];
   const sorted = (items: readonly T[]): string => items.map(list.keyOf).sort(compareText).join('\n');
   if (sorted(itemsOf(list, unit)) === sorted(wanted)) return [];
   const live = previous ? itemsOf(list, previous) : [];

@@ -17,6 +17,10 @@ export const tolerationsSchema = v.nullish(listOf(tolerationSchema));
 
 export type Toleration = Readonly<v.InferOutput<typeof tolerationSchema>>;
 
+export function noSchedule(key: string, value: string): Record<'key' | 'operator' | 'value' | 'effect', string> {
+  return { key, operator: 'Equal', value, effect: 'NoSchedule' };
+}
+
 interface Taint {
   key: string;
   value: string;

@@ -1,23 +1,16 @@
 // The `tolerate` option. Clouds taint their ARM and Windows nodes, so that only pods which ask for them go there.
 import * as v from 'valibot';
-import { uniqueBy } from '../../data.js';
+import { jsonCopy, uniqueBy } from '../../data.js';
 import { keyedBy, optionsObject, parsedBy, readOption, satisfying } from '../../options.js';
 import { admits, type HostRange, type HostSet, hostsOfPlatform } from '../../platform/hosts.js';
 import { parsePlatformPattern } from '../../platform/platform.js';
 import { ARCHITECTURE_LABEL, isLabelName, isLabelValue } from './labels.js';
-import { tolerates, type Toleration } from './taints.js';
+import { noSchedule, tolerates, type Toleration } from './taints.js';
 
 export interface PlatformTolerations {
   hosts: HostRange;
   tolerations: readonly Toleration[];
 }
-
-const noSchedule = (key: string, value: string): Toleration => ({
-  key,
-  operator: 'Equal',
-  value,
-  effect: 'NoSchedule',
-});
 
 const USUAL: readonly PlatformTolerations[] = [
   // GKE's.
@@ -65,7 +58,7 @@ export function readTolerate(given: unknown = false): readonly PlatformToleratio
   if (typeof given === 'boolean') return given ? USUAL : [];
   return [...readOption(tolerateSchema, given, 'tolerate')].map(([platform, tolerations]) => ({
     hosts: hostsOfPlatform(platform),
-    tolerations: JSON.parse(JSON.stringify(tolerations)) as Toleration[],
+    tolerations: jsonCopy(tolerations),
   }));
 }
 

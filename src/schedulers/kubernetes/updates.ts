@@ -1,6 +1,7 @@
 import { getIn, listIn, sameValue, textIn } from '../../data.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
+import { hasLabels } from './labels.js';
 import type { Pod } from './pod.js';
 import { preferenceKey } from './preferences.js';
 import type { PodUnit } from './read.js';
@@ -63,5 +64,5 @@ function onlyNarrows(before: Pod, after: Pod): boolean {
     startsWith(after.terms[at]?.matchFields, term.matchFields);
   const keepsTerms =
     before.terms.length === 0 || (before.terms.length === after.terms.length && before.terms.every(extendsTerm));
-  return keepsTerms && Object.entries(before.nodeSelector).every(([key, value]) => after.nodeSelector[key] === value);
+  return keepsTerms && hasLabels(after.nodeSelector, before.nodeSelector);
 }

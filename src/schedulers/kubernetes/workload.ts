@@ -6,7 +6,7 @@ import type { CustomResource } from '../options.js';
 import type { Unit } from '../scheduler.js';
 import type { KnownPod } from './custom-kinds.js';
 import { readCustomResources, type Requested } from './custom-resources.js';
-import { BUILT_IN_TEMPLATES, qualifiedKind } from './kind.js';
+import { BUILT_IN_TEMPLATES, qualifiedKind, TEMPLATE } from './kind.js';
 import { expandPattern, hasWildcard, type Match, stepsOf } from './path-pattern.js';
 
 /**
@@ -56,7 +56,6 @@ export interface Workload {
 }
 
 const objectSchema = mapping({});
-const USUAL_TEMPLATE: FieldPath = ['spec', 'template'];
 
 export function findWorkloads(object: unknown, at: FieldPath, options: object): Workload[] {
   checked(objectSchema, object, at);
@@ -72,7 +71,7 @@ export function findWorkloads(object: unknown, at: FieldPath, options: object): 
   const requested = requestedAs(kind);
   if (requested) return describedWorkloads(object, kind, requested, at);
   // The first release placed every kind with a template here, so that needs no request.
-  return namesImage(object, USUAL_TEMPLATE) ? [templateAt(kind, USUAL_TEMPLATE)] : [];
+  return namesImage(object, TEMPLATE) ? [templateAt(kind, TEMPLATE)] : [];
 }
 
 export function isCustom({ kind }: Workload): boolean {

@@ -1,13 +1,12 @@
 import * as v from 'valibot';
 import { compareText, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
-import type { Decision } from '../../placement/decision.js';
+import { type Decision, hidesTag } from '../../placement/decision.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { tryIdentify } from '../../placement/identity.js';
 import { lowestPlatform } from '../../platform/hosts.js';
 import type { PlatformPattern } from '../../platform/platform.js';
 import { buildOf, formatBuild } from '../../platform/windows.js';
-import { splitReference } from '../../reference/reference.js';
 import { formatRecord, readRecord } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
 import { isAmbiguous } from './machines.js';
@@ -45,12 +44,12 @@ export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRe
   return readRecord(recordSchema, spec, RECORD_PATH, warnings);
 }
 
-export function formatServiceRecord({ written, identity, compatibility }: Decision, changes: RecordedChanges): string {
+export function formatServiceRecord(decision: Decision, changes: RecordedChanges): string {
+  const { written, identity, compatibility } = decision;
   const some = <T>(list: readonly T[] | undefined): readonly T[] | undefined => (list?.length ? list : undefined);
-  const { tag, digest } = splitReference(written);
   return formatRecord({
     image: written,
-    tag: digest !== undefined && tag === undefined ? identity.tag : undefined,
+    tag: hidesTag(decision) ? identity.tag : undefined,
     runsOn: storePlatforms(compatibility.platforms ?? compatibility.hosts?.map(lowestPlatform)),
     unusable: storePlatforms(compatibility.unusable),
     assumed: compatibility.assumed ? true : undefined,

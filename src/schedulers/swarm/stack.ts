@@ -1,4 +1,4 @@
-import { fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../data.js';
+import { cached, fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../data.js';
 import { type Edit, setOrRemove } from '../../edits.js';
 import { type FieldPath, invalidSpec, PlacementError } from '../../errors.js';
 import { isNamedPipe } from '../../platform/windows.js';
@@ -143,7 +143,7 @@ function writeConstraints(
           'rewritten. Write the constraint without a variable, or use the spelling that nodes report, such as x86_64',
       );
     }
-    if (!spellings.get(expanded)?.push(original)) spellings.set(expanded, [original]);
+    cached(spellings, expanded, () => []).push(original);
   });
   return placed.map((constraint) => spellings.get(constraint)?.shift() ?? escapeDollars(constraint));
 }

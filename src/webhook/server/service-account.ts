@@ -8,6 +8,7 @@ import { LRUCache } from 'lru-cache';
 import { PULL_SECRET_FILES, type PullSecretLike } from '../../credentials/pull-secrets.js';
 import { type Environment, type Fields, isFields, textIn } from '../../data.js';
 import { PlacementError, systemCode } from '../../errors.js';
+import { isDnsName } from '../../schedulers/kubernetes/labels.js';
 import { decodeText, parseJson, printable } from '../../text.js';
 import type { AdmissionOptions } from '../options.js';
 import { readLimited } from './body.js';
@@ -28,9 +29,8 @@ const TIMEOUT_MS = 5000;
 const MAX_SECRETS_A_POD = 32;
 /** A Secret holds at most 1 MiB, which it gives in base64. An annotation may repeat some of that. */
 const MAX_SECRET_BYTES = 4 * 2 ** 20;
-const OBJECT_NAME = /^(?!.{254})[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?$/;
 
-/** Reads pull secrets from the API server, as the pod's own service account. */
+/** Reads pull secrets from the API server, with the webhook's own service account. */
 export async function serviceAccountSecrets({
   directory,
   env,
@@ -88,9 +88,7 @@ export async function serviceAccountSecrets({
 
   return async (namespace, names) => {
     // Any other text names no Secret, and must not change the path of our request.
-    const valid = OBJECT_NAME.test(namespace)
-      ? names.filter((name) => OBJECT_NAME.test(name)).slice(0, MAX_SECRETS_A_POD)
-      : [];
+    const valid = isDnsName(namespace) ? names.filter(isDnsName).slice(0, MAX_SECRETS_A_POD) : [];
     const readings = await Promise.all(valid.map((name) => known.fetch(`${namespace}/secrets/${name}`)));
     const secrets = readings.flatMap((reading) => reading?.secret ?? []);
     if (secrets.length === 0 && readings.some((reading) => reading?.problem))
