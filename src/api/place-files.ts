@@ -6,7 +6,7 @@ import { previousFinder, readPrevious } from '../files/previous.js';
 import type { PullSecret } from '../files/pull-secrets.js';
 import { checkSources, type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
 import type { ImageSource } from '../image/source.js';
-import { pauser } from '../pause.js';
+import { type Pause, pauser } from '../pause.js';
 import { clientWithLastLogin, RegistryClient } from '../registry/client.js';
 import type { PlaceFileOptions } from './file-options.js';
 import { resolveWith, usingSources } from './resolve.js';
@@ -23,7 +23,7 @@ export async function placeFiles(files: readonly DeploymentFile[], options: Plac
   const planned = [];
   for (const file of files) planned.push({ file, specs: await prepareSpecs(file, options, previousOf, pause) });
   const all = planned.flatMap(({ specs }) => specs);
-  const answers = await usingSources(options, (sources) => resolveSpecs(all, { ...options, sources }));
+  const answers = await usingSources(options, (sources) => resolveSpecs(all, { ...options, sources }, pause));
   const outcomes = [];
   for (const { file, specs } of planned) {
     outcomes.push(await placeSpecs(file, specs, (pending) => answers.get(pending) ?? new Map(), pause));
@@ -35,9 +35,12 @@ export async function placeFiles(files: readonly DeploymentFile[], options: Plac
 async function resolveSpecs(
   specs: readonly PendingSpec[],
   options: PlaceFileOptions & { sources: Sources },
+  pause: Pause,
 ): Promise<Map<PendingSpec, ImageAnswers>> {
   checkSources(options.sources);
   const groups = [...groupBy(specs, ({ secrets }) => JSON.stringify(secrets)).values()];
+  await pause();
+  const answersOf = new Map<PendingSpec, ImageAnswers>();
   const progressOf = sharedProgress(options.onProgress);
   const resolved = groups.map(async (group) => {
     const sources = withPullSecrets(options.sources, group[0]?.secrets ?? []);
@@ -48,12 +51,14 @@ async function resolveSpecs(
       options,
       resolve,
     );
+    await pause();
     // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
     const unmoved = group.flatMap(({ placeable }) => placeable.variableImages).filter((image) => !found.has(image));
     const answers = unmoved.length > 0 ? new Map([...found, ...(await resolve(unmoved))]) : found;
-    return group.map((pending) => [pending, answers] as const);
+    for (const pending of group) answersOf.set(pending, answers);
   });
-  return new Map((await Promise.all(resolved)).flat());
+  await Promise.all(resolved);
+  return answersOf;
 }
 
 /** Counts several batches as one. */

@@ -3,22 +3,23 @@
 // A short one costs little to parse, and may be written by hand, so its syntax is still checked.
 const LONG_CHARACTERS = 32 * 1024;
 
-const DOCUMENT_MARKER = /(?<=^|\n)(?:---|\.\.\.)(?=\s|$)/g;
-const TOP_LINE = /(?<=^|\n)[^\s#].*/g;
+const DOCUMENT_MARKER = /\n(?:---|\.\.\.)(?=\s|$)/g;
+const TOP_LINE = /\n([^\s#].*)/g;
 const KIND_LINE = 'kind: CustomResourceDefinition';
 const OWN_LINE = /^(?:apiVersion: apiextensions\.k8s\.io\/\w+|kind: CustomResourceDefinition|metadata:|spec:|status:)$/;
 
-/** Replaces each long definition by its `apiVersion` and `kind`, and spaces. The length of the text stays the same. */
+/** Replaces each long definition by its `apiVersion` and `kind`, and a blank comment. The length of the text stays the same. */
 export function blankOutDefinitions(text: string): string {
   const parts: string[] = [];
   let done = 0;
   for (let at = text.indexOf(KIND_LINE); at >= 0;) {
     const start = documentStart(text, at);
     DOCUMENT_MARKER.lastIndex = at;
-    const end = DOCUMENT_MARKER.exec(text)?.index ?? text.length;
+    const marker = DOCUMENT_MARKER.exec(text);
+    const end = marker ? marker.index + 1 : text.length;
     const head = end - start > LONG_CHARACTERS ? headOf(text.slice(start, end)) : undefined;
     if (head) {
-      parts.push(text.slice(done, start), head.padEnd(end - start - 1), '\n');
+      parts.push(text.slice(done, start), `${head}#`.padEnd(end - start - 1), '\n');
       done = end;
     }
     at = text.indexOf(KIND_LINE, end);
@@ -38,7 +39,7 @@ function documentStart(text: string, offset: number): number {
  */
 function headOf(document: string): string | undefined {
   const lines = new Set<string>();
-  for (const { 0: line, index } of document.matchAll(TOP_LINE)) {
+  for (const { 1: line = '', index } of `\n${document}`.matchAll(TOP_LINE)) {
     if (!OWN_LINE.test(line) || lines.has(line)) return undefined;
     if (lines.size === 0 && /^[ \t]+[^\s#]/m.test(document.slice(0, index))) return undefined;
     lines.add(line);

@@ -104,6 +104,7 @@ export class DeploymentFile {
     this.#budget.spend(BYTES.document, root.start);
     await pause();
     const detected = noting(this.errors, () => this.#detect(document));
+    await pause();
     const before = this.placeables.length;
     for (const each of detected ?? []) {
       const bytes = noting(this.errors, () => this.#add({ source, document, ...each })) ?? BYTES.problem;

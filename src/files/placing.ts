@@ -85,14 +85,15 @@ export async function placeSpecs(
   const edits = new Map<Document, Edit[]>();
   const results = new Map<PendingSpec, FileResult>();
   for (const pending of specs) {
+    await pause();
     const { placeable } = pending;
     const { result, edits: own = [] } = placeOrFindErrors(pending, answersOf(pending), errors) ?? {};
     if (result) results.set(pending, result);
     if (own.length > 0) cached(edits, placeable.document, () => []).push(...own);
     const ofPending = result?.warnings ?? [...placeable.warnings, ...pending.warnings];
     warnings.push(...ofPending.map((warning) => locateWarning(placeable, warning)));
-    await pause();
   }
+  await pause();
   let edited: EditedText = { text: source.original, edits: [] };
   try {
     if (errors.length === 0) edited = await patchText(source, revisionsOf(edits), pause);

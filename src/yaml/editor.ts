@@ -1,6 +1,9 @@
+import type { Steps } from '../pause.js';
 import type { NewEntry, Renderer } from './render.js';
 import { columnOf, indentBefore, type Style } from './style.js';
 import type { Collection, Entry, YamlNode } from './tree.js';
+
+const EDITS_PER_STEP = 1000;
 
 export interface TextEdit {
   start: number;
@@ -31,6 +34,20 @@ export function applyTextEdits(text: string, edits: readonly TextEdit[], start =
   }
   parts.push(text.slice(done, end));
   return parts.join('');
+}
+
+/** `applyTextEdits`, in steps. */
+export function* applyManyTextEdits(text: string, edits: readonly TextEdit[]): Steps<string> {
+  const sorted = inTextOrder(edits);
+  let [edited, done] = ['', 0];
+  for (let at = 0; at < sorted.length; at += EDITS_PER_STEP) {
+    yield;
+    const some = sorted.slice(at, at + EDITS_PER_STEP);
+    const end = Math.max(done, ...some.map((edit) => edit.end));
+    edited += applyTextEdits(text, some, done, end);
+    done = end;
+  }
+  return edited + text.slice(done);
 }
 
 /** Turns changes to entries into edits of the text that touch as few lines as they can. */

@@ -13,7 +13,7 @@ const SURVEYED_CHARACTERS = 8 * 2 ** 20;
 export interface ParseOptions {
   /** Takes what the values need, so that the caller can add what it needs itself. */
   budget?: MemoryBudget;
-  /** Gives YAML of the same length, with spaces in place of what need not be read. */
+  /** Gives YAML of the same length, with a blank comment in place of what need not be read. */
   blankOut?: (text: string) => string;
   /** Gives the least that the caller will need for JSON text, so that a file that cannot fit is refused unread. */
   callerNeeds?: (json: string) => number;

@@ -2,7 +2,7 @@ import { cached, fieldOf, type Fields, isFields, isList, keysOf, sameValue } fro
 import { ENTRIES_PER_STEP, type Pause, runSteps, type Steps } from '../pause.js';
 import { align } from './align.js';
 import { givesValue } from './check.js';
-import { applyTextEdits, Editor, type TextEdit } from './editor.js';
+import { applyManyTextEdits, Editor, type TextEdit } from './editor.js';
 import { canMerge, type NewEntry, Renderer } from './render.js';
 import type { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';
@@ -28,8 +28,11 @@ export async function patchText(source: SourceText, revisions: Iterable<Revision
   const lineEnd = firstLineEnd(source.original) ?? '\n';
   const edits: TextEdit[] = [];
   for (const { document, wanted } of revisions) {
+    await pause();
     if (sameValue(document.root.value, wanted)) continue;
+    await pause();
     const own = await runSteps(new Patcher(source, document, lineEnd).editsFor(wanted), pause);
+    await pause();
     if (!(await givesValue(source, document, own, wanted, pause))) {
       throw source.error(
         'INVALID_SPEC',
@@ -41,7 +44,7 @@ export async function patchText(source: SourceText, revisions: Iterable<Revision
     for (const edit of own) edits.push(edit);
     await pause();
   }
-  return { text: applyTextEdits(source.original, edits), edits };
+  return { text: await runSteps(applyManyTextEdits(source.original, edits), pause), edits };
 }
 
 /**

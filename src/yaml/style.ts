@@ -25,7 +25,11 @@ export function columnOf(text: string, offset: number): number {
 }
 
 export function firstLineEnd(text: string): string | undefined {
-  return /\r\n?|\n/.exec(text)?.[0];
+  // JSON may be one line of many megabytes, which `indexOf` searches far faster than a pattern does.
+  const lineFeed = text.indexOf('\n');
+  const carriageReturn = (lineFeed < 0 ? text : text.slice(0, lineFeed)).indexOf('\r');
+  if (carriageReturn < 0) return lineFeed < 0 ? undefined : '\n';
+  return carriageReturn + 1 === lineFeed ? '\r\n' : '\r';
 }
 
 export function styleOf({ text, original }: SourceText, { root }: Document, fileLineEnd: string): Style {

@@ -43,6 +43,10 @@ const WITHIN = {
   'Swarm services in JSON': () => fill('[', JSON.stringify({ ...service(IMAGE), Name: 'NUMBER' }), ',', ']'),
   'One stack file': () => fill('services:\n', yaml({ NUMBER: stackService }).replace(/^(?=.)/gm, '  ')),
   'One block of text': () => fill(`${CONFIG_MAP}  text: |\n`, '    an ordinary line of text, NUMBER\n'),
+};
+
+// Each time that such a collection outgrows its memory, V8 copies it in one step.
+const HUGE_COLLECTIONS = {
   'One list of numbers': () => `${POD}{"apiVersion":"v1","kind":"Data","data":[${'0,'.repeat(SIZE / 2)}0]}`,
   'One mapping': () => fill(`${POD}{"apiVersion":"v1","kind":"ConfigMap","data":{`, '"key-NUMBER":"a"', ',', '}}'),
 };
@@ -57,7 +61,7 @@ const PAST = {
 };
 
 export function trials({ folder }) {
-  return Object.entries({ ...WITHIN, ...PAST }).map(([name, make], at) => {
+  return Object.entries({ ...WITHIN, ...HUGE_COLLECTIONS, ...PAST }).map(([name, make], at) => {
     const path = join(folder, `limit-${at}`);
     writeFileSync(path, make());
     return { maxRounds: 1, heapMiB: 1024, args: { name, path } };
@@ -81,14 +85,14 @@ export async function measure({ name, path }) {
 export function rows(trials) {
   const worst = (files, key) =>
     Math.max(...trials.filter(({ args }) => args.name in files).map((trial) => worstOf(trial, key)));
-  const [stall, refusal] = [worst(WITHIN, 'stall'), worst(PAST, 'ms')];
+  function placed(name, files) {
+    const stall = worst(files, 'stall');
+    return [name, 'All placed, no stall over 500 ms', `All placed; longest stall ${ms(stall)}`, stall <= 500];
+  }
+  const refusal = worst(PAST, 'ms');
   return [
-    [
-      'Files of 63 MiB in a 1 GiB heap',
-      'All placed, no stall over 500 ms',
-      `All placed; longest stall ${ms(stall)}`,
-      stall <= 500,
-    ],
+    placed('Files of 63 MiB in a 1 GiB heap', WITHIN),
+    placed('The same, with millions of entries in one list or mapping', HUGE_COLLECTIONS),
     ['Files past a limit', 'Refused in under 2 s', `Slowest ${ms(refusal)}`, refusal < 2000],
   ];
 }
