@@ -12,7 +12,7 @@ import type { Document } from './tree.js';
 import { type FileState, TreeBuilder } from './tree-builder.js';
 
 // Few enough that the parser's tokens are collected young, which costs the least.
-const TOKENS_PER_PART = 4000;
+const TOKENS_PER_PART = 1000;
 // Past this many tokens of white space and comments in a row, further such lines tell the parser nothing.
 const LONGEST_GAP = 64;
 

@@ -1,4 +1,4 @@
-import type { Pause } from '../pause.js';
+import { type Pause, runSteps, type Steps } from '../pause.js';
 import { surveyJson } from './json-survey.js';
 import { MemoryBudget } from './memory.js';
 import { parseJsonDocuments } from './parse-json.js';
@@ -15,8 +15,8 @@ export interface ParseOptions {
   budget?: MemoryBudget;
   /** Gives YAML of the same length, with a blank comment in place of what need not be read. */
   blankOut?: (text: string) => string;
-  /** Gives the least that the caller will need for JSON text, so that a file that cannot fit is refused unread. */
-  callerNeeds?: (json: string) => number;
+  /** Gives the least that the caller will need for a long text, so that a file that cannot fit is refused unread. */
+  callerNeeds?: (text: string, isJson: boolean) => Steps<number>;
 }
 
 /** Reads YAML or JSON, and gives each document as soon as it is complete. */
@@ -25,8 +25,11 @@ export async function* parseDocuments(
   pause: Pause,
   { budget = new MemoryBudget(source), blankOut, callerNeeds }: ParseOptions = {},
 ): AsyncGenerator<Document> {
-  const least = source.text.length > SURVEYED_CHARACTERS ? await surveyJson(source, pause) : undefined;
-  if (least !== undefined) budget.ensureRoom(least + (callerNeeds?.(source.text) ?? 0), 0);
+  if (source.text.length > SURVEYED_CHARACTERS) {
+    const ofValues = await surveyJson(source, pause);
+    const ofCaller = callerNeeds ? await runSteps(callerNeeds(source.text, ofValues !== undefined), pause) : 0;
+    budget.ensureRoom((ofValues ?? 0) + ofCaller, 0);
+  }
   const json = await budget.refundIfNothing(() => parseJsonDocuments(source, pause, budget));
   if (json) {
     yield* json;

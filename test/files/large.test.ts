@@ -120,17 +120,33 @@ ${schema}`;
   });
 });
 
-test.each([
-  ['values', '{}', 21e6],
-  ['workloads', JSON.stringify(pod(1)), 400_000],
-])('JSON whose %s cannot fit in the heap is refused, and the process lives', (_, item, count) => {
+/** Places `head`, many times `piece` and then `tail`, in a process with a heap of 1 GiB. */
+function outcomeIn1GiB(head: string, piece: string, count: number, tail = '') {
   const program = `
     import { placeFile } from 'image-placement';
-    const text = '{"apiVersion":"v1","kind":"List","items":[' + '${item},'.repeat(${count}) + '{}]}';
-    await placeFile(text, { sources: [] }).catch(({ code, message }) => console.log(code, message));`;
+    const [head, piece, count, tail] = JSON.parse(process.argv[1]);
+    const placing = placeFile(head + piece.repeat(count) + tail, { sources: [] });
+    console.log(await placing.then(() => 'placed', ({ code, message }) => code + ' ' + message));`;
   const flags = ['--max-old-space-size=1024', '--input-type=module', '--eval', program];
-  const { stdout, status } = spawnSync(process.execPath, flags, { encoding: 'utf8' });
-  expect([status, stdout]).toEqual([0, expect.stringMatching(/^TOO_LARGE Line 1: .* heap of .*max-old-space-size/)]);
+  const input = JSON.stringify([head, piece, count, tail]);
+  return spawnSync(process.execPath, [...flags, input], { encoding: 'utf8' }).stdout;
+}
+
+const JSON_LIST = '{"apiVersion":"v1","kind":"List","items":[\n';
+
+// The first line in the message shows that the file was refused unread.
+test.each<[string, Parameters<typeof outcomeIn1GiB>]>([
+  ['values in JSON', [JSON_LIST, '{},', 21e6, '{}]}']],
+  ['pods in JSON', [JSON_LIST, `${JSON.stringify(pod(1))},`, 400_000, '{}]}']],
+  ['pods in YAML', ['', `---\n${stringify(pod(1))}`, 400_000]],
+  ['services in a stack file', ['services:\n', '  web:\n    image: amd:1\n', 400_000]],
+])('more %s than fit in the heap are refused, and the process lives', (_, file) => {
+  expect(outcomeIn1GiB(...file)).toMatch(/^TOO_LARGE Line 1: .* heap of .*max-old-space-size/);
+});
+
+test('pods that are only text in a ConfigMap do not count against the heap', () => {
+  const head = 'apiVersion: v1\nkind: ConfigMap\ndata:\n  pods: |\n';
+  expect(outcomeIn1GiB(head, '    containers:\n    - image: amd:1\n', 400_000)).toBe('placed\n');
 });
 
 describe('in a text of 9 MB', () => {

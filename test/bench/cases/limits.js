@@ -57,7 +57,8 @@ const PAST = {
   'Too many aliases': () =>
     times(12, (at) => `a${at}: &a${at} [${times(9, () => (at ? `*a${at - 1}` : 'x'))}]`).join('\n'),
   'Too many values for the heap': () => `${JSON_LIST}${'{},'.repeat(SIZE / 3)}{}]}`,
-  'Too many workloads for the heap': () => fill(JSON_LIST, POD, ',', ']}'),
+  'Too many workloads for the heap, in JSON': () => fill(JSON_LIST, POD, ',', ']}'),
+  'The same in YAML': () => fill('', `---\n${yaml(JSON.parse(POD))}`),
 };
 
 export function trials({ folder }) {
