@@ -15,25 +15,24 @@ const COMMAND = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.u
 const [DEPLOYMENTS, PODS] = [20, 5000];
 const yaml = (value) => stringify(value, { aliasDuplicateObjects: false, indentSeq: false });
 
-function needs(what) {
-  console.error(`The case "files" needs ${what}.`);
-  process.exit(1);
-}
-
-function definitions() {
-  const samples = process.env.IMAGE_PLACEMENT_SAMPLES;
-  if (!samples) needs('IMAGE_PLACEMENT_SAMPLES: a folder with operators/*.crd.yaml.gz');
+function definitions(samples) {
   const names = readdirSync(join(samples, 'operators')).filter((name) => name.endsWith('.crd.yaml.gz'));
   return names.map((name) => gunzipSync(readFileSync(join(samples, 'operators', name))).toString());
 }
 
 export function trials({ folder, hosts }) {
-  if (spawnSync('yq', ['--version']).status !== 0) needs("yq on PATH, or micromamba to install conda-forge's go-yq");
+  if (spawnSync('yq', ['--version']).status !== 0) {
+    console.error('The case "files" needs yq. Put it on PATH, or install micromamba.');
+    process.exit(1);
+  }
+  const samples = process.env.IMAGE_PLACEMENT_SAMPLES;
+  if (!samples) console.error('IMAGE_PLACEMENT_SAMPLES is not set, so the rows on CRDs are left out.');
   const image = (at) => referenceOf(hosts.http2, at % DEPLOYMENTS);
   const named = (at) => ({ ...deployment(image(at)), metadata: { name: `web-${at}` } });
   const list = { apiVersion: 'v1', kind: 'List', items: times(PODS, (at) => storedPod(image(at), at)) };
   const [install, inYaml, inJson] = ['install.yaml', 'list.yaml', 'list.json'].map((name) => join(folder, name));
-  writeFileSync(install, [...definitions(), ...times(DEPLOYMENTS, (at) => yaml(named(at)))].join('\n---\n'));
+  if (samples)
+    writeFileSync(install, [...definitions(samples), ...times(DEPLOYMENTS, (at) => yaml(named(at)))].join('\n---\n'));
   writeFileSync(inYaml, yaml(list));
   writeFileSync(inJson, JSON.stringify(list, null, 4));
 
@@ -44,13 +43,16 @@ export function trials({ folder, hosts }) {
     run: [process.execPath, COMMAND, 'place'],
   });
   const yq = (path, count, field) => ({ path, count, mark: 'placed: by-yq', run: ['yq', `${field}.placed = "by-yq"`] });
+  const onInstall = [
+    ours(install, DEPLOYMENTS),
+    yq(install, DEPLOYMENTS, '(select(.kind == "Deployment") | .spec.template.spec)'),
+  ];
   return [
-    { args: ours(install, DEPLOYMENTS) },
-    { args: yq(install, DEPLOYMENTS, '(select(.kind == "Deployment") | .spec.template.spec)') },
     { args: ours(inYaml, PODS), maxRounds: 3 },
     { args: yq(inYaml, PODS, '.items[].spec'), maxRounds: 3 },
     { args: { path: inJson, count: PODS }, maxRounds: 3 },
     { args: { path: inJson }, maxRounds: 3 },
+    ...(samples ? onInstall.map((args) => ({ args })) : []),
   ];
 }
 
@@ -88,12 +90,12 @@ export async function measure(args) {
   return { ms: elapsed };
 }
 
-export function rows([install, yqInstall, list, yqList, json, roundTrip]) {
-  const size = ({ args }) => mib(statSync(args.path).size);
-  const against = (a, b) => `${ms(medianOf(a))} against ${ms(medianOf(b))}`;
-  const [installSpeed, listSpeed] = [medianOf(yqInstall) / medianOf(install), medianOf(yqList) / medianOf(list)];
+const size = ({ args }) => mib(statSync(args.path).size);
+const against = (a, b) => `${ms(medianOf(a))} against ${ms(medianOf(b))}`;
+
+function installRows(install, yqInstall) {
+  const installSpeed = medianOf(yqInstall) / medianOf(install);
   const [peak, yqPeak] = [worstOf(install, 'peak'), worstOf(yqInstall, 'peak')];
-  const jsonCost = medianOf(json) / medianOf(roundTrip);
   return [
     [
       `The command on 6 CRDs and 20 Deployments, ${size(install)}`,
@@ -107,6 +109,14 @@ export function rows([install, yqInstall, list, yqList, json, roundTrip]) {
       `${ratio(peak / yqPeak)}: ${mib(peak)} against ${mib(yqPeak)}`,
       peak < 2 * yqPeak,
     ],
+  ];
+}
+
+export function rows([list, yqList, json, roundTrip, install, yqInstall]) {
+  const listSpeed = medianOf(yqList) / medianOf(list);
+  const jsonCost = medianOf(json) / medianOf(roundTrip);
+  return [
+    ...(install ? installRows(install, yqInstall) : []),
     [
       `The command on a \`List\` of 5,000 pods in YAML, ${size(list)}`,
       'No slower than yq',
