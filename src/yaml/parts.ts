@@ -21,11 +21,17 @@ export function* takeParts({ stack }: Parser): Generator<Part> {
       // The entry that is left starts with a comma, so something must stand before it.
       if (token.type === 'flow-collection') items.unshift(placeholder(token));
       yield { token, document: asDocument(token, taken) };
+      // The library takes a block collection's offset for the start of its first entry, and measures that key's length from it.
+      if (token.type !== 'flow-collection') token.offset = startOf(items[0]) ?? token.offset;
     }
     // What is open inside the last entry may refer to an anchor on its key, which has not been read yet.
     const last = items.at(-1);
     if (last?.key && last.start.some(({ type }) => type === 'anchor')) return;
   }
+}
+
+function startOf(item: CST.CollectionItem | undefined): number | undefined {
+  return (item?.start[0] ?? item?.key ?? item?.sep?.[0])?.offset;
 }
 
 function placeholder({ offset, indent }: CST.FlowCollection): CST.CollectionItem {

@@ -105,13 +105,18 @@ export class TreeBuilder {
     if (!yaml) return { row: table.addScalar(lead, lead), value: null };
     if (isAlias(yaml)) return this.#alias(yaml.source, yaml.range[0], yaml.range[1]);
     const { anchor, tag } = yaml;
-    if (anchor !== undefined) this.#openAnchor(anchor, yaml.range[0]);
+    if (anchor !== undefined) this.#openAnchor(anchor, this.#startOf(yaml));
     const node = isScalar(yaml) ? this.#scalar(yaml, lead) : this.#collection(yaml);
     if (anchor === undefined && tag === undefined) return node;
     this.file.budget.spend(BYTES_PER_PROPERTY, lead);
     table.setProperties(node.row, { ...(anchor !== undefined && { anchor }), ...(tag !== undefined && { tag }) });
     if (anchor !== undefined && !this.#anchors.get(anchor)) this.#anchors.set(anchor, node);
     return node;
+  }
+
+  /** The library no longer knows where a block collection starts, once its first entries were taken as a part. */
+  #startOf({ srcToken, range }: ParsedNode): number {
+    return Math.min(range[0], this.#begun.get(srcToken)?.open.start ?? Infinity);
   }
 
   #openAnchor(name: string, start: number): void {

@@ -45,6 +45,11 @@ test('an alias finds its anchor thousands of lines above, and an error there nam
   await expect(placeFile(`${start}  last: *other\n`, OPTIONS)).rejects.toThrow(`Line ${start.split('\n').length}: `);
 });
 
+test('an anchor inside a long list takes over the name that the list has', async () => {
+  const text = podWith(`&same\n  - &same inner\n${'  - filler\n'.repeat(3000)}  - *same\n`);
+  expect((await extraOf(text))[0].at(-1)).toBe('inner');
+});
+
 test('any value is read alike, wherever a piece ends', async () => {
   const value = fc.jsonValue({ maxDepth: 3 }).map((each) => JSON.parse(JSON.stringify(each)));
   const style = fc.record({
@@ -60,6 +65,24 @@ test('any value is read alike, wherever a piece ends', async () => {
     }),
     { seed: 20, numRuns: 12 },
   );
+});
+
+test.each([
+  ['numbers', (at: number) => `${at}`],
+  ['lists between brackets', (at: number) => `[${at}]`],
+  ['blocks of text', (at: number) => `|\n  line ${at}`],
+  ['mappings', (at: number) => `\n  inner: ${at}`],
+])('thousands of keys at the margin are read, if their values are %s', async (_, value) => {
+  const text = stringify(pod(1)) + times(3000, (at) => `key${at}: ${value(at)}\n`).join('');
+  expect((await placeFile(text, OPTIONS)).results[0]?.spec).toMatchObject(read(text));
+});
+
+test('a long List whose `kind` comes after its items, as kubectl prints it, is placed', async () => {
+  const text = stringify(
+    { apiVersion: 'v1', items: times(300, pod), kind: 'List', metadata: {} },
+    { indentSeq: false },
+  );
+  expect((await placeFile(text, OPTIONS)).results).toHaveLength(300);
 });
 
 const lines = (line: (at: number) => string) => times(20_000, line).join('\n');
