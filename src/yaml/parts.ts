@@ -18,11 +18,12 @@ export function* takeParts({ stack }: Parser): Generator<Part> {
     const items: CST.CollectionItem[] = token.items;
     if (items.length > 1) {
       const taken = items.splice(0, items.length - 1);
-      // The entry that is left starts with a comma, so something must stand before it.
-      if (token.type === 'flow-collection') items.unshift(placeholder(token));
       yield { token, document: asDocument(token, taken) };
-      // The library takes a block collection's offset for the start of its first entry, and measures that key's length from it.
-      if (token.type !== 'flow-collection') token.offset = startOf(items[0]) ?? token.offset;
+      // The library measures a key's length, and places an error, from where it takes the entry before to end.
+      const end = startOf(items[0]) ?? token.offset;
+      // Between brackets, the entry that is left starts with a comma, so something must stand before it.
+      if (token.type === 'flow-collection') items.unshift(placeholder(token, end));
+      else token.offset = end;
     }
     // What is open inside the last entry may refer to an anchor on its key, which has not been read yet.
     const last = items.at(-1);
@@ -34,8 +35,8 @@ function startOf(item: CST.CollectionItem | undefined): number | undefined {
   return (item?.start[0] ?? item?.key ?? item?.sep?.[0])?.offset;
 }
 
-function placeholder({ offset, indent }: CST.FlowCollection): CST.CollectionItem {
-  return { start: [], key: { type: 'scalar', offset, indent, source: 'x' }, sep: [] };
+function placeholder({ indent }: CST.FlowCollection, end: number): CST.CollectionItem {
+  return { start: [], key: { type: 'scalar', offset: end - 1, indent, source: 'x' }, sep: [] };
 }
 
 /** A parser of its own closes the collection, because the parser tidies a collection's entries when it closes it. */
