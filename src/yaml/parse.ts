@@ -4,11 +4,14 @@ import { MemoryBudget } from './memory.js';
 import { parseJsonDocuments } from './parse-json.js';
 import { YamlReader } from './parse-yaml.js';
 import type { SourceText } from './source-text.js';
+import { readSuspects } from './suspects.js';
 import { syntaxError } from './syntax-error.js';
 import type { Document } from './tree.js';
 
-// A shorter text is quick to read to its end.
+// A shorter text is quick to read to its end as JSON.
 const SURVEYED_CHARACTERS = 8 * 2 ** 20;
+// Shorter YAML is quick to read to its end.
+const LONG_YAML_CHARACTERS = 2 ** 19;
 
 export interface ParseOptions {
   /** Takes what the values need, so that the caller can add what it needs itself. */
@@ -39,5 +42,7 @@ export async function* parseDocuments(
   if (/^\s*(?:\/\/[\s\w]|\/\*)/.test(source.text) && /(?:^|\*\/ *)[[{]/m.test(source.text)) {
     throw syntaxError(source, source.text.indexOf('/'), 'it starts with a comment');
   }
-  yield* new YamlReader(source, pause, budget).read(blankOut?.(source.text) ?? source.text);
+  const text = blankOut?.(source.text) ?? source.text;
+  if (text.length > LONG_YAML_CHARACTERS) await readSuspects(source, text, pause);
+  yield* new YamlReader(source, pause, budget).read(text);
 }

@@ -162,13 +162,18 @@ test.each<[string, Parameters<typeof outcomeIn1GiB>]>([
   ['values in JSON', [JSON_LIST, '{},', 21e6, '{}]}']],
   ['pods in JSON', [JSON_LIST, `${JSON.stringify(pod(1))},`, 400_000, '{}]}']],
   ['pods in YAML', ['', `---\n${stringify(pod(1))}`, 400_000]],
+  ['pods with blocks of text', ['', `---\n${stringify(pod(1, 'two\nlines'))}`, 400_000]],
   ['services in a stack file', ['services:\n', '  web:\n    image: amd:1\n', 400_000]],
 ])('more %s than fit in the heap are refused, and the process lives', (_, file) => {
   expect(outcomeIn1GiB(...file)).toMatch(/^TOO_LARGE Line 1: .* heap of .*max-old-space-size/);
 });
 
-test('pods that are only text in a ConfigMap do not count against the heap', () => {
-  const head = 'apiVersion: v1\nkind: ConfigMap\ndata:\n  pods: |\n';
+test.each([
+  ['after its key', 'pods: |'],
+  ['on a line of its own', 'pods:\n    |'],
+  ['after another block', 'first: |\n      a\n\n  pods: >- # note'],
+])('pods that are only text in a ConfigMap do not count against the heap, with the sign %s', (_, start) => {
+  const head = `apiVersion: v1\nkind: ConfigMap\ndata:\n  ${start}\n`;
   expect(outcomeIn1GiB(head, '    containers:\n    - image: amd:1\n', 400_000)).toBe('placed\n');
 });
 

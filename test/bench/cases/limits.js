@@ -37,11 +37,17 @@ const stackService = {
 const JSON_LIST = '{"apiVersion":"v1","kind":"List","items":[';
 const CONFIG_MAP = `${POD}\n---\napiVersion: v1\nkind: ConfigMap\ndata:\n`;
 
+const podList = (tail) => fill('apiVersion: v1\nkind: List\nitems:\n', yaml([pod]), '', tail);
+const stack = (tail) => fill('services:\n', yaml({ NUMBER: stackService }).replace(/^(?=.)/gm, '  '), '', tail);
+const aliases = (indent = '') =>
+  times(12, (at) => `${indent}a${at}: &a${at} [${times(9, () => (at ? `*a${at - 1}` : 'x'))}]\n`).join('');
+const TINY_POD = `---\n${yaml(JSON.parse(POD))}`;
+
 const WITHIN = {
-  'Pods in a YAML `List`': () => fill('apiVersion: v1\nkind: List\nitems:\n', yaml([pod])),
+  'Pods in a YAML `List`': podList,
   'Pods in a JSON `List`': () => fill(JSON_LIST, JSON.stringify(pod), ',', ']}'),
   'Swarm services in JSON': () => fill('[', JSON.stringify({ ...service(IMAGE), Name: 'NUMBER' }), ',', ']'),
-  'One stack file': () => fill('services:\n', yaml({ NUMBER: stackService }).replace(/^(?=.)/gm, '  ')),
+  'One stack file': stack,
   'One block of text': () => fill(`${CONFIG_MAP}  text: |\n`, '    an ordinary line of text, NUMBER\n'),
 };
 
@@ -54,11 +60,15 @@ const HUGE_COLLECTIONS = {
 const PAST = {
   'Over 64 MiB': () => `${POD}\n`.repeat(2 ** 19 + 2 ** 16),
   'Nested too deep': () => `a: ${'['.repeat(SIZE)}`,
-  'Too many aliases': () =>
-    times(12, (at) => `a${at}: &a${at} [${times(9, () => (at ? `*a${at - 1}` : 'x'))}]`).join('\n'),
+  'The same, in the last pod of a YAML `List`': () => podList(`  extra: ${'['.repeat(300)}${']'.repeat(300)}\n`),
+  'The same, by indentation, in the last service': () =>
+    stack(times(300, (at) => `${' '.repeat(4 + at)}a:\n`).join('')),
+  'Too many aliases': aliases,
+  'The same, in the last service': () => stack(aliases('    ')),
   'Too many values for the heap': () => `${JSON_LIST}${'{},'.repeat(SIZE / 3)}{}]}`,
   'Too many workloads for the heap, in JSON': () => fill(JSON_LIST, POD, ',', ']}'),
-  'The same in YAML': () => fill('', `---\n${yaml(JSON.parse(POD))}`),
+  'The same in YAML': () => fill('', TINY_POD),
+  'The same, each with a block of text': () => fill('', `${TINY_POD}    args:\n    - |\n      text\n`),
 };
 
 export function trials({ folder }) {
