@@ -51,7 +51,7 @@ export function* excerptOf(source: SourceText, offsets: readonly number[], mostC
 
   const parents: Parent[] = [{ start: 0, rank: -Infinity }];
   let [next, takenRank] = [0, Infinity];
-  for (let [start, end, count] = [0, 0, 0]; start < text.length && excerpt.length < mostCharacters; start = end) {
+  for (let start = 0, count = 0, end: number; start < text.length && excerpt.length < mostCharacters; start = end) {
     if (++count % LINES_PER_STEP === 0) yield;
     end = lineEnd(text, start);
     const isWanted = (offsets[next] ?? Infinity) < end;

@@ -17,7 +17,8 @@ const BRACKETS_PER_STEP = 100_000;
 
 // Nesting past the limit gets at least half of its levels from indentation, or half from brackets.
 const SUSPECT_DEPTH = MAX_DEPTH / 2;
-const FAR_INDENTED = new RegExp(`\\n[ ?-]{${SUSPECT_DEPTH - 2}}`, 'g');
+// V8 matches this much faster when it is written out than with a count.
+const FAR_INDENTED = new RegExp(`\\n${'[ ?-]'.repeat(SUSPECT_DEPTH - 2)}`, 'g');
 const ANCHOR_OR_ALIAS = /[&*](?<![^\s[{,].)[\w-]/g;
 
 /** Throws if the suspect lines of YAML text are enough to pass a limit. `text` has the same offsets as the source's. */
@@ -56,5 +57,6 @@ function* inManyBrackets(text: string): Steps<number[]> {
     else if (open.push(at) >= SUSPECT_DEPTH) offsets.push(...open.splice(0));
     if (count % BRACKETS_PER_STEP === 0) yield;
   }
+  yield;
   return offsets;
 }
