@@ -1,5 +1,6 @@
 import { getIn, isFields, isList, keysOf, sameValue } from './data.js';
 import type { FieldPath } from './errors.js';
+import { ENTRIES_PER_STEP, type Steps } from './pause.js';
 
 /** One change to a spec. Schedulers describe what they write as a list of these. */
 export interface Edit {
@@ -26,6 +27,21 @@ export function editsUnder(path: FieldPath, edits: readonly Edit[]): Edit[] {
 
 /** Gives an edited copy that shares every unchanged part with `root`, or `root` itself if nothing changes. */
 export function applyEdits<T>(root: T, edits: readonly Edit[]): T {
+  return edits.reduce(editApplier<T>(), root);
+}
+
+/** `applyEdits`, for a document with so many edits that it must pause. */
+export function* applyManyEdits<T>(root: T, edits: readonly Edit[]): Steps<T> {
+  const applyEdit = editApplier<T>();
+  let current = root;
+  for (const [at, edit] of edits.entries()) {
+    current = applyEdit(current, edit);
+    if (at % ENTRIES_PER_STEP === 0) yield;
+  }
+  return current;
+}
+
+function editApplier<T>(): (current: T, edit: Edit) => T {
   // Each object is copied once, so that editing every item of a long list takes linear time.
   const copies = new Set<unknown>();
 
@@ -43,11 +59,8 @@ export function applyEdits<T>(root: T, edits: readonly Edit[]): T {
     return child === undefined && path.length - depth <= prune && keysOf(copy).length === 0 ? undefined : copy;
   }
 
-  return edits.reduce(
-    (current, edit) =>
-      sameValue(getIn(current, edit.path) ?? undefined, edit.value) ? current : (apply(current, edit, 0) as T),
-    root,
-  );
+  return (current, edit) =>
+    sameValue(getIn(current, edit.path) ?? undefined, edit.value) ? current : (apply(current, edit, 0) as T);
 }
 
 /** Keeps an instance's class. */

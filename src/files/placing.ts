@@ -1,8 +1,8 @@
 import { cached, fieldOf, sameValue, uniqueBy } from '../data.js';
-import { applyEdits, type Edit } from '../edits.js';
+import { applyEdits, applyManyEdits, type Edit } from '../edits.js';
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
-import type { Pause } from '../pause.js';
+import { type Pause, runSteps } from '../pause.js';
 import { asksForPins } from '../placement/pin.js';
 import { collisionFinder } from '../placement/unpin.js';
 import type { ImageUse } from '../placement/use.js';
@@ -96,7 +96,7 @@ export async function placeSpecs(
   await pause();
   let edited: EditedText = { text: source.original, edits: [] };
   try {
-    if (errors.length === 0) edited = await patchText(source, revisionsOf(edits), pause);
+    if (errors.length === 0) edited = await patchText(source, revisionsOf(edits, pause), pause);
   } catch (error) {
     if (!hasCode(error, 'INVALID_SPEC')) throw error;
     errors.push(error);
@@ -119,8 +119,9 @@ export async function placeSpecs(
   };
 }
 
-function* revisionsOf(edits: ReadonlyMap<Document, readonly Edit[]>): Generator<Revision> {
-  for (const [document, own] of edits) yield { document, wanted: applyEdits(document.root.value, own) };
+async function* revisionsOf(edits: ReadonlyMap<Document, readonly Edit[]>, pause: Pause): AsyncGenerator<Revision> {
+  for (const [document, own] of edits)
+    yield { document, wanted: await runSteps(applyManyEdits(document.root.value, own), pause) };
 }
 
 interface Placement {

@@ -51,7 +51,8 @@ export function detect(value: unknown, path: FieldPath = []): Detected[] | undef
       if (path.length > 0) return undefined;
       return stackServices(value).map((service) => {
         const translate = (expand: Expand): Translation | undefined => translateStackService(service, expand);
-        return { scheduler: swarmStack, kind: 'service', translate, ...service };
+        const { name, object, path: at } = service;
+        return { scheduler: swarmStack, kind: 'service', translate, name, object, path: at };
       });
     default:
       return undefined;

@@ -24,10 +24,14 @@ export interface EditedText {
 const LONG_LIST_CHARACTERS = 200_000;
 
 /** Edits the text until each of these documents has the wanted value, and proves that by reading the result. */
-export async function patchText(source: SourceText, revisions: Iterable<Revision>, pause: Pause): Promise<EditedText> {
+export async function patchText(
+  source: SourceText,
+  revisions: Iterable<Revision> | AsyncIterable<Revision>,
+  pause: Pause,
+): Promise<EditedText> {
   const lineEnd = firstLineEnd(source.original) ?? '\n';
   const edits: TextEdit[] = [];
-  for (const { document, wanted } of revisions) {
+  for await (const { document, wanted } of revisions) {
     await pause();
     if (sameValue(document.root.value, wanted)) continue;
     await pause();

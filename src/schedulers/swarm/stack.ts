@@ -33,7 +33,7 @@ export function stackServices(stack: unknown): StackService[] {
   const services = fieldOf(stack, 'services') ?? {};
   if (!isFields(services))
     throw new PlacementError('INVALID_SPEC', '`services` must map names to services.', { path: ['services'] });
-  return Object.entries(services).map(([name, object]) => ({ name, object, path: ['services', name] }));
+  return Object.keys(services).map((name) => ({ name, object: services[name], path: ['services', name] }));
 }
 
 /** Gives `undefined` for a service with no image. The paths in its errors start at the service. */
