@@ -30,7 +30,7 @@ export function applyEdits<T>(root: T, edits: readonly Edit[]): T {
   return edits.reduce(editApplier<T>(), root);
 }
 
-/** `applyEdits`, for a document with so many edits that it must pause. */
+/** Like `applyEdits`, but it can pause, so that a large file does not block the event loop. */
 export function* applyManyEdits<T>(root: T, edits: readonly Edit[]): Steps<T> {
   const applyEdit = editApplier<T>();
   let current = root;

@@ -51,6 +51,7 @@ export function detect(value: unknown, path: FieldPath = []): Detected[] | undef
       if (path.length > 0) return undefined;
       return stackServices(value).map((service) => {
         const translate = (expand: Expand): Translation | undefined => translateStackService(service, expand);
+        // Spreading `service` is slower, and this loop cannot pause in a large stack.
         const { name, object, path: at } = service;
         return { scheduler: swarmStack, kind: 'service', translate, name, object, path: at };
       });

@@ -17,7 +17,7 @@ const BRACKETS_PER_STEP = 100_000;
 
 // Nesting past the limit gets at least half of its levels from indentation, or half from brackets.
 const SUSPECT_DEPTH = MAX_DEPTH / 2;
-// V8 matches this much faster when it is written out than with a count.
+// The character class is repeated because V8 is much slower with a `{n}` quantifier.
 const FAR_INDENTED = new RegExp(`\\n${'[ ?-]'.repeat(SUSPECT_DEPTH - 2)}`, 'g');
 const ANCHOR_OR_ALIAS = /[&*](?<![^\s[{,].)[\w-]/g;
 

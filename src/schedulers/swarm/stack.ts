@@ -33,6 +33,7 @@ export function stackServices(stack: unknown): StackService[] {
   const services = fieldOf(stack, 'services') ?? {};
   if (!isFields(services))
     throw new PlacementError('INVALID_SPEC', '`services` must map names to services.', { path: ['services'] });
+  // `Object.entries` takes about twice as long for a large stack.
   return Object.keys(services).map((name) => ({ name, object: services[name], path: ['services', name] }));
 }
 
