@@ -7,7 +7,7 @@ import { build } from 'rolldown';
 const ENTRY_POINTS = { index: 'dist/index.js', testing: 'dist/testing/index.js', webhook: 'dist/webhook/index.js' };
 
 /** These have no CommonJS form. */
-const ES_MODULES_ONLY = ['leven', 'p-limit', 'p-retry'];
+const ES_MODULES_ONLY = ['@exodus/bytes', 'leven', 'p-limit', 'p-retry'];
 /** These call `require` for Node's built-in modules, and an ES module bundle has no `require`. */
 const REQUIRING_BUILT_INS = ['socks', 'undici', 'yaml'];
 

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { decodeText, splitBom } from './text.js';
+import { skimFile } from './saved-text.js';
 
 /** What is needed for TLS with one host, as PEM. */
 export interface Certificates {
@@ -19,10 +19,11 @@ export function readCertificates(input: string | Uint8Array): string[] {
   }
 }
 
+/** PEM blocks are ASCII, so the encoding of the comments between them does not matter. */
 export function pemText(input: string | Uint8Array): string {
-  const { text } = typeof input === 'string' ? splitBom(input) : decodeText(input);
-  return text.replace(/\r\n?/g, '\n');
+  return skimFile(Buffer.from(input)).replace(/\r\n?/g, '\n');
 }
+
 /** The text of a PEM private key, or `''` if the input holds none. */
 export function readPrivateKey(input: string | Uint8Array): string {
   const text = pemText(input);

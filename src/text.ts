@@ -1,51 +1,9 @@
-export type TextEncoding = 'utf-8' | 'utf-16le' | 'utf-16be' | 'latin1';
+const UTF_8 = new TextDecoder();
 
-export interface DecodedText {
-  /** Without the byte order mark. */
-  text: string;
-  encoding: TextEncoding;
-  bom: boolean;
-}
-
-export const BOM = '\uFEFF';
-const STRICT = { fatal: true, ignoreBOM: true };
-const UTF_8 = new TextDecoder('utf-8', STRICT);
-
-/** Reads a text file however it was saved: Notepad adds a BOM, and PowerShell's `>` writes UTF-16. */
-export function decodeText(bytes: Uint8Array): DecodedText {
-  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-  let encoding = sniffEncoding(buffer);
-  let text: string;
-  try {
-    text = (encoding === 'utf-8' ? UTF_8 : new TextDecoder(encoding, STRICT)).decode(buffer);
-  } catch {
-    // Latin-1 maps every byte to itself, so the file can be written back as it was.
-    encoding = 'latin1';
-    text = buffer.toString('latin1');
-  }
-  return { ...splitBom(text), encoding };
-}
-
-export function splitBom(text: string): Pick<DecodedText, 'text' | 'bom'> {
-  const bom = text.startsWith(BOM);
-  return { text: bom ? text.slice(1) : text, bom };
-}
-
-export function encodeText({ text, encoding, bom }: DecodedText): Uint8Array {
-  const whole = bom ? BOM + text : text;
-  return encoding === 'utf-16be' ? Buffer.from(whole, 'utf-16le').swap16() : Buffer.from(whole, encoding);
-}
-
-function sniffEncoding([first, second]: Buffer): TextEncoding {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
-  return 'utf-8';
-}
-
-/** Parses JSON, or gives `undefined`. The parser's own message is dropped: it quotes the input, which may be a secret. */
+/** Parses JSON in UTF-8, or gives `undefined`. The parser's own message is dropped, since it may quote a secret. */
 export function parseJson(input: Uint8Array | string): unknown {
   try {
-    return JSON.parse(typeof input === 'string' ? input : decodeText(input).text);
+    return JSON.parse(typeof input === 'string' ? input : UTF_8.decode(input));
   } catch {
     return undefined;
   }

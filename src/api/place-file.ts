@@ -23,7 +23,7 @@ import { nameToResolve } from './resolve.js';
  * for (const { message } of warnings) console.warn(message);
  * await writeFile('app.placed.yml', text);
  * ```
- * @param content - The file's text, or its bytes in UTF-8, UTF-16 or Latin-1. The limit is 64 MiB.
+ * @param content - The file's text, or its bytes in UTF-8, or in UTF-16 with a byte order mark. The limit is 64 MiB.
  * @returns The text of the placed file, with a result for each service or workload.
  * @throws A {@link PlacementError}, in the same cases as {@link placeService} and {@link placeWorkload}. The code is
  * also `INVALID_SPEC` if the file cannot be parsed, and `TOO_LARGE` if it is too large. A message about a place in the

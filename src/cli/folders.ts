@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { compareText, listIn, textIn, unique } from '../data.js';
-import { decodeText } from '../text.js';
+import { skimFile } from '../saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import type { PassedOver } from './report.js';
 
@@ -62,7 +62,7 @@ export async function listFolder(root: string, signal: AbortSignal): Promise<Fol
     const { readValues } = await import('../files/cluster-file.js');
     const { bytes, filename } = await readInput(path, signal);
     // Kustomize itself reports one that cannot be read.
-    const [value] = await readValues(bytes, { filename, signal }).catch(() => []);
+    const [value] = await readValues(skimFile(bytes), { filename, signal }).catch(() => []);
     for (const patch of PATCH_FIELDS.flatMap((field) => listIn(value, [field]))) {
       patches.set(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')), filename);
     }
@@ -75,8 +75,7 @@ export async function listFolder(root: string, signal: AbortSignal): Promise<Fol
     const kustomization = patches.get(path);
     if (kustomization === undefined) continue;
     passOver(path, 'it is a Kustomize patch, not a whole object');
-    if (SETS_IMAGE.test(decodeText((await readInput(path, signal)).bytes).text))
-      listing.changingImages.push(kustomization);
+    if (SETS_IMAGE.test(skimFile((await readInput(path, signal)).bytes))) listing.changingImages.push(kustomization);
   }
   return {
     ...listing,

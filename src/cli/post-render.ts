@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { decodeText } from '../text.js';
+import { skimFile } from '../saved-text.js';
 import { withConfig } from './config/load.js';
 import { readInput } from './input.js';
 import { addFilterCommand, placeStream, type PlacingFlags } from './placing.js';
@@ -23,7 +23,7 @@ async function postRender(given: PlacingFlags, context: CommandContext): Promise
     const flags = await withConfig(given, context);
     const input = await readInput('-', context.signal);
     // Helm 3 passes no hooks, so a chart that has nothing else renders as blank lines and comments.
-    const { text } = decodeText(input.bytes);
+    const text = skimFile(input.bytes);
     const isEmpty = !/^(?!---|[ \t]*(?:#|$))/m.test(text);
     const output = isEmpty ? text : (await placeStream(input, flags, context, report))?.placed.text;
     await context.terminal.print(output ?? '');

@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { hasCode, type Warning } from '../errors.js';
 import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
-import { decodeText } from '../text.js';
+import { skimFile } from '../saved-text.js';
 import { listFolder } from './folders.js';
 import { canonicalPath, displayName, readInput } from './input.js';
 import type { Placing, PlacingFlags } from './placing.js';
@@ -57,9 +57,15 @@ async function readFound(path: string, { placing, report, context }: PathReading
   let reason: string | undefined = NO_DEPLOYMENT_FILE;
   try {
     const input = await readInput(path, context.signal);
-    const file = mayBeDeploymentFile(decodeText(input.bytes).text) ? await placing.read(input) : undefined;
-    if (file) reason = whyPassedOver(file, basename(path));
-    if (file && !reason) placing.add(input, file);
+    // Only a deployment file has to be UTF-8, so the ASCII in a file decides whether it is one.
+    const text = skimFile(input.bytes).replaceAll('\0', '');
+    if (mayBeDeploymentFile(text)) {
+      const file = await placing.read(input).catch(async (error: unknown) => {
+        if (!whyPassedOver(await placing.read({ ...input, bytes: Buffer.from(text) }), basename(path))) throw error;
+      });
+      if (file) reason = whyPassedOver(file, basename(path));
+      if (file && !reason) placing.add(input, file);
+    }
   } catch (error) {
     // A repository may hold large data files. They must not make the whole folder unusable.
     if (!hasCode(error, 'TOO_LARGE')) throw error;

@@ -1,6 +1,5 @@
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { writeAtomically } from '../atomic-write.js';
-import { decodeText, encodeText, splitBom } from '../text.js';
 import { fileError, type Input } from './input.js';
 import type { PlacedInput } from './placing.js';
 import { CommandError } from './terminal.js';
@@ -17,7 +16,7 @@ export async function replaceFiles(files: readonly PlacedInput[], signal: AbortS
   const replaced: PlacedInput[] = [];
   for (const file of files) {
     if (errors.length > 0 || signal.aborted) break;
-    const encoded = encodeText({ ...decodeText(file.bytes), text: splitBom(file.placed.text).text });
+    const encoded = Buffer.from(file.placed.text);
     await writeAtomically(file.path, encoded).then(() => replaced.push(file), noteFailure(file));
   }
   if (errors.length === 0 && !signal.aborted) return;

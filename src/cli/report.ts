@@ -2,7 +2,7 @@ import { type FileHandle, open, stat } from 'node:fs/promises';
 import { fieldOf } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
 import type { Change } from '../files/placing.js';
-import { parseJson } from '../text.js';
+import { parseJsonFile } from '../saved-text.js';
 import { splitLocation } from '../yaml/source-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
@@ -89,7 +89,7 @@ async function openReport(
   if (path === '-') throw new CommandError('--report needs a file, not standard output.', 2);
   const existing = await stat(path).catch(() => undefined);
   const hasContent = existing?.isFile() === true && existing.size > 0 && !path.startsWith('/dev/');
-  if (hasContent && !fieldOf(parseJson((await readInput(path, signal)).bytes), 'passedOver')) {
+  if (hasContent && !fieldOf(parseJsonFile((await readInput(path, signal)).bytes), 'passedOver')) {
     throw new CommandError(`--report needs a file of its own, and ${displayName(path)} holds something else.`, 2);
   }
   return open(path, 'w').catch(cannotWrite);

@@ -5,7 +5,8 @@ import { type FieldPath, invalidOption, type PlacementError, systemCode } from '
 import type { Schema } from '../options.js';
 import { readCertificates, readPrivateKey } from '../pem.js';
 import { readSmallFile } from '../read-file.js';
-import { decodeText, printable } from '../text.js';
+import { decodeFile, NOT_UTF_8 } from '../saved-text.js';
+import { printable } from '../text.js';
 import { describeSyntaxFault, PARSERS } from './parsers.js';
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
@@ -28,7 +29,9 @@ export class ConfigFile {
       Promise.reject(unreadable(path, error)),
     );
     if (!bytes) throw invalidOption(`The registry configuration ${printable(path, 1000)} is over the limit of 4 MiB.`);
-    const file = new ConfigFile(path, decodeText(bytes).text.replace(/\r\n?/g, '\n'));
+    const text = decodeFile(bytes);
+    if (text === undefined || text.includes('\0')) throw configError(path, `it is ${NOT_UTF_8}`);
+    const file = new ConfigFile(path, text.replace(/\r\n?/g, '\n'));
     if (/^```/m.test(file.text))
       throw file.#errorAt(file.#firstLine(/^```/), 'this line is a Markdown fence, which must be removed');
     const first = /^[ \t]*((?!\/[/*])[^#\s].*)/m.exec(file.text)?.[1] ?? '[';

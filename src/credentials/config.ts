@@ -1,6 +1,7 @@
 import { type Fields, isFields, uniqueBy } from '../data.js';
 import { PlacementError } from '../errors.js';
-import { decodeText, parseJson } from '../text.js';
+import { decodeFile } from '../saved-text.js';
+import { parseJson } from '../text.js';
 import type { Credential } from './provider.js';
 
 /** The parts of a `config.json`, an `auth.json` or a pull secret that concern logins. */
@@ -15,7 +16,8 @@ export interface LoginConfig {
 
 /** A `legacy` document (`.dockercfg`) is the bare `auths` map. */
 export function parseConfig(bytes: Uint8Array, origin: string, legacy = false): LoginConfig {
-  const { text } = decodeText(bytes);
+  const text = decodeFile(bytes);
+  if (text === undefined || text.includes('\0')) throw brokenConfig(origin, 'it is not saved as UTF-8');
   const parsed = text.trim() === '' ? {} : parseJson(text);
   if (!isFields(parsed))
     throw brokenConfig(origin, 'it is not a JSON object (comments and trailing commas are not JSON)');

@@ -2,7 +2,7 @@ import { onAbort, type Signal } from '../abort.js';
 import { type Environment, isFields } from '../data.js';
 import { Deadline } from '../deadline.js';
 import { PlacementError, systemCode } from '../errors.js';
-import { decodeText, parseJson } from '../text.js';
+import { parseJson } from '../text.js';
 import { textField } from './config.js';
 import { findProgram, invocationOf } from './program.js';
 import { type Credential, IDENTITY_TOKEN_USER } from './provider.js';
@@ -86,7 +86,7 @@ async function run(call: HelperCall, signal: Signal): Promise<Exit> {
     });
     child.on('close', (code, signalName) => {
       stopListening();
-      resolve({ status: code ?? signalName, output: decodeText(Buffer.concat(chunks)).text });
+      resolve({ status: code ?? signalName, output: new TextDecoder().decode(Buffer.concat(chunks)) });
     });
     // A helper may exit without reading; its exit code tells the rest.
     child.stdin.on('error', () => undefined).end(call.key);

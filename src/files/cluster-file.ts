@@ -2,6 +2,7 @@ import { type Environment, fieldOf, getIn, isList, textIn } from '../data.js';
 import { isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { pauser } from '../pause.js';
+import { parseJsonFile } from '../saved-text.js';
 import { schedulerFor } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import { inMember, objectsIn } from '../schedulers/list.js';
@@ -58,7 +59,7 @@ export async function readValues(
   { filename, signal }: Pick<ClusterFileOptions, 'filename' | 'signal'>,
 ): Promise<unknown[]> {
   // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
-  const json = parseJson(bytes);
+  const json = typeof bytes === 'string' ? parseJson(bytes) : parseJsonFile(bytes);
   if (json !== undefined) return [json];
   const values: unknown[] = [];
   const documents = parseDocuments(readSource(bytes, filename), pauser(signal), { blankOut: blankOutDefinitions });

@@ -3,7 +3,7 @@ import { isFields, textIn } from '../data.js';
 import { optionName, PlacementError } from '../errors.js';
 import { normalizePlatform, type Platform } from '../platform/platform.js';
 import { isDigest } from '../reference/digest.js';
-import { decodeText, parseJson, printable } from '../text.js';
+import { parseJson, printable } from '../text.js';
 import { type Content, type Descriptor, manifestPayload } from './content.js';
 import { isImageConfigType, manifestKind, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
 
@@ -174,8 +174,8 @@ function check<T extends v.GenericSchema>(schema: T, document: unknown, what: st
 }
 
 function notJson(what: string, bytes: Uint8Array, image: string): PlacementError {
-  const isPage = /^\s*</.test(decodeText(bytes.subarray(0, 64)).text);
-  return invalidContent(what, isPage ? 'is a web page, perhaps from a proxy' : 'is not a JSON object', image);
+  const isPage = /^\s*</.test(Buffer.from(bytes.subarray(0, 64)).toString());
+  return invalidContent(what, isPage ? 'is a web page, perhaps from a proxy' : 'is not a JSON object in UTF-8', image);
 }
 
 export function invalidContent(what: string, problem: string, image: string): PlacementError {

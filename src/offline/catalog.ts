@@ -4,6 +4,7 @@ import { type IndexEntry, parseManifest } from '../image/manifest.js';
 import { manifestKind, OCI_INDEX } from '../image/media-types.js';
 import { mayBeRunnable } from '../image/walk.js';
 import { type ImageReference, tryParseReference } from '../reference/reference.js';
+import { decodeFile, NOT_UTF_8 } from '../saved-text.js';
 import { ArchiveFault } from '../tar/fault.js';
 import { parseJson, quote } from '../text.js';
 import { isArtifact } from './artifacts.js';
@@ -41,8 +42,8 @@ const dockerListingSchema = v.array(
 
 /** Works out which tool wrote the archive, and lists its images. `name` is for those that have none. */
 export async function readCatalog(read: ReadMember, name: ImageReference | undefined): Promise<Catalog> {
-  const index = await read(OCI_LISTING, MAX_LISTING_BYTES);
-  const docker = await read(DOCKER_LISTING, MAX_LISTING_BYTES);
+  const index = await readListing(read, OCI_LISTING);
+  const docker = await readListing(read, DOCKER_LISTING);
   const saved = docker && v.safeParse(dockerListingSchema, parseJson(docker), { abortEarly: true });
   if (saved && !saved.success) {
     if (!index && fieldOf(parseJson(docker), 'schemaVersion')) {
@@ -97,6 +98,14 @@ async function listEntries(
         entries.filter(({ id }) => !digests.has(id)),
         name,
       );
+}
+
+/** People edit these two files, to name an image. Gives the content in UTF-8. */
+async function readListing(read: ReadMember, name: string): Promise<Buffer | undefined> {
+  const bytes = await read(name, MAX_LISTING_BYTES);
+  const text = bytes && decodeFile(bytes);
+  if (bytes && text === undefined) throw new ArchiveFault(`its ${name} is damaged, or ${NOT_UTF_8}`);
+  return text === undefined ? undefined : Buffer.from(text);
 }
 
 function bundleVersion(index: Uint8Array): string | undefined {

@@ -10,7 +10,8 @@ import { platformsOf } from '../image/source.js';
 import { walkImage } from '../image/walk.js';
 import { isDigest } from '../reference/digest.js';
 import { ArchiveFault } from '../tar/fault.js';
-import { parseJson, quote } from '../text.js';
+import { parseJsonFile } from '../saved-text.js';
+import { quote } from '../text.js';
 import { archiveError } from './archive-error.js';
 import { indexOf } from './assemble.js';
 import type { FindImage, FoundImage } from './finder.js';
@@ -59,7 +60,7 @@ async function readList(folder: string, image: string): Promise<FoundImage | und
   const { read } = await openFolder(folder);
   const entries: unknown[] = [];
   for (const name of names) {
-    const member = v.safeParse(memberSchema, parseJson((await read(name, MAX_CONTENT_BYTES)) ?? ''));
+    const member = v.safeParse(memberSchema, parseJsonFile((await read(name, MAX_CONTENT_BYTES)) ?? Buffer.of()));
     if (!member.success) {
       throw new ArchiveFault(`${quote(name)} is damaged. Run \`docker manifest rm\`, and create the list again`);
     }

@@ -105,7 +105,7 @@ export class Renderer {
     if (!preferredQuote && PLAIN.test(value) && !KEYWORD.test(value) && !(flow && value.includes(':'))) return value;
     const single = preferredQuote ? preferredQuote === "'" : value.includes('"');
     if (single && /^[ -~]*$/.test(value)) return `'${value.replaceAll("'", "''")}'`;
-    // ASCII alone fits every encoding that the file may be saved in.
+    // Escapes keep control characters and invisible ones out of the file.
     return JSON.stringify(value).replace(/[^ -~]/gu, escapeCharacter);
   }
 }

@@ -1,23 +1,31 @@
 import { types } from 'node:util';
 import { type ErrorCode, PlacementError, type PlacementErrorDetails, type Warning } from '../errors.js';
-import { BOM, decodeText, splitBom } from '../text.js';
+import { decodeFile, NOT_UTF_8, skimFile } from '../saved-text.js';
 import { checkFileSize } from './size.js';
 
 const BLOCK_CHARACTERS = 2048;
+const BOM = '\uFEFF';
 
 export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
   if (typeof input !== 'string' && !types.isUint8Array(input)) {
     throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
   }
   checkFileSize(Buffer.byteLength(input), filename);
-  const { text, bom, encoding } =
-    typeof input === 'string' ? { ...splitBom(input), encoding: 'utf-8' } : decodeText(input);
-  // A UTF-16 file will be saved as UTF-8, which needs no byte order mark.
-  const source = new SourceText(text, filename, bom && encoding === 'utf-8' ? BOM : '');
+  const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : decodeText(input, filename);
+  // A UTF-16 file is written as UTF-8, which needs no byte order mark.
+  const bom = Buffer.from(input.slice(0, 3)).toString().startsWith(BOM) ? BOM : '';
+  const source = new SourceText(text, filename, bom);
   const nul = text.indexOf('\0');
   if (nul < 0) return source;
-  const advice = typeof input === 'string' ? 'If it is UTF-16, pass its bytes.' : 'Save it as UTF-8 or UTF-16.';
+  const advice = typeof input === 'string' ? 'If it is UTF-16, pass its bytes.' : 'Save it as UTF-8.';
   throw source.error('INVALID_SPEC', nul, `The file holds a NUL character, so it is not text. ${advice}`);
+}
+
+function decodeText(bytes: Uint8Array, filename: string | undefined): string {
+  const text = decodeFile(bytes);
+  if (text !== undefined) return text;
+  const skimmed = new SourceText(skimFile(bytes), filename);
+  throw skimmed.error('INVALID_SPEC', skimmed.text.indexOf('\uFFFD'), `The file is ${NOT_UTF_8}.`);
 }
 
 /** Splits a message such as `stack.yml:5: text` into its line number and its text. */

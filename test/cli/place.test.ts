@@ -48,18 +48,6 @@ test('--check fails until --write has placed the file, and a placed file is not 
   expect(readdirSync(dirname(path))).toEqual(['stack.yml']);
 });
 
-test.each<[string, string, BufferEncoding]>([
-  ['UTF-16', '\uFEFF', 'utf16le'],
-  ['UTF-8 with a BOM', '\uFEFF', 'utf8'],
-  ['Latin-1', '', 'latin1'],
-])('--write keeps %s', async (_, bom, encoding) => {
-  const before = `${bom}# café\n${stack(at('REG/amd:1'))}`.replaceAll('\n', '\r\n');
-  const path = scratch('stack.yml', Buffer.from(before, encoding));
-  await run(['place', '--write', path]);
-  const after = readFileSync(path, encoding);
-  expect([after.slice(0, before.length), constraintsOf(after)]).toEqual([before, ON_AMD64]);
-});
-
 test('--write leaves a file that was edited while its images were being resolved', async () => {
   const { host, connected } = await silentServer();
   const path = scratch('stack.yml', stack(`${host}/app`));

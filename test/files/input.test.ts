@@ -22,11 +22,21 @@ describe.each([
     ['CR', cr, cr],
     ['UTF-16 from PowerShell', (text) => Buffer.from(bom(crlf(text)), 'utf16le'), crlf],
     ['big-endian UTF-16', (text) => Buffer.from(bom(text), 'utf16le').swap16(), same],
-    ['Latin-1', (text) => Buffer.from(text, 'latin1'), same],
   ])('gives the same result as %s', async (_, save, expected) => {
     const clean = await placeFile(at(template));
     expect(clean.changed).toBe(true);
     expect((await placeFile(save(at(template)))).text).toBe(expected(clean.text));
+  });
+});
+
+test('a Latin-1 byte in a UTF-8 file is an error that gives its line', async () => {
+  const bytes = Buffer.concat([
+    Buffer.from(at('# Zoë 日本\nservices:\n  a: { image: REG/amd:1 } # ')),
+    Buffer.of(0xe9),
+  ]);
+  await expect(placeFile(bytes, { filename: 'f' })).rejects.toMatchObject({
+    code: 'INVALID_SPEC',
+    message: 'f:3: The file is not UTF-8. Save it as UTF-8.',
   });
 });
 

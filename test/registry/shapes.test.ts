@@ -295,3 +295,13 @@ test("an image id is no registry's business", async () => {
   expect(await client.authFor(DIGEST)).toBeUndefined();
   expect(events).toEqual([]);
 });
+
+test('a manifest in UTF-16 is invalid, since no node can read it', async () => {
+  const raw = await startRawRepository();
+  const index = { schemaVersion: 2, manifests: [{ ...raw.image(linux('amd64')), platform: linux('amd64') }] };
+  const stored = raw.repository.putManifest(Buffer.from(`\uFEFF${JSON.stringify(index)}`, 'utf16le'), OCI_INDEX);
+  expect(await failure(raw.resolveTagged(stored))).toMatchObject({
+    code: 'INVALID_MANIFEST',
+    message: expect.stringContaining('UTF-8'),
+  });
+});

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-commit=5f0c20d
+commit=f40fe57
 release="$PWD/.lab/release-$commit"
 
 if [[ ! -d "$release" ]]; then

@@ -9,7 +9,7 @@ import { PULL_SECRET_FILES, type PullSecretLike } from '../../credentials/pull-s
 import { type Environment, type Fields, isFields, textIn } from '../../data.js';
 import { PlacementError, systemCode } from '../../errors.js';
 import { isDnsName } from '../../schedulers/kubernetes/labels.js';
-import { decodeText, parseJson, printable } from '../../text.js';
+import { parseJson, printable } from '../../text.js';
 import type { AdmissionOptions } from '../options.js';
 import { readLimited } from './body.js';
 import type { Log } from './log.js';
@@ -46,7 +46,7 @@ export async function serviceAccountSecrets({
   const agent = new Agent({ keepAlive: true, maxSockets: 16 });
   // The kubelet rotates both files, so they are read for each request.
   const readAccount = (): Promise<string[]> =>
-    Promise.all(['token', 'ca.crt'].map(async (name) => decodeText(await readFile(join(directory, name))).text.trim()));
+    Promise.all(['token', 'ca.crt'].map(async (name) => (await readFile(join(directory, name), 'utf8')).trim()));
   await readAccount().catch((error: unknown) => {
     throw new PlacementError(
       'CREDENTIALS',
