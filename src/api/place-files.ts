@@ -16,8 +16,9 @@ export { DeploymentFile } from '../files/deployment-file.js';
 /** Places files that have been read, with one batch of look-ups for all of them. Each outcome lists its own errors. */
 export async function placeFiles(files: readonly DeploymentFile[], options: PlaceFileOptions): Promise<FileOutcome[]> {
   const { env = {}, overrides, signal } = options;
+  const variables = { inStacks: env, elsewhere: env };
   const previousOf = previousFinder(
-    await readPrevious(options.previous, { filename: 'previous', env, overrides, signal }),
+    await readPrevious(options.previous, { filename: 'previous', variables, overrides, signal }),
   );
   const pause = pauser(signal);
   const planned = [];

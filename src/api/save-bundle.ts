@@ -51,7 +51,7 @@ const namesSchema = satisfying<string[]>(
  * }
  * ```
  * @param images - The names of one or more images.
- * @param path - The file to write.
+ * @param path - The file to write. An existing file is replaced only if it is a bundle, or empty.
  * @returns The images in the bundle, sorted by name.
  * @throws A {@link PlacementError} that names every image that failed. An existing file is then left as it was. The
  * code is `INVALID_ARCHIVE` if the file cannot be written, and `INVALID_OPTION` if an argument is malformed.

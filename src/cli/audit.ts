@@ -53,13 +53,13 @@ async function auditFiles(paths: string[], given: AuditFlags, context: CommandCo
   const { nodes: nodePaths = [], target } = flags;
   checkOneStdin(paths, nodePaths, flags.runtimeClasses, flags.vars, flags.pullSecret);
   const options = await placementOptions(flags, context);
-  const env = await readVariables(flags, signal);
+  const variables = await readVariables(flags, signal);
   const { readClusterFile } = await import('../files/cluster-file.js');
   async function readAll(names: readonly string[]): Promise<ClusterFile[]> {
     const files = [];
     for (const name of names) {
       const { bytes, filename } = await readInput(name, signal, { maxMiB: MAX_LISTING_MIB });
-      files.push(await readClusterFile(bytes, { filename, env, overrides: options.overrides, signal }));
+      files.push(await readClusterFile(bytes, { filename, variables, overrides: options.overrides, signal }));
     }
     return files;
   }

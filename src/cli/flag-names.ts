@@ -5,6 +5,7 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'pin: true': '--pin',
   'pin: false': 'no --pin',
   "pin: 'remove'": '--unpin',
+  env: '--var or --vars',
   name: '--archive-name',
   'archiveSource([first, second])': '--combine',
   fleet: '--fleet',

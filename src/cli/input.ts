@@ -1,9 +1,7 @@
 import { createReadStream } from 'node:fs';
-import { realpath, stat } from 'node:fs/promises';
-import { resolve } from 'node:path';
+import { stat } from 'node:fs/promises';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
-import type { DeploymentFile, ReadOptions } from '../files/deployment-file.js';
 import { printable } from '../text.js';
 import { checkFileSize } from '../yaml/size.js';
 import { CommandError } from './terminal.js';
@@ -65,29 +63,13 @@ export async function readInput(
   return { path, bytes: Buffer.concat(chunks), filename };
 }
 
-/** Reads and parses a file that is not itself to be placed. */
-export async function readDeploymentFile(
-  path: string,
-  signal: AbortSignal,
-  options: ReadOptions = {},
-): Promise<{ file: DeploymentFile; filename: string }> {
-  const { bytes, filename } = await readInput(path, signal);
-  const { DeploymentFile } = await import('../files/deployment-file.js');
-  return { file: await DeploymentFile.read(bytes, { env: process.env, ...options, filename, signal }), filename };
-}
-
 /** Standard input can be read only once. */
 export function checkOneStdin(...paths: (readonly string[] | undefined)[]): void {
   if (paths.flat().filter((path) => path === '-').length <= 1) return;
   throw new CommandError('Standard input can be read only once. Give the others as files.', 2);
 }
 
-/** The path with every link followed, so that two names of one file compare equal. */
-export function canonicalPath(path: string): Promise<string> {
-  return realpath(path).catch(() => resolve(path));
-}
-
-export function fileError(verb: 'read' | 'write', filename: string, error: unknown): CommandError {
+export function fileError(verb: 'read' | 'write' | 'restore', filename: string, error: unknown): CommandError {
   const reason = REASONS[systemCode(error) ?? ''] ?? (error as Error).message;
   return new CommandError(`Cannot ${verb} ${filename}: ${reason}.`);
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { constants } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, CommanderError } from 'commander';
 import { addAudit } from './audit.js';
 import { addInspect } from './inspect.js';
@@ -39,33 +40,44 @@ function createProgram(context: CommandContext): Command {
 }
 
 /** The first signal aborts the work, so that it removes its temporary files. A second one ends the process. */
-function abortOnSignals(): Pick<CommandContext, 'signal' | 'drainsItself'> {
+function abortOnSignals(): Pick<CommandContext, 'signal' | 'drainsItself' | 'withoutExit'> {
   const controller = new AbortController();
   let drains = false;
+  let unfinished: Promise<unknown> = Promise.resolve();
   for (const name of ['SIGINT', 'SIGTERM'] as const) {
-    process.once(name, () => {
+    const exit = (): void => void unfinished.then(() => process.removeAllListeners(name).kill(process.pid, name));
+    process.on(name, () => {
+      if (controller.signal.aborted) return exit();
       controller.abort();
       if (drains) return;
       process.exitCode = 128 + constants.signals[name];
       // A write to a full pipe, or a read from a named one, cannot be aborted.
-      setTimeout(() => process.kill(process.pid, name), GRACE_MS).unref();
+      setTimeout(exit, GRACE_MS).unref();
     });
   }
-  return { signal: controller.signal, drainsItself: () => (drains = true) };
+  return {
+    signal: controller.signal,
+    drainsItself: () => (drains = true),
+    withoutExit(work) {
+      const running = work();
+      // Work that was aborted rejects, and then gets a moment to end the process with its exit code.
+      unfinished = running.catch(() => sleep(GRACE_MS, undefined, { ref: false }));
+      return running;
+    },
+  };
 }
 
 async function main(): Promise<void> {
   const terminal = new Terminal(process.stdout, process.stderr);
-  const { signal, drainsItself } = abortOnSignals();
+  const signals = abortOnSignals();
   try {
     await createProgram({
       terminal,
-      signal,
-      drainsItself,
+      ...signals,
       markFailed: (exitCode = FAILURE) => (process.exitCode ??= exitCode),
     }).parseAsync(withExplicitCodes(process.argv));
   } catch (error) {
-    if (signal.aborted) return;
+    if (signals.signal.aborted) return;
     // commander has printed its own message.
     if (error instanceof CommanderError) return void (process.exitCode = error.exitCode === 0 ? 0 : WRONG_USE);
     terminal.fail(error);

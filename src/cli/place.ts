@@ -15,7 +15,8 @@ interface PlaceFlags extends PlacingFlags {
 }
 
 const HELP = `
-Variables such as \${TAG:-1} are read from the environment, and stay as written.
+Variables such as \${TAG:-1} stay as written. Their values come from --var and --vars,
+and also from the environment if one stack file is printed.
 If anything fails, every problem is reported and nothing is written.
 
 Examples:
@@ -57,15 +58,11 @@ async function place(paths: string[], given: PlaceFlags, context: CommandContext
     const folders = await foldersAmong(paths);
     if (printsFile && folders.size > 0)
       throw new CommandError(`${displayName(paths[0] ?? '')} is a folder. ${NEEDS_MODE}`);
-    const placing = await Placing.start(flags, context, report);
+    const placing = await Placing.start(flags, context, report, { printsStack: printsFile && !flags.json });
     await readPaths(paths, { folders, flags, placing, report, context });
     const files = await placing.placeAll();
     if (!files) return;
-    if (flags.write)
-      await replaceFiles(
-        files.filter(({ placed }) => placed.changed),
-        context.signal,
-      );
+    if (flags.write) await replaceFiles(files, context);
     if (flags.check) explainChanges(report, context);
     if (flags.json) await terminal.printJson(toOutput(files, flags, paths.length > 1 || folders.size > 0, report));
     else if (flags.diff) for (const file of files) await terminal.print(diffOf(file));

@@ -4,10 +4,9 @@ import type { FilePlacementOptions } from '../files/options.js';
 import type { VerifyOption } from '../image/verify-option.js';
 import type { Isolation } from '../platform/windows.js';
 import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
-import { objectsIn } from '../schedulers/list.js';
 import { type Configured, withConfigured } from './config/config.js';
 import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
-import { readDeploymentFile } from './input.js';
+import { readInput } from './input.js';
 import { type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
 import type { CommandContext } from './terminal.js';
 import { type VerifyFlags, verifyFrom } from './verify-flags.js';
@@ -138,7 +137,12 @@ function fallbackFrom(flags: PlacementFlags): FilePlacementOptions['fallback'] {
 }
 
 async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<RuntimeClassLike[]> {
-  const files = [];
-  for (const path of paths) files.push(await readDeploymentFile(path, signal));
-  return files.flatMap(({ file }) => runtimeClassesIn(file.values.flatMap(objectsIn)));
+  const { readClusterFile } = await import('../files/cluster-file.js');
+  const options = { variables: { inStacks: {}, elsewhere: {} }, overrides: undefined, signal };
+  const classes: RuntimeClassLike[] = [];
+  for (const path of paths) {
+    const { bytes, filename } = await readInput(path, signal);
+    classes.push(...runtimeClassesIn((await readClusterFile(bytes, { ...options, filename })).objects));
+  }
+  return classes;
 }

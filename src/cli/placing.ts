@@ -3,6 +3,7 @@ import type { PlaceFileOptions } from '../api/file-options.js';
 import { unique } from '../data.js';
 import { describePlatforms } from '../files/change.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
+import type { FileVariables } from '../files/interpolate.js';
 import type { FileOutcome } from '../files/placing.js';
 import type { FileResult } from '../files/result.js';
 import { printable } from '../text.js';
@@ -49,27 +50,33 @@ export class Placing {
   private constructor(
     private readonly flags: Configured<PlacingFlags>,
     private readonly options: PlaceFileOptions,
+    private readonly variables: FileVariables,
     private readonly context: CommandContext,
     private readonly report: Report,
   ) {}
 
-  static async start(flags: Configured<PlacingFlags>, context: CommandContext, report: Report): Promise<Placing> {
+  static async start(
+    flags: Configured<PlacingFlags>,
+    context: CommandContext,
+    report: Report,
+    { printsStack = false } = {},
+  ): Promise<Placing> {
     const { terminal, signal } = context;
     const placing = await placementOptions(flags, context);
-    const env = await readVariables(flags, signal);
+    const variables = await readVariables(flags, signal, { printsStack });
     const previous: unknown[][] = [];
     for (const path of flags.previous ?? []) {
       const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
       const { readPrevious } = await import('../files/previous.js');
-      previous.push(await readPrevious(bytes, { filename, env, overrides: placing.overrides, signal }));
+      previous.push(await readPrevious(bytes, { filename, variables, overrides: placing.overrides, signal }));
     }
-    const options = { ...placing, env, previous, signal, onProgress: terminal.progress };
-    return new Placing(flags, options, context, report);
+    const options = { ...placing, previous, signal, onProgress: terminal.progress };
+    return new Placing(flags, options, variables, context, report);
   }
 
   async read({ bytes, filename }: Input): Promise<DeploymentFile> {
     const { DeploymentFile } = await import('../api/place-files.js');
-    return DeploymentFile.readAll(bytes, { ...this.options, filename });
+    return DeploymentFile.readAll(bytes, { ...this.options, filename }, this.variables);
   }
 
   add(input: Input, file: DeploymentFile): void {

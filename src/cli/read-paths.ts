@@ -1,9 +1,10 @@
 import { basename } from 'node:path';
+import { canonicalPath } from '../atomic-write.js';
 import { hasCode, type Warning } from '../errors.js';
 import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
 import { skimFile } from '../saved-text.js';
 import { listFolder } from './folders.js';
-import { canonicalPath, displayName, readInput } from './input.js';
+import { displayName, readInput } from './input.js';
 import type { Placing, PlacingFlags } from './placing.js';
 import type { Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';

@@ -87,8 +87,10 @@ async function openReport(
   cannotWrite: (error: unknown) => Promise<never>,
 ): Promise<FileHandle> {
   if (path === '-') throw new CommandError('--report needs a file, not standard output.', 2);
+  // These name a stream that the caller has opened, which may be a log that must not be cut.
+  if (/^\/dev\/(?:stdout|stderr|fd\/\d+)$/.test(path)) return open(path, 'a').catch(cannotWrite);
   const existing = await stat(path).catch(() => undefined);
-  const hasContent = existing?.isFile() === true && existing.size > 0 && !path.startsWith('/dev/');
+  const hasContent = existing?.isFile() === true && existing.size > 0;
   if (hasContent && !fieldOf(parseJsonFile((await readInput(path, signal)).bytes), 'passedOver')) {
     throw new CommandError(`--report needs a file of its own, and ${displayName(path)} holds something else.`, 2);
   }

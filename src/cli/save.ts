@@ -1,15 +1,17 @@
 import type { Command } from 'commander';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
+import { canonicalPath } from '../atomic-write.js';
 import { pullSecretCredentials } from '../credentials/pull-secrets.js';
-import { type Environment, unique } from '../data.js';
+import { unique } from '../data.js';
+import type { FileVariables } from '../files/interpolate.js';
 import { locateWarning } from '../files/located.js';
 import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
 import { clientWithLastLogin, type RegistryClient } from '../registry/client.js';
 import { type Configured, withConfigured } from './config/config.js';
 import { withConfig } from './config/load.js';
 import { each, nonEmpty } from './flag-values.js';
-import { canonicalPath, readDeploymentFile } from './input.js';
+import { displayName, readInput } from './input.js';
 import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './kubernetes-flags.js';
 import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
@@ -58,9 +60,9 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   const verify = verifyFrom(flags, terminal);
   const images = [named];
   const secrets: PullSecret[] = [];
-  const env = files.length > 0 ? await readVariables(flags, signal) : {};
+  const variables = await readVariables(flags, signal);
   for (const file of files) {
-    const found = await readImages(file, env, flags, context);
+    const found = await readImages(file, variables, flags, context);
     images.push(found.images);
     secrets.push(...found.secrets);
   }
@@ -78,13 +80,13 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   terminal.warn(saved.flatMap(({ warnings = [] }) => warnings));
   await (flags.json
     ? terminal.printJson(saved)
-    : terminal.print(`Saved ${count(saved.length, 'image')} to ${output}\n`));
+    : terminal.print(`Saved ${count(saved.length, 'image')} to ${displayName(output)}\n`));
 }
 
 /** The images of a file, and the pull secrets in it that their pods name. */
 async function readImages(
   path: string,
-  env: Environment,
+  variables: FileVariables,
   flags: Configured<SaveFlags>,
   context: CommandContext,
 ): Promise<{ images: string[]; secrets: PullSecret[] }> {
@@ -93,7 +95,9 @@ async function readImages(
     { customResources: customResourcesFrom(flags), repin: flags.repin },
     flags.configured.placing,
   );
-  const { file, filename } = await readDeploymentFile(path, signal, { ...options, env });
+  const { bytes, filename } = await readInput(path, signal);
+  const { DeploymentFile } = await import('../files/deployment-file.js');
+  const file = await DeploymentFile.read(bytes, { ...options, filename, signal }, variables);
   const ofServices = file.placeables.flatMap((one) => one.warnings.map((warning) => locateWarning(one, warning)));
   terminal.warn(
     [...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED' || code === 'AMBIGUOUS_TEXT'),

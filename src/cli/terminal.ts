@@ -115,6 +115,8 @@ export interface CommandContext {
   markFailed: (exitCode?: number) => void;
   /** Says that a signal is the normal end of this command, which may then take its time and exit with 0. */
   drainsItself: () => void;
+  /** Runs work that must not be cut short. A signal still aborts `signal`, but the process waits for the work. */
+  withoutExit: (work: () => Promise<void>) => Promise<void>;
 }
 
 export function toJson(value: unknown): string {

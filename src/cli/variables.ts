@@ -1,31 +1,68 @@
-import type { Command } from 'commander';
-import type { Environment } from '../data.js';
+import { type Command, InvalidArgumentError } from 'commander';
+import { fieldOf } from '../data.js';
 import { parseEnvFile } from '../files/env-file.js';
-import { readSource } from '../yaml/source-text.js';
+import type { FileVariables, Variables, Withheld } from '../files/interpolate.js';
+import { readSource, type SourceText } from '../yaml/source-text.js';
 import type { Configured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readInput } from './input.js';
 
+// A file may come from a stranger's pull request, and `HOST/x:${CI_TOKEN}` would send the token to that host.
+// So a file reads only the variables that the user has named.
+
 export interface VariableFlags {
   vars?: string[];
+  var?: string[];
 }
 
 const MAX_VARS_MIB = 1;
 
 // The flag is not called --env-file, because Node.js would read that one too, and obey any NODE_OPTIONS in it.
 export function addVariableFlags(command: Command): void {
-  command.option('--vars <file>', 'variables for images, from a .env file; repeatable', each(nonEmpty));
+  command
+    .option(
+      '--var <name[=value]>',
+      'a variable for images; with no value, from the environment; repeatable',
+      each(variable),
+    )
+    .option('--vars <file>', 'variables for images, from a .env file; repeatable', each(nonEmpty));
 }
 
-/** The environment wins, as it does in Compose. Then a later file wins over an earlier one. */
+function variable(text: string): string {
+  if (!/^[A-Za-z_]\w*(?:=|$)/.test(text)) throw new InvalidArgumentError('Write NAME or NAME=value.');
+  return text;
+}
+
+/**
+ * `--var` wins, then a later file over an earlier one, then the configuration. A stack file that is printed goes on to
+ * `docker stack deploy`, which reads the environment, so there the environment wins over the files too.
+ */
 export async function readVariables(
-  { vars = [], configured }: Configured<VariableFlags>,
+  { var: named = [], vars = [], configured }: Configured<VariableFlags>,
   signal: AbortSignal,
-): Promise<Environment> {
-  let variables: Environment = configured.env ?? {};
+  { printsStack = false } = {},
+): Promise<FileVariables> {
+  const sources: SourceText[] = [];
   for (const path of vars) {
     const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_VARS_MIB });
-    variables = parseEnvFile(readSource(bytes, filename), variables, process.env);
+    sources.push(readSource(bytes, filename));
   }
-  return { ...variables, ...process.env };
+  const ofFlags = Object.fromEntries(named.flatMap(entryOf));
+  const withheld = Object.fromEntries(Object.keys(process.env).map((name) => [name, withhold(name)]));
+  const read = (outer: Variables): Variables => {
+    const first = { ...withheld, ...configured.env, ...outer };
+    return sources.reduce((earlier: Variables, source) => parseEnvFile(source, earlier, outer), first);
+  };
+  const elsewhere = read(ofFlags);
+  return { inStacks: printsStack ? read({ ...process.env, ...ofFlags }) : elsewhere, elsewhere };
+}
+
+function entryOf(flag: string): [string, string][] {
+  const [name = '', ...parts] = flag.split('=');
+  const value = parts.length > 0 ? parts.join('=') : fieldOf(process.env, name);
+  return typeof value === 'string' ? [[name, value]] : [];
+}
+
+function withhold(name: string): Withheld {
+  return { problem: `needs the environment variable ${name}. To let the file read it, pass --var ${name}` };
 }

@@ -1,4 +1,4 @@
-import { type Environment, fieldOf, getIn, isList, textIn } from '../data.js';
+import { fieldOf, getIn, isList, textIn } from '../data.js';
 import { isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { pauser } from '../pause.js';
@@ -12,6 +12,7 @@ import { parseJson, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { readSource } from '../yaml/source-text.js';
 import { blankOutDefinitions } from './definitions.js';
+import { type FileVariables, WithheldError } from './interpolate.js';
 import { noting } from './located.js';
 import { includeWarnings } from './unread.js';
 import { expander, expandImages } from './variables.js';
@@ -26,7 +27,7 @@ export interface ClusterFile {
 
 export interface ClusterFileOptions extends AbortOptions {
   filename: string;
-  env: Environment;
+  variables: FileVariables;
   overrides: unknown;
   /** Takes an empty file, and leaves text with an unset variable as it is. */
   isLenient?: boolean;
@@ -34,9 +35,12 @@ export interface ClusterFileOptions extends AbortOptions {
 
 /** Reads a listing of a cluster, or a file that could be placed. Nothing is edited, so an object at fault is kept. */
 export async function readClusterFile(bytes: string | Uint8Array, options: ClusterFileOptions): Promise<ClusterFile> {
-  const { filename, env, overrides, isLenient } = options;
-  const strict = expander(env, overrides);
-  const inStack: Expand = isLenient ? (text, path) => noting([], () => strict(text, path)) ?? text : strict;
+  const { filename, variables, overrides, isLenient } = options;
+  const expanderFor = (kind: keyof FileVariables): Expand => {
+    const strict = expander(variables[kind], overrides);
+    return isLenient ? (text, path) => noting([], () => strict(text, path)) ?? text : strict;
+  };
+  const [inStack, elsewhere] = [expanderFor('inStacks'), expanderFor('elsewhere')];
   const file: ClusterFile = { objects: [], isStack: false, warnings: [] };
   const values = (await readValues(bytes, options)).filter((value) => value !== null);
   for (const value of values) {
@@ -45,7 +49,8 @@ export async function readClusterFile(bytes: string | Uint8Array, options: Clust
       for (const spec of inFile(filename, () => stackSpecs(value, inStack, file.warnings))) file.objects.push(spec);
       file.warnings.push(...includeWarnings(value).map(({ message }) => ({ code: 'NOT_AUDITED' as const, message })));
     } else if (isList(value) || kindOf(value) || isList(getIn(value, ['items']))) {
-      for (const object of objectsIn(value)) file.objects.push(withImagesExpanded(object, strict, overrides));
+      for (const object of objectsIn(value))
+        file.objects.push(inFile(filename, () => withImagesExpanded(object, elsewhere, overrides)));
     }
   }
   if (file.objects.length > 0 || file.isStack || values.some((value) => isList(value) || kindOf(value))) return file;
@@ -94,7 +99,7 @@ function withImagesExpanded(object: unknown, expand: Expand, overrides: unknown)
     const target = { scheduler: schedulerFor(object), object };
     return expandImages(target, expand, { overrides, customResources: true })?.spec ?? object;
   } catch (error) {
-    if (!isAboutInput(error)) throw error;
+    if (!isAboutInput(error) || error instanceof WithheldError) throw error;
     return object;
   }
 }

@@ -15,6 +15,7 @@ import { readSource, type SourceText } from '../yaml/source-text.js';
 import { repeatedKeyError } from '../yaml/syntax-error.js';
 import { type Document, offsetOf } from '../yaml/tree.js';
 import { blankOutDefinitions } from './definitions.js';
+import type { FileVariables } from './interpolate.js';
 import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
 import { BYTES, bytesForWorkloads } from './memory-needs.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
@@ -43,31 +44,41 @@ export class DeploymentFile {
   readonly errors: PlacementError[] = [];
   /** False if a syntax error or a limit ended the reading. */
   isParsed = true;
+  readonly #expandInStacks: Expand;
   readonly #expand: Expand;
   readonly #budget: MemoryBudget;
 
   private constructor(
     readonly source: SourceText,
-    private readonly env: Environment,
+    private readonly variables: FileVariables,
     private readonly options: FilePlacementOptions,
   ) {
-    this.#expand = expander(env, options.overrides);
+    this.#expandInStacks = expander(variables.inStacks, options.overrides);
+    this.#expand = expander(variables.elsewhere, options.overrides);
     this.#budget = new MemoryBudget(source);
   }
 
   /** Fails on the first problem. */
-  static async read(input: string | Uint8Array, options: ReadOptions): Promise<DeploymentFile> {
-    const file = await DeploymentFile.readAll(input, options);
+  static async read(
+    input: string | Uint8Array,
+    options: ReadOptions,
+    variables?: FileVariables,
+  ): Promise<DeploymentFile> {
+    const file = await DeploymentFile.readAll(input, options, variables);
     if (file.errors[0]) throw file.errors[0];
     return file;
   }
 
-  /** Leaves the problems in `errors`. */
-  static async readAll(input: string | Uint8Array, options: ReadOptions): Promise<DeploymentFile> {
+  /** Leaves the problems in `errors`. `variables` take the place of the option `env`. */
+  static async readAll(
+    input: string | Uint8Array,
+    options: ReadOptions,
+    variables?: FileVariables,
+  ): Promise<DeploymentFile> {
     const { env = {}, filename } = readOption(fileOptionsSchema, options);
     const pause = pauser(options.signal);
     const source = readSource(input, filename);
-    const file = new DeploymentFile(source, env, options);
+    const file = new DeploymentFile(source, variables ?? { inStacks: env, elsewhere: env }, options);
     await pause();
     let isKnown = false;
     let firstOffset: number | undefined;
@@ -140,7 +151,7 @@ export class DeploymentFile {
     const warnings: Warning[] = [];
     const translation = locating(located, () =>
       translate
-        ? translate(stackExpander(this.#expand, this.env, warnings))
+        ? translate(stackExpander(this.#expandInStacks, this.variables.inStacks, warnings))
         : expandImages(located, this.#expand, options),
     );
     if (translate && !scheduler.isSkipped?.(translation?.spec))

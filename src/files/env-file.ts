@@ -1,7 +1,7 @@
-import { type Environment, fieldOf } from '../data.js';
+import { fieldOf } from '../data.js';
+import { isAboutInput } from '../errors.js';
 import { SourceText } from '../yaml/source-text.js';
-import { interpolate } from './interpolate.js';
-import { noting } from './located.js';
+import { interpolate, type Variables, type Withheld, WithheldError } from './interpolate.js';
 
 // Node's own `parseEnv` silently drops a line that it cannot read. We would then place by the variable's default.
 
@@ -11,9 +11,9 @@ const QUOTED = /'((?:\\'|[^'])*)'|"([^"\\]*(?:\\[^][^"\\]*)*)"/y;
 const PLAIN = /(?!["']).*/y;
 
 /** Reads a `.env` file as Compose does. Its variables win over `earlier`, and those of `outer` win over both. */
-export function parseEnvFile(source: SourceText, earlier: Environment, outer: Environment): Environment {
+export function parseEnvFile(source: SourceText, earlier: Variables, outer: Variables): Variables {
   const text = source.text.replaceAll('\r\n', '\n');
-  const variables: Record<string, string | undefined> = Object.assign(Object.create(null) as object, earlier, outer);
+  const variables: Record<string, Variables[string]> = Object.assign(Object.create(null) as object, earlier, outer);
   let at = 0;
   const take = (pattern: RegExp): RegExpExecArray | null => {
     pattern.lastIndex = at;
@@ -37,8 +37,17 @@ export function parseEnvFile(source: SourceText, earlier: Environment, outer: En
       throw new SourceText(text, source.filename).error('INVALID_OPTION', start, problem);
     }
     if (!assignment || fieldOf(outer, name) !== undefined) continue;
-    // A password may hold a `$` that starts no variable. It is in no image, so it need not fail the file.
-    variables[name] = literal?.replaceAll("\\'", "'") ?? noting([], () => interpolate(plain, variables, [])) ?? plain;
+    variables[name] = literal?.replaceAll("\\'", "'") ?? expandValue(plain, variables);
   }
   return { ...variables };
+}
+
+/** A value that cannot be expanded fails only the file that uses it. A password may hold a `$` that starts no variable. */
+function expandValue(text: string, variables: Variables): string | Withheld {
+  try {
+    return interpolate(text, variables, []);
+  } catch (error) {
+    if (!isAboutInput(error)) throw error;
+    return error instanceof WithheldError ? error.withheld : text;
+  }
 }

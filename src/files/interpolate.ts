@@ -1,16 +1,35 @@
-import { type Environment, fieldOf } from '../data.js';
-import { type FieldPath, invalidSpec } from '../errors.js';
+import { fieldOf } from '../data.js';
+import { type FieldPath, formatPath, invalidSpec, optionName, PlacementError } from '../errors.js';
 import { printable } from '../text.js';
 
 const MAX_NESTING = 32;
+
+/** Stands for a variable that is set, but that the file may not read. Its default must not be used in its place. */
+export interface Withheld {
+  /** Completes a sentence that starts with the field that uses the variable. */
+  problem: string;
+}
+
+export type Variables = Readonly<Record<string, string | Withheld | undefined>>;
+
+/** The variables for the stack documents of a file, and for its other documents. */
+export type FileVariables = Record<'inStacks' | 'elsewhere', Variables>;
+
+export class WithheldError extends PlacementError {
+  constructor(
+    readonly withheld: Withheld,
+    path: FieldPath,
+  ) {
+    super('INVALID_SPEC', `${formatPath(path)} ${withheld.problem}.`, { path });
+  }
+}
 
 /**
  * Expands variables as Compose does, except that an unset one is an error where Compose would put nothing. Flux's
  * `${NAME:=default}` is read too.
  */
-export function interpolate(text: string, variables: Environment, path: FieldPath): string {
+export function interpolate(text: string, variables: Variables, path: FieldPath): string {
   const tokens = /\$\$|\$(?<bare>[a-z_]\w*)|\$\{(?<name>[a-z_]\w*)(?<operator>\}|:?[-=?+])|[$}]|[^$}]+/giy;
-  const valueOf = (name: string): string | undefined => fieldOf(variables, name) as string | undefined;
   const missing = (name: string, state: string, note: string): never => {
     throw invalidSpec(path, `uses the variable ${name}, which is ${state}. ${note}`);
   };
@@ -33,8 +52,11 @@ export function interpolate(text: string, variables: Environment, path: FieldPat
   }
 
   function substitute(name: string, operator: string, depth: number, used: boolean): string {
-    const value = valueOf(name);
-    const advice = `Set it, or give it a default: \${${name}:-value}`;
+    const found = fieldOf(variables, name) as Variables[string];
+    if (used && typeof found === 'object') throw new WithheldError(found, path);
+    const value = textOf(found);
+    const setIt = `Set it with ${optionName('env')}`;
+    const advice = `${setIt}, or give it a default: \${${name}:-value}`;
     if (operator === '}') return value ?? (used ? missing(name, 'not set', advice) : '');
     const isSet = value !== undefined && (value !== '' || !operator.startsWith(':'));
     if (operator.endsWith('+')) {
@@ -44,7 +66,7 @@ export function interpolate(text: string, variables: Environment, path: FieldPat
     const word = expand(depth + 1, used && !isSet);
     if (isSet) return value;
     if (/[-=]$/.test(operator) || !used) return word;
-    return missing(name, value === undefined ? 'not set' : 'empty', printable(word) || 'Set it');
+    return missing(name, value === undefined ? 'not set' : 'empty', printable(word) || setIt);
   }
 
   return expand(0, true);
@@ -55,7 +77,7 @@ export function interpolate(text: string, variables: Environment, path: FieldPat
  * and it takes `$TAG-alpine` for `${TAG-alpine}`.
  * https://github.com/docker/cli/blob/master/cli/compose/template/template.go
  */
-export function interpolateAsDocker(text: string, variables: Environment): string | undefined {
+export function interpolateAsDocker(text: string, variables: Variables): string | undefined {
   const parts: (string | undefined)[] = [];
   const tokens = /\$\$|\$([a-z_]\w*(?::?[-?][^}]*)?)|\$\{([a-z_]\w*(?::?[-?][^}]*)?)\}|\$|[^$]+/gi;
   for (const [token, bare, expression = bare] of text.matchAll(tokens)) {
@@ -65,12 +87,16 @@ export function interpolateAsDocker(text: string, variables: Environment): strin
   return parts.includes(undefined) ? undefined : parts.join('');
 }
 
-function dockerValue(expression: string, variables: Environment): string | undefined {
+function dockerValue(expression: string, variables: Variables): string | undefined {
   // Docker looks for the operators in this order, wherever in the text they stand.
   const operator = [':-', '-', ':?', '?'].find((candidate) => expression.includes(candidate));
   const at = operator ? expression.indexOf(operator) : expression.length;
-  const value = fieldOf(variables, expression.slice(0, at)) as string | undefined;
+  const value = textOf(fieldOf(variables, expression.slice(0, at)));
   if (!operator) return value ?? '';
   if (value !== undefined && (value !== '' || !operator.startsWith(':'))) return value;
   return operator.endsWith('-') ? expression.slice(at + operator.length) : undefined;
+}
+
+function textOf(value: unknown): string | undefined {
+  return typeof value === 'string' ? value : undefined;
 }

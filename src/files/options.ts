@@ -8,7 +8,8 @@ import type { PlacementOptions, SwarmWindowsOptions } from '../schedulers/option
  */
 export interface FileOptions {
   /**
-   * The values of variables such as `${TAG:-1}`. Pass `process.env` to see what `docker stack deploy` will see.
+   * The values of variables such as `${TAG:-1}`. Pass `process.env` to see what `docker stack deploy` will see, but
+   * only for a file that you trust: an image's name can send any variable to a host that the file chooses.
    * @defaultValue `{}`
    */
   env?: Readonly<Record<string, string | undefined>> | undefined;

@@ -1,4 +1,4 @@
-import { type Environment, sameValue } from '../data.js';
+import { sameValue } from '../data.js';
 import { applyEdits } from '../edits.js';
 import { formatPath, invalidSpec, PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
@@ -9,12 +9,12 @@ import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
 import { quote } from '../text.js';
-import { interpolate, interpolateAsDocker } from './interpolate.js';
+import { interpolate, interpolateAsDocker, type Variables } from './interpolate.js';
 
 // An image that a file writes with a variable is placed by the variable's value, but its text is never changed.
 
 /** Expands variables. Text with one that is not set stays as it is if an override spells that variable out. */
-export function expander(env: Environment, overrides: unknown): Expand {
+export function expander(env: Variables, overrides: unknown): Expand {
   const globs = overrideGlobs(overrides);
   return (text, path) => {
     try {
@@ -27,7 +27,7 @@ export function expander(env: Environment, overrides: unknown): Expand {
 }
 
 /** Expands a stack file's variables, and adds a warning for each text that `docker stack deploy` reads differently. */
-export function stackExpander(expand: Expand, env: Environment, warnings: Warning[]): Expand {
+export function stackExpander(expand: Expand, env: Variables, warnings: Warning[]): Expand {
   return (text, path) => {
     const ours = expand(text, path);
     // Text that is left as it is has no variable, or an override that spells the variable out.

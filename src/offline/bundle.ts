@@ -1,6 +1,9 @@
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { raceAbort } from '../abort.js';
-import { writeAtomically } from '../atomic-write.js';
-import { cached, compareText } from '../data.js';
+import { canonicalPath, removeAbandoned, writeAtomically } from '../atomic-write.js';
+import { cached, compareText, textIn } from '../data.js';
 import { moreImportant, PlacementError, type Warning } from '../errors.js';
 import {
   type Content,
@@ -19,9 +22,10 @@ import { flawWarnings, type ImageShape, walkImage } from '../image/walk.js';
 import type { Platform } from '../platform/platform.js';
 import { algorithmOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, parseReference, qualifiedName } from '../reference/reference.js';
-import { overLimit } from '../tar/fault.js';
+import { ArchiveFault, overLimit } from '../tar/fault.js';
+import { tarEntries } from '../tar/read.js';
 import { writeTar } from '../tar/write.js';
-import { printable } from '../text.js';
+import { parseJson, printable } from '../text.js';
 import { findingWarnings } from '../verify/report.js';
 import { programKey } from '../verify/verify.js';
 import { archiveError } from './archive-error.js';
@@ -44,6 +48,8 @@ export interface SavedImage {
   /** What is missing, mislabelled or unverified in it. Absent if there is nothing to say. */
   warnings?: Warning[];
 }
+
+const OCI_LAYOUT = 'oci-layout';
 
 interface Recording {
   source: ContentSource & Partial<ImageSource>;
@@ -88,12 +94,33 @@ export async function writeBundle(
   const recorded = (await Promise.all(byReference.values())).sort((a, b) =>
     compareText(a.saved.reference, b.saved.reference),
   );
+  const target = await canonicalPath(path);
+  await removeAbandoned(dirname(target));
   try {
-    await writeAtomically(path, encodeBundle(recorded, recording));
+    await writeAtomically(target, encodeBundle(recorded, recording), { check: () => checkReplaceable(target) });
   } catch (error) {
-    throw archiveError(error, `write the bundle ${path}`);
+    throw archiveError(error, `write the bundle ${printable(path, 1000)}`);
   }
   return recorded.map(({ saved }) => saved);
+}
+
+/** A bundle and the output of `docker save` are both called images.tar, and only the first can be made again. */
+async function checkReplaceable(path: string): Promise<void> {
+  const existing = await stat(path).catch(() => undefined);
+  if (!existing?.isFile() || existing.size === 0) return;
+  // The index is the second member of a bundle. Its limit leaves room for the headers before it.
+  const start = Buffer.concat(await createReadStream(path, { end: 2 * MAX_LISTING_BYTES }).toArray());
+  if (await isBundle(start).catch(() => false)) return;
+  throw new ArchiveFault('a file that is no bundle is there. Remove it, or choose another path');
+}
+
+async function isBundle(start: Buffer): Promise<boolean> {
+  const slice = (position: number, length: number): Buffer => start.subarray(position, position + length);
+  for await (const { path, position, size } of tarEntries({ read: (...span) => Promise.resolve(slice(...span)) })) {
+    if (path === OCI_LAYOUT) continue;
+    return path === OCI_LISTING && !!textIn(parseJson(slice(position, size)), ['annotations', BUNDLE_VERSION_KEY]);
+  }
+  return false;
 }
 
 async function record(recording: Recording, reference: ImageReference): Promise<Recorded> {
@@ -181,7 +208,7 @@ function encodeBundle(images: readonly Recorded[], { blobs, verdicts }: Recordin
 
   const nothing = new Uint8Array();
   const members = new Map<string, Uint8Array>([
-    ['oci-layout', Buffer.from('{"imageLayoutVersion":"1.0.0"}')],
+    [OCI_LAYOUT, Buffer.from('{"imageLayoutVersion":"1.0.0"}')],
     [OCI_LISTING, index],
     ...(verdicts.size > 0 ? [[VERDICTS_FILE, carried] as const] : []),
     ['blobs/', nothing],
@@ -206,7 +233,7 @@ function notSaved(
   });
   return new PlacementError(
     code,
-    `The bundle ${path} was not written, because ${errors.length} of ${images.length} images failed:${lines.join('')}`,
+    `The bundle ${printable(path, 1000)} was not written, because ${errors.length} of ${images.length} images failed:${lines.join('')}`,
     { image, cause: new AggregateError(errors, 'The error of each image that failed.') },
   );
 }

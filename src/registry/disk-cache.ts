@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
-import { TEMPORARY_PREFIX, writeAtomically } from '../atomic-write.js';
+import { TEMPORARY_PREFIX, temporaryName, writeAtomically } from '../atomic-write.js';
 import { systemCode } from '../errors.js';
 import { readSmallFile } from '../read-file.js';
 import { digestOf } from '../reference/digest.js';
@@ -112,7 +112,7 @@ export class DiskCache {
     const existing = await read();
     if (existing) return existing;
     const salt = randomBytes(16).toString('hex');
-    const draft = join(this.#folder, `${TEMPORARY_PREFIX}${randomBytes(8).toString('hex')}.tmp`);
+    const draft = join(this.#folder, temporaryName());
     await this.#writeFile(draft, Buffer.from(salt));
     // A link fails if the name is taken, so processes that start together agree on the first one's salt.
     await link(draft, path).catch(() => undefined);

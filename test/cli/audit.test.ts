@@ -62,9 +62,10 @@ test('takes several files in any encoding, with variables, and the nodes from a 
     'nodes.json',
     Buffer.from(`\uFEFF${JSON.stringify({ kind: 'NodeList', items: KUBE_NODES.slice(0, 3) })}`, 'utf16le'),
   );
-  const { stdout } = await audit([scratch('a.yaml', yaml), '-', '--nodes', nodes, '--json'], deployment('web:1'), {
-    APP: 'report',
-  });
+  const { stdout } = await audit(
+    [scratch('a.yaml', yaml), '-', '--nodes', nodes, '--json', '--var', 'APP=report'],
+    deployment('web:1'),
+  );
   expect(JSON.parse(stdout).items).toMatchObject([
     { name: 'a', wrongNodes: ['386', 'arm64'] },
     { status: 'unknown', warnings: [{ message: expect.stringContaining('containers') }] },

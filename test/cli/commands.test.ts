@@ -70,7 +70,10 @@ describe('save', () => {
     const env = { HOST: registry.host };
     const file = scratch('stack.yml', stack('${HOST}/arm:1'));
     const input = deployment('a', `${registry.host}/amd:1`);
-    const saved = await run(['save', '-o', bundle, '-f', file, '-f', '-', `${registry.host}/win:1`], { env, input });
+    const saved = await run(['save', '-o', bundle, '--var', 'HOST', '-f', file, '-f', '-', `${registry.host}/win:1`], {
+      env,
+      input,
+    });
     expect(saved).toEqual({ code: 0, stdout: `Saved 3 images to ${bundle}\n`, stderr: '' });
 
     const asked = registry.requests.length;

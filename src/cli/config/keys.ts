@@ -58,7 +58,7 @@ export const commandKeysSchema = v.object({
 });
 
 const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--diff', '--json', '--verbose'];
-const MORE_FLAGS = { env: '--vars', credentials: '--pull-secret' };
+const MORE_FLAGS = { credentials: '--pull-secret' };
 const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
 
 /** Checks one key alone, so that a file's faults are all found in one run. Certificate files must be read first. */
