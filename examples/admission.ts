@@ -1,8 +1,11 @@
+import { RegistryClient } from 'image-placement';
 import { startTestRegistry } from 'image-placement/testing';
 import { admissionHandler } from 'image-placement/webhook';
 
 const server = await startTestRegistry();
-const handle = admissionHandler({ fleet: ['linux/amd64', 'linux/arm64'] });
+// A pod may name a loopback registry, such as this one, only if `hosts` lists it.
+const registry = new RegistryClient({ allowLocalHosts: false, hosts: { [server.host]: {} } });
+const handle = admissionHandler({ registry, fleet: ['linux/amd64', 'linux/arm64'] });
 
 // In a real webhook, this is the body of the API server's POST.
 const pod = { apiVersion: 'v1', kind: 'Pod', spec: { containers: [{ image: `${server.host}/sample/tool:1` }] } };

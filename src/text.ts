@@ -43,3 +43,10 @@ export function listSome(names: readonly string[], shown = 5, total = names.leng
   const list = names.slice(0, shown).map((name) => printable(name));
   return list.join(', ') + (total > shown ? ` and ${total - shown} more` : '');
 }
+
+/** Whether a YAML tag is none of YAML's own. In `password: !abc` the value is such a tag, and the text is empty. */
+export function isCustomTag(tag: string | undefined): boolean {
+  return (
+    tag !== undefined && !/^tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|merge|binary|timestamp)$/.test(tag)
+  );
+}

@@ -24,7 +24,7 @@ export async function loginsFrom(
 async function readPullSecrets(path: string, signal: AbortSignal): Promise<CredentialProvider> {
   const { bytes, filename } = await readInput(path, signal);
   const { readValues } = await import('../files/cluster-file.js');
-  const secrets = (await readValues(bytes, { filename, signal }))
+  const secrets = (await readValues(bytes, { filename, signal, hasLogins: true }))
     .flatMap(objectsIn)
     .flatMap((object): PullSecretLike[] => {
       if (isPullSecret(object)) return [object];

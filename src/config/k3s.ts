@@ -1,7 +1,7 @@
 // The registries.yaml of k3s and RKE2: https://docs.k3s.io/installation/private-registry
 import * as v from 'valibot';
 import { isLoopback } from '../address.js';
-import { uniqueBy } from '../data.js';
+import { fieldOf, uniqueBy } from '../data.js';
 import type { HostSettings } from '../host-settings.js';
 import { canonicalHost, type ImageReference, tryParseReference } from '../reference/reference.js';
 import { mapping, text } from '../schema.js';
@@ -18,12 +18,14 @@ import { flagSetting, parsedText, tableOf, textSetting, textsSetting } from './s
 
 const patternSchema = parsedText(goPattern, 'a valid regular expression');
 const mirrorSchema = mapping({ endpoint: textsSetting, rewrite: tableOf(patternSchema, text) });
-const authSchema = mapping({
-  username: textSetting,
-  password: textSetting,
-  auth: textSetting,
-  identity_token: textSetting,
-});
+const authSchema = v.pipe(
+  // YAML takes `#abc` for a comment and `&abc` for an anchor, which leaves no password.
+  v.custom<unknown>(
+    (auth) => !fieldOf(auth, 'username') || fieldOf(auth, 'password') !== null,
+    'a login with a password. Put one that starts with # or & in quotes',
+  ),
+  mapping({ username: textSetting, password: textSetting, auth: textSetting, identity_token: textSetting }),
+);
 const tlsSchema = mapping({
   ca_file: textSetting,
   cert_file: textSetting,
@@ -48,8 +50,9 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
   const rewritesFor = (reference: ImageReference): [RegExp, string][] =>
     [...(mirrorFor(reference)?.rewrite ?? [])].filter(([pattern]) => reference.repository.search(pattern) >= 0);
 
-  function withConfig(endpoint: EndpointConfig): Promise<EndpointConfig> {
-    const key = configs.has(endpoint.host) ? endpoint.host : '*';
+  function withConfig(endpoint: EndpointConfig, hasMirrors: boolean): Promise<EndpointConfig> {
+    // k3s gives the settings under "*" only to a registry that has neither mirrors nor settings of its own.
+    const key = hasMirrors || configs.has(endpoint.host) ? endpoint.host : '*';
     const { auth } = configs.get(key) ?? {};
     // A login under "*" would go to every registry that any image names.
     const login = auth && key !== '*' ? { ...auth, identitytoken: auth.identity_token } : undefined;
@@ -94,7 +97,8 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
       const endpoints = isOrigin
         ? listed.with(-1, { ...last, isMirror: false })
         : [...listed, originEndpoint(reference)];
-      return { file: file.path, endpoints: await Promise.all(endpoints.map(withConfig)) };
+      const configured = endpoints.map((endpoint) => withConfig(endpoint, listed.length > 0));
+      return { file: file.path, endpoints: await Promise.all(configured) };
     },
     ignored(reference) {
       const ambiguous = `Several rewrites in ${file.path} match ${reference.repository}. The first was used, but a node may use any. Make them exclusive.`;

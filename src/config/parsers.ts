@@ -1,4 +1,4 @@
-import { parseJson } from '../text.js';
+import { isCustomTag, parseJson } from '../text.js';
 import { withoutEnvironment } from '../without-environment.js';
 
 /** The parsed value, or the line of the fault. A parser's own message is dropped, since it quotes the file. */
@@ -14,6 +14,8 @@ const SLIPS: [keyof typeof PARSERS, RegExp, string][] = [
   ['json', /\n.*:\s*-?(?:NaN|Infinity)/, 'JSON has no NaN or Infinity'],
   ['yaml', /\n *\t/, 'it must be indented with spaces, not tabs'],
   ['yaml', /\n *\*:/, 'the key "*" needs quotes'],
+  ['yaml', /\n.*[:-] +!/, 'a value that starts with ! needs quotes'],
+  ['yaml', /\n.*[:-] +\*/, 'a value that starts with * needs quotes'],
   ['toml', /=\s*(?:True|TRUE|False|FALSE)\s*$/, 'true and false are written in lower case'],
   ['toml', /=\s*$/, 'a value is missing'],
 ];
@@ -43,6 +45,7 @@ async function parseYaml(text: string): Promise<Parsed> {
   let faultAt = document.errors[0]?.pos[0];
   visit(document, {
     Scalar(_, node) {
+      if (isCustomTag(node.tag)) faultAt = Math.min(faultAt ?? Infinity, node.range?.[0] ?? 0);
       // A password such as 0123 is text, however it looks.
       if (typeof node.value === 'number' || node.value instanceof Date) node.value = node.source;
     },

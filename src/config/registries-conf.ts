@@ -2,27 +2,21 @@
 // https://github.com/containers/image/blob/main/docs/containers-registries.conf.5.md
 import * as v from 'valibot';
 import { compareText, unique } from '../data.js';
-import type { FieldPath } from '../errors.js';
+import { type FieldPath, PlacementError } from '../errors.js';
 import { anything } from '../options.js';
 import {
-  DOCKER_HUB,
   formatReference,
   type ImageReference,
   namesRegistry,
+  parseReference,
   qualifiedName,
   splitReference,
   tryParseReference,
 } from '../reference/reference.js';
 import { listOf, mapping, text } from '../schema.js';
+import { listSome, printable } from '../text.js';
 import type { ConfigFile } from './config-file.js';
-import {
-  type EndpointConfig,
-  type IgnoredSetting,
-  INSECURE,
-  originEndpoint,
-  type RegistryConfig,
-  type Route,
-} from './route.js';
+import { type EndpointConfig, INSECURE, originEndpoint, type RegistryConfig, type Route } from './route.js';
 import { flagSetting, tableOf, textSetting, textsSetting } from './schemas.js';
 
 const location = v.pipe(
@@ -57,12 +51,32 @@ const tableSchema = v.pipe(
     'a registry with mirror-by-digest-only or pull-from-mirror, not both',
   ),
 );
+const aliasSchema = v.pipe(
+  text,
+  v.check(
+    (target) => target === '' || (namesRegistry(target) && !!tryParseReference(`${target}:tag`)),
+    'a name with a registry, and with no tag or digest',
+  ),
+);
+const searchList = listOf(
+  v.pipe(
+    location,
+    v.check((host) => namesRegistry(`${host}/`) && !!tryParseReference(`${host}/name`), 'a registry, as host[:port]'),
+  ),
+);
 const version1List = v.optional(mapping({ registries: textsSetting }), {});
 const fileFields = {
   registry: v.optional(listOf(tableSchema), []),
-  registries: v.optional(mapping({ search: version1List, insecure: version1List, block: version1List }), {}),
-  aliases: tableOf(text, text),
-  'unqualified-search-registries': v.optional(listOf(text)),
+  registries: v.optional(
+    mapping({
+      search: v.optional(mapping({ registries: v.nullish(searchList, []) }), {}),
+      insecure: version1List,
+      block: version1List,
+    }),
+    {},
+  ),
+  aliases: tableOf(text, aliasSchema),
+  'unqualified-search-registries': v.optional(searchList),
   'credential-helpers': v.optional(listOf(text)),
   'short-name-mode': anything,
   'additional-layer-store-auth-helper': anything,
@@ -83,7 +97,7 @@ export function isRegistriesConf({ value }: ConfigFile): boolean {
 /** `files` are the main file and then its drop-ins. Each replaces the tables of earlier ones that have the same prefix. */
 export function readRegistriesConf(files: readonly ConfigFile[]): RegistryConfig {
   const tables = new Map<string, Table>();
-  const aliases = new Map<string, { target: string; file: string }>();
+  const aliases = new Map<string, string>();
   let search: { registries: string[]; file: string } | undefined;
   let helpersFile: string | undefined;
   for (const file of files) {
@@ -97,9 +111,9 @@ export function readRegistriesConf(files: readonly ConfigFile[]): RegistryConfig
     const all = [...own, ...version1Tables(old.insecure.registries, old.block.registries, file)];
     // Within one file, the first table with a prefix wins.
     for (const table of all.reverse()) tables.set(table.prefix, table);
-    for (const [name, target] of rest.aliases) aliases.set(name, { target, file: file.path });
+    for (const [name, target] of rest.aliases) aliases.set(name, target);
     const searched = rest['unqualified-search-registries'] ?? (old.search.registries[0] && old.search.registries);
-    if (searched) search = { registries: searched, file: file.path };
+    if (searched) search = { registries: unique(searched), file: file.path };
     const helpers = rest['credential-helpers'];
     if (helpers) helpersFile = helpers.some((name) => name !== 'containers-auth.json') ? file.path : undefined;
   }
@@ -108,27 +122,26 @@ export function readRegistriesConf(files: readonly ConfigFile[]): RegistryConfig
     (a, b) => b.prefix.length - a.prefix.length || compareText(a.prefix, b.prefix),
   );
 
-  function shortNameSetting(reference: ImageReference, written: string): IgnoredSetting[] {
-    if (namesRegistry(written)) return [];
-    const alias = aliases.get(splitReference(written).name);
-    const target = alias?.target ? tryParseReference(alias.target) : undefined;
-    const differs = target
-      ? qualifiedName(target) !== qualifiedName(reference)
-      : (search?.registries[0] ?? DOCKER_HUB) !== DOCKER_HUB;
-    if (!differs) return [];
-    const setting = target ? `an alias in ${alias?.file ?? ''}` : `the search list in ${search?.file ?? ''}`;
-    const message = `${written} was looked up on Docker Hub, but ${setting} may send the nodes elsewhere. Write its registry in the name.`;
-    return [{ message }];
+  function qualify(image: string): ImageReference | undefined {
+    const { name } = splitReference(image);
+    const alias = aliases.get(name);
+    // An empty alias erases an earlier one.
+    if (alias) return parseReference(alias + image.slice(name.length));
+    if (search && search.registries.length > 1) {
+      const list = `${printable(search.file, 1000)} lets the nodes take it from any of ${listSome(search.registries)}`;
+      const message = `The short name ${image} is ambiguous: ${list}. Write its registry in the name, or give it an alias.`;
+      throw new PlacementError('INVALID_REFERENCE', message, { image });
+    }
+    const [only] = search?.registries ?? [];
+    return only === undefined ? undefined : parseReference(`${only}/${image}`);
   }
 
   return {
     routeTo: (reference) => Promise.resolve(routeBy(sorted, reference)),
-    ignored(reference, written) {
-      const message = `The credential-helpers in ${helpersFile ?? ''} are not run. Name them under credHelpers in auth.json.`;
-      return [
-        ...shortNameSetting(reference, written),
-        ...(helpersFile ? [{ message, explains: 'DENIED' as const }] : []),
-      ];
+    qualify,
+    ignored() {
+      const message = `The credential-helpers in ${printable(helpersFile ?? '', 1000)} are not run. Name them under credHelpers in auth.json.`;
+      return helpersFile ? [{ message, explains: 'DENIED' }] : [];
     },
   };
 }

@@ -4,6 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { compareText } from '../data.js';
 import { systemCode } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
+import type { ImageReference } from '../reference/reference.js';
 import { configError, ConfigFile, unreadable } from './config-file.js';
 import { isHostFolder, isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';
 import { isDaemonJson, readDaemonJson } from './daemon-json.js';
@@ -41,7 +42,9 @@ export async function readRegistryConfigs(paths: readonly string[]): Promise<Com
       }
       return fallback;
     },
-    ignored: (reference, written) => configs.flatMap((config) => config.ignored?.(reference, written) ?? []),
+    qualify: (name) =>
+      configs.reduce<ImageReference | undefined>((found, config) => found ?? config.qualify?.(name), undefined),
+    ignored: (reference) => configs.flatMap((config) => config.ignored?.(reference) ?? []),
   };
 }
 

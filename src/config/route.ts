@@ -45,8 +45,9 @@ export interface IgnoredSetting {
 export interface RegistryConfig {
   /** Gives `undefined` if the configuration says nothing about the image. */
   routeTo(reference: ImageReference): Promise<Route | undefined>;
-  /** `written` is the image's name as the user wrote it. */
-  ignored?(reference: ImageReference, written: string): IgnoredSetting[];
+  /** The image that a name with no registry means. Gives `undefined` if the configuration does not say. */
+  qualify?(shortName: string): ImageReference | undefined;
+  ignored?(reference: ImageReference): IgnoredSetting[];
 }
 
 export function originEndpoint({ registry, repository }: ImageReference): EndpointConfig {

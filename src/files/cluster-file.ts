@@ -11,6 +11,7 @@ import { stackServices, translateStackService } from '../schedulers/swarm/stack.
 import { parseJson, quote } from '../text.js';
 import { parseDocuments } from '../yaml/parse.js';
 import { readSource } from '../yaml/source-text.js';
+import { refuseCustomTags } from '../yaml/syntax-error.js';
 import { blankOutDefinitions } from './definitions.js';
 import { type FileVariables, WithheldError } from './interpolate.js';
 import { noting } from './located.js';
@@ -61,14 +62,17 @@ export async function readClusterFile(bytes: string | Uint8Array, options: Clust
 
 export async function readValues(
   bytes: string | Uint8Array,
-  { filename, signal }: Pick<ClusterFileOptions, 'filename' | 'signal'>,
+  { filename, signal, hasLogins }: Pick<ClusterFileOptions, 'filename' | 'signal'> & { hasLogins?: boolean },
 ): Promise<unknown[]> {
   // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
   const json = typeof bytes === 'string' ? parseJson(bytes) : parseJsonFile(bytes);
   if (json !== undefined) return [json];
   const values: unknown[] = [];
-  const documents = parseDocuments(readSource(bytes, filename), pauser(signal), { blankOut: blankOutDefinitions });
-  for await (const { root } of documents) values.push(root.value);
+  const source = readSource(bytes, filename);
+  for await (const document of parseDocuments(source, pauser(signal), { blankOut: blankOutDefinitions })) {
+    if (hasLogins) refuseCustomTags(source, document);
+    values.push(document.root.value);
+  }
   return values;
 }
 

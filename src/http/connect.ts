@@ -46,6 +46,7 @@ export class Connector {
     deadline.throwIfAborted();
     const { server, via, method } = request;
     const url = urlOf(request);
+    if (url.host !== server.url.host) request.checkHost?.(url.host);
     const secret = (request.authorization ?? request.form) !== undefined;
     const checkStep = (from: URL, to: URL): void => {
       if (from.host !== to.host || from.protocol !== to.protocol)

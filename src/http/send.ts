@@ -35,6 +35,8 @@ export interface HttpRequest {
   read: (response: DispatchResponse, url: URL, stop: () => void) => Promise<Buffer>;
   /** Another endpoint can be asked if this request fails. */
   hasAlternative?: boolean | undefined;
+  /** Throws if the settings rule out a host other than the server, which a redirect or a challenge has named. */
+  checkHost?: ((host: string) => void) | undefined;
   /** What must be kept out of messages. */
   secrets: Set<string>;
 }

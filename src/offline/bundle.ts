@@ -21,7 +21,13 @@ import { readVerify } from '../image/verify-option.js';
 import { flawWarnings, type ImageShape, walkImage } from '../image/walk.js';
 import type { Platform } from '../platform/platform.js';
 import { algorithmOf } from '../reference/digest.js';
-import { formatReference, type ImageReference, parseReference, qualifiedName } from '../reference/reference.js';
+import {
+  formatReference,
+  type ImageReference,
+  namesRegistry,
+  parseReference,
+  splitReference,
+} from '../reference/reference.js';
 import { ArchiveFault, overLimit } from '../tar/fault.js';
 import { tarEntries } from '../tar/read.js';
 import { writeTar } from '../tar/write.js';
@@ -80,7 +86,7 @@ export async function writeBundle(
     try {
       const reference = parseReference(image);
       const key = formatReference(reference);
-      await cached(byReference, key, () => record(recording, reference));
+      await cached(byReference, key, () => record(recording, reference, image));
     } catch (error) {
       signal?.throwIfAborted();
       if (!(error instanceof PlacementError)) throw error;
@@ -123,13 +129,16 @@ async function isBundle(start: Buffer): Promise<boolean> {
   return false;
 }
 
-async function record(recording: Recording, reference: ImageReference): Promise<Recorded> {
+/** The source gets the name as it was written, since a registry configuration may have an alias for a short one. */
+async function record(recording: Recording, reference: ImageReference, written: string): Promise<Recorded> {
   const {
     source,
     blobs,
     options: { signal },
   } = recording;
   const image = formatReference(reference);
+  const asked = namesRegistry(written) ? image : written;
+  const byDigest = (digest: string): string => `${splitReference(asked).name}@${digest}`;
   const fetched = new Map<string, Promise<Content>>();
 
   function keep(what: 'manifest' | 'config', content: Content, digest: string): Content {
@@ -143,19 +152,21 @@ async function record(recording: Recording, reference: ImageReference): Promise<
     return cached(fetched, digest, () => get().then((got) => keep(what, got, digest)));
   }
   const reader: ContentReader = {
-    getManifest: ({ digest }) =>
-      once('manifest', digest, () => source.getManifest(`${qualifiedName(reference)}@${digest}`, { signal })),
-    getConfig: (config) => once('config', config.digest, () => source.getConfig(image, config, { signal })),
+    getManifest: ({ digest }) => once('manifest', digest, () => source.getManifest(byDigest(digest), { signal })),
+    getConfig: (config) => once('config', config.digest, () => source.getConfig(asked, config, { signal })),
   };
 
-  const top = await source.getManifest(image, { signal });
+  const top = await source.getManifest(asked, { signal });
   const root = keep('manifest', top, reference.digest ?? top.digest);
   // Nobody can tell which nodes need a missing entry that names no platform, so that fails unless `verify` is on.
   if (!readVerify(recording.options).level) await walkImage(reader, root, { image });
   const shape = await walkImage(reader, root, { image, checkPresence: true, isAbsent: () => true });
 
   const { digest, bytes } = root;
-  const { platforms, warnings } = await check(recording, reference, digest, shape);
+  const { platforms, warnings } = await check(recording, image, `${asked.replace(/@.*/, '')}@${digest}`, {
+    ...shape,
+    digest,
+  });
   const saved = { reference: image, digest, platforms, ...(warnings.length > 0 && { warnings }) };
   return { saved, root: { mediaType: parseManifest(root, image).mediaType, digest, size: bytes.length } };
 }
@@ -163,14 +174,13 @@ async function record(recording: Recording, reference: ImageReference): Promise<
 /** Finds what the bundle will offer for an image, and keeps any verdicts on its programs. */
 async function check(
   { source, options, verdicts }: Recording,
-  reference: ImageReference,
-  digest: string,
-  { kind, manifests, flaws }: ImageShape,
+  image: string,
+  pinned: string,
+  { digest, kind, manifests, flaws }: ImageShape & { digest: string },
 ): Promise<ResolvedImage> {
-  const image = formatReference(reference);
   // Saving has just asked for every child, so only the programs are left to check.
   const level = readVerify(options).level === 'content' && 'content';
-  const verified = level ? await source.resolve?.(formatReference({ ...reference, digest }), options) : undefined;
+  const verified = level ? await source.resolve?.(pinned, options) : undefined;
   for (const [key, finding] of verified ? verdictsIn(verified) : []) verdicts.set(key, finding);
 
   const entries = manifests.map((entry): ImageManifest => {

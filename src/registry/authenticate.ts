@@ -2,6 +2,7 @@ import type { Deadline } from '../deadline.js';
 import { PlacementError } from '../errors.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../http/send.js';
 import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
+import type { EndTry } from './login-guard.js';
 import { answerRedirectTarget } from './redirect-login.js';
 import { fetchToken } from './token-service.js';
 import { type AuthSession, type Token, tokenValue } from './tokens.js';
@@ -24,6 +25,8 @@ export function authenticate(session: AuthSession, host: HostChallenges, send: S
 }
 
 class Handshake {
+  #endTry: EndTry | undefined;
+
   constructor(
     private readonly session: AuthSession,
     private readonly host: HostChallenges,
@@ -33,6 +36,17 @@ class Handshake {
   ) {}
 
   async run(): Promise<HttpResponse> {
+    try {
+      const response = await this.#exchange();
+      this.#endTry?.(response);
+      return response;
+    } catch (error) {
+      this.#endTry?.(undefined, error);
+      throw error;
+    }
+  }
+
+  async #exchange(): Promise<HttpResponse> {
     const { host } = this;
     const release = await host.waitForFirst(this.deadline);
     let refused: RefusedToken | undefined;
@@ -71,14 +85,14 @@ class Handshake {
   async #sendUnchallenged(): Promise<HttpResponse | RefusedToken | undefined> {
     const { session } = this;
     let token = session.knownToken;
-    if (!token && this.host.last) {
-      const challenge = forRepository(this.host.last, session.repository);
-      try {
-        token = await this.#answer(challenge, true);
-      } catch (error) {
-        if (this.deadline.aborted || !(error instanceof PlacementError)) throw error;
-        return { challenge, final: true, outcome: error };
-      }
+    const expected = token?.challenge ?? (this.host.last && forRepository(this.host.last, session.repository));
+    if (!expected) return undefined;
+    try {
+      if (token?.isLogin) await this.#beginTry(expected);
+      token ??= await this.#answer(expected, true);
+    } catch (error) {
+      if (this.deadline.aborted || !(error instanceof PlacementError)) throw error;
+      return { challenge: expected, final: true, outcome: error };
     }
     if (!token) return undefined;
     const { challenge, guessed, isLogin } = token;
@@ -90,8 +104,14 @@ class Handshake {
     return { challenge, final: (guessed || isLogin) && !hasExpired(token), outcome: response };
   }
 
-  #answer(challenge: Challenge, guessed: boolean): Promise<Token | undefined> {
+  async #beginTry(challenge: Challenge): Promise<void> {
+    const { request, deadline, send } = this;
+    this.#endTry ??= await this.session.beginTry({ challenge, issuer: request.server.url, request, deadline, send });
+  }
+
+  async #answer(challenge: Challenge, guessed: boolean): Promise<Token | undefined> {
     const { session, request, send } = this;
+    await this.#beginTry(challenge);
     return session.answer(challenge, guessed, this.deadline, (bearer, shared) =>
       fetchToken(bearer, request.server.url, session, request, (next) => send(next, shared)),
     );

@@ -11,11 +11,11 @@ import { isDigest } from '../reference/digest.js';
 import { formatReference, isImageId, parseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
 import { answerFrom } from './answer.js';
-import { encodeRegistryAuth } from './logins.js';
+import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { topManifest } from './resolve.js';
-import { ignoredSettingNotes, ignoredSettingWarnings } from './route.js';
+import { ignoredSettingNotes, ignoredSettingWarnings, qualifyName } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
 import { type Lane, SharedState } from './shared-state.js';
 import { workingLogin } from './working-login.js';
@@ -104,7 +104,7 @@ export class RegistryClient implements ImageSource, ContentSource {
     );
     const resolved = JSON.parse(text) as ResolvedImage;
     if (resolved.platforms.length === 0) throw unusableImage(resolved, image);
-    // These depend on how this caller spelled the name, so they are not part of the shared look-up.
+    // These name the image as this caller spelled it, so they are not part of the shared look-up.
     resolved.warnings.push(...ignoredSettingWarnings(this.#client.shared.config, image));
     return resolved;
   }
@@ -140,12 +140,14 @@ export class RegistryClient implements ImageSource, ContentSource {
    * Gives the login that worked for an image, in the form that X-Registry-Auth and dockerode take. If the image cannot
    * be resolved, as in an outage, it gives the first login on file. The login is always for the image's own registry,
    * never for a mirror or for the target of a redirect.
-   * @returns The login, or `undefined` if there is none or if only anonymous access worked.
+   * @returns The login. It is an empty one if anonymous access worked, so that an update drops the login of the
+   * service's last image. The result is `undefined` if nothing worked and there is no login on file.
    */
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;
     const base64 = await this.#share('login', image, options, async (lookup) => {
       const login = await workingLogin(lookup);
+      if (login === 'anonymous') return EMPTY_REGISTRY_AUTH;
       return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
     });
     return base64 === undefined ? undefined : { base64 };
@@ -185,7 +187,8 @@ export class RegistryClient implements ImageSource, ContentSource {
       const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
       throw new PlacementError('NOT_FOUND', message, { image });
     }
-    const reference = parseReference(image);
+    const { shared } = this.#client;
+    const reference = shared.hasConfig ? await qualifyName(shared, image, signal) : parseReference(image);
     const name = formatReference(reference);
     const key = `${what} ${name}`;
     try {
@@ -196,7 +199,7 @@ export class RegistryClient implements ImageSource, ContentSource {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
       const isAboutImage = error.image === undefined && error.code !== 'INVALID_OPTION';
       const message = isAboutImage ? `Cannot resolve ${name}: ${error.message}` : error.message;
-      const notes = ignoredSettingNotes(this.#client.shared.config, image, error);
+      const notes = ignoredSettingNotes(shared.config, reference, error);
       throw new PlacementError(error.code, [message, ...notes].join(' '), { image, cause: error.cause });
     }
   }

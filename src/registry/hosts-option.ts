@@ -7,6 +7,7 @@ import type { HostSettings } from '../host-settings.js';
 import { flagOption, keyedBy, oneOrMore, optionsObject, parsedBy, type Schema } from '../options.js';
 import { readCertificates, readPrivateKey } from '../pem.js';
 import {
+  canonicalHost,
   DOCKER_HUB,
   HUB_API,
   type ImageReference,
@@ -66,7 +67,11 @@ export class HostsOption {
       this.#settings.set(apiHost(host), mergeSettings(this.#settings.get(apiHost(host)), settings));
     for (const [name, { mirrors, mirrorsOnly, ca = [], ...settings }] of given) {
       add(normalizeRegistry(name), { ...settings, ca, isNamed: name === '*' ? undefined : true });
-      this.#routes.set(normalizeRegistry(name), { mirrors: mirrors ?? undefined, mirrorsOnly });
+      const earlier = this.#routes.get(routeKey(name));
+      this.#routes.set(routeKey(name), {
+        mirrors: mirrors ?? earlier?.mirrors,
+        mirrorsOnly: mirrorsOnly ?? earlier?.mirrorsOnly,
+      });
     }
     const mirrors = [...this.#routes.values()].flatMap((route) => route.mirrors ?? []);
     for (const { host, scheme } of mirrors) if (scheme === 'http') add(host, { plainHttp: true });
@@ -89,12 +94,24 @@ export class HostsOption {
 
   /** The mirrors that this option gives a registry, if it gives any. */
   mirrorsOf(registry: string): readonly Mirror[] | undefined {
-    return this.#routes.get(registry)?.mirrors ?? this.#routes.get('*')?.mirrors;
+    return this.#routes.get(routeKey(registry))?.mirrors ?? this.#routes.get('*')?.mirrors;
   }
 
   /** The key under which `mirrorsOnly` was set for a registry, for messages. */
   mirrorsOnlyKey(registry: string): string {
-    return this.#routes.get(registry)?.mirrorsOnly ? registry : '*';
+    return this.#routes.get(routeKey(registry))?.mirrorsOnly ? registry : '*';
+  }
+
+  /** Whether `mirrorsOnly` keeps the look-ups of a registry's images from a host. Under `'*'`, storage is not meant. */
+  rulesOut(host: string, registry: string): boolean {
+    const isOrigin = routeKey(host) === routeKey(registry);
+    return (isOrigin ? this.#mirrorsOnly(registry) : this.#routes.get(routeKey(host))?.mirrorsOnly) === true;
+  }
+
+  #mirrorsOnly(registry: string): boolean | undefined {
+    const own = this.#routes.get(routeKey(registry));
+    // A host that opts out of the mirrors under '*' has nothing left but itself.
+    return own?.mirrorsOnly ?? (own?.mirrors?.length === 0 ? undefined : this.#routes.get('*')?.mirrorsOnly);
   }
 
   /**
@@ -107,21 +124,29 @@ export class HostsOption {
     known: readonly EndpointConfig[] = [],
   ): EndpointConfig[] {
     const { registry, repository } = reference;
-    const [own, others] = [this.#routes.get(registry), this.#routes.get('*')];
     const mirrors = this.mirrorsOf(registry)?.map(({ host, prefix, scheme }): EndpointConfig => {
       const same = known.find((endpoint) => endpoint.host === host);
       const isHttp = same?.settings?.plainHttp ?? this.#settings.get('*')?.plainHttp;
       const settings = scheme === 'https' && isHttp ? { ...same?.settings, plainHttp: false } : same?.settings;
-      const place = { host, apiPath: '/v2', repository: prefix + repository, tag: undefined, ns: registry };
+      const place = {
+        host,
+        apiPath: '/v2',
+        repository: prefix + repository,
+        tag: undefined,
+        ns: canonicalHost(registry),
+      };
       return { ...same, ...place, isMirror: true, settings };
     });
     const endpoints = mirrors ? [...mirrors, ...configured.filter(({ isMirror }) => !isMirror)] : configured;
-    // A host that opts out of the mirrors under '*' has nothing left but itself.
-    const mirrorsOnly = own?.mirrorsOnly ?? (own?.mirrors?.length === 0 ? undefined : others?.mirrorsOnly);
-    if (mirrorsOnly) return endpoints.filter(({ isMirror, host }) => isMirror || host !== registry);
     const isBlocked = endpoints.every(({ isMirror }) => isMirror);
-    return isBlocked && mirrorsOnly === false ? [...endpoints, originEndpoint(reference)] : endpoints;
+    if (isBlocked && this.#mirrorsOnly(registry) === false) return [...endpoints, originEndpoint(reference)];
+    return endpoints.filter(({ isMirror, host }) => isMirror || !this.rulesOut(host, registry));
   }
+}
+
+/** One key for all the spellings of a host, so that none of them gets around its mirrors. */
+function routeKey(host: string): string {
+  return canonicalHost(host.replace(/\.?(?::443)?$/, ''));
 }
 
 export function apiHost(registry: string): string {

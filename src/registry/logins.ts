@@ -33,8 +33,8 @@ export interface Logins {
 export interface LoginFinder {
   /** Where a missing login should be added. */
   readonly source: LoginSource | undefined;
-  /** The logins for another registry, which a redirect has led to. */
-  forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[]>;
+  /** The logins for another registry, which a redirect has led to. The nodes answer no challenge of a blocked one. */
+  forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[] | 'blocked'>;
 }
 
 /** Asks all providers at once. One that fails or is too slow does not cost the others' logins. */
@@ -128,6 +128,9 @@ export function secretsOf(credential: Credential): string[] {
   if ('password' in credential) return [credential.password, basicValue(credential)];
   return ['identityToken' in credential ? credential.identityToken : credential.registryToken];
 }
+
+/** `{}` as a value of X-Registry-Auth. Without the header, Swarm keeps a service's old login, and sends it to the new registry. */
+export const EMPTY_REGISTRY_AUTH = 'e30=';
 
 /** The value of X-Registry-Auth: URL-safe base64 with padding, which neither of Node's encodings gives. */
 export function encodeRegistryAuth(credential: Credential, registry: string): string {

@@ -1,7 +1,7 @@
 import type { Signal } from '../abort.js';
 import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
 import { uniqueBy } from '../data.js';
-import { hasCode, PlacementError, type Warning } from '../errors.js';
+import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
 import { digestOf } from '../reference/digest.js';
 import { formatReference, type ImageReference, qualifiedName } from '../reference/reference.js';
 import { CacheScope } from './cache.js';
@@ -9,7 +9,7 @@ import type { UsedAccess } from './cache-entry.js';
 import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } from './endpoints.js';
 import { findLogins, type Login, type LoginFinder, withConfiguredLogin } from './logins.js';
 import { Repository } from './repository.js';
-import { findRoute, type ImageRoute } from './route.js';
+import { findRoute, type ImageRoute, isBlocked } from './route.js';
 import type { Lane, SharedState } from './shared-state.js';
 
 /** One client: its logins, and what it shares with others. */
@@ -113,6 +113,7 @@ export class Lookup implements LookupState {
     return {
       source: sources.includes('docker') ? 'docker' : sources[0],
       forRedirect: async (registry, repository, deadline) => {
+        if (await isBlocked(this.shared, { registry, repository })) return 'blocked';
         const { logins } = await findLogins(
           providers,
           { registry, repository },
@@ -182,8 +183,17 @@ export class Lookup implements LookupState {
   }
 
   #tryEndpoints<T>(hint: UsedAccess | undefined, work: RepositoryWork<T>): Promise<EndpointResult<T>> {
-    return tryEndpoints(this, hint, (attempt) => work(new Repository(this.image, this.cache, attempt)));
+    return tryEndpoints(this, hint, (attempt) =>
+      work(new Repository(this.image, this.cache, attempt, this.#checkHost)),
+    );
   }
+
+  readonly #checkHost = (host: string): void => {
+    const isMirror = this.endpoints.some((endpoint) => endpoint.host.server.url.host === host);
+    if (isMirror || !this.shared.settings.hosts.rulesOut(host, this.reference.registry)) return;
+    const problem = `a redirect or a token realm pointed to ${host}, which ${optionName('hosts.mirrorsOnly')} rules out`;
+    throw new PlacementError('DENIED', `${problem}. Have the mirror serve the image and its tokens itself.`);
+  };
 
   /** Returns whether there are other logins to try now. */
   async #renewLogins(): Promise<boolean> {

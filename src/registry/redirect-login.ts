@@ -2,6 +2,7 @@ import type { Deadline } from '../deadline.js';
 import { hasCode, PlacementError } from '../errors.js';
 import type { HttpRequest, HttpResponse, Send } from '../http/send.js';
 import { readChallenge } from './challenges.js';
+import type { EndTry } from './login-guard.js';
 import { fetchToken } from './token-service.js';
 import { type AuthSession, tokenValue } from './tokens.js';
 
@@ -23,7 +24,9 @@ export async function answerRedirectTarget(
     const challenge = readChallenge(challenged, session.repository);
     if (!challenge) break;
     for (const secret of session.secrets) request.secrets.add(secret);
+    let endTry: EndTry | undefined;
     try {
+      endTry = await session.beginTry({ challenge, issuer: url, request, deadline, send });
       const token = await session.answer(challenge, false, deadline, (bearer, shared) =>
         fetchToken(bearer, url, session, request, (next) => send(next, shared)),
       );
@@ -31,6 +34,7 @@ export async function answerRedirectTarget(
       const { authorization } = token;
       request.secrets.add(tokenValue(authorization));
       const response = await send({ ...request, target: url, authorization }, deadline);
+      endTry?.(response);
       if (response.status !== 401 && response.status !== 403) {
         origin.usedRedirectLogin ||= session.login !== undefined;
         return response;
@@ -38,6 +42,7 @@ export async function answerRedirectTarget(
       session.forget(token);
       refusal ??= response;
     } catch (error) {
+      endTry?.(undefined, error);
       if (!hasCode(error, 'DENIED')) throw error;
       refusal ??= error;
     }

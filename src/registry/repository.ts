@@ -47,6 +47,7 @@ export class Repository implements ContentReader {
     private readonly image: string,
     private readonly cache: CacheScope,
     readonly attempt: Attempt,
+    private readonly checkHost: HttpRequest['checkHost'],
   ) {
     const { endpoint, session } = attempt;
     this.#send = endpoint.host.sendFor(session, endpoint.isMirror);
@@ -186,6 +187,7 @@ export class Repository implements ContentReader {
       read,
       secrets: session.secrets,
       hasAlternative,
+      checkHost: this.checkHost,
     };
   }
 }

@@ -3,7 +3,7 @@ import type { CombinedConfig } from '../config/registry-config.js';
 import type { EndpointConfig, Route } from '../config/route.js';
 import { Deadline } from '../deadline.js';
 import { hostOptionName, PlacementError, type Warning } from '../errors.js';
-import { type ImageReference, parseReference } from '../reference/reference.js';
+import { type ImageReference, namesRegistry, parseReference } from '../reference/reference.js';
 import type { SharedState } from './shared-state.js';
 
 /** Where to ask for one image, by the `hosts` option and the registry configuration together. */
@@ -13,6 +13,25 @@ export interface ImageRoute {
   cacheKey: string;
   /** Why there is no endpoint, if there is none. */
   failure?: PlacementError;
+}
+
+/** The image that the nodes mean by a name. Their configuration may send a short name elsewhere than to Docker Hub. */
+export async function qualifyName(
+  shared: SharedState,
+  image: string,
+  signal: Signal | undefined,
+): Promise<ImageReference> {
+  const reference = parseReference(image);
+  if (namesRegistry(image)) return reference;
+  const config = await new Deadline(shared.settings.timeoutMs).run(tooSlow, signal, () => shared.loadConfig());
+  return config.qualify(image) ?? reference;
+}
+
+/** Whether the registry configuration blocks a repository's own registry, and `hosts` has not lifted the block. */
+export async function isBlocked({ config, settings }: SharedState, reference: ImageReference): Promise<boolean> {
+  const route = await config?.routeTo(reference);
+  const leavesNone = (endpoints: readonly EndpointConfig[]): boolean => endpoints.every(({ isMirror }) => isMirror);
+  return !!route && leavesNone(route.endpoints) && leavesNone(settings.hosts.endpointsFor(reference, route.endpoints));
 }
 
 export async function findRoute(shared: SharedState, reference: ImageReference, signal: Signal): Promise<ImageRoute> {
@@ -61,7 +80,7 @@ function tooSlow(): PlacementError {
 
 /** Warnings about the nodes' settings that were not honoured for an image. */
 export function ignoredSettingWarnings(config: CombinedConfig | undefined, image: string): Warning[] {
-  const ignored = config?.ignored(parseReference(image), image) ?? [];
+  const ignored = config?.ignored(parseReference(image)) ?? [];
   return ignored.flatMap(({ message, explains }): Warning[] =>
     explains ? [] : [{ code: 'CONFIG_IGNORED', message, image }],
   );
@@ -70,10 +89,10 @@ export function ignoredSettingWarnings(config: CombinedConfig | undefined, image
 /** Sentences about those of the nodes' settings that were not honoured and may explain an error. */
 export function ignoredSettingNotes(
   config: CombinedConfig | undefined,
-  image: string,
+  reference: ImageReference,
   { code }: PlacementError,
 ): string[] {
   const cause = code === 'TIMEOUT' ? 'UNREACHABLE' : code;
-  const ignored = config?.ignored(parseReference(image), image) ?? [];
+  const ignored = config?.ignored(reference) ?? [];
   return ignored.filter(({ explains = cause }) => explains === cause).map(({ message }) => message);
 }

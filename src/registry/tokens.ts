@@ -4,6 +4,7 @@ import type { Deadline } from '../deadline.js';
 import { canonicalHost, tryParseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
 import { type BearerChallenge, type Challenge, challengeKey } from './challenges.js';
+import { type EndTry, LoginGuard, type LoginTry } from './login-guard.js';
 import { basicValue, type Login, type LoginFinder, secretsOf } from './logins.js';
 import type { IssuedToken } from './token-service.js';
 
@@ -27,6 +28,8 @@ export class TokenCache {
   readonly requests = new SharedWork<Token>();
   /** The logins that a host has refused in the last minute for an image that anyone may read. */
   readonly refusedLogins = new LRUCache<string, true>({ max: 1000, ttl: 60_000 });
+  /** By host and login. */
+  readonly guards = new LRUCache<string, LoginGuard>({ max: 1000, ttl: 60_000 });
 
   constructor(maxBytes: number) {
     this.known = new LRUCache({
@@ -66,11 +69,22 @@ export class AuthSession {
     const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs)\/[^/]+$/.exec(pathname) ?? [];
     const isRegistry = repository !== undefined && tryParseReference(`localhost/${repository}`) !== undefined;
     const logins = isRegistry ? await this.finder.forRedirect(canonicalHost(host), repository, deadline) : [];
+    if (logins === 'blocked') return [];
     // These tokens get their own key, because a host that a redirect leads to passes stricter address checks.
     const key = `${this.#key} ${host}`;
     return [...logins, undefined].map(
       (login) => new AuthSession(this.tokens, key, repository ?? this.repository, login, this.finder),
     );
+  }
+
+  /** Call it before the login is sent. A token cannot lock an account, so only a password is guarded. */
+  async beginTry(attempt: LoginTry): Promise<EndTry | undefined> {
+    const { login, tokens } = this;
+    if (!login || !('password' in login.credential)) return undefined;
+    const key = `${attempt.issuer.host} ${login.id}`;
+    const guard = tokens.guards.get(key) ?? new LoginGuard(login);
+    if (!tokens.guards.has(key)) tokens.guards.set(key, guard);
+    return guard.beginTry(attempt);
   }
 
   get knownToken(): Token | undefined {

@@ -35,8 +35,11 @@ export class Admission {
   constructor(private readonly options: AdmissionOptions) {
     this.#settings = readAdmissionSettings(options);
     const { sources, registry } = options;
+    // Whoever may create a pod chooses the host, and must not reach this machine or its cloud's metadata service.
     this.#tenants = new Tenants(
-      sources ? { sources } : (registry ?? new RegistryClient({ cache: { tagTtlMs: TAG_TTL_MS } })),
+      sources
+        ? { sources }
+        : (registry ?? new RegistryClient({ allowLocalHosts: false, cache: { tagTtlMs: TAG_TTL_MS } })),
     );
     this.#lookups = new Lookups(options);
   }

@@ -21,7 +21,7 @@ export interface AdmissionOptions extends Omit<WorkloadOptions<never>, 'previous
   /**
    * The client that resolves images. Its logins are tried for every pod, after the pod's own. You cannot give it
    * together with `sources`.
-   * @defaultValue a new client, which trusts a tag for 30 seconds
+   * @defaultValue a new client, which trusts a tag for 30 seconds, and contacts no loopback or link-local host
    */
   registry?: RegistryClient | undefined;
   /**

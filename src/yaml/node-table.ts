@@ -210,6 +210,7 @@ export class TableDocument implements Document {
   reusedAnchors = NO_ANCHORS;
   repeatedKey: Entry | undefined;
   keysBeforeMerge?: readonly Entry[];
+  customTagAt?: number;
 
   constructor(
     private readonly table: NodeTable,

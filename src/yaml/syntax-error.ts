@@ -1,7 +1,7 @@
 import type { PlacementError } from '../errors.js';
 import { printable, quote } from '../text.js';
 import type { SourceText } from './source-text.js';
-import type { Entry } from './tree.js';
+import type { Document, Entry } from './tree.js';
 
 /** Spaces that look like ordinary ones, and come with text that is copied from a web page or a chat. */
 const ODD_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/;
@@ -53,6 +53,16 @@ export function isMistypedKey(key: string, isBetweenBraces: boolean): boolean {
 
 export function repeatedKeyError(source: SourceText, { start, key }: Entry): PlacementError {
   return source.error('INVALID_SPEC', start, `The key ${quote(key)} is repeated. Remove one.`);
+}
+
+/** For a file of settings, where a tag would silently leave a value such as a password empty. */
+export function refuseCustomTags(source: SourceText, { customTagAt }: Document): void {
+  if (customTagAt === undefined) return;
+  throw source.error(
+    'INVALID_OPTION',
+    customTagAt,
+    'YAML takes a value that starts with ! for a tag. Put it in quotes.',
+  );
 }
 
 export const MAX_DEPTH = 256;

@@ -2,7 +2,7 @@ import { CST, isAlias, isMap, isScalar, visit } from 'yaml';
 import type { Document as Yaml, Pair, ParsedNode, Scalar, YAMLError, YAMLMap, YAMLSeq } from 'yaml';
 import { isFields, sameValue } from '../data.js';
 import type { PlacementError } from '../errors.js';
-import { quote } from '../text.js';
+import { isCustomTag } from '../text.js';
 import { withoutEscapedQuotes } from './lexer.js';
 import type { LongScalar } from './long-scalar.js';
 import type { MemoryBudget } from './memory.js';
@@ -57,6 +57,7 @@ export class TreeBuilder {
   readonly #begun = new Map<CST.Token | undefined, Progress>();
   readonly longScalars = new Map<CST.Token | undefined, LongScalar>();
   #repeatedKey: Entry | undefined;
+  #customTagAt: number | undefined;
   private readonly source: SourceText;
 
   constructor(private readonly file: FileState) {
@@ -66,6 +67,7 @@ export class TreeBuilder {
   document(yaml: Yaml.Parsed, start: number, end: number): Document {
     const document = new TableDocument(this.file.table, this.#node(this.#contents(yaml), yaml.range[0]), start, end);
     document.repeatedKey = this.#repeatedKey;
+    if (this.#customTagAt !== undefined) document.customTagAt = this.#customTagAt;
     if (this.#reusedAnchors.size > 0) document.reusedAnchors = this.#reusedAnchors;
     if (this.#keysBeforeMerge.length > 0) document.keysBeforeMerge = this.#keysBeforeMerge;
     return document;
@@ -108,6 +110,7 @@ export class TreeBuilder {
     if (anchor !== undefined) this.#openAnchor(anchor, this.#startOf(yaml));
     const node = isScalar(yaml) ? this.#scalar(yaml, lead) : this.#collection(yaml);
     if (anchor === undefined && tag === undefined) return node;
+    if (isCustomTag(tag)) this.#customTagAt ??= lead;
     this.file.budget.spend(BYTES_PER_PROPERTY, lead);
     table.setProperties(node.row, { ...(anchor !== undefined && { anchor }), ...(tag !== undefined && { tag }) });
     if (anchor !== undefined && !this.#anchors.get(anchor)) this.#anchors.set(anchor, node);
@@ -142,8 +145,9 @@ export class TreeBuilder {
     if (!target) {
       const problem = this.#anchors.has(name)
         ? 'stands inside its own anchor, so it would expand for ever'
-        : 'has no anchor before it in the same document';
-      throw this.source.error('INVALID_SPEC', start, `The alias ${quote(`*${name}`)} ${problem}.`);
+        : 'has no anchor before it in the same document. If the * is part of the value, put that in quotes';
+      // The name is left out, since it may be a password that starts with a star.
+      throw this.source.error('INVALID_SPEC', start, `The alias on this line ${problem}.`);
     }
     const { size, depth } = this.#extent(target.value);
     if (depth > MAX_DEPTH) throw tooDeep(this.source, start);

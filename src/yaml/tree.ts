@@ -62,6 +62,8 @@ export interface Document {
   reusedAnchors: ReadonlySet<string>;
   /** The first entry that repeats a key of its mapping. The last one counts. */
   repeatedKey: Entry | undefined;
+  /** The offset of the first value with a tag that is none of YAML's own. */
+  customTagAt?: number;
   /** The entries that a later merge key gives another value. In YAML they win, but for kubectl the merge does. */
   keysBeforeMerge?: readonly Entry[];
 }

@@ -31,7 +31,7 @@ describe('certificates', () => {
     ],
     [
       'registries.yaml',
-      'mirrors: { "*": { endpoint: ["URL"] } }\nconfigs:\n  "*":\n    tls: { insecure_skip_verify: yes, cert_file: me.pem, key_file: me.key }',
+      'mirrors: { "*": { endpoint: ["URL"] } }\nconfigs:\n  "HOST":\n    tls: { insecure_skip_verify: yes, cert_file: me.pem, key_file: me.key }',
     ],
   ])('come from %s: %j', async (name, text) => {
     const { ca, client } = await certificates();
@@ -253,34 +253,15 @@ test('cached answers do not cross from one configuration to another, and are kep
 });
 
 describe('a setting that is not honoured', () => {
-  test.each([
-    ['unqualified-search-registries = ["quay.test", "docker.io"]', 'app:1', ['CONFIG_IGNORED']],
-    ['unqualified-search-registries = ["quay.test", "docker.io"]', 'docker.io/app:1', []],
-    ['unqualified-search-registries = ["docker.io", "quay.test"]', 'app:1', []],
-    ['[aliases]\napp = "quay.test/app"', 'app:1', ['CONFIG_IGNORED']],
-    ['[aliases]\nother = "quay.test/app"', 'app:1', []],
-    ['unqualified-search-registries = ["quay.test"]\n[aliases]\napp = "docker.io/library/app"', 'app:1', []],
-  ])('%j, for %s, gives %j', async (setting, image, expected) => {
-    const mirror = await holding('linux/arm64');
-    const { client } = through(
-      folderWith({ 'registries.conf': `${setting}\n${mirrorTable('docker.io', mirror.host)}` })(),
-      mirror,
-    );
-    expect(
-      codes(await placeService({ TaskTemplate: { ContainerSpec: { Image: image } } }, { sources: [client] })),
-    ).toEqual(expected);
-  });
-
   test('is named in an error that it may explain, and nowhere else', async () => {
     const mirror = await holding('linux/arm64');
-    const settings = 'unqualified-search-registries = ["quay.test"]\ncredential-helpers = ["pass"]\n';
+    const settings = 'credential-helpers = ["pass"]\n';
     const { client } = through(
       folderWith({ 'registries.conf': settings + mirrorTable('docker.io', mirror.host) })(),
       mirror,
     );
-    const notes = async (image: string) =>
-      (await failure(client.resolve(image))).message.match(/search list|credential-helpers/g);
-    expect([await notes('gone:1'), await notes('docker.io/gone:1')]).toEqual([['search list'], null]);
+    const notes = async (image: string) => (await failure(client.resolve(image))).message.match(/credential-helpers/g);
+    expect(await notes('gone:1')).toBeNull();
     mirror.inject(faults.status(403));
     expect(await notes('docker.io/app:1')).toEqual(['credential-helpers']);
   });

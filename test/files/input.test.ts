@@ -54,7 +54,7 @@ test.each([
   ['JSON that lacks a comma', '{\n"kind": "Pod"\n"spec": {}\n}', /^f:[23]: This is not valid YAML or JSON/],
   ['JSON that is cut short', '{\n"kind": "Po', /^f:2: This is not valid YAML or JSON/],
   ['a template', 'kind: Pod\nimage: {{ .Values.image }}\n', /^f:2: .*render it first/],
-  ['an unknown alias', service('    deploy: *gone\n'), /^f:4: The alias "\*gone" has no anchor/],
+  ['an unknown alias', service('    deploy: *gone\n'), /^f:4: The alias on this line has no anchor/],
   ['an alias inside its anchor', 'services: &a\n  web: *a\n', /^f:2: .*expand for ever/],
   ['a merge of text', service('    <<: text\n'), /^f:4: .*only mappings can be merged/],
   ['UTF-16 read as UTF-8', 's\0e\0', /^f:1: .*pass its bytes/],

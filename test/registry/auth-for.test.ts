@@ -1,5 +1,6 @@
 import Docker from 'dockerode';
 import { expect, test } from 'vitest';
+import { scratch } from '../cli/support.js';
 import { connect, withLogins } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
@@ -48,10 +49,25 @@ test('it is the login that worked, and after a look-up it costs no request', asy
   expect(registry.requests).toHaveLength(requests);
 });
 
-test('with no login it is undefined, and costs no request', async () => {
+test('for a public image it is an empty login, which costs no request after a look-up', async () => {
   const registry = await startRegistry();
-  expect(await connect(registry).client.authFor(`${registry.host}/sample/web:1`)).toBeUndefined();
-  expect(registry.requests).toEqual([]);
+  const image = `${registry.host}/sample/web:1`;
+  expect(decode((await connect(registry).client.authFor(image))?.base64)).toEqual({});
+
+  const { client } = connect(registry);
+  await client.resolve(image);
+  const requests = registry.requests.length;
+  expect([decode((await client.authFor(image))?.base64), registry.requests.length]).toEqual([{}, requests]);
+});
+
+test('with no login on file it is undefined unless anonymous access works, so Swarm keeps its login', async () => {
+  const [registry, host] = [await startRegistry(), await deadHost()];
+  const cache = { directory: scratch('cache') };
+  await connect(registry, { cache }).resolve('sample/web:1');
+  registry.setAuth(auth);
+  const { client } = connect(registry, { cache, retries: 0 });
+  expect(await client.authFor(`${registry.host}/sample/web:1`)).toBeUndefined();
+  expect(await client.authFor(`${host}/app:1`)).toBeUndefined();
 });
 
 test.each([
@@ -91,5 +107,5 @@ test('a login from which a public image is hidden gives way to none', async () =
   });
   const { client, resolve } = connect(registry, withLogins(auth));
   expect((await resolve('sample/web:1')).warnings).toMatchObject([{ code: 'LOGIN_REFUSED' }]);
-  expect(await client.authFor(`${registry.host}/sample/web:1`)).toBeUndefined();
+  expect(decode((await client.authFor(`${registry.host}/sample/web:1`))?.base64)).toEqual({});
 });

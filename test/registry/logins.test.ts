@@ -150,7 +150,7 @@ test('riverqueue/riverui#182: an old login does not block a public image, but ea
       { code: 'LOGIN_REFUSED', message: expect.stringMatching(/nodes.*fail/i) },
     ]);
   }
-  expect(await client.authFor(`${hub.host}/public/app:1`)).toBeUndefined();
+  expect(await client.authFor(`${hub.host}/public/app:1`)).toEqual({ base64: btoa('{}') });
 });
 
 test('a refused password is not sent once for every image, which would lock the account', async () => {

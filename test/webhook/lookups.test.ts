@@ -15,6 +15,12 @@ const LONG = { deadlineMs: 29_000 };
 const SHORT = { timeoutMs: 100 };
 const images = Object.fromEntries(['a', 'b', 'c', 'd', 'e', 'known'].map((name) => [`${name}:1`, [ARM64]]));
 
+/** The default client refuses a loopback host, so this one is like it but for naming the test's registry. */
+function handlerFor({ host }: { host: string }, options: object = {}) {
+  const registry = new RegistryClient({ allowLocalHosts: false, hosts: { [host]: {} }, cache: { tagTtlMs: 30_000 } });
+  return admissionHandler({ registry, ...options });
+}
+
 function gate() {
   let open!: () => void;
   return { opened: new Promise<void>((resolve) => (open = resolve)), open };
@@ -22,16 +28,22 @@ function gate() {
 
 test('many pods of one image cost one look-up, and later ones none', async () => {
   const registry = await startRegistry({ images });
-  const handle = admissionHandler();
+  const handle = handlerFor(registry);
   const create = () => admit(handle, pod(`${registry.host}/a:1`));
   const outcomes = [...(await Promise.all(Array.from({ length: 200 }, create))), await create()];
   expect(new Set(outcomes.map(({ stored }) => admitted(stored).join()))).toEqual(new Set(['arm64']));
   expect(registry.count('manifest')).toBe(1);
 });
 
+test.each(['127.0.0.1', 'localhost'])('by default a pod cannot make the handler contact %s', async (name) => {
+  const registry = await startRegistry({ images });
+  const { patch, warnings } = await admit(admissionHandler(), pod(`${name}:${registry.port}/a:1`));
+  expect([patch, warnings, registry.connections()]).toEqual([[], [expect.stringContaining('DENIED')], 0]);
+});
+
 test('`verify` applies', async () => {
   const registry = await startRegistry({ images: { 'a:1': [AMD, { platform: ARM64, absent: true }] } });
-  const { stored, warnings } = await admit(admissionHandler({ verify: 'present' }), pod(`${registry.host}/a:1`));
+  const { stored, warnings } = await admit(handlerFor(registry, { verify: 'present' }), pod(`${registry.host}/a:1`));
   expect([admitted(stored), warnings]).toEqual([['amd64'], [expect.stringContaining('PLATFORM_ABSENT')]]);
 });
 
@@ -39,7 +51,7 @@ test("no text of the registry's reaches a warning or a denial", async () => {
   const registry = await startRegistry({ images });
   registry.inject(status(403, {}, 'an internal page'));
   for (const options of [{}, { enforce: true, fallback: 'reject' as const }]) {
-    const outcome = await admit(admissionHandler(options), pod(`${registry.host}/a:1`));
+    const outcome = await admit(handlerFor(registry, options), pod(`${registry.host}/a:1`));
     expect(JSON.stringify([outcome.warnings, outcome.status])).toMatch(/^(?!.*internal).*DENIED/);
   }
 });
@@ -99,7 +111,7 @@ describe('a slow registry', () => {
     const { opened, open } = gate();
     registry.inject(until(opened), { on: ({ path }) => !path.includes('/known/') });
     registry.inject(async (normal) => sleep(60, normal));
-    const hurried = admissionHandler({ ...LONG, pullSecrets: () => new Promise(() => {}) });
+    const hurried = handlerFor(registry, { ...LONG, pullSecrets: () => new Promise(() => {}) });
     for (const name of ['a', 'b', 'c'])
       await admit(hurried, pod(`${registry.host}/${name}:1`, withSecrets('pull')), {}, SHORT);
     expect(admitted((await admit(hurried, pod(`${registry.host}/known:1`))).stored)).toEqual(['arm64']);
@@ -139,7 +151,10 @@ describe('a slow registry', () => {
     const registry = await startRegistry({ images });
     const controller = new AbortController();
     registry.inject(() => controller.abort());
-    const outcome = await admit(admissionHandler({ ...LONG, signal: controller.signal }), pod(`${registry.host}/a:1`));
+    const outcome = await admit(
+      handlerFor(registry, { ...LONG, signal: controller.signal }),
+      pod(`${registry.host}/a:1`),
+    );
     expect([outcome.allowed, outcome.patch]).toEqual([true, []]);
   });
 });
@@ -152,7 +167,7 @@ describe('pull secrets', () => {
     const stored = { 'shop/pull': login, 'twin/other': login, 'rival/pull': { ...login, password: 'guess' } };
     const pullSecrets = async (namespace: string, names: string[]) =>
       names.map((name) => stored[`${namespace}/${name}`] && pullSecret(registry.host, stored[`${namespace}/${name}`]));
-    const handle = admissionHandler({ pullSecrets });
+    const handle = handlerFor(registry, { pullSecrets });
     async function nodesFor(namespace: string, ...secrets: string[]) {
       const object = pod(`${registry.host}/a:1`, withSecrets(...secrets), { namespace: 'shop' });
       return admitted((await admit(handle, object, { namespace })).stored);
@@ -172,7 +187,7 @@ describe('pull secrets', () => {
   ])('that %s leave a public image placed, with a warning', async (_, pullSecrets: any) => {
     const registry = await startRegistry({ images });
     const { stored, warnings } = await admit(
-      admissionHandler({ pullSecrets }),
+      handlerFor(registry, { pullSecrets }),
       pod(`${registry.host}/a:1`, withSecrets('pull')),
     );
     expect([admitted(stored), warnings]).toEqual([
@@ -237,9 +252,9 @@ describe('an outcome that is used again for a like pod', () => {
       ].map((fields) => pod(mixed, fields)),
     ];
     const options = { tolerate: true, pin: true };
-    const handle = admissionHandler(options);
+    const handle = handlerFor(registry, options);
     for (const object of [...pods, ...pods])
-      expect(await admit(handle, object)).toEqual(await admit(admissionHandler(options), object));
+      expect(await admit(handle, object)).toEqual(await admit(handlerFor(registry, options), object));
   });
 
   test('ends with the trust in its tag', async () => {
@@ -256,7 +271,7 @@ describe('an outcome that is used again for a like pod', () => {
     const login = { username: 'shop', password: 'opensesame' };
     const registry = await startRegistry({ images, auth: login });
     const secrets = [pullSecret(registry.host, login)];
-    const handle = admissionHandler({ pullSecrets: async () => secrets.splice(0) });
+    const handle = handlerFor(registry, { pullSecrets: async () => secrets.splice(0) });
     const nodesNow = async () =>
       admitted((await admit(handle, pod(`${registry.host}/a:1`, withSecrets('pull')))).stored);
     expect([await nodesNow(), await nodesNow()]).toEqual([['arm64'], EVERY_NODE]);

@@ -9,7 +9,7 @@ import type { RegistryClientOptions } from '../../registry/options.js';
 import type { RuntimeClassLike } from '../../schedulers/kubernetes/runtime-class.js';
 import { parseDocuments } from '../../yaml/parse.js';
 import { readSource, type SourceText } from '../../yaml/source-text.js';
-import { repeatedKeyError } from '../../yaml/syntax-error.js';
+import { refuseCustomTags, repeatedKeyError } from '../../yaml/syntax-error.js';
 import { type Document, offsetOf } from '../../yaml/tree.js';
 import { readInput } from '../input.js';
 import { CommandError } from '../terminal.js';
@@ -36,6 +36,7 @@ export async function readConfigFile(path: string, isNamed: boolean, signal: Abo
   if (second) throw source.error('INVALID_OPTION', second.root.start, 'Only one document is allowed. Remove the ---.');
   if (document?.repeatedKey) throw repeatedKeyError(source, document.repeatedKey);
   if (!document) return NO_CONFIG;
+  refuseCustomTags(source, document);
   const advice = `Without that flag, the file may hold only placing options. If you trust it, pass --config ${filename}.`;
   return readOptions({ source, document, path: [] }, isNamed ? { folder: dirname(path), signal } : { advice });
 }

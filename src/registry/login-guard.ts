@@ -1,0 +1,113 @@
+import { raceAbort, within } from '../abort.js';
+import type { Deadline } from '../deadline.js';
+import { hasCode, isOutage, PlacementError } from '../errors.js';
+import { readDocument } from '../http/body.js';
+import type { HttpRequest, HttpResponse, Send } from '../http/send.js';
+import { canonicalHost } from '../reference/reference.js';
+import type { Challenge } from './challenges.js';
+import { basicValue, type Login, loginAdvice } from './logins.js';
+import { fetchToken } from './token-service.js';
+
+// Each try of a wrong password counts towards a lock-out of the account, and a batch may have hundreds of images.
+
+/** After this many refusals in a row, the password itself is checked. */
+const MAX_REFUSALS = 2;
+/** A slow request holds up the next one for no longer than this. */
+const MAX_TURN_MS = 1000;
+const MAX_PING_BYTES = 2 ** 20;
+
+/** A request that is about to answer a challenge of `issuer` with the password. */
+export interface LoginTry {
+  challenge: Challenge;
+  issuer: URL;
+  request: HttpRequest;
+  deadline: Deadline;
+  send: Send;
+}
+
+/** Reports the last response of a try, or its error. */
+export type EndTry = (response: HttpResponse | undefined, error?: unknown) => void;
+
+/**
+ * Limits the failed tries of one password at one host. Until the host has accepted it, tries go one at a time. A right
+ * password is refused too, for a repository that it may not read, so refusals alone never rule it out.
+ */
+export class LoginGuard {
+  /** False at first, and after a refusal. */
+  #isTrusted = false;
+  #refusals = 0;
+  #turn: Promise<unknown> | undefined;
+  #check: Promise<boolean> | undefined;
+  #isProved = false;
+
+  constructor(private readonly login: Login) {}
+
+  /** Waits until the password may be sent. Rejects with `DENIED` if it is known to be wrong. */
+  async beginTry(attempt: LoginTry): Promise<EndTry> {
+    const { deadline, issuer } = attempt;
+    while (this.#turn && !this.#isTrusted) await raceAbort(this.#turn, deadline);
+    if (this.#refusals >= MAX_REFUSALS && (await raceAbort(this.#checkOnce(attempt), deadline))) {
+      const advice = loginAdvice(this.login.source, canonicalHost(issuer.host));
+      const problem = `${issuer.host} denied access: the login is wrong. It is held back for a minute, so that the account is not locked`;
+      throw new PlacementError('DENIED', `${problem}. Check the name, and ${advice}.`);
+    }
+    let endTurn: (() => void) | undefined;
+    if (!this.#isTrusted) {
+      const ended = new Promise<void>((resolve) => (endTurn = resolve));
+      this.#turn = within(Math.min(deadline.remainingMs / 4, MAX_TURN_MS), ended).then(() => (this.#turn = undefined));
+    }
+    return (response, error) => {
+      const isRefused = hasCode(error, 'DENIED') || isRefusal(response?.status);
+      // A host that is down counts no failed logins, and the other tries should share one timeout.
+      if (!this.#isProved && (isRefused || response || isOutage(error))) {
+        this.#isTrusted = !isRefused;
+        this.#refusals = isRefused ? this.#refusals + 1 : 0;
+      }
+      endTurn?.();
+    };
+  }
+
+  #checkOnce(attempt: LoginTry): Promise<boolean> {
+    const note = (wrong: boolean): boolean => {
+      this.#isProved = this.#isTrusted = !wrong;
+      return wrong;
+    };
+    // After an outage the question is still open, so the next try asks it again.
+    return (this.#check ??= isWrong(this.login, attempt).then(note, () => {
+      this.#check = undefined;
+      return false;
+    }));
+  }
+}
+
+/** Asks about the password alone, as `docker login` does. */
+async function isWrong(login: Login, { challenge, issuer, request, deadline, send }: LoginTry): Promise<boolean> {
+  const { credential, source: loginSource } = login;
+  let status: number | undefined;
+  const ask = async (next: HttpRequest): Promise<HttpResponse> => {
+    const response = await send(next, deadline);
+    status = response.status;
+    return response;
+  };
+  if (challenge.scheme === 'bearer') {
+    await fetchToken({ ...challenge, scope: '' }, issuer, { login, loginSource }, request, ask).catch(
+      (error: unknown) => {
+        if (status === undefined) throw error;
+      },
+    );
+  } else if ('password' in credential) {
+    const authorization = `Basic ${basicValue(credential)}`;
+    await ask({
+      ...request,
+      method: 'GET',
+      read: readDocument(MAX_PING_BYTES),
+      target: new URL('/v2/', issuer),
+      authorization,
+    });
+  }
+  return isRefusal(status);
+}
+
+function isRefusal(status: number | undefined): boolean {
+  return status === 401 || status === 403;
+}
