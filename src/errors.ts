@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { printable } from './text.js';
+import { escapeControls, printable } from './text.js';
 
 /**
  * Why a call failed. Later releases may add codes.
@@ -136,7 +136,11 @@ export class PlacementError extends Error {
 
   /** Creates an error, as a source of your own does to say why it has no answer. */
   constructor(code: ErrorCode, message: string, details: PlacementErrorDetails = {}) {
-    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    // Text from a file or a registry must not act on a terminal, or start a line of a CI log. An error that lists
+    // several causes has a line for each, and its maker escapes each.
+    const isList = code === 'NO_COMMON_PLATFORM' || details.cause instanceof AggregateError;
+    const lines = isList ? message.split('\n') : [message];
+    super(lines.map(escapeControls).join('\n'), details.cause === undefined ? undefined : { cause: details.cause });
     this.code = code;
     if (details.image !== undefined) this.image = details.image;
     if (details.path !== undefined) this.path = details.path;
@@ -199,7 +203,9 @@ export function invalidSpec(path: FieldPath, problem: string): PlacementError {
 }
 
 export function formatPath(path: FieldPath): string {
-  return path.map((key, at) => (typeof key === 'number' ? `[${key}]` : at === 0 ? key : `.${key}`)).join('');
+  return escapeControls(
+    path.map((key, at) => (typeof key === 'number' ? `[${key}]` : at === 0 ? key : `.${key}`)).join(''),
+  );
 }
 
 let flags: ReadonlyMap<string, string> = new Map();
@@ -223,4 +229,10 @@ export function nameOptionsByFlags(byOption: Readonly<Record<string, string>>): 
 export function messagesAt<T extends { message: string }>(path: FieldPath, items: T[]): T[] {
   if (path.length === 0) return items;
   return items.map((item) => ({ ...item, message: `${printable(formatPath(path))}: ${item.message}` }));
+}
+
+/** For warnings and reasons as they leave the library. Text from a spec, a node or a registry stays plain text. */
+export function withPlainMessage<T extends { message: string }>(item: T): T {
+  const message = escapeControls(item.message.replaceAll('\n', ' '));
+  return message === item.message ? item : { ...item, message };
 }

@@ -21,7 +21,18 @@ export function printable(text: string, maxLength = 200): string {
 /** Shows a caller's value in a message, with stray spaces and control characters made visible. */
 export function quote(text: string): string {
   const shown = text.length > 200 ? `${text.slice(0, 200)}…` : text;
-  return JSON.stringify(shown).replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16) ?? ''}}`);
+  return escapeControls(JSON.stringify(shown));
+}
+
+/** Spells out line ends, invisible characters, and whatever a terminal would act on. */
+export function escapeControls(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16) ?? ''}}`);
+}
+
+/** Escapes what `JSON.stringify` leaves for a terminal or a CI log to act on. The JSON keeps its value. */
+export function inertJson(json: string): string {
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return json.replace(/[\x7f-\x9f\p{Cf}\u2028\u2029]|#(?=#(?:vso)?\[)/gu, (char) => char.replace(/[^]/g, escape));
 }
 
 /** Whether the whole text fits a pattern in which `*` stands for any text. Takes linear time, unlike a regular expression. */

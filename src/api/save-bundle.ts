@@ -6,6 +6,7 @@ import type { AbortOptions } from '../image/source.js';
 import { type VerifyOption, verifyOption } from '../image/verify-option.js';
 import type { SavedImage } from '../offline/bundle.js';
 import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../options.js';
+import { withoutLogin } from '../reference/reference.js';
 import { withClient } from './resolve.js';
 
 /**
@@ -72,7 +73,8 @@ export async function saveBundle(
   const { writeBundle } = await import('../offline/bundle.js');
 
   let done = 0;
-  const onDone = (image: string): void => onProgress?.({ image, done: ++done, total: names.length });
+  const onDone = (image: string): void =>
+    onProgress?.({ image: withoutLogin(image), done: ++done, total: names.length });
   const write = (source: ContentSource): Promise<SavedImage[]> =>
     writeBundle(names, path, source, { signal, verify }, onDone);
   return registry ? write(registry) : withClient({}, write);

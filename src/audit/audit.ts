@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { type Fields, isFields, isList, unique } from '../data.js';
-import { invalidOption, optionName } from '../errors.js';
+import { invalidOption, optionName, withPlainMessage } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
 import { platformName } from '../nodes/verdict.js';
 import { readOption, satisfying } from '../options.js';
@@ -87,13 +87,23 @@ export class Audit {
       const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
       const judgeWorkload = workloadJudge({ ...part, answers, judgeImage, rules: new Map() });
       for (const { at, workload } of workloads) {
-        judged.push({ at, item: judgeWorkload(workload) });
+        judged.push({ at, item: withPlainMessages(judgeWorkload(workload)) });
         await pause();
       }
     }
     const items = judged.sort((a, b) => a.at - b.at).map(({ item }) => item);
     return { items, summary: summarizeAudit(items, this.#target && platformName(this.#target.hosts)) };
   }
+}
+
+function withPlainMessages(item: AuditItem): AuditItem {
+  const { reasons, blockers, warnings } = item;
+  return {
+    ...item,
+    reasons: reasons.map(withPlainMessage),
+    blockers: blockers.map(withPlainMessage),
+    warnings: warnings.map(withPlainMessage),
+  };
 }
 
 /** An audit moves no pin and trusts no fallback. It changes nothing, so it reads every custom kind that we know. */

@@ -12,7 +12,7 @@ import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
 import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
 import { addHostFlags, addWindowsFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError, type Terminal, toJson } from './terminal.js';
+import { type CommandContext, CommandError, inertText, type Terminal, toJson } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 
 interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
@@ -79,7 +79,7 @@ async function auditFiles(paths: string[], given: AuditFlags, context: CommandCo
     terminal.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
   if (!report.items.every(isClean)) markFailed();
   if (flags.json) await printReport(report, flags.fixes ?? false, terminal);
-  else await terminal.print(formatAudit(report));
+  else await terminal.print(inertText(formatAudit(report)));
 }
 
 /** Prints one item at a time. With thousands of nodes in each, the whole report may not fit in one string. */

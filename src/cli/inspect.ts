@@ -8,11 +8,11 @@ import type { ImageManifest, ImageSource, ResolvedImage } from '../image/source.
 import { answerIn } from '../image/verified.js';
 import { formatPlatform } from '../platform/platform.js';
 import { buildOf, releaseTitle } from '../platform/windows.js';
-import { isImageId } from '../reference/reference.js';
+import { isImageId, withoutLogin } from '../reference/reference.js';
 import { printable } from '../text.js';
 import { withConfig } from './config/load.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError, formatTable } from './terminal.js';
+import { type CommandContext, CommandError, formatTable, inertText } from './terminal.js';
 import { verifyFrom } from './verify-flags.js';
 
 const HELP = `
@@ -63,9 +63,11 @@ async function inspect(images: string[], given: SourceFlags, context: CommandCon
     if (found) tables.push(describe(found));
   }
   const entries = answers.map(([image, answer]) =>
-    answer instanceof PlacementError ? { image, ...answerIn(answer), error: answer } : { image, ...answer },
+    answer instanceof PlacementError
+      ? { image: withoutLogin(image), ...answerIn(answer), error: answer }
+      : { image, ...answer },
   );
-  await (flags.json ? terminal.printJson(entries) : terminal.print(tables.join('\n')));
+  await (flags.json ? terminal.printJson(entries) : terminal.print(inertText(tables.join('\n'))));
 }
 
 /** Each archive answers for its own images, so that an image that is in two is shown twice. */

@@ -3,13 +3,15 @@ import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, CommanderError } from 'commander';
+import { withoutLogin } from '../reference/reference.js';
+import { escapeControls } from '../text.js';
 import { addAudit } from './audit.js';
 import { addInspect } from './inspect.js';
 import { addKustomize } from './kustomize.js';
 import { addPlace } from './place.js';
 import { addPostRender } from './post-render.js';
 import { addSave } from './save.js';
-import { type CommandContext, exitCodeFor, FAILURE, Terminal, WRONG_USE } from './terminal.js';
+import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WRONG_USE } from './terminal.js';
 import { withExplicitCodes } from './warning-codes.js';
 import { addWebhook } from './webhook.js';
 
@@ -32,11 +34,22 @@ function createProgram(context: CommandContext): Command {
     .description('Keep Swarm services and Kubernetes pods off the nodes that cannot run their images.')
     .version(version)
     .exitOverride()
+    .configureOutput({ outputError: (message, write) => write(withoutSecrets(message, process.argv.slice(2))) })
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
   for (const add of [addInspect, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
     add(program, context);
   return program;
+}
+
+/** commander's errors quote an argument, which may hold a password or a control character. */
+function withoutSecrets(message: string, args: readonly string[]): string {
+  const quoted = args.flatMap((arg) => [arg, arg.slice(arg.indexOf('=') + 1)]);
+  const shown = quoted.reduce(
+    (text, arg) => text.replaceAll(`'${arg}'`, () => `'${escapeControls(withoutLogin(arg))}'`),
+    message,
+  );
+  return inertText(shown.replace(/(?<=unknown option '--[\w-]+)=.*'/, "'"));
 }
 
 /** The first signal aborts the work, so that it removes its temporary files. A second one ends the process. */

@@ -2,7 +2,7 @@ import { fstatSync, writeFileSync } from 'node:fs';
 import { hasCode, PlacementError, systemCode, type Warning } from '../errors.js';
 import type { ResolveProgress } from '../image/resolve.js';
 import type { VerifyProgress } from '../image/verify-option.js';
-import { printable } from '../text.js';
+import { escapeControls, inertJson, printable } from '../text.js';
 
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
@@ -17,7 +17,7 @@ export class CommandError extends Error {
     message: string,
     readonly exitCode: 1 | 2 = 1,
   ) {
-    super(message);
+    super(escapeControls(message));
   }
 }
 
@@ -67,7 +67,7 @@ export class Terminal {
 
   note(message: string): void {
     this.clearProgress();
-    this.stderr.write(`${message}\n`);
+    this.stderr.write(`${inertText(message)}\n`);
   }
 
   warn(warnings: readonly Warning[]): void {
@@ -103,7 +103,8 @@ export class Terminal {
     // hasColors() heeds NO_COLOR and TERM=dumb.
     const label =
       this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
-    this.note(`${label} ${message}${code ? ` [${code}]` : ''}`);
+    this.clearProgress();
+    this.stderr.write(`${label} ${inertText(message)}${code ? ` [${code}]` : ''}\n`);
   }
 }
 
@@ -119,10 +120,16 @@ export interface CommandContext {
   withoutExit: (work: () => Promise<void>) => Promise<void>;
 }
 
+/** Keeps our own line ends. A CI system takes a line that starts with `::`, or has `##[` or `##vso[`, for a command. */
+export function inertText(text: string): string {
+  const lines = text.split('\n').map(escapeControls);
+  return lines.map((line) => line.replace(/^\s*:(?=:)|#(?=#(?:vso)?\[)/g, '$&\\')).join('\n');
+}
+
 export function toJson(value: unknown): string {
   const withErrors = (_: string, inner: unknown): unknown =>
     inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
-  return JSON.stringify(value, withErrors, 2);
+  return inertJson(JSON.stringify(value, withErrors, 2));
 }
 
 export function formatTable(rows: readonly (readonly string[])[]): string {

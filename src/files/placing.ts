@@ -1,4 +1,4 @@
-import { cached, fieldOf, sameValue, uniqueBy } from '../data.js';
+import { cached, fieldOf, sameValue, unique, uniqueBy } from '../data.js';
 import { applyEdits, applyManyEdits, type Edit } from '../edits.js';
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
 import type { ImageAnswers } from '../image/resolve.js';
@@ -11,6 +11,7 @@ import { place, withRunningTags } from '../schedulers/pipeline.js';
 import { diffHunks } from '../yaml/diff.js';
 import type { TextEdit } from '../yaml/editor.js';
 import { type EditedText, patchText, type Revision } from '../yaml/patch.js';
+import { missedEditErrors } from '../yaml/shadows.js';
 import type { Document } from '../yaml/tree.js';
 import { explainChange } from './change.js';
 import type { DeploymentFile } from './deployment-file.js';
@@ -82,6 +83,8 @@ export async function placeSpecs(
 ): Promise<FileOutcome> {
   const { source } = file;
   const [warnings, errors] = [[...file.warnings], [...file.errors]];
+  for (const document of unique(file.placeables.map((each) => each.document)))
+    for (const error of missedEditErrors(source, document)) errors.push(error);
   const edits = new Map<Document, Edit[]>();
   const results = new Map<PendingSpec, FileResult>();
   for (const pending of specs) {

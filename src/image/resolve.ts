@@ -1,8 +1,8 @@
 import { raceAbort } from '../abort.js';
 import { isIterable, isList, unique } from '../data.js';
-import { isOutage, isRecoverable, moreImportant, optionName, PlacementError } from '../errors.js';
+import { isOutage, isRecoverable, moreImportant, optionName, PlacementError, withPlainMessage } from '../errors.js';
 import { hasMethods, readOption, satisfying } from '../options.js';
-import { isImageId, parseReference } from '../reference/reference.js';
+import { isImageId, parseReference, withoutLogin } from '../reference/reference.js';
 import { ignoredArchives, isArchiveSource } from './archives.js';
 import { runBatch } from './batch.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from './source.js';
@@ -83,7 +83,7 @@ export async function resolveFrom(
   const resolve = async (image: string): Promise<ImageAnswer> => {
     const answer = await resolveOne(sources, image, forSources, level);
     done += 1;
-    onProgress?.({ image, done, total: names.length });
+    onProgress?.({ image: answer instanceof PlacementError ? withoutLogin(image) : image, done, total: names.length });
     return answer;
   };
   const answers = await raceAbort(runBatch(names, resolve, showsOutage, signal), signal);
@@ -116,7 +116,8 @@ async function resolveOne(
         const ignored = await ignoredArchives(answer, chosen.slice(at + 1), image, options);
         answer = { ...answer, warnings: [...answer.warnings, ...ignored] };
       }
-      return failure && isOutage(failure) ? afterOutage(answer, failure, image) : answer;
+      if (failure && isOutage(failure)) answer = afterOutage(answer, failure, image);
+      return answer.warnings.length > 0 ? { ...answer, warnings: answer.warnings.map(withPlainMessage) } : answer;
     } catch (error) {
       options.signal?.throwIfAborted();
       // Anything else is a bug in the source, which a fallback must not hide.

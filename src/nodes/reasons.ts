@@ -1,4 +1,5 @@
 import { unique } from '../data.js';
+import { withPlainMessage } from '../errors.js';
 import { admits, describeBuilds, describeHosts, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
 import { formatBuild } from '../platform/windows.js';
 
@@ -74,7 +75,7 @@ export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWante
 
 export function toReason({ code, message }: Wording, cause: NodeReason['cause']): NodeReason {
   // Programs that compare whole reasons were written before there was a `cause`, and must not see a new key.
-  return Object.defineProperty({ code, message }, 'cause', { value: cause }) as NodeReason;
+  return Object.defineProperty(withPlainMessage({ code, message }), 'cause', { value: cause }) as NodeReason;
 }
 
 export function missingFields(fields: readonly string[]): Rejection {

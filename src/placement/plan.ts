@@ -14,7 +14,7 @@ import {
 } from '../platform/hosts.js';
 import { isKnownPlatform } from '../platform/platform.js';
 import { buildOf, type Isolation } from '../platform/windows.js';
-import { printable } from '../text.js';
+import { escapeControls, printable } from '../text.js';
 import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
 import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
@@ -125,7 +125,7 @@ function noCommonPlatform(restrictions: readonly Restriction[], decisions: reado
   });
   const hints = restrictions.flatMap(({ lossHint }) => lossHint ?? []);
   const faults = decisions.flatMap(faultMessages);
-  const lines = unique([...allows, ...ruledOut, ...faults]).map((line) => `\n- ${line}`);
+  const lines = unique([...allows, ...ruledOut, ...faults]).map((line) => `\n- ${escapeControls(line)}`);
   const advice = ['Use images built for a common platform, or loosen a constraint.', ...hints].join(' ');
   return new PlacementError('NO_COMMON_PLATFORM', `No node can run this:${lines.join('')}\n${advice}`, {
     image: decisions.length === 1 ? decisions[0]?.use.image : undefined,

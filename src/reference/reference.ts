@@ -55,7 +55,7 @@ function readReference(text: string): ImageReference | string {
   if (text.length > MAX_LENGTH) return `it is longer than ${MAX_LENGTH} characters`;
   if (/\s/.test(text)) return 'it contains white space';
   if (text.includes('://')) return 'leave out the URL scheme';
-  if (withoutLogin(text) !== text) return 'a login does not belong in an image name';
+  if (text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)) > 0) return 'a login does not belong in an image name';
   if (isImageId(text)) return 'it is an image id, which names no repository';
 
   const { name, tag, digest } = splitReference(text);
@@ -81,8 +81,13 @@ function readReference(text: string): ImageReference | string {
   return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
 }
 
+/** For showing text that may be no valid name. An `@` ends a login if a path follows, or a host after `user:password`. */
 export function withoutLogin(text: string): string {
-  const at = text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0));
+  const beforeHost = [...text.matchAll(/@(?!sha\d|md5|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
+  const at = Math.max(
+    text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)),
+    text.lastIndexOf(':', beforeHost) > 0 ? beforeHost : -1,
+  );
   return at > 0 ? `***${text.slice(at)}` : text;
 }
 

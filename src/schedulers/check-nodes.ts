@@ -1,5 +1,5 @@
 import { isFields, isList, sameValue } from '../data.js';
-import { invalidSpec } from '../errors.js';
+import { invalidSpec, withPlainMessage } from '../errors.js';
 import { combinedReport } from '../nodes/combine.js';
 import { fitAfterPlacing } from '../nodes/fit.js';
 import { wantedImages } from '../nodes/locality.js';
@@ -48,7 +48,7 @@ export function checkNodes(
       return { ...node, reasons: node.reasons.map((one) => toReason(one, causeOf(one, fitOf(node.host)))) };
     });
     const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, imageList, buildLabel });
-    return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings] } };
+    return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings].map(withPlainMessage) } };
   }
   const checks = units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) }));
   const [first] = checks;
@@ -60,7 +60,7 @@ export function checkNodes(
   const report = checks.length === 1 ? first.report : combinedReport(checks);
   const outside = outsideFleet(first.verdicts, members ? fleetHosts(members) : carried?.fleet);
   const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
-  return { ...report, warnings: [...unplaced, ...outside, ...report.warnings] };
+  return { ...report, warnings: [...unplaced, ...outside, ...report.warnings].map(withPlainMessage) };
 }
 
 function isNamedBy(wanted: ImageIdentity, image: string): boolean {

@@ -1,6 +1,6 @@
 import { uniqueBy } from '../data.js';
 import { applyEdits, type Edit, editsUnder } from '../edits.js';
-import { messagesAt, type Warning } from '../errors.js';
+import { messagesAt, type Warning, withPlainMessage } from '../errors.js';
 import type { ImageUse } from '../placement/use.js';
 import { hostsInFleet } from '../platform/fleet.js';
 import { platformsOfHosts } from '../platform/hosts.js';
@@ -64,7 +64,7 @@ export function place<T>(
     spec,
     platforms: only ? platforms : uniqueBy(platforms, formatPlatform),
     images: results.flatMap(({ images }) => images),
-    warnings: uniqueBy(warnings, ({ message }) => message),
+    warnings: uniqueBy(warnings, ({ message }) => message).map(withPlainMessage),
     changed: spec !== value,
     ...(only && { requirements: only.requirements }),
     ...(pods.length > 0 && { pods }),

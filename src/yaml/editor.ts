@@ -1,5 +1,6 @@
 import type { Steps } from '../pause.js';
 import type { NewEntry, Renderer } from './render.js';
+import { type Shadowed, withoutShadowComment } from './shadows.js';
 import { columnOf, indentBefore, type Style } from './style.js';
 import type { Collection, Entry, YamlNode } from './tree.js';
 
@@ -61,11 +62,15 @@ export class Editor {
   ) {}
 
   /** Writes an entry's value anew. Its key, anchor and comment stay. */
-  replace(parent: Collection, { start, lead, key, node }: Entry, value: unknown): void {
-    const draft = { value, origin: node, ...(parent.kind === 'map' && { key }) };
+  replace(parent: Collection, { start, lead, key, node }: Entry, value: unknown, shadows: Shadowed | undefined): void {
+    const draft = { value, origin: node, shadows, ...(parent.kind === 'map' && { key }) };
     if (parent.flow) {
       const gap = node.start === node.end ? ' ' : '';
-      this.#edit(node.start, node.end, gap + this.renderer.flowValue(draft, indentBefore(this.text, start)));
+      this.#edit(
+        node.start,
+        node.end,
+        gap + this.#indentFlow(this.renderer.flowValue(draft, indentBefore(this.text, start)), start),
+      );
       return;
     }
     const compact = parent.kind === 'list' && lead === start + 1;
@@ -121,7 +126,11 @@ export class Editor {
       at = Math.max(at, to);
     }
     const comments = gaps.flatMap((gap) => gap.match(/(?<=^|[\s,[\]{}|>+-])#[^\r\n]*/g) ?? []);
-    return comments.map((comment) => `\n${' '.repeat(column)}${comment}`).join('');
+    return comments
+      .map(withoutShadowComment)
+      .filter(Boolean)
+      .map((comment) => `\n${' '.repeat(column)}${comment}`)
+      .join('');
   }
 
   /** The spans of a node's keys and scalars. A `#` inside one is text, not the start of a comment. */
@@ -185,7 +194,14 @@ export class Editor {
   #flowEntries(drafts: readonly NewEntry[], beside: Entry): { lines: string; separator: string } {
     const indent = indentBefore(this.text, beside.start);
     const separator = indent === undefined ? this.style.space : `\n${indent}`;
-    return { lines: drafts.map((draft) => this.renderer.flowEntry(draft, indent)).join(`,${separator}`), separator };
+    const entries = drafts.map((draft) => this.#indentFlow(this.renderer.flowEntry(draft, indent), beside.start));
+    return { lines: entries.join(`,${separator}`), separator };
+  }
+
+  /** Between brackets, the line after a comment must be indented. JSON has its indentation already. */
+  #indentFlow(written: string, offset: number): string {
+    const hasComment = !this.style.json && written.includes('\n');
+    return hasComment ? written.replaceAll('\n', `\n${' '.repeat(columnOf(this.text, offset))}`) : written;
   }
 
   #commaAfter({ node }: Entry): number | undefined {

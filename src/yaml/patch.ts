@@ -4,6 +4,7 @@ import { align } from './align.js';
 import { givesValue } from './check.js';
 import { applyManyTextEdits, Editor, type TextEdit } from './editor.js';
 import { canMerge, type NewEntry, Renderer } from './render.js';
+import { outdatedShadows, type Shadowed } from './shadows.js';
 import type { SourceText } from './source-text.js';
 import { firstLineEnd, styleOf } from './style.js';
 import { type Collection, type Document, type Entry, hasPlainKeys, mergeSources, type YamlNode } from './tree.js';
@@ -77,14 +78,24 @@ class Patcher {
 
   *editsFor(wanted: unknown): Steps<TextEdit[]> {
     yield* this.#editInPlace(this.document.root, wanted);
-    return this.#editor.edits;
+    const { edits } = this.#editor;
+    // Our own edit of a shared value must not look like the user's next time.
+    const outdated = outdatedShadows(this.#text, this.document, (node) => this.#anchored.get(node));
+    const kept = outdated.filter(({ start, end }) => !edits.some((edit) => edit.start < end && edit.end > start));
+    return edits.concat(kept.map(({ start, end, checksum }) => ({ start, end, text: checksum })));
   }
 
   *#visit(parent: Collection, entry: Entry, wanted: unknown): Steps<void> {
     const { node } = entry;
-    if (!(yield* this.#editInPlace(node, wanted))) this.#editor.replace(parent, entry, wanted);
+    if (!(yield* this.#editInPlace(node, wanted))) this.#editor.replace(parent, entry, wanted, this.#shadowed(node));
     if (node.anchor !== undefined) this.#anchored.set(node, wanted);
     if (++this.#visits % ENTRIES_PER_STEP === 0) yield;
+  }
+
+  /** What is shadowed by writing a value in place of this node. */
+  #shadowed(node: YamlNode): Shadowed | undefined {
+    const value = node.kind === 'alias' ? this.#anchored.get(node.target) : undefined;
+    return node.kind === 'alias' && value !== undefined ? { source: `*${node.target.anchor ?? ''}`, value } : undefined;
   }
 
   /** Gives false and edits nothing if the whole node has to be written again. */
@@ -141,13 +152,24 @@ class Patcher {
         );
       }
     }
+    // A merge key that goes is written out, and the new keys then shadow the mappings that it named.
+    const merges = isPlain ? [] : map.entries.filter(({ merge }) => merge);
+    const unmerged = merges
+      .flatMap((entry) => (removed.has(entry) ? mergeSources(entry) : []))
+      .flatMap((node) => this.#shadowed(node) ?? []);
+    const keepsMerge = merges.some((entry) => !removed.has(entry));
     const drafts = keysOf(wanted)
       .filter(
         (key) =>
           !(own ? own.has(key) : Object.hasOwn(map.value as Fields, key)) &&
           !sameValue(inherited.get(key), wanted[key]),
       )
-      .map((key) => ({ key, value: wanted[key], origin: isPlain ? undefined : map.entriesByKey.get(key)?.node }));
+      .map((key, at) => ({
+        key,
+        value: wanted[key],
+        origin: isPlain ? undefined : map.entriesByKey.get(key)?.node,
+        shadows: keepsMerge ? { source: '<<', value: inherited.get(key) } : unmerged[at],
+      }));
     this.#editor.rearrange(map, { removed, added: new Map(drafts[0] && [[this.#placeForKeys(map), drafts]]) });
     return true;
   }

@@ -1,5 +1,6 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../data.js';
 import { align } from './align.js';
+import { shadowComment, type Shadowed } from './shadows.js';
 import type { Style } from './style.js';
 import { resolved, type ScalarNode, type YamlNode } from './tree.js';
 
@@ -9,6 +10,7 @@ export interface NewEntry {
   key?: string;
   value: unknown;
   origin?: YamlNode | undefined;
+  shadows?: Shadowed | undefined;
 }
 
 /** What `*name` would give at the place being written, or `undefined` if the node cannot be named there. */
@@ -37,12 +39,13 @@ export class Renderer {
   /** All that follows the colon or dash. `compact` starts a collection on the same line. */
   blockValue(draft: NewEntry, indent: string, compact: boolean): string {
     const shape = this.#shape(draft, false);
-    if (typeof shape === 'string') return ` ${shape}`;
+    const comment = this.#comment(draft, shape);
+    if (typeof shape === 'string') return ` ${shape}${comment}`;
     const underKey = draft.key !== undefined && shape.brackets === '[]' ? this.style.listIndent : this.style.indent;
     const inner = indent + (compact ? '  ' : underKey);
     const lines = shape.children.map((child) => this.blockEntry(child, inner));
     if (shape.merge) lines.unshift(shape.merge);
-    return (compact ? ' ' : `\n${inner}`) + lines.join(`\n${inner}`);
+    return (compact && !comment ? ' ' : `${comment}\n${inner}`) + lines.join(`\n${inner}`);
   }
 
   /** An entry between brackets. Given the indentation of its line, JSON spreads over several. */
@@ -51,9 +54,11 @@ export class Renderer {
     return head + this.flowValue(draft, indent);
   }
 
+  /** In YAML, the text has a line end only after a comment. */
   flowValue(draft: NewEntry, indent: string | undefined): string {
     const shape = this.#shape(draft, true);
-    if (typeof shape === 'string') return shape;
+    const comment = this.#comment(draft, shape).replace(/.$/, '$&\n');
+    if (typeof shape === 'string') return shape + comment;
     const inner = this.style.json && indent !== undefined ? indent + this.style.indent : undefined;
     const parts = shape.children.map((child) => this.flowEntry(child, inner));
     if (shape.merge) parts.unshift(shape.merge);
@@ -62,7 +67,13 @@ export class Renderer {
       inner === undefined
         ? pad + parts.join(`,${this.style.space}`) + pad
         : `\n${inner}${parts.join(`,\n${inner}`)}\n${indent ?? ''}`;
-    return shape.brackets.charAt(0) + body + shape.brackets.charAt(1);
+    return shape.brackets.charAt(0) + body + shape.brackets.charAt(1) + comment;
+  }
+
+  /** An alias or a merge still follows its anchor, so it needs no comment. */
+  #comment({ shadows }: NewEntry, shape: Shape): string {
+    const followsAnchor = typeof shape === 'string' ? shape.startsWith('*') : shape.merge !== undefined;
+    return shadows && !followsAnchor && !this.style.json ? ` ${shadowComment(shadows)}` : '';
   }
 
   #shape({ value, origin }: NewEntry, flow: boolean): Shape {
@@ -85,7 +96,9 @@ export class Renderer {
     const entries = source?.kind === 'map' ? source.entriesByKey : undefined;
     const children = keysOf(value).map((key) => ({ key, value: value[key], origin: entries?.get(key)?.node }));
     if (!canMerge(shared, value)) return children.length > 0 ? { brackets: '{}', children } : '{}';
-    const differing = children.filter((child) => !sameValue(fieldOf(shared, child.key), child.value));
+    const differing = children
+      .map((child) => ({ ...child, shadows: { source: '<<', value: fieldOf(shared, child.key) } }))
+      .filter((child) => !sameValue(child.shadows.value, child.value));
     return { brackets: '{}', merge: `<<: ${alias}`, children: differing };
   }
 

@@ -1,6 +1,13 @@
 import { types } from 'node:util';
-import { type ErrorCode, PlacementError, type PlacementErrorDetails, type Warning } from '../errors.js';
+import {
+  type ErrorCode,
+  PlacementError,
+  type PlacementErrorDetails,
+  type Warning,
+  withPlainMessage,
+} from '../errors.js';
 import { decodeFile, NOT_UTF_8, skimFile } from '../saved-text.js';
+import { escapeControls } from '../text.js';
 import { checkFileSize } from './size.js';
 
 const BLOCK_CHARACTERS = 2048;
@@ -60,7 +67,7 @@ export class SourceText {
 
   /** `stack.yml:12`, which editors and terminals turn into a link. */
   where(offset: number): string {
-    return `${this.filename === undefined ? 'Line ' : `${this.filename}:`}${this.lineAt(offset)}`;
+    return `${this.filename === undefined ? 'Line ' : `${escapeControls(this.filename)}:`}${this.lineAt(offset)}`;
   }
 
   error(code: ErrorCode, offset: number, message: string, details?: PlacementErrorDetails): PlacementError {
@@ -68,7 +75,7 @@ export class SourceText {
   }
 
   warning(offset: number, warning: Warning): Warning {
-    return { ...warning, message: `${this.where(offset)}: ${warning.message}` };
+    return withPlainMessage({ ...warning, message: `${this.where(offset)}: ${warning.message}` });
   }
 
   #lineInBlock(block: number, offset: number): number {

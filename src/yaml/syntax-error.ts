@@ -24,8 +24,8 @@ export function syntaxError(source: SourceText, offset: number, cause: string): 
   ] as const;
   const slip = slips.find(([at, , why]) => at >= 0 && (why !== JSON_COMMENT || /^\s*[[{/]/.test(source.text)));
   if (slip) return invalidText(source, slip[0] + slip[1], `${slip[2]}.`);
-  // Some of the parser's messages end by quoting the file, which may hold secrets.
-  const reason = printable(cause.replace(/: .*/s, ''));
+  // Some of the parser's messages quote the file, which may hold secrets.
+  const reason = printable(cause.replace(/(?<=^The) \S+(?= tag)|(?<=^Invalid escape sequence).*|: .*/s, ''));
   return invalidText(source, offset, TEMPLATE_START.test(text) ? `${reason}. ${TEMPLATE_HINT}` : `${reason}.`);
 }
 

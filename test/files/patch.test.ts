@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Document, parse, parseDocument, visit } from 'yaml';
 import { parseDocuments } from '../../src/yaml/parse.js';
 import { patchText } from '../../src/yaml/patch.js';
+import { missedEditErrors } from '../../src/yaml/shadows.js';
 import { SourceText } from '../../src/yaml/source-text.js';
 
 const pause = async () => {};
@@ -58,7 +59,7 @@ describe('an edit', () => {
     ],
     ['overrides after a merge key, never before', 'a: &a {x: 1}\nb: {<<: *a}\n', 'a: &a {x: 1}\nb: {<<: *a, x: 2}\n'],
   ])('%s', async (_, before, after) => {
-    expect(await patch(before, read(after))).toBe(after);
+    expect((await patch(before, read(after))).replace(/ # image-placement: .*(\n +(?=\}))?/g, '')).toBe(after);
   });
 
   test('keeps lone CR line ends', async () => {
@@ -150,6 +151,8 @@ test('any change to any document gives the wanted value, whatever its layout and
       throw new Error(`${error.message}\n${text}\n${JSON.stringify(wanted)}`);
     });
     expect(json ? JSON.parse(edited) : read(edited)).toEqual(wanted);
+    const source = new SourceText(edited, undefined);
+    for await (const one of parseDocuments(source, pause)) expect(missedEditErrors(source, one)).toEqual([]);
   });
   await fc.assert(property, {
     seed: 1,

@@ -198,3 +198,9 @@ test('an edit to one of two terms for the same OS is not bypassed through the ot
   expect(admitted(edited, nodes)).toEqual(['amd64 with a GPU', 'arm64']);
   expect(admitted(place(edited, image).spec, nodes)).toEqual(['amd64 with a GPU', 'arm64']);
 });
+
+test("a user's copy of a requirement of ours stays when the image changes", () => {
+  const { spec } = place(deployment(), as([AMD]));
+  const edited = edit(spec, (_, object) => termsOf(object)![0].matchExpressions.push(rule(ARCH, 'In', 'amd64')));
+  expect(admitted(place(edited, as([AMD, ARM64])).spec)).toEqual(['amd64']);
+});

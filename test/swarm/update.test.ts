@@ -112,3 +112,13 @@ test('a constraint that another of the user already implied goes with that one',
   const edited = edit(spec, (task) => (task.Placement.Constraints = ['node.platform.arch==aarch64']));
   expect(admitted(place(edited, [AMD, ARM64]).spec)).toEqual(['aarch64']);
 });
+
+test("a user's copy of a constraint of ours stays when the image changes", () => {
+  const { spec } = place(service('app:1', undefined, GLOBAL), [AMD]);
+  const edited = edit(withImage(spec, 'app:2'), (task) =>
+    task.Placement.Constraints.push('node.platform.arch==x86_64'),
+  );
+  const updated = place(edited, [AMD, ARM64]).spec;
+  expect(constraintsOf(updated).filter((text) => text === 'node.platform.arch==x86_64')).toHaveLength(1);
+  expect(admitted(updated)).toEqual(['x86_64']);
+});

@@ -132,10 +132,11 @@ function closest(term: Term, candidates: readonly Term[]): number {
   return best > 0 ? scores.indexOf(best) : -1;
 }
 
+/** Removes one copy of each requirement. A second copy is the user's. */
 function without(term: Term, requirements: readonly Requirement[]): Term {
   const { matchExpressions: all, matchFields } = term;
   const keys = new Set(requirements.map(requirementKey));
-  const matchExpressions = all?.filter((requirement) => !keys.has(requirementKey(requirement))) ?? [];
+  const matchExpressions = all?.filter((requirement) => !keys.delete(requirementKey(requirement))) ?? [];
   if (matchExpressions.length === (all?.length ?? 0)) return term;
   return { ...(matchExpressions.length > 0 && { matchExpressions }), ...(matchFields && { matchFields }) };
 }

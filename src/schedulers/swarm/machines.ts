@@ -52,13 +52,6 @@ export function architectureConstraints(machines: readonly string[], withWindows
   );
 }
 
-/**
- * Whether a constraint has two readings. Our `!=arm64` rules out only Windows, but a user's also means Linux's aarch64.
- */
-export function isAmbiguous(constraint: string): boolean {
-  return MACHINES.some(({ name, os }) => os === 'windows' && constraint === `${ARCHITECTURE_KEY}!=${name}`);
-}
-
 /** `undefined` if an OS or an architecture is open: Swarm would read an empty field as a wildcard. */
 export function platformsFor(hosts: HostSet): { Architecture: string; OS: string }[] | undefined {
   const platforms: { Architecture: string; OS: string }[] = [];

@@ -9,7 +9,6 @@ import type { PlatformPattern } from '../../platform/platform.js';
 import { buildOf, formatBuild } from '../../platform/windows.js';
 import { formatRecord, readRecord } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
-import { isAmbiguous } from './machines.js';
 
 // The record is a service label, because changing one restarts nothing and it rolls back with the spec.
 export const RECORD_PATH: FieldPath = ['Labels', 'image-placement.record'];
@@ -98,7 +97,8 @@ export function undoConstraints(
   const pending = new Set(rewritten);
   const undone = constraints.flatMap((text, at) => {
     const ours = added.indexOf(text);
-    const isUsersCopy = isAmbiguous(text) && constraints.indexOf(text) < at;
+    // We never write a constraint twice, so a second copy is the user's.
+    const isUsersCopy = constraints.indexOf(text) < at;
     if (ours < 0 || isUsersCopy) return [{ text, at }];
     const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
     return origins.map(({ from }) => ({ text: from, at }));

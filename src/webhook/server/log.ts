@@ -1,4 +1,6 @@
 import { type Fields, getIn, textIn } from '../../data.js';
+import { withoutLogin } from '../../reference/reference.js';
+import { inertJson } from '../../text.js';
 import type { Outcome } from '../review.js';
 
 const MAX_NAME_LENGTH = 253;
@@ -12,7 +14,7 @@ export function jsonLog(write: (line: string) => void): Log {
   return (entry) => {
     // Formatting a date is slow, and many entries share a millisecond.
     if (stampedAt !== Date.now()) stamp = new Date((stampedAt = Date.now())).toISOString();
-    write(`{"time":"${stamp}",${JSON.stringify(entry).slice(1)}`);
+    write(`{"time":"${stamp}",${inertJson(JSON.stringify(entry)).slice(1)}`);
   };
 }
 
@@ -34,7 +36,11 @@ export function decisionEntry(
     dryRun: getIn(request, ['dryRun']) === true || undefined,
     result,
     reason,
-    images: images?.map(({ image, decidedBy, error: failure }) => ({ image, decidedBy, error: failure?.message })),
+    images: images?.map(({ image, decidedBy, error: failure }) => ({
+      image: withoutLogin(image),
+      decidedBy,
+      error: failure?.message,
+    })),
     warnings: messages.length > 0 ? messages : undefined,
     error,
     durationMs: Math.round(durationMs),
