@@ -6,7 +6,7 @@ import { imageOf } from '../support/swarm.js';
 const read = (content: unknown, env = {}) =>
   readClusterFile(Buffer.from(typeof content === 'string' ? content : JSON.stringify(content)), {
     filename: 'in.yml',
-    env,
+    variables: { inStacks: env, elsewhere: env },
     overrides: undefined,
   });
 

@@ -141,7 +141,13 @@ test('a failure names every image that failed, and leaves the old file alone', a
   expect(error.message).not.toContain('hunter2');
   expect((error.cause as AggregateError).errors).toHaveLength(3);
   expect([readFileSync(path, 'utf8'), readdirSync(dirname(path))]).toEqual(['old', ['images.tar']]);
-  expect(progress).toEqual([1, 2, 3, 4].map((done) => ({ image: expect.toBeOneOf(images), done, total: 4 })));
+  expect(progress).toEqual(
+    [1, 2, 3, 4].map((done) => ({
+      image: expect.toBeOneOf(images.map((image) => image.replace('me:hunter2', '***'))),
+      done,
+      total: 4,
+    })),
+  );
 });
 
 test("it uses the caller's client, and leaves it open", async () => {

@@ -22,32 +22,21 @@ function mappingsIn(value: any): any[] {
 
 const read = (input: any) => mappingsIn(typeof input === 'string' ? documentsOf(input) : input);
 
-const isSwarm = ({ verb, input }: Call) =>
-  verb === 'placeService' || (verb === 'placeFile' && /TaskTemplate|services/.test(input));
+const hasRepeat = (list: unknown) =>
+  Array.isArray(list) && new Set(list.map((item) => JSON.stringify(item))).size < list.length;
+
+/** A comment between brackets needs a line end after it, so white space is left out too. */
+const withoutShadowComments = (json: string) => json.replace(/# image-placement: shadows \S+ \w{8}|\\[rn]| /g, '');
 
 export const CORRECTIONS: Correction[] = [
   {
-    reason: "A new Swarm pin has Docker's short name, since Docker's client would shorten it and restart the tasks.",
-    appliesTo: (call, before) => isSwarm(call) && /docker\.io\/[\w/:.-]+@sha256/.test(before),
+    reason: 'A value that shadows an anchor hid later edits of it, so it now gets a comment with a checksum.',
+    appliesTo: (_call, before, after) =>
+      after.includes('image-placement: shadows') && withoutShadowComments(after) === withoutShadowComments(before),
   },
   {
-    reason: 'A running task left no node when only `Platforms` shrank, so such a service gets constraints too.',
-    appliesTo: (call, _before, after) => isSwarm(call) && /evicts\\*":true/.test(after),
-  },
-  {
-    reason:
-      'A Pod or Job that exists gets no edit that the API server refuses, and no image that cannot run where it is.',
-    appliesTo: ({ input, options }) =>
-      read([...read(input), options.previous]).some(
-        ({ kind, metadata }) => ['Pod', 'Job'].includes(kind) && metadata?.uid,
-      ),
-  },
-  {
-    reason: 'Of two RuntimeClasses with one name in a List, kubectl leaves the last. The release used the first.',
-    appliesTo({ verb, input }) {
-      const classes = verb === 'placeWorkload' ? input.items?.filter(({ kind }: any) => kind === 'RuntimeClass') : [];
-      const names = classes?.map(({ metadata }: any) => metadata.name) ?? [];
-      return new Set(names).size < names.length;
-    },
+    reason: "A user's copy of one of our constraints or requirements was removed with ours.",
+    appliesTo: ({ input }) =>
+      read(input).some((one) => [one.Constraints, one.constraints, one.matchExpressions].some(hasRepeat)),
   },
 ];

@@ -14,7 +14,8 @@ const image = { platforms: [], manifests: [] };
 const PLACING =
   'fallback fallback.platforms fallback.constraints fallback.nodeSelector overrides overrides.app platforms pin ' +
   'repin allow32BitOn64Bit windows windows.isolation windows.minimumBuild windows.extraHostBuilds ' +
-  'windows.buildLabel existingPlatforms runtimeClasses previous images env filename signal onProgress sources';
+  'windows.buildLabel existingPlatforms runtimeClasses previous images env filename signal onProgress sources ' +
+  'fleet tolerate prefer customResources verify verify.level verify.maxBytes';
 
 const CALLS: [name: string, options: string, call: (sdk: any, options: any) => unknown][] = [
   ['placeService', PLACING, (sdk, options) => sdk.placeService(service, offline(options))],
@@ -22,13 +23,18 @@ const CALLS: [name: string, options: string, call: (sdk: any, options: any) => u
   ['placeWorkload', PLACING, (sdk, options) => sdk.placeWorkload(pod, offline(options))],
   ['placeWorkload with no pod', PLACING, (sdk, options) => sdk.placeWorkload({ kind: 'Secret' }, offline(options))],
   ['placeFile', PLACING, (sdk, options) => sdk.placeFile('services: { web: { image: app } }', offline(options))],
+  [
+    'audit',
+    `${PLACING} nodes target`,
+    (sdk, options) => sdk.audit([service], offline({ fleet: ['linux/amd64'], ...options })),
+  ],
   ['findImages', PLACING, (sdk, options) => sdk.findImages(service, options)],
   ['resolveImages', PLACING, (sdk, options) => sdk.resolveImages(['app'], offline(options))],
   [
     'RegistryClient',
     'credentials hosts hosts.a hosts.a.plainHttp hosts.a.insecure hosts.a.ca hosts.a.cert hosts.a.key ' +
       'hosts.a.mirrors cache cache.maxBytes cache.tagTtlMs cache.directory cache.staleIfErrorMs timeoutMs retries ' +
-      'concurrency dispatcher userAgent onEvent',
+      'concurrency dispatcher userAgent onEvent hosts.a.mirrorsOnly hosts.a.http2 registryConfig allowLocalHosts',
     (sdk, options) => new sdk.RegistryClient(options),
   ],
   ['dockerCredentials', 'directory env helperTimeoutMs', (sdk, options) => sdk.dockerCredentials(options)],
@@ -46,12 +52,10 @@ const CALLS: [name: string, options: string, call: (sdk: any, options: any) => u
   ],
 ];
 
-test.each(CALLS)('%s accepts and refuses the option values that it did in the release', async (title, names, call) => {
+test.each(CALLS)('%s accepts and refuses the option values that it did in the release', async (_, names, call) => {
   const differences = [];
   for (const name of names.split(' ')) {
     for (const value of VALUES) {
-      // A file's `previous` may now be a list of files and objects.
-      if (title === 'placeFile' && name === 'previous' && Array.isArray(value) && value.length === 0) continue;
       const options = name.split('.').reduceRight((inner: unknown, key) => ({ [key]: inner }), value);
       const verdict = (sdk: any) =>
         (async () => call(sdk, options))().then(

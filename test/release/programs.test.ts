@@ -30,13 +30,16 @@ describe("the release's examples", () => {
     cpSync(join(folder, 'build/examples'), join(RELEASE_FOLDER, 'build/examples'), { recursive: true });
   }, 120_000);
 
+  // The admission example is left out, since it needs the loopback registry that the handler now refuses.
   test.each([
     'air-gap',
+    'audit',
     'kubernetes-deployment',
     'place-batch',
     'place-file',
     'quick-start',
     'resolve-images',
+    'site-names',
     'windows-workload',
   ])('%s prints what it printed with the release', async (name) => {
     const [before, after] = await Promise.all(
@@ -48,13 +51,16 @@ describe("the release's examples", () => {
   });
 });
 
-test.each(['inspect', 'place', 'save'])('`%s` takes every flag that it took in the release', async (command) => {
-  const [before, after] = await Promise.all(
-    [RELEASE_FOLDER, WORKING_FOLDER].map(async (root) => {
-      const help = await node(join(root, 'dist/cli/main.js'), command, '--help');
-      return [...help.matchAll(/^ {2}((?:-\w, )?--[\w-]+(?: <)?)/gm)].map(([, flag]) => flag);
-    }),
-  );
-  expect(before).toContain('--timeout <');
-  expect(after).toEqual(expect.arrayContaining(before));
-});
+test.each(['inspect', 'place', 'audit', 'save', 'post-render', 'kustomize', 'webhook'])(
+  '`%s` takes every flag that it took in the release',
+  async (command) => {
+    const [before, after] = await Promise.all(
+      [RELEASE_FOLDER, WORKING_FOLDER].map(async (root) => {
+        const help = await node(join(root, 'dist/cli/main.js'), command, '--help');
+        return [...help.matchAll(/^ {2}((?:-\w, )?--[\w-]+(?: <)?)/gm)].map(([, flag]) => flag);
+      }),
+    );
+    expect(before).toContain('--timeout <');
+    expect(after).toEqual(expect.arrayContaining(before));
+  },
+);

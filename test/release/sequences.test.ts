@@ -51,7 +51,10 @@ function createRegistry(dice: Dice) {
 function createOptions(dice: Dice) {
   const rules = { constraints: ['node.labels.pool==any'], nodeSelector: { pool: 'any' } };
   return {
-    pin: dice.pick(undefined, undefined, true, false, 'digest-only'),
+    pin: dice.pick(undefined, undefined, undefined, true, true, false, 'digest-only', 'remove'),
+    fleet: dice.maybe(4, ['linux/amd64', ...dice.some(3, OTHER_PLATFORMS)]),
+    tolerate: dice.maybe(5, true),
+    prefer: dice.maybe(6, ['arm64']),
     fallback: dice.pick<unknown>(undefined, 'unconstrained', 'reject', { platforms: ['linux/amd64'] }, rules),
     overrides: dice.maybe(8, { '*/side:*': dice.pick<unknown>('any', ['linux/amd64', 'linux/arm/v7']) }),
     platforms: dice.maybe(8, dice.pick(['linux'], ['linux/amd64', 'linux/arm'])),
@@ -82,8 +85,7 @@ async function outcomeOf(sdk: any, { verb, input, options }: Call, registry: Ret
       ...rest,
       spec: JSON.stringify(rest.spec),
       warnings: undefined,
-      // The release has no `platforms` for each image.
-      images: images.map(({ error, ...decision }: any) => ({ ...decision, platforms: undefined, error: error?.code })),
+      images: images.map(({ error, ...decision }: any) => ({ ...decision, error: error?.code })),
     }));
     const warnings = placed.warnings.map(({ code }: any) => code);
     return { output: placed.text ?? placed.spec, warnings, compared: { text: placed.text, results } };
@@ -130,7 +132,7 @@ async function runSequence(subject: Subject, dice: Dice): Promise<number> {
     const isDown = action === 'outage' || dice.oneIn(8);
     registry.outage = isDown ? dice.pick('UNREACHABLE', 'TIMEOUT', 'NOT_FOUND', 'stale') : undefined;
 
-    const previous = subject.verb !== 'placeFile' && (isAfresh || dice.oneIn(4)) ? live : undefined;
+    const previous = isAfresh || dice.oneIn(4) ? live : undefined;
     const { output } = await compare(input, { previous, repin: dice.maybe(action === 'push' ? 2 : 10, true) });
     if (output === undefined) continue;
     history.push(output);

@@ -6,6 +6,7 @@ const read = (path: string | URL) => readFileSync(new URL(path, ROOT), 'utf8');
 
 const PAGES = [
   'README.md',
+  'CHANGELOG.md',
   ...readdirSync(new URL('docs', ROOT), { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name.replaceAll('\\', '/')}`),

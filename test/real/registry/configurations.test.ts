@@ -6,12 +6,12 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
-import { RegistryClient } from 'image-placement';
+import { dockerCredentials, RegistryClient } from 'image-placement';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { createCertificate, type Certificate } from '../support/certificates.js';
 import { startEngine } from '../support/engine.js';
 import { addHostNames, addRemoteAddress } from '../support/network.js';
-import { run, scratchDirectory, startDaemon } from '../support/processes.js';
+import { freePort, run, scratchDirectory, sideProgram, startDaemon } from '../support/processes.js';
 
 const DIGEST = `sha256:${'ab'.repeat(32)}`;
 const TRUSTED = ['registry-1.docker.io', 'a.test', 'x.a.test', 'b.test', 'm1.test', 'm2.test', 'failing.test'];
@@ -159,6 +159,69 @@ test('hosts.toml: the requests are those of ctr', async () => {
   for (const pattern of [/\n.*\n/, /\?ns=/, /proxy\/v2/, /^http:/m, /untrusted/, / one$/m, /failing.*\n/, /sha256/])
     expect(count(cases, pattern), String(pattern)).toBeGreaterThan(5);
 });
+
+test('registries.conf: a redirect to a blocked registry is followed with no login, as by skopeo', async () => {
+  const seen: string[] = [];
+  async function listen(answer: http.RequestListener) {
+    const port = await freePort();
+    const server = http.createServer(answer).listen(port, '127.0.0.1');
+    await once(server, 'listening');
+    cleanUps.push(() => server.close().closeAllConnections());
+    return port;
+  }
+  const origin = `localhost:${String(
+    await listen(({ url, headers }, response) => {
+      seen.push(`${String(url)} ${headers.authorization ?? 'with no login'}`);
+      response.writeHead(401, { 'www-authenticate': `Bearer realm="http://${origin}/token"` }).end();
+    }),
+  )}`;
+  const mirrorPort = await listen(({ url }, response) =>
+    response.writeHead(url === '/v2/' ? 200 : 307, { location: `http://${origin}${String(url)}` }).end(),
+  );
+  const mirror = toml({ location: `127.0.0.1:${String(mirrorPort)}`, insecure: true });
+  const main = '.config/containers/registries.conf';
+  const HOME = await writeFiles({
+    [main]: `[[registry]]\n${toml({ location: origin, blocked: true })}[[registry.mirror]]\n${mirror}`,
+    '.docker/config.json': JSON.stringify({ auths: { [origin]: { auth: btoa('ci:hunter2') } } }),
+  });
+  const client = new RegistryClient({
+    registryConfig: join(HOME, main),
+    credentials: dockerCredentials({ env: { HOME } }),
+  });
+  const inspect = () => run('skopeo', ['inspect', '--raw', `docker://${origin}/app:1`], { env: { HOME } });
+  for (const pull of [inspect, () => client.resolve(`${origin}/app:1`)]) {
+    await expect(pull()).rejects.toThrow();
+    expect(new Set(seen.splice(0))).toEqual(new Set(['/v2/app/manifests/1 with no login']));
+  }
+});
+
+test.each(['app:1', 'app', `app@${DIGEST}`, 'team/app:1', 'erased:1', 'other:1', 'docker.io/app:1'])(
+  "registries.conf: the requests for %s are Podman's",
+  async (name) => {
+    const main = '.config/containers/registries.conf';
+    const aliases = toml({ app: 'a.test/team/web', '"team/app"': 'x.a.test/app', erased: 'a.test/erased' });
+    const files = {
+      [main]: `${toml({ 'unqualified-search-registries': ['m1.test', 'm2.test'] })}[aliases]\n${aliases}`,
+      [`${main}.d/a.conf`]: `${toml({ 'unqualified-search-registries': ['b.test'] })}[aliases]\nerased = ""`,
+      'policy.json': '{"default":[{"type":"insecureAcceptAnything"}]}',
+    };
+    const HOME = await writeFiles(files);
+    const storage = ['--root', join(HOME, 'root'), '--runroot', join(HOME, 'run'), '--storage-driver=vfs'];
+    const policy = ['--signature-policy', join(HOME, 'policy.json')];
+    const args = [
+      '--conmon',
+      sideProgram('conmon'),
+      ...storage,
+      '--tmpdir',
+      join(HOME, 'tmp'),
+      'pull',
+      ...policy,
+      name,
+    ];
+    const pull = () => run(sideProgram('podman'), args, { env: { HOME } });
+    expect(await compare(join(HOME, main), name, listing(files), pull)).toHaveLength(1);
+  },
+);
 
 test('registries.conf: the requests are those of skopeo', async () => {
   const location = joined(
