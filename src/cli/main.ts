@@ -57,10 +57,13 @@ function abortOnSignals(): Pick<CommandContext, 'signal' | 'drainsItself' | 'wit
   const controller = new AbortController();
   let drains = false;
   let unfinished: Promise<unknown> = Promise.resolve();
-  for (const name of ['SIGINT', 'SIGTERM'] as const) {
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     const exit = (): void => void unfinished.then(() => process.removeAllListeners(name).kill(process.pid, name));
     process.on(name, () => {
-      if (controller.signal.aborted) return exit();
+      if (controller.signal.aborted) {
+        exit();
+        return;
+      }
       controller.abort();
       if (drains) return;
       process.exitCode = 128 + constants.signals[name];

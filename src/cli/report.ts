@@ -1,4 +1,6 @@
-import { type FileHandle, open, stat } from 'node:fs/promises';
+import { writeFile } from 'node:fs';
+import { open, stat } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import { fieldOf } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
 import type { Change } from '../files/placing.js';
@@ -6,6 +8,11 @@ import { parseJsonFile } from '../saved-text.js';
 import { splitLocation } from '../yaml/source-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
+
+const STREAMS = new Map([
+  ['/dev/stdout', 1],
+  ['/dev/stderr', 2],
+]);
 
 /** An error or a warning. Its message starts with the file and line, if it has them. */
 export interface Problem {
@@ -66,7 +73,7 @@ export async function withReport(
   const cannotWrite = (error: unknown): Promise<never> =>
     Promise.reject(fileError('write', displayName(path ?? ''), error));
   // It is opened first, so that a wrong path stops the run before any file is replaced.
-  const file = path === undefined ? undefined : await openReport(path, signal, cannotWrite);
+  const write = path === undefined ? undefined : await openReport(path, signal, cannotWrite);
   try {
     await work(report);
   } catch (error) {
@@ -75,8 +82,7 @@ export async function withReport(
     markFailed(exitCodeFor(error));
   }
   if (report.errors.length > 0) markFailed();
-  await file?.writeFile(`${toJson(report)}\n`).catch(cannotWrite);
-  await file?.close().catch(cannotWrite);
+  await write?.(`${toJson(report)}\n`).catch(cannotWrite);
   return report;
 }
 
@@ -85,14 +91,16 @@ async function openReport(
   path: string,
   signal: AbortSignal,
   cannotWrite: (error: unknown) => Promise<never>,
-): Promise<FileHandle> {
+): Promise<(text: string) => Promise<void>> {
   if (path === '-') throw new CommandError('--report needs a file, not standard output.', 2);
-  // These name a stream that the caller has opened, which may be a log that must not be cut.
-  if (/^\/dev\/(?:stdout|stderr|fd\/\d+)$/.test(path)) return open(path, 'a').catch(cannotWrite);
   const existing = await stat(path).catch(() => undefined);
+  const descriptor = Number(STREAMS.get(path) ?? /^\/dev\/fd\/(\d+)$/.exec(path)?.[1]);
+  // If such a stream goes to a log, opening it again would cut the log.
+  if (descriptor > 0 && existing?.isFile()) return (text) => promisify(writeFile)(descriptor, text);
   const hasContent = existing?.isFile() === true && existing.size > 0;
   if (hasContent && !fieldOf(parseJsonFile((await readInput(path, signal)).bytes), 'passedOver')) {
     throw new CommandError(`--report needs a file of its own, and ${displayName(path)} holds something else.`, 2);
   }
-  return open(path, 'w').catch(cannotWrite);
+  const file = await open(path, 'w').catch(cannotWrite);
+  return (text) => file.writeFile(text).finally(() => file.close());
 }

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command } from 'commander';
 import { fieldOf } from '../data.js';
 import { parseEnvFile } from '../files/env-file.js';
 import type { FileVariables, Variables, Withheld } from '../files/interpolate.js';
@@ -6,6 +6,7 @@ import { readSource, type SourceText } from '../yaml/source-text.js';
 import type { Configured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readInput } from './input.js';
+import { CommandError } from './terminal.js';
 
 // A file may come from a stranger's pull request, and `HOST/x:${CI_TOKEN}` would send the token to that host.
 // So a file reads only the variables that the user has named.
@@ -29,7 +30,9 @@ export function addVariableFlags(command: Command): void {
 }
 
 function variable(text: string): string {
-  if (!/^[A-Za-z_]\w*(?:=|$)/.test(text)) throw new InvalidArgumentError('Write NAME or NAME=value.');
+  // commander's own error would quote the value.
+  if (!/^[A-Za-z_]\w*(?:=|$)/.test(text))
+    throw new CommandError('--var takes NAME or NAME=value. A name has only letters, digits and _.', 2);
   return text;
 }
 

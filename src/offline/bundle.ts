@@ -79,14 +79,21 @@ export async function writeBundle(
 ): Promise<SavedImage[]> {
   const { signal } = options;
   const recording: Recording = { source, options, blobs: new Map(), verdicts: new Map() };
-  const byReference = new Map<string, Promise<Recorded>>();
+  const byAskedName = new Map<string, Promise<Recorded>>();
+  const byReference = new Map<string, Recorded>();
   const failures = new Map<string, PlacementError>();
 
   const all = images.map(async (image) => {
     try {
       const reference = parseReference(image);
-      const key = formatReference(reference);
-      await cached(byReference, key, () => record(recording, reference, image));
+      const name = formatReference(reference);
+      // A registry configuration may have an alias for a short name, so the source gets that as it was written.
+      const asked = namesRegistry(image) ? name : image;
+      const recorded = await cached(byAskedName, asked, () => record(recording, reference, asked));
+      if (cached(byReference, name, () => recorded).saved.digest !== recorded.saved.digest) {
+        const message = `A short name and the full name of ${name} are two images here, and a bundle cannot tell them apart. Write the short one's registry.`;
+        throw new PlacementError('INVALID_REFERENCE', message, { image });
+      }
     } catch (error) {
       signal?.throwIfAborted();
       if (!(error instanceof PlacementError)) throw error;
@@ -97,9 +104,7 @@ export async function writeBundle(
   await raceAbort(Promise.all(all), signal);
   if (failures.size > 0) throw notSaved(path, images, failures);
 
-  const recorded = (await Promise.all(byReference.values())).sort((a, b) =>
-    compareText(a.saved.reference, b.saved.reference),
-  );
+  const recorded = [...byReference.values()].sort((a, b) => compareText(a.saved.reference, b.saved.reference));
   const target = await canonicalPath(path);
   await removeAbandoned(dirname(target));
   try {
@@ -129,15 +134,13 @@ async function isBundle(start: Buffer): Promise<boolean> {
   return false;
 }
 
-/** The source gets the name as it was written, since a registry configuration may have an alias for a short one. */
-async function record(recording: Recording, reference: ImageReference, written: string): Promise<Recorded> {
+async function record(recording: Recording, reference: ImageReference, asked: string): Promise<Recorded> {
   const {
     source,
     blobs,
     options: { signal },
   } = recording;
   const image = formatReference(reference);
-  const asked = namesRegistry(written) ? image : written;
   const byDigest = (digest: string): string => `${splitReference(asked).name}@${digest}`;
   const fetched = new Map<string, Promise<Content>>();
 

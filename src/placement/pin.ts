@@ -4,8 +4,8 @@ import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
 import type { ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
 import { isDigest } from '../reference/digest.js';
-import { familiarName, isSameReference, splitReference } from '../reference/reference.js';
-import { type ImageIdentity, tagToFollow } from './identity.js';
+import { familiarName, isSameReference, namesRegistry, splitReference } from '../reference/reference.js';
+import { type ImageIdentity, tagToFollow, tryIdentify } from './identity.js';
 import type { PlacementSettings } from './settings.js';
 import type { ImageUse } from './use.js';
 
@@ -121,7 +121,9 @@ function pinned(
   held: string | undefined,
   { pinsShortNames }: PlacementSettings,
 ): Pinning {
-  const name = digestOnly ? identity.name : splitReference(image).name;
+  // If the nodes have an alias for a short name, Docker Hub's full name would be another image.
+  const isAliased = !namesRegistry(image) && (tryIdentify(answer.reference) ?? identity).name !== identity.name;
+  const name = digestOnly && !isAliased ? identity.name : splitReference(image).name;
   const ending = `${digestOnly ? '' : `:${identity.tag ?? 'latest'}`}@${answer.digest}`;
   const short = (): string =>
     held !== undefined && isSameReference(held, name + ending) ? held : familiarName(name) + ending;

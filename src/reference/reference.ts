@@ -81,13 +81,12 @@ function readReference(text: string): ImageReference | string {
   return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
 }
 
-/** For showing text that may be no valid name. An `@` ends a login if a path follows, or a host after `user:password`. */
+/** For showing text that may be no valid name. An `@` ends a login if a path follows it, or a host and not a digest. */
 export function withoutLogin(text: string): string {
-  const beforeHost = [...text.matchAll(/@(?!sha\d|md5|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
-  const at = Math.max(
-    text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)),
-    text.lastIndexOf(':', beforeHost) > 0 ? beforeHost : -1,
-  );
+  const beforeHost = [...text.matchAll(/@(?!sha\d+(?::|$)|md5:|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
+  // `nginx@1.27` and `nginx@latest` are typing errors, which the reader needs to see.
+  const isTag = !text.includes(':') && /^@(?:v?\d|[^.]*$)/.test(text.slice(beforeHost));
+  const at = Math.max(text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)), isTag ? -1 : beforeHost);
   return at > 0 ? `***${text.slice(at)}` : text;
 }
 

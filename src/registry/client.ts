@@ -141,7 +141,7 @@ export class RegistryClient implements ImageSource, ContentSource {
    * be resolved, as in an outage, it gives the first login on file. The login is always for the image's own registry,
    * never for a mirror or for the target of a redirect.
    * @returns The login. It is an empty one if anonymous access worked, so that an update drops the login of the
-   * service's last image. The result is `undefined` if nothing worked and there is no login on file.
+   * service's last image. The result is `undefined` if the image is not known to be public, and no login is on file.
    */
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
     if (isImageId(image)) return undefined;

@@ -71,6 +71,17 @@ export class Lookup implements LookupState {
     return fork;
   }
 
+  /** A fork that asks only one of the endpoints. */
+  forkAt(endpoint: Endpoint): Lookup {
+    const fork = this.fork(this.signal);
+    fork.#route = {
+      ...this.#route,
+      endpoints: this.#route.endpoints.filter((_, at) => this.endpoints[at] === endpoint),
+    };
+    fork.#use([endpoint]);
+    return fork;
+  }
+
   /** A fork for an index's children. Nodes ask for those by digest, and may have mirrors that serve no tag. */
   async forkForChildren(digest: string): Promise<Lookup> {
     const fork = this.fork(this.signal);

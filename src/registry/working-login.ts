@@ -19,7 +19,10 @@ export async function workingLogin(lookup: Lookup): Promise<Login | 'anonymous' 
   const login =
     access && lookup.endpointOf(access) === registry ? registry?.logins[access.login] : (registry?.logins[0] ?? onFile);
   if (login) return isOwn(login) ? login : undefined;
-  return access?.login === -1 ? 'anonymous' : undefined;
+  // A mirror's login says nothing about the registry, which is where the nodes would send an old login.
+  const usedMirrorLogin = access && access.login >= 0 && registry;
+  const ofRegistry = usedMirrorLogin ? await workingAccess(lookup.forkAt(registry)) : access;
+  return ofRegistry?.login === -1 ? 'anonymous' : undefined;
 }
 
 async function workingAccess(lookup: Lookup): Promise<UsedAccess | undefined> {

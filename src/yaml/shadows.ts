@@ -73,7 +73,8 @@ export function missedEditErrors(source: SourceText, document: Document): Placem
 }
 
 function findShadows(text: string, { root }: Document): Shadow[] {
-  const comment = new RegExp(`[ \\t]+${PATTERN}`, 'y');
+  // Some formatters move a comment to the line below its key.
+  const comment = new RegExp(`\\s+${PATTERN}`, 'y');
   const anchors = new Map<string, YamlNode>();
   const shadows: Shadow[] = [];
 

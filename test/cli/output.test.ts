@@ -6,12 +6,11 @@ import { folderOf, run, stack } from './support.js';
 
 const { at } = useRegistry();
 
-describe.each(['u:SECRET@REG/a', 'u:SECRET@REG', 'https://u:SEC/RET@REG/a:1'])('the login in %s', (written) => {
+describe.each(['u:SECRET@REG/a', 'SECRET@REG', 'https://u:SEC/RET@REG/a:1'])('the login in %s', (written) => {
   test.each([
     'inspect --json IMAGE',
     'inspect --archive-name IMAGE',
     'inspect --mirror a.test=IMAGE a.test/b',
-    'inspect --password=SECRET',
     'save -o bundle.tar IMAGE',
     'place --check --json --report report.json stack.yml',
     'audit --json --fleet linux/amd64 web.yaml',
@@ -39,3 +38,10 @@ test.each([
   expect(code).not.toBe(0);
   expect(stdout + stderr).not.toMatch(/(?!\n)\p{Cc}|^\s*::|##(vso)?\[/mu);
 });
+
+test.each(['inspect --password=SECRET', 'place - --var DB-PASS=SECRET'])(
+  '%s does not show the value',
+  async (command) => {
+    expect(await run(command.split(' '))).toMatchObject({ code: 2, stderr: expect.not.stringContaining('SECRET') });
+  },
+);

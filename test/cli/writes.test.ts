@@ -53,19 +53,25 @@ test('putting files back keeps an edit to one that was already placed', async ()
   expect([changed(), read(FIRST)]).toEqual([[FIRST, LAST], '# edited\n']);
 });
 
-test('after SIGTERM every file is put back, however long that takes and however many signals follow', async () => {
-  const { cwd, child, result, pauseAt, changed } = startWriting();
-  await pauseAt('200.yml');
-  const rollingBack = pauseAt(FIRST);
-  child.kill('SIGTERM');
-  child.kill('SIGCONT');
-  await rollingBack;
-  await sleep(1200);
-  child.kill('SIGTERM');
-  child.kill('SIGCONT');
-  expect(await result).toMatchObject({ code: 143, stderr: expect.stringMatching(/^Putting back \d+ files\.\n$/) });
-  expect([changed(), readdirSync(cwd)]).toEqual([[], NAMES]);
-});
+test.each([
+  ['SIGTERM', 143],
+  ['SIGHUP', 129],
+] as const)(
+  'after %s every file is put back, however long that takes and however many signals follow',
+  async (signal, code) => {
+    const { cwd, child, result, pauseAt, changed } = startWriting();
+    await pauseAt('200.yml');
+    const rollingBack = pauseAt(FIRST);
+    child.kill(signal);
+    child.kill('SIGCONT');
+    await rollingBack;
+    await sleep(1200);
+    child.kill(signal);
+    child.kill('SIGCONT');
+    expect(await result).toMatchObject({ code, stderr: expect.stringMatching(/^Putting back \d+ files\.\n$/) });
+    expect([changed(), readdirSync(cwd)]).toEqual([[], NAMES]);
+  },
+);
 
 test("the next run removes the temporary file of a killed run, but not a running one's", async () => {
   const { cwd, child, result, pauseAt, changed } = startWriting();

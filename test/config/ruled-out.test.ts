@@ -121,10 +121,22 @@ describe('a short name', () => {
     });
     const { spec } = await placeWorkload({ containers: [{ image: 'app:1' }] }, { sources: [client], pin: true });
     expect(spec.containers[0].image).toBe(`app:1@${digest}`);
+    const bare = await placeWorkload({ containers: [{ image: 'app:1' }] }, { sources: [client], pin: 'digest-only' });
+    expect(bare.spec.containers[0].image).toBe(`app@${digest}`);
 
     const path = scratch('bundle.tar');
     await saveBundle(['app:1'], path, { registry: client });
     expect([(await archiveSource(path).resolve('app:1')).digest, hub.connections()]).toEqual([digest, 0]);
+  });
+
+  test("cannot share a bundle with Docker Hub's image of that name", async () => {
+    const registry = await startRegistry({ images: { 'web:1': 'linux/arm64', 'library/app:1': 'linux/amd64' } });
+    const { client } = connect(registry, {
+      registryConfig: folderWith({ 'registries.conf': `[aliases]\napp = "${registry.host}/web"` })(),
+      hosts: { 'docker.io': { mirrors: [registry.host], mirrorsOnly: true } },
+    });
+    const saving = saveBundle(['app:1', 'docker.io/library/app:1'], scratch('bundle.tar'), { registry: client });
+    expect((await failure(saving)).message).toContain('are two images');
   });
 });
 

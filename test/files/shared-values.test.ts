@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { placeFile } from 'image-placement';
 import { describe, expect, test } from 'vitest';
+import { parseDocument } from 'yaml';
 import { failure } from '../support/outcomes.js';
 import { ON_ARM64, read, useRegistry } from './support.js';
 
@@ -49,6 +50,12 @@ describe('an edit of an anchor after placing', () => {
       code: 'INVALID_SPEC',
       message: expect.stringMatching(/^f:\d+: .* hides a later edit of what (<<|\*shared) brings in/),
     });
+  });
+
+  test('is noticed after a formatter has moved the comment to the next line', async () => {
+    const formatted = String(parseDocument(await place(stack('  deploy:\n    replicas: 2', INHERITS))));
+    expect(formatted).toMatch(/deploy:\n +# image-placement/);
+    expect((await failure(place(formatted.replace('replicas: 2', 'replicas: 3')))).message).toContain('hides');
   });
 
   test('arrives by itself in a field that is merged', async () => {

@@ -1,4 +1,5 @@
 import Docker from 'dockerode';
+import { staticCredentials } from 'image-placement';
 import { expect, test } from 'vitest';
 import { scratch } from '../cli/support.js';
 import { connect, withLogins } from '../support/client.js';
@@ -58,6 +59,14 @@ test('for a public image it is an empty login, which costs no request after a lo
   await client.resolve(image);
   const requests = registry.requests.length;
   expect([decode((await client.authFor(image))?.base64), registry.requests.length]).toEqual([{}, requests]);
+});
+
+test("behind a mirror that needs a login, it is empty only if the image's own registry needs none", async () => {
+  const [mirror, open, closed] = [await startRegistry({ auth }), await startRegistry(), await startRegistry({ auth })];
+  const credentials = staticCredentials({ [mirror.host]: auth });
+  const { client } = connect(mirror, { credentials, hosts: { '*': { mirrors: [mirror.host] } } });
+  expect(decode((await client.authFor(`${open.host}/sample/web:1`))?.base64)).toEqual({});
+  expect(await client.authFor(`${closed.host}/sample/web:1`)).toBeUndefined();
 });
 
 test('with no login on file it is undefined unless anonymous access works, so Swarm keeps its login', async () => {

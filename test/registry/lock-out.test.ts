@@ -69,12 +69,43 @@ test('a token service that takes a wrong password for a guest gets it a few time
   expect(failedLogins(registry)).toBe(A_FEW);
 });
 
+describe.each([
+  ['lets anyone ask /v2/', 'basic', faults.status(200)],
+  ['forbids /v2/', 'basic', faults.status(403)],
+  ['gives no token without a scope', 'bearer', faults.status(400)],
+  ['forbids a token without a scope', 'bearer', faults.status(403)],
+] as const)('at a registry that %s', (_, scheme, fault) => {
+  async function start() {
+    const registry = await startRegistry({ images, auth: { ...login, scheme } });
+    registry.inject(fault, {
+      on: ({ path, kind, url }) => path === '/v2/' || (kind === 'token' && !url.searchParams.has('scope')),
+    });
+    registry.inject(faults.status(403), {
+      on: ({ path, headers }) => path.includes('closed') && !!headers.authorization,
+    });
+    return registry;
+  }
+
+  test('a stale password fails fewer than ten times', async () => {
+    const registry = await start();
+    expect(await outcomes(connect(registry, withLogins(stale)).client, registry)).toEqual(Array(40).fill('DENIED'));
+    expect(failedLogins(registry)).toBeLessThan(10);
+  });
+
+  test('a right one still works after a few repositories have refused it', async () => {
+    const registry = await start();
+    const { client } = connect(registry, withLogins(login));
+    expect(await outcomes(client, registry, ['closed/a', 'closed/b', 'closed/c'])).toEqual(Array(3).fill('DENIED'));
+    expect(await outcomes(client, registry)).toEqual(Array(40).fill('resolved'));
+  });
+});
+
 test('a password that was held back is tried again after a minute', async () => {
   const registry = await startRegistry({ images, auth: login });
   const { client, resolve } = connect(registry, withLogins(stale));
   await outcomes(client, registry);
   registry.setAuth(stale);
-  await expect(resolve(NAMES[0])).rejects.toThrow(/the login is wrong.*held back/);
+  await expect(resolve(NAMES[0])).rejects.toThrow(/held back/);
 
   const now = performance.now.bind(performance);
   const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + 61_000);
