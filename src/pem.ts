@@ -1,5 +1,4 @@
 import { X509Certificate } from 'node:crypto';
-import { skimFile } from './saved-text.js';
 
 /** What is needed for TLS with one host, as PEM. */
 export interface Certificates {
@@ -19,9 +18,12 @@ export function readCertificates(input: string | Uint8Array): string[] {
   }
 }
 
-/** PEM blocks are ASCII, so the encoding of the comments between them does not matter. */
+/** PEM is ASCII. Dropping every other byte reads it in any encoding that an editor saves, whatever its comments hold. */
 export function pemText(input: string | Uint8Array): string {
-  return skimFile(Buffer.from(input)).replace(/\r\n?/g, '\n');
+  return Buffer.from(input)
+    .toString('latin1')
+    .replace(/[^\t\n\r -~]/g, '')
+    .replace(/\r\n?/g, '\n');
 }
 
 /** The text of a PEM private key, or `''` if the input holds none. */

@@ -1,6 +1,5 @@
 import { type Fields, isFields, uniqueBy } from '../data.js';
 import { PlacementError } from '../errors.js';
-import { decodeFile } from '../saved-text.js';
 import { parseJson } from '../text.js';
 import type { Credential } from './provider.js';
 
@@ -15,9 +14,7 @@ export interface LoginConfig {
 }
 
 /** A `legacy` document (`.dockercfg`) is the bare `auths` map. */
-export function parseConfig(bytes: Uint8Array, origin: string, legacy = false): LoginConfig {
-  const text = decodeFile(bytes);
-  if (text === undefined || text.includes('\0')) throw brokenConfig(origin, 'it is not saved as UTF-8');
+export function parseConfig(text: string, origin: string, legacy = false): LoginConfig {
   const parsed = text.trim() === '' ? {} : parseJson(text);
   if (!isFields(parsed))
     throw brokenConfig(origin, 'it is not a JSON object (comments and trailing commas are not JSON)');

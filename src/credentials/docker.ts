@@ -75,7 +75,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
 
     const { DOCKER_AUTH_CONFIG: variable } = env;
     try {
-      const config = variable ? parseConfig(Buffer.from(variable), 'DOCKER_AUTH_CONFIG') : undefined;
+      const config = variable ? parseConfig(variable.trim(), 'DOCKER_AUTH_CONFIG') : undefined;
       if (config) addStored(collector, { ...config, format: 'docker' }, request);
     } catch (error) {
       collector.fail(error);
@@ -122,7 +122,10 @@ async function readLoginFile({ path, format, optional }: LoginFile): Promise<Log
     throw brokenConfig(path, code === 'EISDIR' ? 'it is a folder' : `it cannot be read (${code})`);
   });
   if (!bytes) throw brokenConfig(path, 'it is larger than 4 MiB');
-  return parseConfig(bytes, path, format === 'legacy');
+  // The decoder's library is slow to load, and many machines have no such file.
+  const text = bytes.length > 0 ? (await import('../saved-text.js')).decodeFile(bytes) : '';
+  if (text === undefined || text.includes('\0')) throw brokenConfig(path, 'it is not saved as UTF-8');
+  return parseConfig(text, path, format === 'legacy');
 }
 
 function isBlankDockerConfig({ format, auths, credHelpers, credsStore }: StoredConfig): boolean {

@@ -94,7 +94,9 @@ function readSecret({ type, metadata, data, stringData }: PullSecretLike, at: nu
   const text = stringData?.[file.name];
   const value = text ?? data?.[file.name];
   if (typeof value !== 'string') throw brokenConfig(origin, `it has no ${file.name}`);
-  return parseConfig(Buffer.from(value, text === undefined ? 'base64' : 'utf8'), origin, file.legacy);
+  const bytes = Buffer.from(value, text === undefined ? 'base64' : 'utf8');
+  // The kubelet reads only UTF-8.
+  return parseConfig(new TextDecoder().decode(bytes), origin, file.legacy);
 }
 
 function keyringEntry(key: string, entry: unknown, origin: string): KeyringEntry {

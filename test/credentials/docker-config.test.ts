@@ -97,6 +97,11 @@ describe('the file', () => {
     expect(dump(error)).not.toMatch(new RegExp(`hunter2|${base64('hunter2')}`));
   });
 
+  test('in another code page is refused, and no garbled password is sent', async () => {
+    const config = { auths: { 'reg.example': { username: 'ci', password: 'Zoë' } } };
+    expect((await failure(loginsIn(Buffer.from(JSON.stringify(config), 'latin1')))).message).toContain('UTF-8');
+  });
+
   test('is refused above 4 MiB', async () => {
     expect(await loginsIn(text.padEnd(4 * 2 ** 20))).toEqual([login('ci')]);
     expect((await failure(loginsIn(text.padEnd(4 * 2 ** 20 + 1)))).message).toMatch(/4 MiB/);
