@@ -121,13 +121,17 @@ function pinned(
   held: string | undefined,
   { pinsShortNames }: PlacementSettings,
 ): Pinning {
-  // If the nodes have an alias for a short name, Docker Hub's full name would be another image.
-  const isAliased = !namesRegistry(image) && (tryIdentify(answer.reference) ?? identity).name !== identity.name;
-  const name = digestOnly && !isAliased ? identity.name : splitReference(image).name;
+  const name = digestOnly && !isAliased(image, identity, answer) ? identity.name : splitReference(image).name;
   const ending = `${digestOnly ? '' : `:${identity.tag ?? 'latest'}`}@${answer.digest}`;
   const short = (): string =>
     held !== undefined && isSameReference(held, name + ending) ? held : familiarName(name) + ending;
   return { answer, digest: answer.digest, written: pinsShortNames ? short() : name + ending };
+}
+
+/** Whether the answer for a short name has another full name than Docker Hub's, as under the nodes' aliases. */
+function isAliased(image: string, { name }: ImageIdentity, { reference }: ResolvedImage): boolean {
+  const found = tryIdentify(reference)?.name ?? name;
+  return found !== name && namesRegistry(reference) && !namesRegistry(image);
 }
 
 function whyUnpinnable(answer: ImageAnswer): string {
