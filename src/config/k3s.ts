@@ -21,7 +21,7 @@ const mirrorSchema = mapping({ endpoint: textsSetting, rewrite: tableOf(patternS
 const authSchema = v.pipe(
   // YAML takes `#abc` for a comment and `&abc` for an anchor, which leaves no password.
   v.custom<unknown>(
-    (auth) => !fieldOf(auth, 'username') || fieldOf(auth, 'password') !== null,
+    (auth) => !needsPassword(auth) || fieldOf(auth, 'password') !== null,
     'a login with a password. Put one that starts with # or & in quotes',
   ),
   mapping({ username: textSetting, password: textSetting, auth: textSetting, identity_token: textSetting }),
@@ -38,6 +38,10 @@ const fileSchema = mapping({
   mirrors: tableOf(hostKey, v.nullish(mirrorSchema, {})),
   configs: tableOf(hostKey, v.nullish(configSchema, {})),
 });
+
+function needsPassword(auth: unknown): boolean {
+  return !!fieldOf(auth, 'username') && !fieldOf(auth, 'auth') && !fieldOf(auth, 'identity_token');
+}
 
 export function isK3sFile({ value }: ConfigFile): boolean {
   return 'mirrors' in value || 'configs' in value;

@@ -45,11 +45,11 @@ export function readEntry(entry: unknown, origin: string, registry: string): Cre
     if (colon < 1) throw brokenConfig(origin, `"auth" for ${registry} is not user:password in base64`);
     [username, password] = [pair.slice(0, colon), pair.slice(colon + 1).replace(/^\0+|(?<!\0)\0+$/g, '')];
   }
-  if (username && !text('auth') && field(entry, 'password') === null)
-    throw brokenConfig(origin, `the password for ${registry} has no value. In YAML, put it in quotes`);
   const [registryToken, identityToken] = [text('registrytoken'), text('identitytoken')];
   // Beside a token, the user name is a placeholder with no password.
   const hasPassword = username && (password || !(registryToken || identityToken));
+  if (hasPassword && !text('auth') && field(entry, 'password') === null)
+    throw brokenConfig(origin, `the password for ${registry} has no value. In YAML, put it in quotes`);
   return [
     ...(registryToken ? [{ registryToken }] : []),
     ...(identityToken ? [{ identityToken }] : []),

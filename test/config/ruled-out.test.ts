@@ -167,3 +167,10 @@ describe.each(['!abc', '!abc def', '&abc', '#abc', '*abc'])('`password: %s` is n
     expect(registry.requests.filter(({ headers }) => headers.authorization?.startsWith('Basic'))).toEqual([]);
   });
 });
+
+test("k3s's password may be left empty beside `auth`", async () => {
+  const registry = await startRegistry({ images, auth });
+  const login = { username: 'ci', password: null, auth: btoa('ci:hunter2') };
+  const path = folderWith({ 'registries.yaml': JSON.stringify({ configs: { [registry.host]: { auth: login } } }) });
+  expect(platformsOf(await connect(registry, { registryConfig: path() }).resolve('app:1'))).toEqual(['linux/arm64']);
+});

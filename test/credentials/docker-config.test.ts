@@ -97,6 +97,11 @@ describe('the file', () => {
     expect(dump(error)).not.toMatch(new RegExp(`hunter2|${base64('hunter2')}`));
   });
 
+  test('may have a null password beside a token', async () => {
+    const entry = { username: '<token>', password: null, identitytoken: 'refresh' };
+    expect(await loginsIn({ auths: { 'reg.example': entry } })).toEqual([{ identityToken: 'refresh' }]);
+  });
+
   test('in another code page is refused, and no garbled password is sent', async () => {
     const config = { auths: { 'reg.example': { username: 'ci', password: 'Zoë' } } };
     expect((await failure(loginsIn(Buffer.from(JSON.stringify(config), 'latin1')))).message).toContain('UTF-8');
