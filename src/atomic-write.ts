@@ -5,7 +5,7 @@ import { systemCode } from './errors.js';
 
 export const TEMPORARY_PREFIX = '.image-placement-';
 const TEMPORARY_NAME = /^\.image-placement-(?:(\d+)\.)?[0-9a-f-]+\.tmp$/;
-const ABANDONED_AFTER_MS = 60_000;
+export const ABANDONED_AFTER_MS = 60_000;
 
 /** The temporary files that this process is writing now. */
 const writing = new Set<string>();
@@ -58,7 +58,7 @@ export function canonicalPath(path: string): Promise<string> {
   return realpath(path).catch(() => resolve(path));
 }
 
-/** It holds the process id, which tells a later run whether the file is still in use. */
+/** The name has our process id, which tells a later run whether the file is still in use. */
 export function temporaryName(): string {
   return `${TEMPORARY_PREFIX}${process.pid}.${randomUUID()}.tmp`;
 }

@@ -136,8 +136,8 @@ export class PlacementError extends Error {
 
   /** Creates an error, as a source of your own does to say why it has no answer. */
   constructor(code: ErrorCode, message: string, details: PlacementErrorDetails = {}) {
-    // Text from a file or a registry must not act on a terminal, or start a line of a CI log. An error that lists
-    // several causes has a line for each, and its maker escapes each.
+    // Text from a file or a registry must not act on a terminal, or start a line of a CI log. Only an error that
+    // lists several causes keeps its line ends, so the code that builds such a list must escape each item.
     const isList = code === 'NO_COMMON_PLATFORM' || details.cause instanceof AggregateError;
     const lines = isList ? message.split('\n') : [message];
     super(lines.map(escapeControls).join('\n'), details.cause === undefined ? undefined : { cause: details.cause });

@@ -120,7 +120,7 @@ export interface CommandContext {
   withoutExit: (work: () => Promise<void>) => Promise<void>;
 }
 
-/** Keeps our own line ends. A CI system takes a line that starts with `::`, or has `##[` or `##vso[`, for a command. */
+/** Escapes control characters other than line ends, and what a CI system takes for a command: `::`, `##[` and `##vso[`. */
 export function inertText(text: string): string {
   const lines = text.split('\n').map(escapeControls);
   return lines.map((line) => line.replace(/^\s*:(?=:)|#(?=#(?:vso)?\[)/g, '$&\\')).join('\n');

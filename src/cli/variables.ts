@@ -1,4 +1,4 @@
-import { type Command } from 'commander';
+import type { Command } from 'commander';
 import { fieldOf } from '../data.js';
 import { parseEnvFile } from '../files/env-file.js';
 import type { FileVariables, Variables, Withheld } from '../files/interpolate.js';

@@ -42,7 +42,7 @@ export function parseEnvFile(source: SourceText, earlier: Variables, outer: Vari
   return { ...variables };
 }
 
-/** A value that cannot be expanded fails only the file that uses it. A password may hold a `$` that starts no variable. */
+/** A value that cannot be expanded is no error here, since it may be a password with a `$` that no image uses. */
 function expandValue(text: string, variables: Variables): string | Withheld {
   try {
     return interpolate(text, variables, []);

@@ -115,7 +115,7 @@ export async function writeBundle(
   return recorded.map(({ saved }) => saved);
 }
 
-/** A bundle and the output of `docker save` are both called images.tar, and only the first can be made again. */
+/** The path may be that of a `docker save` archive, whose layers would be lost. */
 async function checkReplaceable(path: string): Promise<void> {
   const existing = await stat(path).catch(() => undefined);
   if (!existing?.isFile() || existing.size === 0) return;

@@ -55,7 +55,7 @@ function readReference(text: string): ImageReference | string {
   if (text.length > MAX_LENGTH) return `it is longer than ${MAX_LENGTH} characters`;
   if (/\s/.test(text)) return 'it contains white space';
   if (text.includes('://')) return 'leave out the URL scheme';
-  if (text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)) > 0) return 'a login does not belong in an image name';
+  if (atBeforePath(text) > 0) return 'a login does not belong in an image name';
   if (isImageId(text)) return 'it is an image id, which names no repository';
 
   const { name, tag, digest } = splitReference(text);
@@ -81,12 +81,17 @@ function readReference(text: string): ImageReference | string {
   return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
 }
 
-/** For showing text that may be no valid name. An `@` ends a login if a path follows it, or a host and not a digest. */
+/** The position of the last `@` that a `/` follows. No valid name has one there. */
+function atBeforePath(text: string): number {
+  return text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0));
+}
+
+/** Hides the login in a mistyped image name: all that comes before an `@` that a host or a path follows. */
 export function withoutLogin(text: string): string {
   const beforeHost = [...text.matchAll(/@(?!sha\d+(?::|$)|md5:|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
   // `nginx@1.27` and `nginx@latest` are typing errors, which the reader needs to see.
   const isTag = !text.includes(':') && /^@(?:v?\d|[^.]*$)/.test(text.slice(beforeHost));
-  const at = Math.max(text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0)), isTag ? -1 : beforeHost);
+  const at = Math.max(atBeforePath(text), isTag ? -1 : beforeHost);
   return at > 0 ? `***${text.slice(at)}` : text;
 }
 

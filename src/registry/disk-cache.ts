@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
-import { TEMPORARY_PREFIX, temporaryName, writeAtomically } from '../atomic-write.js';
+import { ABANDONED_AFTER_MS, TEMPORARY_PREFIX, temporaryName, writeAtomically } from '../atomic-write.js';
 import { systemCode } from '../errors.js';
 import { readSmallFile } from '../read-file.js';
 import { digestOf } from '../reference/digest.js';
@@ -28,7 +28,6 @@ const SALT = /^[0-9a-f]{32}$/;
 const MAX_ENTRY_BYTES = 8 * 1024 * 1024;
 const BLOCK_BYTES = 4096;
 const FILES_AT_ONCE = 16;
-const ABANDONED_AFTER_MS = 60_000;
 // Pruning goes below the bound, so that it is seldom needed.
 const PRUNE_TO = 0.8;
 

@@ -102,7 +102,10 @@ export class HostsOption {
     return this.#routes.get(routeKey(registry))?.mirrorsOnly ? registry : '*';
   }
 
-  /** Whether `mirrorsOnly` keeps the look-ups of a registry's images from a host. Under `'*'`, storage is not meant. */
+  /**
+   * Whether `mirrorsOnly` forbids a request to `host` for an image of `registry`. Under `'*'` it forbids only the image's
+   * own registry, since a mirror may redirect to its storage.
+   */
   rulesOut(host: string, registry: string): boolean {
     const isOrigin = routeKey(host) === routeKey(registry);
     return (isOrigin ? this.#mirrorsOnly(registry) : this.#routes.get(routeKey(host))?.mirrorsOnly) === true;

@@ -40,8 +40,10 @@ export class LoginGuard {
   /** False at first, and after a refusal. */
   #isTrusted = false;
   #refusals = 0;
+  /** Settles when the try that is running has ended, or has taken too long. */
   #turn: Promise<unknown> | undefined;
   #check: Promise<Verdict> | undefined;
+  /** The check showed that the password is right, so refusals no longer count. */
   #isProved = false;
 
   constructor(private readonly login: Login) {}

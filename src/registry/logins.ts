@@ -33,7 +33,7 @@ export interface Logins {
 export interface LoginFinder {
   /** Where a missing login should be added. */
   readonly source: LoginSource | undefined;
-  /** The logins for another registry, which a redirect has led to. The nodes answer no challenge of a blocked one. */
+  /** The logins for another registry, which a redirect has led to. A blocked one gets no login and no token request. */
   forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[] | 'blocked'>;
 }
 

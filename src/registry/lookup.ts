@@ -200,8 +200,8 @@ export class Lookup implements LookupState {
   }
 
   readonly #checkHost = (host: string): void => {
-    const isMirror = this.endpoints.some((endpoint) => endpoint.host.server.url.host === host);
-    if (isMirror || !this.shared.settings.hosts.rulesOut(host, this.reference.registry)) return;
+    const isEndpoint = this.endpoints.some((endpoint) => endpoint.host.server.url.host === host);
+    if (isEndpoint || !this.shared.settings.hosts.rulesOut(host, this.reference.registry)) return;
     const problem = `a redirect or a token realm pointed to ${host}, which ${optionName('hosts.mirrorsOnly')} rules out`;
     throw new PlacementError('DENIED', `${problem}. Have the mirror serve the image and its tokens itself.`);
   };

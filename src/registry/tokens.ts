@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { LoginSource } from '../credentials/provider.js';
+import { cached } from '../data.js';
 import type { Deadline } from '../deadline.js';
 import { canonicalHost, tryParseReference } from '../reference/reference.js';
 import { SharedWork } from '../shared-work.js';
@@ -28,7 +29,7 @@ export class TokenCache {
   readonly requests = new SharedWork<Token>();
   /** The logins that a host has refused in the last minute for an image that anyone may read. */
   readonly refusedLogins = new LRUCache<string, true>({ max: 1000, ttl: 60_000 });
-  /** By host and login. */
+  /** By host and login. A guard expires after a minute, so a password that it held back is then tried again. */
   readonly guards = new LRUCache<string, LoginGuard>({ max: 1000, ttl: 60_000 });
 
   constructor(maxBytes: number) {
@@ -82,9 +83,7 @@ export class AuthSession {
     const { login, tokens } = this;
     if (!login || !('password' in login.credential)) return undefined;
     const key = `${attempt.issuer.host} ${login.id}`;
-    const guard = tokens.guards.get(key) ?? new LoginGuard(login);
-    if (!tokens.guards.has(key)) tokens.guards.set(key, guard);
-    return guard.beginTry(attempt);
+    return cached<string, LoginGuard>(tokens.guards, key, () => new LoginGuard(login)).beginTry(attempt);
   }
 
   get knownToken(): Token | undefined {

@@ -16,10 +16,9 @@ export async function workingLogin(lookup: Lookup): Promise<Login | 'anonymous' 
   if (onFile && !lookup.registry) return onFile;
   const access = await workingAccess(lookup);
   const { registry } = lookup;
-  const login =
-    access && lookup.endpointOf(access) === registry ? registry?.logins[access.login] : (registry?.logins[0] ?? onFile);
+  const login = access && lookup.endpointOf(access) === registry ? registry?.logins[access.login] : registry?.logins[0];
   if (login) return isOwn(login) ? login : undefined;
-  // A mirror's login says nothing about the registry, which is where the nodes would send an old login.
+  // A mirror may need a login although the image is public, so the registry itself is asked.
   const usedMirrorLogin = access && access.login >= 0 && registry;
   const ofRegistry = usedMirrorLogin ? await workingAccess(lookup.forkAt(registry)) : access;
   return ofRegistry?.login === -1 ? 'anonymous' : undefined;
