@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { escapeControls, printable } from './text.js';
+import { escapeControls, printable } from './util/text.js';
 
 /**
  * Why a call failed. Later releases may add codes.

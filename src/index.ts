@@ -5,16 +5,23 @@
  */
 export { PlacementError } from './errors.js';
 export type { ErrorCode, FieldPath, PlacementErrorDetails, Warning, WarningCode } from './errors.js';
-export { parseReference, type ImageReference } from './reference/reference.js';
-export { formatPlatform, parsePlatform, type Platform } from './platform/platform.js';
-export type { Isolation } from './platform/windows.js';
+export { parseReference, type ImageReference } from './image/reference.js';
+export { formatPlatform, parsePlatform, type Platform } from './image/platform.js';
+export type { Isolation } from './image/windows.js';
 export type { Content, ContentSource, Descriptor } from './image/content.js';
-export type { AbortOptions, ImageManifest, ImageSource, ResolvedImage, SourceOptions } from './image/source.js';
+export type {
+  AbortOptions,
+  ImageAnswers,
+  ImageManifest,
+  ImageSource,
+  ResolvedImage,
+  SourceOptions,
+} from './image/source.js';
 export type { VerifyLevel, VerifyOptions } from './image/verify-option.js';
 export type { Finding } from './image/finding.js';
-export type { ImageAnswers, ResolveOptions, ResolveProgress } from './image/resolve.js';
+export type { ResolveOptions, ResolveProgress } from './sources/resolve.js';
 export { selectManifest, type SelectOptions } from './image/select.js';
-export type { HostRange } from './platform/hosts.js';
+export type { HostRange } from './image/platform-set.js';
 export type {
   CustomResource,
   Fallback,
@@ -57,16 +64,26 @@ export { findImagesInFile, placeFile } from './api/place-file.js';
 export type { PlaceFileOptions } from './api/file-options.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';
 export type { FileResult, PlacedFile } from './files/result.js';
-export { archiveSource, engineSource, manifestStoreSource } from './offline/sources.js';
-export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './offline/sources.js';
+export { archiveSource, engineSource, manifestStoreSource } from './sources/offline.js';
+export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './sources/offline.js';
 export { saveBundle, type SaveBundleOptions } from './api/save-bundle.js';
-export type { SavedImage } from './offline/bundle.js';
+export type { SavedImage } from './sources/archive/bundle.js';
 export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/dispatcher.js';
-export { type RegistryAuth, RegistryClient } from './registry/client.js';
-export type { CacheHitEvent, RateLimitEvent, RegistryEvent, RequestEvent, RetryEvent } from './registry/events.js';
-export type { CacheOptions, HostOptions, RegistryClientOptions } from './registry/options.js';
-export type { Credential, CredentialProvider, CredentialRequest } from './credentials/provider.js';
-export type { IdentityTokenCredential, PasswordCredential, RegistryTokenCredential } from './credentials/provider.js';
-export { dockerCredentials, type DockerCredentialsOptions } from './credentials/docker.js';
-export { pullSecretCredentials, type PullSecretLike } from './credentials/pull-secrets.js';
-export { staticCredentials } from './credentials/static.js';
+export { type RegistryAuth, RegistryClient } from './sources/registry/client.js';
+export type {
+  CacheHitEvent,
+  RateLimitEvent,
+  RegistryEvent,
+  RequestEvent,
+  RetryEvent,
+} from './sources/registry/events.js';
+export type { CacheOptions, HostOptions, RegistryClientOptions } from './sources/registry/options.js';
+export type { Credential, CredentialProvider, CredentialRequest } from './sources/credentials/provider.js';
+export type {
+  IdentityTokenCredential,
+  PasswordCredential,
+  RegistryTokenCredential,
+} from './sources/credentials/provider.js';
+export { dockerCredentials, type DockerCredentialsOptions } from './sources/credentials/docker.js';
+export { pullSecretCredentials, type PullSecretLike } from './sources/credentials/pull-secrets.js';
+export { staticCredentials } from './sources/credentials/static.js';

@@ -1,11 +1,11 @@
 import type { AuditReport } from '../audit/result.js';
 import type { FilePlacementOptions } from '../files/options.js';
-import type { ResolveOptions } from '../image/resolve.js';
 import type { VerifyLevel, VerifyOptions } from '../image/verify-option.js';
-import { readOption } from '../options.js';
-import { pauser } from '../pause.js';
 import type { NodeListLike } from '../schedulers/kubernetes/node-filter.js';
 import { auditOptionNamesSchema } from '../schedulers/settings.js';
+import type { ResolveOptions } from '../sources/resolve.js';
+import { readOption } from '../util/options.js';
+import { pauser } from '../util/pause.js';
 import { resolveImages } from './resolve.js';
 
 /**

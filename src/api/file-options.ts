@@ -1,5 +1,5 @@
 import type { FileOptions, FilePlacementOptions } from '../files/options.js';
-import type { ResolveOptions } from '../image/resolve.js';
+import type { ResolveOptions } from '../sources/resolve.js';
 
 /**
  * Options of {@link placeFile}.

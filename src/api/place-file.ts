@@ -1,9 +1,9 @@
-import { unique } from '../data.js';
 import type { FileOptions } from '../files/options.js';
 import type { FileOutcome } from '../files/placing.js';
 import type { PlacedFile } from '../files/result.js';
-import { readOption } from '../options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
+import { unique } from '../util/data.js';
+import { readOption } from '../util/options.js';
 import type { PlaceFileOptions } from './file-options.js';
 import { nameToResolve } from './resolve.js';
 

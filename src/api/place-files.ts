@@ -1,13 +1,13 @@
-import { pullSecretCredentials } from '../credentials/pull-secrets.js';
-import { cached, groupBy, isList, unique } from '../data.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { type FileOutcome, type PendingSpec, placeSpecs, prepareSpecs } from '../files/placing.js';
 import { previousFinder, readPrevious } from '../files/previous.js';
 import type { PullSecret } from '../files/pull-secrets.js';
-import { checkSources, type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
-import type { ImageSource } from '../image/source.js';
-import { type Pause, pauser } from '../pause.js';
-import { clientWithLastLogin, RegistryClient } from '../registry/client.js';
+import type { ImageAnswers, ImageSource } from '../image/source.js';
+import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
+import { clientWithLastLogin, RegistryClient } from '../sources/registry/client.js';
+import { checkSources, resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
+import { cached, groupBy, isList, unique } from '../util/data.js';
+import { type Pause, pauser } from '../util/pause.js';
 import type { PlaceFileOptions } from './file-options.js';
 import { resolveWith, usingSources } from './resolve.js';
 

@@ -1,6 +1,3 @@
-import { unique } from '../data.js';
-import type { ResolveOptions } from '../image/resolve.js';
-import { readOption } from '../options.js';
 import { schedulerFor } from '../schedulers/detect.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
@@ -13,6 +10,9 @@ import { optionNamesSchema } from '../schedulers/settings.js';
 import { swarm } from '../schedulers/swarm/scheduler.js';
 import type { SwarmServiceLike } from '../schedulers/swarm/service.js';
 import type { ServiceOptions } from '../schedulers/swarm/settings.js';
+import type { ResolveOptions } from '../sources/resolve.js';
+import { unique } from '../util/data.js';
+import { readOption } from '../util/options.js';
 import { nameToResolve, resolveUses } from './resolve.js';
 
 /**

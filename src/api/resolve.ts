@@ -1,15 +1,15 @@
 import type { PlacementError } from '../errors.js';
-import { type ImageAnswers, resolveFrom, type ResolveOptions, type Sources } from '../image/resolve.js';
-import type { ResolvedImage } from '../image/source.js';
-import { readOption } from '../options.js';
+import type { ImageAnswers, ResolvedImage } from '../image/source.js';
 import { tagToFollow } from '../placement/identity.js';
 import { movesPin } from '../placement/pin.js';
 import { needsTagAnswer } from '../placement/unpin.js';
 import type { ImageUse } from '../placement/use.js';
-import { RegistryClient } from '../registry/client.js';
-import type { RegistryClientOptions } from '../registry/options.js';
 import type { PlacementOptions } from '../schedulers/options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
+import { RegistryClient } from '../sources/registry/client.js';
+import type { RegistryClientOptions } from '../sources/registry/options.js';
+import { resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
+import { readOption } from '../util/options.js';
 
 /**
  * Finds the digest and the platforms of many images at once. An image that fails does not fail the call.

@@ -1,12 +1,12 @@
 import * as v from 'valibot';
-import { isIterable, isList, unique } from '../data.js';
 import type { ContentSource } from '../image/content.js';
-import type { ResolveProgress } from '../image/resolve.js';
+import { withoutLogin } from '../image/reference.js';
 import type { AbortOptions } from '../image/source.js';
-import { type VerifyOption, verifyOption } from '../image/verify-option.js';
-import type { SavedImage } from '../offline/bundle.js';
-import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../options.js';
-import { withoutLogin } from '../reference/reference.js';
+import { verifyOption, type VerifyOption } from '../image/verify-option.js';
+import type { SavedImage } from '../sources/archive/bundle.js';
+import type { ResolveProgress } from '../sources/resolve.js';
+import { isIterable, isList, unique } from '../util/data.js';
+import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../util/options.js';
 import { withClient } from './resolve.js';
 
 /**
@@ -70,7 +70,7 @@ export async function saveBundle(
   const names = readOption(namesSchema, isIterable(images) ? unique(images) : [], 'images');
   readOption(nonEmptyText, path, 'path');
   signal?.throwIfAborted();
-  const { writeBundle } = await import('../offline/bundle.js');
+  const { writeBundle } = await import('../sources/archive/bundle.js');
 
   let done = 0;
   const onDone = (image: string): void =>

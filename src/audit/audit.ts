@@ -1,13 +1,13 @@
 import * as v from 'valibot';
-import { type Fields, isFields, isList, unique } from '../data.js';
 import { invalidOption, optionName, withPlainMessage } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { type FleetMember, fleetOption, targetOption } from '../image/fleet.js';
+import type { ImageAnswers } from '../image/source.js';
 import { platformName } from '../nodes/verdict.js';
-import { readOption, satisfying } from '../options.js';
-import type { Pause } from '../pause.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { type FleetMember, fleetOption, targetOption } from '../platform/fleet.js';
 import { objectsIn } from '../schedulers/list.js';
+import { type Fields, isFields, isList, unique } from '../util/data.js';
+import { readOption, satisfying } from '../util/options.js';
+import type { Pause } from '../util/pause.js';
 import { imageJudge } from './images.js';
 import { workloadJudge } from './item.js';
 import { type Cluster, readCluster } from './nodes.js';

@@ -1,12 +1,12 @@
-import { groupBy, unique, uniqueBy } from '../data.js';
 import type { Warning } from '../errors.js';
+import { admits, ANY_HOST, intersect, rangesWithLevels } from '../image/platform-set.js';
 import { type AuditReason, blockersOf, imageReason, staleReason } from '../nodes/blockers.js';
 import { isBuildUnchecked, uncheckedBuild } from '../nodes/report.js';
 import { isFit, type KnownImage, platformName, staleRules, type Verdict } from '../nodes/verdict.js';
 import { cpuLevelWarnings } from '../placement/plan.js';
-import { admits, ANY_HOST, intersect, rangesWithLevels } from '../platform/hosts.js';
 import type { Unit } from '../schedulers/scheduler.js';
-import { listSome } from '../text.js';
+import { groupBy, unique, uniqueBy } from '../util/data.js';
+import { listSome } from '../util/text.js';
 import type { Cluster } from './nodes.js';
 import { platformStatuses } from './platforms.js';
 import type { PlatformStatus } from './result.js';

@@ -1,11 +1,11 @@
-import { unique } from '../data.js';
-import { applyEdits, type Edit } from '../edits.js';
 import { isAboutInput, messagesAt, type Warning } from '../errors.js';
+import { ANY_HOST, intersect } from '../image/platform-set.js';
 import { type ClusterNode, rejectionsOf } from '../nodes/inventory.js';
 import { isFit } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { ANY_HOST, intersect } from '../platform/hosts.js';
 import { placeUnit } from '../schedulers/unit.js';
+import { unique } from '../util/data.js';
+import { applyEdits, type Edit } from '../util/edits.js';
 import type { AuditFix } from './result.js';
 import type { Seat } from './seats.js';
 import { type AuditContext, auditUnit, type Standing, type UnitAudit } from './unit.js';

@@ -1,16 +1,16 @@
-import { cached } from '../data.js';
 import { isAboutInput, optionName, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { fleetHosts, type FleetMember } from '../image/fleet.js';
+import { isWithin, rangeKey } from '../image/platform-set.js';
+import { withoutLogin } from '../image/reference.js';
+import type { ImageAnswers } from '../image/source.js';
+import type { Isolation } from '../image/windows.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import { decideImage } from '../placement/decide.js';
 import { type ImageDecision, runRules } from '../placement/decision.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import type { ImageUse } from '../placement/use.js';
 import { hostsOf } from '../placement/verified.js';
-import { fleetHosts, type FleetMember } from '../platform/fleet.js';
-import { isWithin, rangeKey } from '../platform/hosts.js';
-import type { Isolation } from '../platform/windows.js';
-import { withoutLogin } from '../reference/reference.js';
+import { cached } from '../util/data.js';
 
 /** One image as an audit sees it. */
 export interface AuditedImage extends KnownImage {

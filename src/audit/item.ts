@@ -1,9 +1,9 @@
-import { cached, unique, uniqueBy } from '../data.js';
 import { isAboutInput, messagesAt, optionName, type Warning } from '../errors.js';
 import type { AuditReason } from '../nodes/blockers.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import type { Resource } from '../schedulers/cluster.js';
-import { printable } from '../text.js';
+import { cached, unique, uniqueBy } from '../util/data.js';
+import { printable } from '../util/text.js';
 import { explain, type Explanation, ofBoundPod, strayReasons } from './explain.js';
 import { fixWorkload } from './fix.js';
 import { addPod } from './platforms.js';

@@ -1,12 +1,12 @@
-import { uniqueBy } from '../data.js';
 import type { Warning } from '../errors.js';
+import { fleetHosts, type FleetMember, memberOf } from '../image/fleet.js';
+import { admits, type HostRange, intersect } from '../image/platform-set.js';
 import { type ClusterNode, Inventory } from '../nodes/inventory.js';
 import { outsideFleet } from '../nodes/outside.js';
 import { platformName } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { fleetHosts, type FleetMember, memberOf } from '../platform/fleet.js';
-import { admits, type HostRange, intersect } from '../platform/hosts.js';
 import type { ClusterReader } from '../schedulers/cluster.js';
+import { uniqueBy } from '../util/data.js';
 
 /** The nodes of one scheduler, with a stand-in for each platform that matters and has no node. */
 export interface Cluster {

@@ -1,10 +1,10 @@
-import { isFields } from '../data.js';
 import type { ClusterReader } from '../schedulers/cluster.js';
 import { kubernetesCluster } from '../schedulers/kubernetes/cluster.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
 import { swarmCluster } from '../schedulers/swarm/cluster.js';
 import { swarm } from '../schedulers/swarm/scheduler.js';
+import { isFields } from '../util/data.js';
 
 /** A scheduler, with the means to read its cluster. */
 export interface Audited {

@@ -1,14 +1,14 @@
-import { cached, type Fields } from '../data.js';
 import type { Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { ANY_HOST, intersect } from '../image/platform-set.js';
+import type { ImageAnswers } from '../image/source.js';
+import type { Isolation } from '../image/windows.js';
 import type { NodeGroup } from '../nodes/inventory.js';
 import { isFit, isSelected, isWrong, judgeGroup, type KnownImage, staleRules, type Verdict } from '../nodes/verdict.js';
 import { optionRestrictions } from '../placement/plan.js';
 import { narrowedBy, type PlacementSettings, type Restriction } from '../placement/settings.js';
 import type { ImageUse } from '../placement/use.js';
-import { ANY_HOST, intersect } from '../platform/hosts.js';
-import type { Isolation } from '../platform/windows.js';
 import type { NodeFilter, Unit } from '../schedulers/scheduler.js';
+import { cached, type Fields } from '../util/data.js';
 import type { AuditedImage, ImageJudge } from './images.js';
 import type { Cluster } from './nodes.js';
 import type { Audited } from './schedulers.js';

@@ -1,8 +1,8 @@
-import { cached } from '../data.js';
 import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/use.js';
 import type { Found, Resource } from '../schedulers/cluster.js';
 import type { Scheduler, Unit } from '../schedulers/scheduler.js';
+import { cached } from '../util/data.js';
 import type { Audited } from './schedulers.js';
 
 /** A service or an object, with all that was folded into it. */

@@ -1,7 +1,7 @@
 import { type AuditItem, type AuditReport, type PlatformStatus, STATUSES } from '../audit/result.js';
-import { compareText, unique } from '../data.js';
 import type { Warning } from '../errors.js';
-import { printable } from '../text.js';
+import { compareText, unique } from '../util/data.js';
+import { printable } from '../util/text.js';
 
 // Lays an audit out for a terminal of 80 columns, with no colour.
 

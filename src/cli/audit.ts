@@ -1,10 +1,10 @@
-import { Option, type Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { audit } from '../api/audit.js';
 import type { AuditItem, AuditReport } from '../audit/result.js';
-import { groupBy } from '../data.js';
 import type { Warning } from '../errors.js';
 import type { ClusterFile } from '../files/cluster-file.js';
-import { listSome } from '../text.js';
+import { groupBy } from '../util/data.js';
+import { listSome } from '../util/text.js';
 import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
 import { withConfig } from './config/load.js';
 import { each, nonEmpty } from './flag-values.js';

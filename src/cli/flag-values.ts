@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { parseReference } from '../reference/reference.js';
+import { parseReference } from '../image/reference.js';
 
 const UNITS_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 

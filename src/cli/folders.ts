@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { compareText, listIn, textIn, unique } from '../data.js';
-import { skimFile } from '../saved-text.js';
+import { compareText, listIn, textIn, unique } from '../util/data.js';
+import { skimFile } from '../util/saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import type { PassedOver } from './report.js';
 

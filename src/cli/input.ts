@@ -2,8 +2,8 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
-import { printable } from '../text.js';
-import { checkFileSize } from '../yaml/size.js';
+import { checkFileSize } from '../files/yaml/size.js';
+import { printable } from '../util/text.js';
 import { CommandError } from './terminal.js';
 
 const REASONS: Readonly<Record<string, string>> = {

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { cached, listIn } from '../data.js';
 import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import type { CustomResource, CustomResources } from '../schedulers/options.js';
 import type { TolerationLike } from '../schedulers/result.js';
+import { cached, listIn } from '../util/data.js';
 import { commaList, each, nonEmpty } from './flag-values.js';
 
 export interface CustomResourceFlags {

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { fieldOf, type Fields, isFields, keysOf } from '../data.js';
 import { invalidOption } from '../errors.js';
 import type { ListProblem, ResourceList } from '../files/resource-list.js';
-import { pauser } from '../pause.js';
-import { quote } from '../text.js';
-import { splitLocation } from '../yaml/source-text.js';
+import { splitLocation } from '../files/yaml/source-text.js';
+import { fieldOf, type Fields, isFields, keysOf } from '../util/data.js';
+import { pauser } from '../util/pause.js';
+import { quote } from '../util/text.js';
 import { type Config, NO_CONFIG } from './config/config.js';
 import { withConfig } from './config/load.js';
 import { readInput } from './input.js';

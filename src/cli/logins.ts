@@ -1,9 +1,9 @@
-import { dockerCredentials } from '../credentials/docker.js';
-import type { CredentialProvider } from '../credentials/provider.js';
-import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-secrets.js';
-import { fieldOf, isFields } from '../data.js';
 import { isPullSecret } from '../files/pull-secrets.js';
 import { objectsIn } from '../schedulers/list.js';
+import { dockerCredentials } from '../sources/credentials/docker.js';
+import type { CredentialProvider } from '../sources/credentials/provider.js';
+import { pullSecretCredentials, type PullSecretLike } from '../sources/credentials/pull-secrets.js';
+import { fieldOf, isFields } from '../util/data.js';
 import type { Configured } from './config/config.js';
 import { readInput } from './input.js';
 import { CommandError } from './terminal.js';

@@ -1,11 +1,11 @@
-import { Option, type Command } from 'commander';
-import { uniqueBy } from '../data.js';
+import { type Command, Option } from 'commander';
 import type { FilePlacementOptions } from '../files/options.js';
 import type { VerifyOption } from '../image/verify-option.js';
-import type { Isolation } from '../platform/windows.js';
+import type { Isolation } from '../image/windows.js';
 import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import { uniqueBy } from '../util/data.js';
 import { type Configured, withConfigured } from './config/config.js';
-import { commaList, each, nonEmpty, type Pair, pair } from './flag-values.js';
+import { commaList, each, nonEmpty, pair, type Pair } from './flag-values.js';
 import { readInput } from './input.js';
 import { type KubernetesFlags, kubernetesOptions } from './kubernetes-flags.js';
 import type { CommandContext } from './terminal.js';

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import type { PlaceFileOptions } from '../api/file-options.js';
-import { unique } from '../data.js';
 import { describePlatforms } from '../files/change.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import type { FileVariables } from '../files/interpolate.js';
 import type { FileOutcome } from '../files/placing.js';
 import type { FileResult } from '../files/result.js';
-import { printable } from '../text.js';
+import { unique } from '../util/data.js';
+import { printable } from '../util/text.js';
 import type { Configured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
 import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';

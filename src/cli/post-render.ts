@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { skimFile } from '../saved-text.js';
+import { skimFile } from '../util/saved-text.js';
 import { withConfig } from './config/load.js';
 import { readInput } from './input.js';
 import { addFilterCommand, placeStream, type PlacingFlags } from './placing.js';

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
-import { canonicalPath } from '../atomic-write.js';
 import { hasCode, type Warning } from '../errors.js';
 import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
-import { skimFile } from '../saved-text.js';
+import { canonicalPath } from '../util/atomic-write.js';
+import { skimFile } from '../util/saved-text.js';
 import { listFolder } from './folders.js';
 import { displayName, readInput } from './input.js';
 import type { Placing, PlacingFlags } from './placing.js';

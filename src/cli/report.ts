@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { fieldOf } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
 import type { Change } from '../files/placing.js';
-import { parseJsonFile } from '../saved-text.js';
-import { splitLocation } from '../yaml/source-text.js';
+import { splitLocation } from '../files/yaml/source-text.js';
+import { fieldOf } from '../util/data.js';
+import { parseJsonFile } from '../util/saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
 

@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
-import { canonicalPath } from '../atomic-write.js';
-import { pullSecretCredentials } from '../credentials/pull-secrets.js';
-import { unique } from '../data.js';
 import type { FileVariables } from '../files/interpolate.js';
 import { locateWarning } from '../files/located.js';
 import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
-import { clientWithLastLogin, type RegistryClient } from '../registry/client.js';
+import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
+import { clientWithLastLogin, type RegistryClient } from '../sources/registry/client.js';
+import { canonicalPath } from '../util/atomic-write.js';
+import { unique } from '../util/data.js';
 import { type Configured, withConfigured } from './config/config.js';
 import { withConfig } from './config/load.js';
 import { each, nonEmpty } from './flag-values.js';

@@ -1,8 +1,8 @@
 import { fstatSync, writeFileSync } from 'node:fs';
 import { hasCode, PlacementError, systemCode, type Warning } from '../errors.js';
-import type { ResolveProgress } from '../image/resolve.js';
 import type { VerifyProgress } from '../image/verify-option.js';
-import { escapeControls, inertJson, printable } from '../text.js';
+import type { ResolveProgress } from '../sources/resolve.js';
+import { escapeControls, inertJson, printable } from '../util/text.js';
 
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;

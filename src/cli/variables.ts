@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { fieldOf } from '../data.js';
 import { parseEnvFile } from '../files/env-file.js';
 import type { FileVariables, Variables, Withheld } from '../files/interpolate.js';
-import { readSource, type SourceText } from '../yaml/source-text.js';
+import { readSource, type SourceText } from '../files/yaml/source-text.js';
+import { fieldOf } from '../util/data.js';
 import type { Configured } from './config/config.js';
 import { each, nonEmpty } from './flag-values.js';
 import { readInput } from './input.js';

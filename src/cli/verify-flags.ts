@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { withDefaults } from '../data.js';
 import type { VerifyLevel, VerifyOption } from '../image/verify-option.js';
+import { withDefaults } from '../util/data.js';
 import type { Configured } from './config/config.js';
 import { byteSize, duration } from './flag-values.js';
 import { CommandError, type Terminal } from './terminal.js';

@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import type { WarningCode } from '../errors.js';
-import { suggestName } from '../options.js';
-import { quote } from '../text.js';
+import { suggestName } from '../util/options.js';
+import { quote } from '../util/text.js';
 import { commaList } from './flag-values.js';
 import type { Problem } from './report.js';
 

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { bareHost } from '../address.js';
 import { withClient } from '../api/resolve.js';
-import { withDefaults } from '../data.js';
+import { bareHost } from '../util/address.js';
+import { withDefaults } from '../util/data.js';
 import { jsonLog } from '../webhook/server/log.js';
 import { withConfig } from './config/load.js';
 import { commaList, duration, each, nonEmpty } from './flag-values.js';
@@ -100,7 +100,7 @@ async function webhook(given: WebhookFlags, context: CommandContext): Promise<vo
   });
   // A client reads these at its first look-up. By then, a fault in one would let every pod through unplaced.
   if (client.registryConfig)
-    await (await import('../config/registry-config.js')).readRegistryConfigs([client.registryConfig].flat());
+    await (await import('../sources/config/registry-config.js')).readRegistryConfigs([client.registryConfig].flat());
   const allowed = Object.fromEntries((flags.allowHost ?? []).map((host) => [host, {}]));
 
   await withClient({ ...client, hosts: { ...allowed, ...client.hosts } }, async (registry) => {

@@ -1,9 +1,9 @@
-import { sameValue, textIn, unique } from '../data.js';
-import { applyEdits } from '../edits.js';
+import { ANY_HOST, describeHosts, hostsOfPlatform } from '../image/platform-set.js';
+import { formatPlatform, type Platform } from '../image/platform.js';
 import type { HistoryEntry } from '../placement/history.js';
-import { ANY_HOST, describeHosts, hostsOfPlatform } from '../platform/hosts.js';
-import { formatPlatform, type Platform } from '../platform/platform.js';
-import { printable } from '../text.js';
+import { sameValue, textIn, unique } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import { printable } from '../util/text.js';
 import type { Placeable } from './located.js';
 import type { FileResult } from './result.js';
 

@@ -1,22 +1,22 @@
-import { fieldOf, getIn, isList, textIn } from '../data.js';
 import { isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
-import { pauser } from '../pause.js';
-import { parseJsonFile } from '../saved-text.js';
 import { schedulerFor } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import { inMember, objectsIn } from '../schedulers/list.js';
 import type { Expand } from '../schedulers/scheduler.js';
 import { stackServices, translateStackService } from '../schedulers/swarm/stack.js';
-import { parseJson, quote } from '../text.js';
-import { parseDocuments } from '../yaml/parse.js';
-import { readSource } from '../yaml/source-text.js';
-import { refuseCustomTags } from '../yaml/syntax-error.js';
+import { fieldOf, getIn, isList, textIn } from '../util/data.js';
+import { pauser } from '../util/pause.js';
+import { parseJsonFile } from '../util/saved-text.js';
+import { parseJson, quote } from '../util/text.js';
 import { blankOutDefinitions } from './definitions.js';
 import { type FileVariables, WithheldError } from './interpolate.js';
 import { noting } from './located.js';
 import { includeWarnings } from './unread.js';
 import { expander, expandImages } from './variables.js';
+import { parseDocuments } from './yaml/parse.js';
+import { readSource } from './yaml/source-text.js';
+import { refuseCustomTags } from './yaml/syntax-error.js';
 
 /** What a file holds for an audit. */
 export interface ClusterFile {

@@ -1,19 +1,14 @@
 import * as v from 'valibot';
-import { type Environment, isFields } from '../data.js';
 import { hasCode, isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
-import { readOption, satisfying } from '../options.js';
-import { type Pause, pauser } from '../pause.js';
 import type { ImageUse } from '../placement/use.js';
 import { detect, type Detected } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
 import type { Expand } from '../schedulers/scheduler.js';
-import { MemoryBudget } from '../yaml/memory.js';
-import { parseDocuments } from '../yaml/parse.js';
-import { readSource, type SourceText } from '../yaml/source-text.js';
-import { repeatedKeyError } from '../yaml/syntax-error.js';
-import { type Document, offsetOf } from '../yaml/tree.js';
+import { type Environment, isFields } from '../util/data.js';
+import { readOption, satisfying } from '../util/options.js';
+import { type Pause, pauser } from '../util/pause.js';
 import { blankOutDefinitions } from './definitions.js';
 import type { FileVariables } from './interpolate.js';
 import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
@@ -21,6 +16,11 @@ import { BYTES, bytesForWorkloads } from './memory-needs.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import { includeWarnings, keyBeforeMergeWarning, serviceWarnings } from './unread.js';
 import { expander, expandImages, stackExpander } from './variables.js';
+import { MemoryBudget } from './yaml/memory.js';
+import { parseDocuments } from './yaml/parse.js';
+import { readSource, type SourceText } from './yaml/source-text.js';
+import { repeatedKeyError } from './yaml/syntax-error.js';
+import { type Document, offsetOf } from './yaml/tree.js';
 
 export type ReadOptions = FileOptions & FilePlacementOptions & AbortOptions;
 

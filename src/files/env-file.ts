@@ -1,7 +1,7 @@
-import { fieldOf } from '../data.js';
 import { isAboutInput } from '../errors.js';
-import { SourceText } from '../yaml/source-text.js';
+import { fieldOf } from '../util/data.js';
 import { interpolate, type Variables, type Withheld, WithheldError } from './interpolate.js';
+import { SourceText } from './yaml/source-text.js';
 
 // Node's own `parseEnv` silently drops a line that it cannot read. We would then place by the variable's default.
 

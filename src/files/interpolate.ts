@@ -1,6 +1,6 @@
-import { fieldOf } from '../data.js';
 import { type FieldPath, formatPath, invalidSpec, optionName, PlacementError } from '../errors.js';
-import { printable } from '../text.js';
+import { fieldOf } from '../util/data.js';
+import { printable } from '../util/text.js';
 
 const MAX_NESTING = 32;
 

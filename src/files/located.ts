@@ -2,9 +2,9 @@ import { formatPath, isAboutInput, type PlacementError, type Warning } from '../
 import type { ImageUse } from '../placement/use.js';
 import type { Detected } from '../schedulers/detect.js';
 import type { Translation } from '../schedulers/scheduler.js';
-import { printable } from '../text.js';
-import type { SourceText } from '../yaml/source-text.js';
-import { type Document, offsetOf } from '../yaml/tree.js';
+import { printable } from '../util/text.js';
+import type { SourceText } from './yaml/source-text.js';
+import { type Document, offsetOf } from './yaml/tree.js';
 
 /** A service or an object of a file, and where it is. */
 export interface Located extends Detected {

@@ -1,5 +1,5 @@
-import { cached } from '../data.js';
-import type { Steps } from '../pause.js';
+import { cached } from '../util/data.js';
+import type { Steps } from '../util/pause.js';
 
 /** What the results and edits need, in bytes, as measured. */
 export const BYTES = { workload: 4200, image: 1200, problem: 1000, document: 16 };

@@ -1,18 +1,13 @@
-import { cached, fieldOf, sameValue, unique, uniqueBy } from '../data.js';
-import { applyEdits, applyManyEdits, type Edit } from '../edits.js';
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
-import { type Pause, runSteps } from '../pause.js';
+import type { ImageAnswers } from '../image/source.js';
 import { asksForPins } from '../placement/pin.js';
 import { collisionFinder } from '../placement/unpin.js';
 import type { ImageUse } from '../placement/use.js';
 import { SCHEDULERS } from '../schedulers/detect.js';
 import { place, withRunningTags } from '../schedulers/pipeline.js';
-import { diffHunks } from '../yaml/diff.js';
-import type { TextEdit } from '../yaml/editor.js';
-import { type EditedText, patchText, type Revision } from '../yaml/patch.js';
-import { missedEditErrors } from '../yaml/shadows.js';
-import type { Document } from '../yaml/tree.js';
+import { cached, fieldOf, sameValue, unique, uniqueBy } from '../util/data.js';
+import { applyEdits, applyManyEdits, type Edit } from '../util/edits.js';
+import { type Pause, runSteps } from '../util/pause.js';
 import { explainChange } from './change.js';
 import type { DeploymentFile } from './deployment-file.js';
 import { lineOf, locateWarning, locating, noting, type Placeable } from './located.js';
@@ -21,6 +16,11 @@ import type { FindPrevious } from './previous.js';
 import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
 import type { FileResult, PlacedFile } from './result.js';
 import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests, withoutVariablePins } from './variables.js';
+import { diffHunks } from './yaml/diff.js';
+import type { TextEdit } from './yaml/editor.js';
+import { type EditedText, patchText, type Revision } from './yaml/patch.js';
+import { missedEditErrors } from './yaml/shadows.js';
+import type { Document } from './yaml/tree.js';
 
 /** A service or a workload of a file, ready to be placed once its images are resolved. */
 export interface PendingSpec {

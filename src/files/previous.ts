@@ -1,10 +1,10 @@
 import { types } from 'node:util';
-import { getIn, isFields, isList, textIn, uniqueBy, valueAt } from '../data.js';
 import { optionName, PlacementError, type Warning } from '../errors.js';
 import { counterpartFinder, type NamedObject, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
 import { itemKind, objectsIn } from '../schedulers/list.js';
-import { listSome } from '../text.js';
+import { getIn, isFields, isList, textIn, uniqueBy, valueAt } from '../util/data.js';
+import { listSome } from '../util/text.js';
 import { type ClusterFileOptions, readClusterFile } from './cluster-file.js';
 import type { Placeable } from './located.js';
 

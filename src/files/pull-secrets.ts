@@ -1,6 +1,6 @@
-import { type Fields, listIn, textIn, unique } from '../data.js';
 import type { FieldPath } from '../errors.js';
 import { counterpartFinder, type NamedObject, nameOf } from '../schedulers/counterparts.js';
+import { type Fields, listIn, textIn, unique } from '../util/data.js';
 import type { Placeable } from './located.js';
 
 export type PullSecret = Fields;

@@ -1,7 +1,7 @@
-import { fieldOf, type Fields, isFields, isList } from '../data.js';
 import { hasOnlyComposeKeys, kindOf } from '../schedulers/kind.js';
-import { isInTemplate } from '../yaml/syntax-error.js';
+import { fieldOf, type Fields, isFields, isList } from '../util/data.js';
 import type { DeploymentFile } from './deployment-file.js';
+import { isInTemplate } from './yaml/syntax-error.js';
 
 // A folder holds much YAML and JSON that is not ours, so the test for a deployment file is stricter there.
 

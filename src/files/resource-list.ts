@@ -1,11 +1,11 @@
-import { fieldOf, listIn, textIn, withoutEmpty } from '../data.js';
-import { applyEdits } from '../edits.js';
 import { type FieldPath, formatPath } from '../errors.js';
-import type { Pause } from '../pause.js';
-import { parseDocuments } from '../yaml/parse.js';
-import { patchText } from '../yaml/patch.js';
-import { readSource, type SourceText } from '../yaml/source-text.js';
-import type { Document } from '../yaml/tree.js';
+import { fieldOf, listIn, textIn, withoutEmpty } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import type { Pause } from '../util/pause.js';
+import { parseDocuments } from './yaml/parse.js';
+import { patchText } from './yaml/patch.js';
+import { readSource, type SourceText } from './yaml/source-text.js';
+import type { Document } from './yaml/tree.js';
 
 // The input and output of a Kustomize function:
 // https://github.com/kubernetes-sigs/kustomize/blob/master/cmd/config/docs/api-conventions/functions-spec.md

@@ -1,7 +1,7 @@
-import { fieldOf, listIn } from '../data.js';
 import type { Warning } from '../errors.js';
 import { kindOf } from '../schedulers/kind.js';
-import { quote } from '../text.js';
+import { fieldOf, listIn } from '../util/data.js';
+import { quote } from '../util/text.js';
 
 // Warnings about the parts of a file that Docker or kubectl reads, and that we skip or read differently.
 

@@ -1,14 +1,14 @@
-import { sameValue } from '../data.js';
-import { applyEdits } from '../edits.js';
 import { formatPath, invalidSpec, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
+import { isSameReference } from '../image/reference.js';
+import type { ImageAnswer, ImageAnswers } from '../image/source.js';
 import { coversInvalidText, overrideGlobs, tagToFollow } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
-import { isSameReference } from '../reference/reference.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';
-import { quote } from '../text.js';
+import { sameValue } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import { quote } from '../util/text.js';
 import { interpolate, interpolateAsDocker, type Variables } from './interpolate.js';
 
 // An image that a file writes with a variable is placed by the variable's value, but its text is never changed.

@@ -1,8 +1,8 @@
 import { promisify } from 'node:util';
-import type { Signal } from '../abort.js';
-import { Deadline } from '../deadline.js';
 import { optionName, PlacementError, systemCode } from '../errors.js';
-import { parseJson } from '../text.js';
+import type { Signal } from '../util/abort.js';
+import { Deadline } from '../util/deadline.js';
+import { parseJson } from '../util/text.js';
 import type { DispatchResponse } from './dispatcher.js';
 
 const MAX_ERROR_BYTES = 64 * 1024;

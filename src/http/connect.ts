@@ -1,8 +1,8 @@
-import { Cancellation, onAbort, raceAbort } from '../abort.js';
-import type { LocalKind } from '../address.js';
-import type { Environment } from '../data.js';
-import type { HostSettings } from '../host-settings.js';
-import type { Certificates } from '../pem.js';
+import { Cancellation, onAbort, raceAbort } from '../util/abort.js';
+import type { LocalKind } from '../util/address.js';
+import type { Environment } from '../util/data.js';
+import type { HostSettings } from '../util/host-settings.js';
+import type { Certificates } from '../util/pem.js';
 import { drain, readErrorBody } from './body.js';
 import { type DialPlan, secureContextFor, type TlsOptions } from './dial.js';
 import type { DispatchResponse, HttpDispatcher } from './dispatcher.js';

@@ -1,9 +1,9 @@
 import { isIP, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
-import { MAX_TIMER_MS, type Signal } from '../abort.js';
-import { bareHost, type LocalKind, portOf } from '../address.js';
 import { PlacementError, systemCode } from '../errors.js';
-import type { Certificates } from '../pem.js';
+import { MAX_TIMER_MS, type Signal } from '../util/abort.js';
+import { bareHost, type LocalKind, portOf } from '../util/address.js';
+import type { Certificates } from '../util/pem.js';
 import type { Proxy } from './proxy.js';
 import { isSuccess } from './send.js';
 import { established, openTcp } from './tcp.js';

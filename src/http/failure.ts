@@ -1,6 +1,6 @@
-import { getIn } from '../data.js';
 import { hostOptionName, isError, PlacementError, systemCode } from '../errors.js';
-import { printable } from '../text.js';
+import { getIn } from '../util/data.js';
+import { printable } from '../util/text.js';
 
 const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG|wrong version number|packet length too long/;
 const TLS_CODE = /^ERR_(?:SSL|TLS|OSSL)_|CERT|CRL|^UNABLE_TO_|^INVALID_(?:CA|PURPOSE)$|^PATH_LENGTH_|^EPROTO$/;

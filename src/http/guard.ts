@@ -1,6 +1,6 @@
 import type { LookupFunction } from 'node:net';
-import { isLoopback, type LocalKind, localKind } from '../address.js';
 import { hostOptionName, optionName, PlacementError } from '../errors.js';
+import { isLoopback, localKind, type LocalKind } from '../util/address.js';
 import type { Send, Server } from './send.js';
 
 /** The kinds of address that a server may not send us to. A server on loopback may name others there. */

@@ -3,7 +3,7 @@
 import type { Socket } from 'node:net';
 import type { buildConnector, Dispatcher } from 'undici';
 import Pool from 'undici/lib/dispatcher/pool.js';
-import { onAbort, type Signal } from '../abort.js';
+import { onAbort, type Signal } from '../util/abort.js';
 import type { DispatchResponse } from './dispatcher.js';
 import { Chunks, type Transport, type TransportRequest } from './transport.js';
 

@@ -1,11 +1,12 @@
-// HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
-// cannot cancel one stream of a connection.
 import type { ClientHttp2Stream, Settings } from 'node:http2';
 import type { Socket } from 'node:net';
-import { onAbort } from '../abort.js';
 import { systemCode } from '../errors.js';
+import { onAbort } from '../util/abort.js';
 import { watchForStall } from './http2-stall.js';
 import { Chunks, type Transport } from './transport.js';
+
+// HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
+// cannot cancel one stream of a connection.
 
 // The error codes of https://www.rfc-editor.org/rfc/rfc9113#section-7
 const PROTOCOL_ERROR = 1;

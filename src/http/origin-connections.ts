@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
-import { Cancellation, raceAbort, type Signal } from '../abort.js';
-import { isLoopback } from '../address.js';
+import { Cancellation, raceAbort, type Signal } from '../util/abort.js';
+import { isLoopback } from '../util/address.js';
 import { dial, type DialPlan } from './dial.js';
 import type { DispatchResponse } from './dispatcher.js';
 import { isTlsFailure } from './failure.js';

@@ -1,5 +1,5 @@
-import { isLoopback } from '../address.js';
 import { hasCode, systemCode } from '../errors.js';
+import { isLoopback } from '../util/address.js';
 import { NotTlsError } from './failure.js';
 import type { Send, Server } from './send.js';
 

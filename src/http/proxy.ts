@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import { unescape } from 'node:querystring';
-import { bareHost, inRange, isLoopback, portOf } from '../address.js';
-import type { Environment } from '../data.js';
 import { PlacementError } from '../errors.js';
+import { bareHost, inRange, isLoopback, portOf } from '../util/address.js';
+import type { Environment } from '../util/data.js';
 
 export interface Proxy {
   /** Without the login. */

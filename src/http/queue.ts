@@ -1,5 +1,5 @@
-import type { Deadline } from '../deadline.js';
 import { isOutage, PlacementError } from '../errors.js';
+import type { Deadline } from '../util/deadline.js';
 import type { HttpRequest, HttpResponse, Send } from './send.js';
 import { WaitingLine } from './waiting-line.js';
 

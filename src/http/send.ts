@@ -1,5 +1,5 @@
-import type { Deadline } from '../deadline.js';
-import type { HostSettings } from '../host-settings.js';
+import type { Deadline } from '../util/deadline.js';
+import type { HostSettings } from '../util/host-settings.js';
 import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
 
 /** The server that the user named. Any other host that it sends us to is checked before it is contacted. */

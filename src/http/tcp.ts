@@ -1,7 +1,7 @@
 import dns, { type LookupAddress } from 'node:dns';
 import { connect, isIP, type Socket } from 'node:net';
-import { Cancellation, onAbort, raceAbort, type Signal, sleep } from '../abort.js';
-import { bareHost, type LocalKind, portOf } from '../address.js';
+import { Cancellation, onAbort, raceAbort, type Signal, sleep } from '../util/abort.js';
+import { bareHost, type LocalKind, portOf } from '../util/address.js';
 import { guardedLookup } from './guard.js';
 
 const KEEP_ALIVE_MS = 30_000;

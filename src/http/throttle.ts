@@ -1,5 +1,5 @@
-import { sleep } from '../abort.js';
-import type { Deadline } from '../deadline.js';
+import { sleep } from '../util/abort.js';
+import type { Deadline } from '../util/deadline.js';
 import { Pace } from './pace.js';
 import type { HostQueue } from './queue.js';
 import { RetryableError, type RetryOptions } from './retry.js';

@@ -1,4 +1,4 @@
-import type { Signal } from '../abort.js';
+import type { Signal } from '../util/abort.js';
 import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
 
 export type TransportRequest = Omit<DispatchRequest, 'signal'>;

@@ -1,5 +1,5 @@
-import { onAbort } from '../abort.js';
-import type { Deadline } from '../deadline.js';
+import { onAbort } from '../util/abort.js';
+import type { Deadline } from '../util/deadline.js';
 
 /** Requests that wait for their turn, oldest call first. So a look-up that has begun finishes before a new one starts. */
 export class WaitingLine {

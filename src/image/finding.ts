@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { KNOWN_ARCHITECTURES } from '../platform/architecture.js';
-import type { Platform } from '../platform/platform.js';
-import { printable, quote } from '../text.js';
+import { printable, quote } from '../util/text.js';
+import { KNOWN_ARCHITECTURES } from './architecture.js';
+import type { Platform } from './platform.js';
 
 /**
  * What verifying found in one entry of an image.

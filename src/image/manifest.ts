@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { isFields, textIn } from '../data.js';
 import { optionName, PlacementError } from '../errors.js';
-import { normalizePlatform, type Platform } from '../platform/platform.js';
-import { isDigest } from '../reference/digest.js';
-import { parseJson, printable } from '../text.js';
+import { isFields, textIn } from '../util/data.js';
+import { parseJson, printable } from '../util/text.js';
 import { type Content, type Descriptor, manifestPayload } from './content.js';
+import { isDigest } from './digest.js';
 import { isImageConfigType, manifestKind, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
+import { normalizePlatform, type Platform } from './platform.js';
 
 // Go writes an empty field as null.
 const optional = <T extends v.GenericSchema>(schema: T): v.NullishSchema<T, () => undefined> =>

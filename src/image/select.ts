@@ -1,14 +1,14 @@
-import { isList } from '../data.js';
 import { invalidOption, PlacementError } from '../errors.js';
-import { anything, optionsObject, readOption } from '../options.js';
-import { defaultVariant } from '../platform/architecture.js';
-import { admits, hostsOfPlatform, hostsRunning } from '../platform/hosts.js';
-import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from '../platform/platform.js';
-import { preference } from '../platform/pull.js';
-import { type Isolation, isolationOption } from '../platform/windows.js';
+import { isList } from '../util/data.js';
+import { anything, optionsObject, readOption } from '../util/options.js';
+import { defaultVariant } from './architecture.js';
 import { movedPlatform } from './finding.js';
+import { admits, hostsOfPlatform, hostsRunning } from './platform-set.js';
+import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from './platform.js';
+import { preference } from './pull.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 import { unusablePlatforms } from './verified.js';
+import { type Isolation, isolationOption } from './windows.js';
 
 /**
  * How the host in {@link selectManifest} runs containers.

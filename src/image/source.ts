@@ -1,7 +1,7 @@
-import { uniqueBy } from '../data.js';
-import type { ErrorCode, Warning } from '../errors.js';
-import { formatPlatform, type Platform } from '../platform/platform.js';
+import type { ErrorCode, PlacementError, Warning } from '../errors.js';
+import { uniqueBy } from '../util/data.js';
 import type { Finding } from './finding.js';
+import { formatPlatform, type Platform } from './platform.js';
 import type { VerifyLevel, VerifyOption } from './verify-option.js';
 
 /**
@@ -103,3 +103,12 @@ export function platformsOf(manifests: readonly ImageManifest[]): Platform[] {
     formatPlatform,
   );
 }
+
+/**
+ * For each image as it was written, its answer or the reason that there is none.
+ * @group Resolving images
+ */
+export type ImageAnswers = ReadonlyMap<string, ResolvedImage | PlacementError>;
+
+/** What is known about one image: what a source found, or why none did. */
+export type ImageAnswer = ResolvedImage | PlacementError;

@@ -1,7 +1,7 @@
-import { isList, uniqueBy } from '../data.js';
 import { type ErrorCode, optionName, PlacementError } from '../errors.js';
-import { formatPlatform, type Platform } from '../platform/platform.js';
+import { isList, uniqueBy } from '../util/data.js';
 import { isUnusable, movedPlatform } from './finding.js';
+import { formatPlatform, type Platform } from './platform.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from './source.js';
 import type { VerifySettings } from './verify-option.js';
 

@@ -1,10 +1,10 @@
 import * as v from 'valibot';
-import { isFields } from '../data.js';
-import { ignoringFailures } from '../listener.js';
-import { callbackOption, optionsObject, readOption, satisfying, timeLimit } from '../options.js';
-import { fleetHosts, fleetOption } from '../platform/fleet.js';
-import { ANY_HOST, type HostSet, hostsOfPlatform, intersect } from '../platform/hosts.js';
-import { somePlatformsSchema } from '../platform/option.js';
+import { isFields } from '../util/data.js';
+import { ignoringFailures } from '../util/listener.js';
+import { callbackOption, optionsObject, readOption, satisfying, timeLimit } from '../util/options.js';
+import { fleetHosts, fleetOption } from './fleet.js';
+import { somePlatformsSchema } from './platform-option.js';
+import { ANY_HOST, type HostSet, hostsOfPlatform, intersect } from './platform-set.js';
 
 /**
  * How far to check an image. `'present'` checks that each entry of an index can be pulled. `'content'` also checks

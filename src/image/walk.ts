@@ -1,7 +1,6 @@
-import { uniqueBy } from '../data.js';
 import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
-import { formatPlatform, type Platform } from '../platform/platform.js';
-import { printable } from '../text.js';
+import { uniqueBy } from '../util/data.js';
+import { printable } from '../util/text.js';
 import type { Content, ContentReader, Descriptor } from './content.js';
 import {
   configPlatform,
@@ -13,6 +12,7 @@ import {
   readPlatform,
 } from './manifest.js';
 import { DOCKER_PLUGIN_CONFIG, isImageConfigType, manifestKind } from './media-types.js';
+import { formatPlatform, type Platform } from './platform.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 
 const MAX_INDEX_DEPTH = 4;

@@ -1,8 +1,8 @@
-import { unique, uniqueBy } from '../data.js';
 import { optionName } from '../errors.js';
+import { describeHosts } from '../image/platform-set.js';
 import type { Restriction } from '../placement/settings.js';
-import { describeHosts } from '../platform/hosts.js';
-import { listSome, printable } from '../text.js';
+import { unique, uniqueBy } from '../util/data.js';
+import { listSome, printable } from '../util/text.js';
 import type { Cause, Rejection } from './reasons.js';
 import { type KnownImage, staleRules, type Verdict } from './verdict.js';
 

@@ -1,5 +1,5 @@
 import { type FieldPath, formatPath, messagesAt } from '../errors.js';
-import { printable } from '../text.js';
+import { printable } from '../util/text.js';
 import { type NodeReason, toReason } from './reasons.js';
 import { bestFirst, type CheckedNode, type NodeReport } from './report.js';
 

@@ -1,8 +1,8 @@
+import { admits, type HostRange, type HostSet } from '../image/platform-set.js';
+import { areAllWasm } from '../image/platform.js';
+import { hostsServed } from '../image/pull.js';
+import type { Isolation } from '../image/windows.js';
 import type { ImageDecision } from '../placement/decision.js';
-import { admits, type HostRange, type HostSet } from '../platform/hosts.js';
-import { areAllWasm } from '../platform/platform.js';
-import { hostsServed } from '../platform/pull.js';
-import type { Isolation } from '../platform/windows.js';
 import type { HostFit } from './reasons.js';
 
 /** Judges a node's platform by the result of placing. `requirements` is absent for a spec that was not placed. */

@@ -1,5 +1,5 @@
-import { cached, groupBy, unique } from '../data.js';
-import type { HostRange } from '../platform/hosts.js';
+import type { HostRange } from '../image/platform-set.js';
+import { cached, groupBy, unique } from '../util/data.js';
 import type { Rejection } from './reasons.js';
 import type { CheckedNode } from './report.js';
 

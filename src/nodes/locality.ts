@@ -1,8 +1,8 @@
-import { isList, uniqueBy } from '../data.js';
+import { splitReference } from '../image/reference.js';
 import type { ImageDecision } from '../placement/decision.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
 import type { ImageUse } from '../placement/use.js';
-import { splitReference } from '../reference/reference.js';
+import { isList, uniqueBy } from '../util/data.js';
 
 /** How to read one entry of a node's image list. */
 export interface ImageListFormat {

@@ -1,7 +1,7 @@
-import { groupBy } from '../data.js';
 import { optionName, type Warning } from '../errors.js';
-import { admits, describeHosts, type HostSet } from '../platform/hosts.js';
-import { listSome, printable } from '../text.js';
+import { admits, describeHosts, type HostSet } from '../image/platform-set.js';
+import { groupBy } from '../util/data.js';
+import { listSome, printable } from '../util/text.js';
 import type { CheckedNode } from './report.js';
 
 /** Warns of the nodes that the fleet does not list, since nothing was written to keep the spec off those. */

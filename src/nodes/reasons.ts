@@ -1,7 +1,14 @@
-import { unique } from '../data.js';
 import { withPlainMessage } from '../errors.js';
-import { admits, describeBuilds, describeHosts, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
-import { formatBuild } from '../platform/windows.js';
+import {
+  admits,
+  describeBuilds,
+  describeHosts,
+  type HostRange,
+  type HostSet,
+  intersect,
+} from '../image/platform-set.js';
+import { formatBuild } from '../image/windows.js';
+import { unique } from '../util/data.js';
 
 /**
  * Why a node was rejected. `IMAGE_INCOMPATIBLE` means that the scheduler would admit it, but the image cannot run

@@ -1,6 +1,6 @@
-import { compareText } from '../data.js';
 import type { FieldPath, Warning } from '../errors.js';
-import { hasBuildLimit, type HostRange, type HostSet, intersect } from '../platform/hosts.js';
+import { hasBuildLimit, type HostRange, type HostSet, intersect } from '../image/platform-set.js';
+import { compareText } from '../util/data.js';
 import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
 import { hostReason, type NodeReason, type ReasonCode, type Rejection } from './reasons.js';
 

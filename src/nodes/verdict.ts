@@ -1,5 +1,5 @@
-import { admits, type HostRange, type HostSet } from '../platform/hosts.js';
-import { formatBuild } from '../platform/windows.js';
+import { admits, type HostRange, type HostSet } from '../image/platform-set.js';
+import { formatBuild } from '../image/windows.js';
 import type { NodeGroup } from './inventory.js';
 import { type Cause, causeOf, type Rejection } from './reasons.js';
 

@@ -1,6 +1,6 @@
-import { unique } from '../data.js';
-import { hasBuildLimit, type HostSet } from '../platform/hosts.js';
-import { KNOWN_BUILDS } from '../platform/windows.js';
+import { hasBuildLimit, type HostSet } from '../image/platform-set.js';
+import { KNOWN_BUILDS } from '../image/windows.js';
+import { unique } from '../util/data.js';
 
 /** Windows builds as lists, since no scheduler can compare them by order. */
 export interface BuildLists {

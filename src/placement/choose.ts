@@ -1,10 +1,9 @@
-import { isList } from '../data.js';
 import { hasCode, isRecoverable, PlacementError } from '../errors.js';
-import type { ImageAnswer } from '../image/resolve.js';
-import type { ResolvedImage } from '../image/source.js';
+import { ANY_HOST, lowestPlatform, type RunRules } from '../image/platform-set.js';
+import { formatPlatform, normalizePlatform, type Platform } from '../image/platform.js';
+import type { ImageAnswer, ResolvedImage } from '../image/source.js';
 import { unusableImage } from '../image/verified.js';
-import { ANY_HOST, lowestPlatform, type RunRules } from '../platform/hosts.js';
-import { formatPlatform, normalizePlatform, type Platform } from '../platform/platform.js';
+import { isList } from '../util/data.js';
 import { type Decision, type DecisionContext, type ImageDecision, runRules } from './decision.js';
 import { type ImageIdentity, matchesGlob } from './identity.js';
 import { isDuringOutage } from './pin.js';

@@ -1,7 +1,7 @@
 import { PlacementError } from '../errors.js';
+import { areAllWasm, isPlatform, normalizePlatform } from '../image/platform.js';
+import { isSameReference } from '../image/reference.js';
 import { warnIfUnchecked } from '../image/verified.js';
-import { areAllWasm, isPlatform, normalizePlatform } from '../platform/platform.js';
-import { isSameReference } from '../reference/reference.js';
 import { chooseRule, failureOf } from './choose.js';
 import type { Decision, DecisionContext, ImageDecision } from './decision.js';
 import { coversInvalidText, identify, isSameImage } from './identity.js';

@@ -1,10 +1,9 @@
 import type { PlacementError, Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
-import type { ResolvedImage } from '../image/source.js';
-import type { RunRules } from '../platform/hosts.js';
-import type { Platform } from '../platform/platform.js';
-import type { Isolation } from '../platform/windows.js';
-import { splitReference } from '../reference/reference.js';
+import type { RunRules } from '../image/platform-set.js';
+import type { Platform } from '../image/platform.js';
+import { splitReference } from '../image/reference.js';
+import type { ImageAnswers, ResolvedImage } from '../image/source.js';
+import type { Isolation } from '../image/windows.js';
 import type { HistoryEntry } from './history.js';
 import type { ImageIdentity } from './identity.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';

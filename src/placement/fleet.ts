@@ -1,5 +1,4 @@
-import { withoutEmpty } from '../data.js';
-import { fleetHosts, type FleetMember } from '../platform/fleet.js';
+import { fleetHosts, type FleetMember } from '../image/fleet.js';
 import {
   admits,
   ANY_HOST,
@@ -9,9 +8,10 @@ import {
   type RunRules,
   subtract,
   withoutLevels,
-} from '../platform/hosts.js';
-import type { PlatformPattern } from '../platform/platform.js';
-import { isPulledBy } from '../platform/pull.js';
+} from '../image/platform-set.js';
+import type { PlatformPattern } from '../image/platform.js';
+import { isPulledBy } from '../image/pull.js';
+import { withoutEmpty } from '../util/data.js';
 import { type Compatibility, narrowedBy, type PlacementSettings, type Restriction } from './settings.js';
 
 // With a fleet, no other platform exists. A plan then has to rule out only the members that do not fit.

@@ -1,4 +1,4 @@
-import { ANY_HOST, type HostSet, isWithin } from '../platform/hosts.js';
+import { ANY_HOST, type HostSet, isWithin } from '../image/platform-set.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from './identity.js';
 import { type Compatibility, narrowedBy, type Restriction } from './settings.js';
 

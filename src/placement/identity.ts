@@ -1,6 +1,6 @@
-import { isFields } from '../data.js';
-import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../reference/reference.js';
-import { matchesWildcards } from '../text.js';
+import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../image/reference.js';
+import { isFields } from '../util/data.js';
+import { matchesWildcards } from '../util/text.js';
 
 /** Which image a spec means, however it is spelled. */
 export interface ImageIdentity {

@@ -1,6 +1,6 @@
 import { optionName, type Warning, type WarningCode } from '../errors.js';
+import { describeHosts, intersect, subtract, withoutLevels } from '../image/platform-set.js';
 import type { ResolvedImage } from '../image/source.js';
-import { describeHosts, intersect, subtract, withoutLevels } from '../platform/hosts.js';
 import { type Choice, messagesOf } from './choose.js';
 import { type DecisionContext, type ImageDecision, runRules } from './decision.js';
 import { enforcedHosts, wantedHosts } from './fleet.js';

@@ -1,10 +1,9 @@
-import { isFields, isList, textIn } from '../data.js';
 import { invalidOption, isOutage, isRecoverable, optionName, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
-import type { ResolvedImage } from '../image/source.js';
+import { isDigest } from '../image/digest.js';
+import { familiarName, isSameReference, namesRegistry, splitReference } from '../image/reference.js';
+import type { ImageAnswer, ImageAnswers, ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
-import { isDigest } from '../reference/digest.js';
-import { familiarName, isSameReference, namesRegistry, splitReference } from '../reference/reference.js';
+import { isFields, isList, textIn } from '../util/data.js';
 import { type ImageIdentity, tagToFollow, tryIdentify } from './identity.js';
 import type { PlacementSettings } from './settings.js';
 import type { ImageUse } from './use.js';

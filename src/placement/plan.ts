@@ -1,9 +1,6 @@
-import { unique } from '../data.js';
 import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
-import { faultMessages } from '../image/verified.js';
-import { hasMethods, readOption, satisfying } from '../options.js';
-import { variantsOf } from '../platform/architecture.js';
-import { fleetHosts } from '../platform/fleet.js';
+import { variantsOf } from '../image/architecture.js';
+import { fleetHosts } from '../image/fleet.js';
 import {
   ANY_HOST,
   describeHosts,
@@ -11,10 +8,13 @@ import {
   type HostSet,
   intersect,
   rangesWithLevels,
-} from '../platform/hosts.js';
-import { isKnownPlatform } from '../platform/platform.js';
-import { buildOf, type Isolation } from '../platform/windows.js';
-import { escapeControls, printable } from '../text.js';
+} from '../image/platform-set.js';
+import { isKnownPlatform } from '../image/platform.js';
+import { faultMessages } from '../image/verified.js';
+import { buildOf, type Isolation } from '../image/windows.js';
+import { unique } from '../util/data.js';
+import { hasMethods, readOption, satisfying } from '../util/options.js';
+import { escapeControls, printable } from '../util/text.js';
 import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
 import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';

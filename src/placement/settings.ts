@@ -1,9 +1,9 @@
 import type { PlacementError } from '../errors.js';
+import type { FleetMember } from '../image/fleet.js';
+import type { HostSet } from '../image/platform-set.js';
+import type { PlatformPattern } from '../image/platform.js';
 import type { VerifySettings } from '../image/verify-option.js';
-import type { FleetMember } from '../platform/fleet.js';
-import type { HostSet } from '../platform/hosts.js';
-import type { PlatformPattern } from '../platform/platform.js';
-import type { Isolation } from '../platform/windows.js';
+import type { Isolation } from '../image/windows.js';
 
 /** What is known, or assumed, about where one image runs. With neither `platforms` nor `hosts`, it runs anywhere. */
 export interface Compatibility {

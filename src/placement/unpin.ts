@@ -1,7 +1,6 @@
-import { groupBy, unique } from '../data.js';
 import { isRecoverable, optionName, PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswer, ImageAnswers } from '../image/resolve.js';
-import type { ResolvedImage } from '../image/source.js';
+import type { ImageAnswer, ImageAnswers, ResolvedImage } from '../image/source.js';
+import { groupBy, unique } from '../util/data.js';
 import { type ImageIdentity, tagToFollow, tryIdentify } from './identity.js';
 import { answerFor, isOffline, type Pinning } from './pin.js';
 import type { ImageUse } from './use.js';

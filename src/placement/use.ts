@@ -1,5 +1,5 @@
-import { isList } from '../data.js';
 import type { FieldPath } from '../errors.js';
+import { isList } from '../util/data.js';
 
 /** One place where a spec names an image. */
 export interface ImageUse {

@@ -1,10 +1,10 @@
-import { isList } from '../data.js';
 import { mislabelFact } from '../image/finding.js';
+import { ANY_HOST, type HostSet, intersect, isWithin, type RunRules, withoutLevels } from '../image/platform-set.js';
+import { formatPlatform, type Platform } from '../image/platform.js';
+import { hostsServed, isPulledBy } from '../image/pull.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../image/source.js';
 import { isUnfinished, unusablePlatforms } from '../image/verified.js';
-import { ANY_HOST, type HostSet, intersect, isWithin, type RunRules, withoutLevels } from '../platform/hosts.js';
-import { formatPlatform, type Platform } from '../platform/platform.js';
-import { hostsServed, isPulledBy } from '../platform/pull.js';
+import { isList } from '../util/data.js';
 import type { Compatibility } from './settings.js';
 import type { ImageUse } from './use.js';
 

@@ -1,14 +1,14 @@
-import { isFields, isList, sameValue } from '../data.js';
 import { invalidSpec, withPlainMessage } from '../errors.js';
+import { fleetHosts, fleetOption } from '../image/fleet.js';
 import { combinedReport } from '../nodes/combine.js';
 import { fitAfterPlacing } from '../nodes/fit.js';
 import { wantedImages } from '../nodes/locality.js';
 import { outsideFleet } from '../nodes/outside.js';
 import { causeOf, type NodeReason, toReason } from '../nodes/reasons.js';
-import { type CheckedNode, type NodeReport, nodeReport, withIncompatibility } from '../nodes/report.js';
-import { plainObject, readOption, satisfying } from '../options.js';
+import { type CheckedNode, nodeReport, type NodeReport, withIncompatibility } from '../nodes/report.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
-import { fleetHosts, fleetOption } from '../platform/fleet.js';
+import { isFields, isList, sameValue } from '../util/data.js';
+import { plainObject, readOption, satisfying } from '../util/options.js';
 import type { Checkable } from './result.js';
 import type { Scheduler, Unit } from './scheduler.js';
 

@@ -1,10 +1,10 @@
-import type { Fields } from '../data.js';
 import type { Warning } from '../errors.js';
+import type { FleetMember } from '../image/fleet.js';
 import type { ClusterNode } from '../nodes/inventory.js';
 import type { Verdict } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import type { ImageUse } from '../placement/use.js';
-import type { FleetMember } from '../platform/fleet.js';
+import type { Fields } from '../util/data.js';
 import type { Unit } from './scheduler.js';
 
 /** A service, a task or a Kubernetes object in the input of an audit. */

@@ -1,4 +1,4 @@
-import { cached, getIn, groupBy } from '../data.js';
+import { cached, getIn, groupBy } from '../util/data.js';
 import { apiGroupOf } from './list.js';
 
 /** What tells one object from the others in a cluster. */

@@ -1,5 +1,5 @@
-import { fieldOf, isFields, isList, valueAt } from '../data.js';
 import type { FieldPath } from '../errors.js';
+import { fieldOf, isFields, isList, valueAt } from '../util/data.js';
 import { kindOf } from './kind.js';
 import { kubernetes } from './kubernetes/scheduler.js';
 import { listMembers, type Member } from './list.js';

@@ -1,11 +1,11 @@
-import { getIn, sameValue } from '../data.js';
-import { applyEdits } from '../edits.js';
 import { isRecoverable, PlacementError, type Warning } from '../errors.js';
+import { hostsInFleet } from '../image/fleet.js';
+import { describeHosts, intersect, isWithin, withoutLevels } from '../image/platform-set.js';
+import { splitReference } from '../image/reference.js';
 import type { ImageDecision } from '../placement/decision.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { hostsInFleet } from '../platform/fleet.js';
-import { describeHosts, intersect, isWithin, withoutLevels } from '../platform/hosts.js';
-import { splitReference } from '../reference/reference.js';
+import { getIn, sameValue } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
 import type { FixedPlacement, Unit, UnitResult } from './scheduler.js';
 
 // A scheduler refuses to change the placement of some live objects, such as a Kubernetes Pod or Job.

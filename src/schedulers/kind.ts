@@ -1,5 +1,5 @@
-import { type Fields, isFields, isList } from '../data.js';
 import { type FieldPath, invalidSpec } from '../errors.js';
+import { type Fields, isFields, isList } from '../util/data.js';
 
 /** What a value is. An `inspected service` is a service as the Engine API returns it, with its spec under `Spec`. */
 export type Kind = 'kubernetes' | 'service' | 'inspected service' | 'stack';

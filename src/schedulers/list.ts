@@ -1,5 +1,5 @@
-import { getIn, isFields, isList, textIn } from '../data.js';
 import { type FieldPath, formatPath, invalidSpec, isAboutInput, PlacementError } from '../errors.js';
+import { getIn, isFields, isList, textIn } from '../util/data.js';
 
 /** An object, and where it is in the value that the caller gave. */
 export interface Member {

@@ -1,6 +1,6 @@
 import type { PlacementError } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
-import type { Isolation } from '../platform/windows.js';
+import type { ImageAnswers } from '../image/source.js';
+import type { Isolation } from '../image/windows.js';
 
 /**
  * What to assume about an image that cannot be resolved. Each scheduler takes the fields that it can use.

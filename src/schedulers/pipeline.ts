@@ -1,10 +1,10 @@
-import { uniqueBy } from '../data.js';
-import { applyEdits, type Edit, editsUnder } from '../edits.js';
 import { messagesAt, type Warning, withPlainMessage } from '../errors.js';
+import { hostsInFleet } from '../image/fleet.js';
+import { platformsOfHosts } from '../image/platform-set.js';
+import { formatPlatform } from '../image/platform.js';
 import type { ImageUse } from '../placement/use.js';
-import { hostsInFleet } from '../platform/fleet.js';
-import { platformsOfHosts } from '../platform/hosts.js';
-import { formatPlatform } from '../platform/platform.js';
+import { uniqueBy } from '../util/data.js';
+import { applyEdits, type Edit, editsUnder } from '../util/edits.js';
 import { counterpartFinder, nameOf } from './counterparts.js';
 import { inMember, inPart, listMembers, type Member } from './list.js';
 import type { PlacementOptions, ResolvedImagesOption } from './options.js';

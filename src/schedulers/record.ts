@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { type Fields, getIn, isFields } from '../data.js';
 import { type FieldPath, invalidSpec, type Warning } from '../errors.js';
-import { parseJson } from '../text.js';
+import { type Fields, getIn, isFields } from '../util/data.js';
+import { parseJson } from '../util/text.js';
 
 /** The fields that came with version 2. An older release would drop one unseen, so a record that has one says 2. */
 const VERSION_2_FIELDS = ['unusable', 'evicts', 'tolerations', 'preferences'];

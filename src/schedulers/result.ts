@@ -1,8 +1,8 @@
 import type { FieldPath, Warning } from '../errors.js';
+import type { HostRange } from '../image/platform-set.js';
+import type { Platform } from '../image/platform.js';
+import type { Isolation } from '../image/windows.js';
 import type { ImageDecision } from '../placement/decision.js';
-import type { HostRange } from '../platform/hosts.js';
-import type { Platform } from '../platform/platform.js';
-import type { Isolation } from '../platform/windows.js';
 import type { CustomResources } from './options.js';
 
 /**

@@ -1,6 +1,6 @@
-import type { Fields } from '../data.js';
-import type { Edit } from '../edits.js';
 import type { FieldPath, Warning } from '../errors.js';
+import type { HostSet } from '../image/platform-set.js';
+import type { Isolation } from '../image/windows.js';
 import type { NodeTest } from '../nodes/inventory.js';
 import type { ImageListFormat } from '../nodes/locality.js';
 import type { ImageDecision } from '../placement/decision.js';
@@ -8,8 +8,8 @@ import type { HistoryEntry } from '../placement/history.js';
 import type { Plan } from '../placement/plan.js';
 import type { PlacementSettings, Restriction } from '../placement/settings.js';
 import type { ImageUse } from '../placement/use.js';
-import type { HostSet } from '../platform/hosts.js';
-import type { Isolation } from '../platform/windows.js';
+import type { Fields } from '../util/data.js';
+import type { Edit } from '../util/edits.js';
 import type { NodeRequirements } from './result.js';
 
 /** One thing that is placed as a whole: a Swarm service, or one pod template. */

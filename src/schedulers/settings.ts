@@ -1,13 +1,13 @@
 import * as v from 'valibot';
-import { fieldOf, isFields } from '../data.js';
 import { invalidOption, optionName } from '../errors.js';
+import { fleetOption } from '../image/fleet.js';
+import { platformsSchema, somePlatformsSchema } from '../image/platform-option.js';
+import { hostsOfPlatform } from '../image/platform-set.js';
 import { readVerify, verifyOption, type VerifyOption } from '../image/verify-option.js';
-import { anything, batchOptions, flagOption, keyedBy, optionsObject, readOption } from '../options.js';
+import { buildOption, isolationOption } from '../image/windows.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { fleetOption } from '../platform/fleet.js';
-import { hostsOfPlatform } from '../platform/hosts.js';
-import { platformsSchema, somePlatformsSchema } from '../platform/option.js';
-import { buildOption, isolationOption } from '../platform/windows.js';
+import { fieldOf, isFields } from '../util/data.js';
+import { anything, batchOptions, flagOption, keyedBy, optionsObject, readOption } from '../util/options.js';
 
 /** The options of every placing and resolving function. It is one list, so that one object can serve several calls. */
 export const PLACING_OPTIONS = {

@@ -1,12 +1,12 @@
-import { uniqueBy } from '../data.js';
 import { optionName, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { fleetHosts } from '../image/fleet.js';
+import { describeHosts, type HostSet } from '../image/platform-set.js';
+import type { ImageAnswers } from '../image/source.js';
 import type { ImageDecision } from '../placement/decision.js';
 import { type HistoryEntry, runningImages, unrecordedImages } from '../placement/history.js';
 import { type Plan, planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { fleetHosts } from '../platform/fleet.js';
-import { describeHosts, type HostSet } from '../platform/hosts.js';
+import { uniqueBy } from '../util/data.js';
 import { keepFixed, keptImages } from './immutable.js';
 import type { Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
 

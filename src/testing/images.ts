@@ -1,5 +1,4 @@
 import * as v from 'valibot';
-import { isFields, isList } from '../data.js';
 import { invalidOption } from '../errors.js';
 import {
   DOCKER_CONFIG,
@@ -9,10 +8,11 @@ import {
   OCI_INDEX,
   OCI_MANIFEST,
 } from '../image/media-types.js';
-import { flagOption, nonEmptyText, optionsObject, readOption } from '../options.js';
-import { parsePlatform } from '../platform/platform.js';
-import { parseReference } from '../reference/reference.js';
-import { quote } from '../text.js';
+import { parsePlatform } from '../image/platform.js';
+import { parseReference } from '../image/reference.js';
+import { isFields, isList } from '../util/data.js';
+import { flagOption, nonEmptyText, optionsObject, readOption } from '../util/options.js';
+import { quote } from '../util/text.js';
 import { PROGRAM_PATH, programLayer } from './program.js';
 import type { Store, StoredDescriptor, StoredRepository } from './store.js';
 

@@ -1,7 +1,7 @@
 import { invalidOption } from '../errors.js';
-import { parsePlatformPattern } from '../platform/platform.js';
-import { writeTar } from '../tar/write.js';
-import { quote } from '../text.js';
+import { parsePlatformPattern } from '../image/platform.js';
+import { writeTar } from '../sources/archive/tar/write.js';
+import { quote } from '../util/text.js';
 
 export const PROGRAM_PATH = '/app';
 

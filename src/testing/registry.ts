@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import * as v from 'valibot';
-import { isFields } from '../data.js';
-import { optionsObject, readOption, satisfying } from '../options.js';
+import { isFields } from '../util/data.js';
+import { optionsObject, readOption, satisfying } from '../util/options.js';
 import { authOption, createGate, type TestRegistryAuth } from './auth.js';
 import { pushImage, SAMPLE_IMAGES, type TestImage } from './images.js';
 import { listenOnLoopback } from './listen.js';

@@ -1,10 +1,10 @@
-import { within } from '../abort.js';
 import { resolveWith } from '../api/resolve.js';
-import { getIn, isFields, listIn, textIn, unique } from '../data.js';
 import { PlacementError } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
-import { RegistryClient } from '../registry/client.js';
+import type { ImageAnswers } from '../image/source.js';
 import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
+import { RegistryClient } from '../sources/registry/client.js';
+import { within } from '../util/abort.js';
+import { getIn, isFields, listIn, textIn, unique } from '../util/data.js';
 import { type Asker, Lookups, TAG_TTL_MS } from './lookups.js';
 import { type AdmissionOptions, readAdmissionSettings } from './options.js';
 import { keptOutcomes, likenessOf } from './outcomes.js';

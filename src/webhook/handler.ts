@@ -1,4 +1,4 @@
-import { getIn } from '../data.js';
+import { getIn } from '../util/data.js';
 import { Admission } from './admission.js';
 import type { AdmissionOptions } from './options.js';
 import { type AdmissionReview, toReview } from './review.js';

@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import { MAX_TIMER_MS, within } from '../abort.js';
-import { cached } from '../data.js';
 import { isOutage, PlacementError } from '../errors.js';
-import { type ImageAnswer, resolveFrom, type ResolveOptions } from '../image/resolve.js';
-import type { SourceOptions } from '../image/source.js';
+import { canonicalHost, tryParseReference } from '../image/reference.js';
+import type { ImageAnswer, SourceOptions } from '../image/source.js';
 import { isDuringOutage } from '../placement/pin.js';
-import { canonicalHost, tryParseReference } from '../reference/reference.js';
+import { resolveFrom, type ResolveOptions } from '../sources/resolve.js';
+import { MAX_TIMER_MS, within } from '../util/abort.js';
+import { cached } from '../util/data.js';
 import type { Tenant } from './tenants.js';
 
 // A pod cannot wait long for a registry. A look-up that misses the deadline goes on, and serves the next pod.

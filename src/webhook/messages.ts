@@ -1,12 +1,12 @@
-import { unique } from '../data.js';
 import type { ErrorCode, PlacementError, Warning, WarningCode } from '../errors.js';
+import { ANY_HOST, describeHosts, isWithin, withoutLevels } from '../image/platform-set.js';
+import { isKnownPlatform } from '../image/platform.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
 import { tryIdentify } from '../placement/identity.js';
 import type { Restriction } from '../placement/settings.js';
-import { ANY_HOST, describeHosts, isWithin, withoutLevels } from '../platform/hosts.js';
-import { isKnownPlatform } from '../platform/platform.js';
-import { printable } from '../text.js';
+import { unique } from '../util/data.js';
+import { printable } from '../util/text.js';
 
 // Whoever creates a pod chooses its registry and reads our warnings. So no message here holds text from a registry,
 // which could be any server that only the webhook can reach.

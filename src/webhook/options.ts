@@ -1,9 +1,5 @@
 import * as v from 'valibot';
-import type { PullSecretLike } from '../credentials/pull-secrets.js';
 import { invalidOption, optionName } from '../errors.js';
-import { checkSources, type ResolveOptions } from '../image/resolve.js';
-import { callbackOption, flagOption, optionsObject, readOption, satisfying } from '../options.js';
-import { RegistryClient } from '../registry/client.js';
 import { withRuntimeClasses } from '../schedulers/kubernetes/runtime-class.js';
 import {
   readWorkloadSettings,
@@ -12,6 +8,10 @@ import {
 } from '../schedulers/kubernetes/settings.js';
 import type { PlacementOptions } from '../schedulers/options.js';
 import { PLACING_OPTIONS } from '../schedulers/settings.js';
+import type { PullSecretLike } from '../sources/credentials/pull-secrets.js';
+import { RegistryClient } from '../sources/registry/client.js';
+import { checkSources, type ResolveOptions } from '../sources/resolve.js';
+import { callbackOption, flagOption, optionsObject, readOption, satisfying } from '../util/options.js';
 
 /**
  * Options of {@link admissionHandler}: its own, and those of placing and resolving.

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import { type Fields, isFields, isList } from '../data.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import type { ImageAnswers } from '../image/source.js';
+import { type Fields, isFields, isList } from '../util/data.js';
 import type { Admitted } from './request.js';
 import type { Outcome } from './review.js';
 

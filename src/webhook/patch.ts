@@ -1,4 +1,4 @@
-import { fieldOf, isFields, isList, unique } from '../data.js';
+import { fieldOf, isFields, isList, unique } from '../util/data.js';
 
 /** One step of a JSON Patch: https://www.rfc-editor.org/rfc/rfc6902 */
 type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };

@@ -1,15 +1,15 @@
 import { imageJudge } from '../audit/images.js';
-import { applyEdits } from '../edits.js';
 import { isAboutInput, isRecoverable, type PlacementError, type Warning } from '../errors.js';
-import type { ImageAnswers } from '../image/resolve.js';
+import { fleetHosts } from '../image/fleet.js';
+import type { ImageAnswers } from '../image/source.js';
 import { optionRestrictions, restrictTo } from '../placement/plan.js';
 import type { ImageUse } from '../placement/use.js';
-import { fleetHosts } from '../platform/fleet.js';
 import { type AdmissionPlan, planAdmission } from '../schedulers/kubernetes/admission.js';
 import { findPods, type PodUnit, readPodUnit } from '../schedulers/kubernetes/read.js';
 import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import { unplacedWarnings } from '../schedulers/kubernetes/unplaced.js';
 import { unlessInvalid } from '../schedulers/skip.js';
+import { applyEdits } from '../util/edits.js';
 import { describeNeeds, failureMessage, warningMessages } from './messages.js';
 import type { AdmissionOptions } from './options.js';
 import { encodedPatch } from './patch.js';

@@ -1,7 +1,7 @@
-import { type Fields, getIn, isFields, sameValue, textIn } from '../data.js';
-import { applyEdits } from '../edits.js';
 import { hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
 import { apiGroupOf } from '../schedulers/list.js';
+import { type Fields, getIn, isFields, sameValue, textIn } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
 
 /** An object that is ours to place. */
 export interface Admitted {

@@ -1,5 +1,5 @@
-import { getIn, textIn } from '../data.js';
 import type { ImageDecision } from '../placement/decision.js';
+import { getIn, textIn } from '../util/data.js';
 
 /**
  * An `AdmissionReview` as a webhook answers it.

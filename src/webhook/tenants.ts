@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
-import type { CredentialProvider } from '../credentials/provider.js';
-import { pullSecretCredentials, type PullSecretLike } from '../credentials/pull-secrets.js';
-import type { Sources } from '../image/resolve.js';
-import { digestOf } from '../reference/digest.js';
-import { clientInLane, type RegistryClient } from '../registry/client.js';
+import { digestOf } from '../image/digest.js';
+import type { CredentialProvider } from '../sources/credentials/provider.js';
+import { pullSecretCredentials, type PullSecretLike } from '../sources/credentials/pull-secrets.js';
+import { clientInLane, type RegistryClient } from '../sources/registry/client.js';
+import type { Sources } from '../sources/resolve.js';
 
 /** The pods that have the same logins. They share answers with each other, and with no other pod. */
 export interface Tenant {

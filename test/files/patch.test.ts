@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Document, parse, parseDocument, visit } from 'yaml';
-import { parseDocuments } from '../../src/yaml/parse.js';
-import { patchText } from '../../src/yaml/patch.js';
-import { missedEditErrors } from '../../src/yaml/shadows.js';
-import { SourceText } from '../../src/yaml/source-text.js';
+import { parseDocuments } from '../../src/files/yaml/parse.js';
+import { patchText } from '../../src/files/yaml/patch.js';
+import { missedEditErrors } from '../../src/files/yaml/shadows.js';
+import { SourceText } from '../../src/files/yaml/source-text.js';
 
 const pause = async () => {};
 

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { inspect } from 'node:util';
 import { RegistryClient, staticCredentials } from 'image-placement';
 import { describe, expect, test } from 'vitest';
-import { localKind } from '../../src/address.js';
+import { localKind } from '../../src/util/address.js';
 import { guardedLookup } from '../../src/http/guard.js';
 
 // Nothing here opens a socket: the dispatcher only records, and the resolver is a table.

@@ -8,7 +8,7 @@ test.runIf(process.platform === 'linux')('a client forgets most of the hosts tha
   const [, port] = (await deadHost()).split(':');
   const script = `
     import { RegistryClient } from ${JSON.stringify(new URL('../../dist/index.js', import.meta.url))};
-    import { RegistryHost } from ${JSON.stringify(new URL('../../dist/registry/host.js', import.meta.url))};
+    import { RegistryHost } from ${JSON.stringify(new URL('../../dist/sources/registry/host.js', import.meta.url))};
     import { queryObjects } from 'node:v8';
     const client = new RegistryClient({ credentials: [], retries: 0, hosts: { '*': { plainHttp: true } } });
     const hosts = Array.from({ length: 1000 }, (_, at) => '127.1.' + (at >> 7) + '.' + ((at & 127) + 1) + ':${port}');

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import type { CredentialProvider } from '../../credentials/provider.js';
-import { type Environment, withDefaults } from '../../data.js';
 import type { FilePlacementOptions } from '../../files/options.js';
 import type { VerifyOption } from '../../image/verify-option.js';
-import type { RegistryClientOptions } from '../../registry/options.js';
+import type { CredentialProvider } from '../../sources/credentials/provider.js';
+import type { RegistryClientOptions } from '../../sources/registry/options.js';
+import { type Environment, withDefaults } from '../../util/data.js';
 import { nonEmpty } from '../flag-values.js';
 import type { SourceEntry } from './keys.js';
 

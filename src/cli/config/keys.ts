@@ -1,6 +1,9 @@
 import * as v from 'valibot';
-import { staticCredentials } from '../../credentials/static.js';
-import { type Fields, isFields, unique } from '../../data.js';
+import { SCHEDULERS } from '../../schedulers/detect.js';
+import { readCustomResources } from '../../schedulers/kubernetes/custom-resources.js';
+import { staticCredentials } from '../../sources/credentials/static.js';
+import { readRegistrySettings } from '../../sources/registry/settings.js';
+import { type Fields, isFields, unique } from '../../util/data.js';
 import {
   flagOption,
   keyedBy,
@@ -14,11 +17,8 @@ import {
   type Schema,
   suggestName,
   timeLimit,
-} from '../../options.js';
-import { readRegistrySettings } from '../../registry/settings.js';
-import { SCHEDULERS } from '../../schedulers/detect.js';
-import { readCustomResources } from '../../schedulers/kubernetes/custom-resources.js';
-import { quote } from '../../text.js';
+} from '../../util/options.js';
+import { quote } from '../../util/text.js';
 import { FLAG_NAMES } from '../flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.

@@ -1,6 +1,6 @@
 import { lstat } from 'node:fs/promises';
-import { withDefaults } from '../../data.js';
 import { invalidOption, isAboutInput, nameOptionsByFlags } from '../../errors.js';
+import { withDefaults } from '../../util/data.js';
 import { FLAG_NAMES } from '../flag-names.js';
 import { type CommandContext, CommandError } from '../terminal.js';
 import { type Config, CONFIG_NAMES, type ConfigFlags, type Configured, NO_CONFIG, withConfigured } from './config.js';

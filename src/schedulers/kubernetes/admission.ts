@@ -1,10 +1,10 @@
-import { isList } from '../../data.js';
-import type { Edit } from '../../edits.js';
-import type { ImageAnswers } from '../../image/resolve.js';
+import { ANY_HOST, type HostSet, intersect, isWithin, withoutLevels } from '../../image/platform-set.js';
+import type { ImageAnswers } from '../../image/source.js';
 import { wantedHosts } from '../../placement/fleet.js';
 import { type HistoryEntry, runningImages } from '../../placement/history.js';
 import type { ImageUse } from '../../placement/use.js';
-import { ANY_HOST, type HostSet, intersect, isWithin, withoutLevels } from '../../platform/hosts.js';
+import { isList } from '../../util/data.js';
+import type { Edit } from '../../util/edits.js';
 import type { UnitResult } from '../scheduler.js';
 import { placeUnit } from '../unit.js';
 import type { PodUnit } from './read.js';

@@ -1,7 +1,7 @@
-import { compareText, unique, uniqueBy } from '../../data.js';
+import { covers, type HostRange, type HostSet, rangeKey, withoutLevels } from '../../image/platform-set.js';
+import { formatBuild } from '../../image/windows.js';
 import { type BuildLists, buildsKey, listBuilds } from '../../placement/builds.js';
-import { covers, type HostRange, type HostSet, rangeKey, withoutLevels } from '../../platform/hosts.js';
-import { formatBuild } from '../../platform/windows.js';
+import { compareText, unique, uniqueBy } from '../../util/data.js';
 import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import {
   isEmptyTerm,

@@ -1,8 +1,8 @@
-import { getIn, labelIn, listIn, textIn } from '../../data.js';
-import { applyEdits } from '../../edits.js';
+import type { FleetMember } from '../../image/fleet.js';
+import { formatBuild } from '../../image/windows.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
-import type { FleetMember } from '../../platform/fleet.js';
-import { formatBuild } from '../../platform/windows.js';
+import { getIn, labelIn, listIn, textIn } from '../../util/data.js';
+import { applyEdits } from '../../util/edits.js';
 import type { ClusterReader, Resource } from '../cluster.js';
 import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
 import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';

@@ -1,8 +1,8 @@
 // The `customResources` option.
 import * as v from 'valibot';
-import { getIn } from '../../data.js';
-import { keyedBy, optionsObject, readOption, satisfying } from '../../options.js';
-import { quote } from '../../text.js';
+import { getIn } from '../../util/data.js';
+import { keyedBy, optionsObject, readOption, satisfying } from '../../util/options.js';
+import { quote } from '../../util/text.js';
 import { type KnownKind, placeableKind } from './custom-kinds.js';
 import { hasWildcard, isPathPattern } from './path-pattern.js';
 

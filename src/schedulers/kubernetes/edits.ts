@@ -1,6 +1,6 @@
-import { type Fields, getIn, sameValue } from '../../data.js';
-import { type Edit, setOrRemove } from '../../edits.js';
 import { type FieldPath, formatPath, PlacementError, type Warning } from '../../errors.js';
+import { type Fields, getIn, sameValue } from '../../util/data.js';
+import { type Edit, setOrRemove } from '../../util/edits.js';
 import type { Written } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { TERMS_PATH } from './pod.js';

@@ -1,10 +1,10 @@
-import { textIn } from '../../data.js';
-import { applyEdits, type Edit } from '../../edits.js';
 import type { Warning } from '../../errors.js';
+import { ANY_HOST } from '../../image/platform-set.js';
 import { runningImages } from '../../placement/history.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
 import type { ImageUse } from '../../placement/use.js';
-import { ANY_HOST } from '../../platform/hosts.js';
+import { textIn } from '../../util/data.js';
+import { applyEdits, type Edit } from '../../util/edits.js';
 import type { FixedPlacement } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';

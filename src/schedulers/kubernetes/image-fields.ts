@@ -1,5 +1,5 @@
-import { isDeferred, isFields, isList, textIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
+import { isDeferred, isFields, isList, textIn } from '../../util/data.js';
 import { isSkipped } from './read.js';
 
 // Finds the fields that name a container image in an object whose kind we do not know.

@@ -1,5 +1,5 @@
-import { getIn, listIn, textIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
+import { getIn, listIn, textIn } from '../../util/data.js';
 
 export const TEMPLATE: FieldPath = ['spec', 'template'];
 

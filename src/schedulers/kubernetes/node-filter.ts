@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../data.js';
+import type { HostRange, HostSet } from '../../image/platform-set.js';
+import { buildOf } from '../../image/windows.js';
 import type { Read } from '../../nodes/inventory.js';
 import { hostReason, missingFields, type Rejection } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
-import type { HostRange, HostSet } from '../../platform/hosts.js';
-import { buildOf } from '../../platform/windows.js';
-import { checked, mapping, text } from '../../schema.js';
+import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../util/data.js';
+import { checked, mapping, text } from '../../util/schema.js';
 import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';

@@ -1,6 +1,6 @@
-import { cached, sameValue, textIn } from '../../data.js';
 import { tryIdentify } from '../../placement/identity.js';
 import type { ImageUse } from '../../placement/use.js';
+import { cached, sameValue, textIn } from '../../util/data.js';
 import type { Found } from '../cluster.js';
 import { sameTerms } from './affinity.js';
 import { hasLabels } from './labels.js';

@@ -1,6 +1,6 @@
-import { getIn, isFields, isList, textIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
-import { checkKnown } from '../../schema.js';
+import { getIn, isFields, isList, textIn } from '../../util/data.js';
+import { checkKnown } from '../../util/schema.js';
 
 // Paths such as `spec.groups[].template` and `spec.roles.*.template`, which stand for several fields.
 

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { getIn } from '../../data.js';
 import { type FieldPath, formatPath } from '../../errors.js';
+import { isNamedPipe } from '../../image/windows.js';
 import { identify, matchesGlob, overrideGlobs } from '../../placement/identity.js';
 import { type ImageUse, replacedField } from '../../placement/use.js';
-import { isNamedPipe } from '../../platform/windows.js';
-import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../schema.js';
-import { printable, quote } from '../../text.js';
+import { getIn } from '../../util/data.js';
+import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
+import { printable, quote } from '../../util/text.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { type Labels, type Term, termSchema } from './selector.js';
 import { isCustom, type Workload } from './workload.js';

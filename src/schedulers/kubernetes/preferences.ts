@@ -1,13 +1,14 @@
-// The `prefer` option.
 import * as v from 'valibot';
-import { sameValue, unique } from '../../data.js';
 import { type FieldPath, invalidOption, optionName, type Warning } from '../../errors.js';
-import { parsedBy, readOption } from '../../options.js';
-import type { HostSet } from '../../platform/hosts.js';
-import { parsePlatformPattern } from '../../platform/platform.js';
-import { mapping } from '../../schema.js';
+import type { HostSet } from '../../image/platform-set.js';
+import { parsePlatformPattern } from '../../image/platform.js';
+import { sameValue, unique } from '../../util/data.js';
+import { parsedBy, readOption } from '../../util/options.js';
+import { mapping } from '../../util/schema.js';
 import { ARCHITECTURE_LABEL } from './labels.js';
 import { requirementsIn, termKey, termSchema } from './selector.js';
+
+// The `prefer` option.
 
 /** From a pod's `affinity`. */
 export const PREFERENCES_PATH: FieldPath = ['nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];

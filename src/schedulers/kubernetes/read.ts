@@ -1,5 +1,5 @@
-import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
+import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import { hasUid } from './kind.js';

@@ -1,9 +1,16 @@
+import { readCpu } from '../../image/architecture.js';
+import {
+  ANY_HOST,
+  hasBuildLimit,
+  type HostRange,
+  type HostSet,
+  intersect,
+  subtract,
+} from '../../image/platform-set.js';
+import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../image/windows.js';
 import { restrictTo } from '../../placement/plan.js';
 import { narrowedBy, type Restriction } from '../../placement/settings.js';
-import { readCpu } from '../../platform/architecture.js';
-import { ANY_HOST, hasBuildLimit, type HostRange, type HostSet, intersect, subtract } from '../../platform/hosts.js';
-import { buildOf, formatBuild, NAMED_PIPE_BUILD } from '../../platform/windows.js';
-import { printable } from '../../text.js';
+import { printable } from '../../util/text.js';
 import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, OS_LABEL, PLATFORM_LABELS } from './labels.js';
 import type { Pod } from './pod.js';
 import { isEmptyTerm, type Labels, type Requirement, selectorRequirements } from './selector.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { listOf, mapping, text } from '../../schema.js';
+import { listOf, mapping, text } from '../../util/schema.js';
 
 const requirementSchema = mapping({
   key: text,

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { type Fields, isFields } from '../../data.js';
-import { satisfying } from '../../options.js';
 import type { PlacementSettings } from '../../placement/settings.js';
-import { quote } from '../../text.js';
+import { type Fields, isFields } from '../../util/data.js';
+import { satisfying } from '../../util/options.js';
+import { quote } from '../../util/text.js';
 import type { CustomResources, PlacementOptions } from '../options.js';
 import type { TolerationLike } from '../result.js';
 import { settingsReader } from '../settings.js';

@@ -1,15 +1,16 @@
-// A pod's tolerations and preferences are lists that hold the user's items beside ours.
 import * as v from 'valibot';
-import { compareText, getIn, jsonCopy } from '../../data.js';
-import type { Edit } from '../../edits.js';
 import type { FieldPath } from '../../errors.js';
-import { checked, listOf } from '../../schema.js';
+import { compareText, getIn, jsonCopy } from '../../util/data.js';
+import type { Edit } from '../../util/edits.js';
+import { checked, listOf } from '../../util/schema.js';
 import { type Preference, preferenceKey, PREFERENCES_PATH, preferenceSchema } from './preferences.js';
 import type { PodUnit } from './read.js';
 import type { PodRecord } from './record.js';
 import { type Toleration, tolerationsSchema } from './taints.js';
 import { tolerationKey } from './tolerations.js';
 import type { Workload } from './workload.js';
+
+// A pod's tolerations and preferences are lists that hold the user's items beside ours.
 
 export interface SharedList<T> {
   pathIn(workload: Workload): FieldPath | undefined;

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { getIn, listIn, textIn } from '../../data.js';
 import type { Rejection } from '../../nodes/reasons.js';
-import { listOf, mapping, text } from '../../schema.js';
+import { getIn, listIn, textIn } from '../../util/data.js';
+import { listOf, mapping, text } from '../../util/schema.js';
 import { meets } from './selector.js';
 
 const optionalText = v.nullish(text);

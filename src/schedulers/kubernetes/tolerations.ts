@@ -1,11 +1,12 @@
-// The `tolerate` option. Clouds taint their ARM and Windows nodes, so that only pods which ask for them go there.
 import * as v from 'valibot';
-import { jsonCopy, uniqueBy } from '../../data.js';
-import { keyedBy, optionsObject, parsedBy, readOption, satisfying } from '../../options.js';
-import { admits, type HostRange, type HostSet, hostsOfPlatform } from '../../platform/hosts.js';
-import { parsePlatformPattern } from '../../platform/platform.js';
+import { admits, type HostRange, type HostSet, hostsOfPlatform } from '../../image/platform-set.js';
+import { parsePlatformPattern } from '../../image/platform.js';
+import { jsonCopy, uniqueBy } from '../../util/data.js';
+import { keyedBy, optionsObject, parsedBy, readOption, satisfying } from '../../util/options.js';
 import { ARCHITECTURE_LABEL, isLabelName, isLabelValue } from './labels.js';
 import { noSchedule, tolerates, type Toleration } from './taints.js';
+
+// The `tolerate` option. Clouds taint their ARM and Windows nodes, so that only pods which ask for them go there.
 
 export interface PlatformTolerations {
   hosts: HostRange;

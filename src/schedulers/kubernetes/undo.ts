@@ -1,6 +1,6 @@
-import { uniqueBy } from '../../data.js';
 import type { Warning } from '../../errors.js';
-import { printable } from '../../text.js';
+import { uniqueBy } from '../../util/data.js';
+import { printable } from '../../util/text.js';
 import { type Addition, buildTerms, sameTerms } from './affinity.js';
 import { OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';

@@ -1,6 +1,6 @@
 import { formatPath, optionName, type Warning } from '../../errors.js';
 import { tryIdentify } from '../../placement/identity.js';
-import { listSome, printable } from '../../text.js';
+import { listSome, printable } from '../../util/text.js';
 import { type Gap, KNOWN_CUSTOM_KINDS, type KnownPod, placeableKind } from './custom-kinds.js';
 import { readCustomResources } from './custom-resources.js';
 import { type ImageField, imageFields } from './image-fields.js';

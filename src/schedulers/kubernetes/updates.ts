@@ -1,4 +1,4 @@
-import { getIn, listIn, sameValue, textIn } from '../../data.js';
+import { getIn, listIn, sameValue, textIn } from '../../util/data.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { hasLabels } from './labels.js';

@@ -1,11 +1,11 @@
-import { getIn, listIn, sameValue } from '../../data.js';
-import { applyEdits, type Edit } from '../../edits.js';
 import { formatPath, type Warning } from '../../errors.js';
+import type { HostRange, HostSet } from '../../image/platform-set.js';
+import { normalizePlatform } from '../../image/platform.js';
 import { decidingAnswer } from '../../placement/decision.js';
 import { withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, inexact, type Plan } from '../../placement/plan.js';
-import type { HostRange, HostSet } from '../../platform/hosts.js';
-import { normalizePlatform } from '../../platform/platform.js';
+import { getIn, listIn, sameValue } from '../../util/data.js';
+import { applyEdits, type Edit } from '../../util/edits.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { hasUid } from './kind.js';
 import type { PodReading, PodUnit } from './read.js';

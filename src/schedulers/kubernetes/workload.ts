@@ -1,6 +1,6 @@
-import { getIn, listIn, uniqueBy } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
-import { checked, mapping } from '../../schema.js';
+import { getIn, listIn, uniqueBy } from '../../util/data.js';
+import { checked, mapping } from '../../util/schema.js';
 import { refuseKinds } from '../kind.js';
 import type { CustomResource } from '../options.js';
 import type { Unit } from '../scheduler.js';

@@ -1,11 +1,11 @@
-import { compareText, sameValue } from '../../data.js';
 import { PlacementError, type Warning } from '../../errors.js';
+import { ANY_HOST, type HostSet } from '../../image/platform-set.js';
+import { hostBuildsFor } from '../../image/windows.js';
 import { hidesTag, needsRecording } from '../../placement/decision.js';
 import { plainestHosts } from '../../placement/fleet.js';
 import type { Plan } from '../../placement/plan.js';
-import { ANY_HOST, type HostSet } from '../../platform/hosts.js';
-import { hostBuildsFor } from '../../platform/windows.js';
-import { quote } from '../../text.js';
+import { compareText, sameValue } from '../../util/data.js';
+import { quote } from '../../util/text.js';
 import type { Written } from '../scheduler.js';
 import { type Addition, buildTerms, labelledHosts, planAffinity, sameTerms } from './affinity.js';
 import { canSelect, checkAnnotationSize, type PodPlacement, toWritten } from './edits.js';

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { unique } from '../../data.js';
 import { optionName, type Warning } from '../../errors.js';
-import { plainObject, readOption, satisfying } from '../../options.js';
+import { admits, type HostSet, mayBeWindows } from '../../image/platform-set.js';
+import { buildOption, formatBuild } from '../../image/windows.js';
 import { buildsKey, listBuilds } from '../../placement/builds.js';
 import { inexact, type Plan } from '../../placement/plan.js';
-import { admits, type HostSet, mayBeWindows } from '../../platform/hosts.js';
-import { buildOption, formatBuild } from '../../platform/windows.js';
+import { unique } from '../../util/data.js';
+import { plainObject, readOption, satisfying } from '../../util/options.js';
 import { NODE_LABEL } from './keys.js';
 import type { Constrained } from './platform-constraints.js';
 

@@ -1,10 +1,10 @@
-import { getIn, isFields, textIn, unique } from '../../data.js';
 import type { Warning } from '../../errors.js';
+import type { FleetMember } from '../../image/fleet.js';
+import { formatBuild } from '../../image/windows.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
 import { platformName, type Verdict } from '../../nodes/verdict.js';
-import type { FleetMember } from '../../platform/fleet.js';
-import { formatBuild } from '../../platform/windows.js';
-import { listSome } from '../../text.js';
+import { getIn, isFields, textIn, unique } from '../../util/data.js';
+import { listSome } from '../../util/text.js';
 import type { ClusterReader, Resource, Running } from '../cluster.js';
 import { DEFAULT_BUILD_LABEL, windowsNodeLabels } from './build-label.js';
 import { platformsAuthor } from './existing-platforms.js';

@@ -1,5 +1,5 @@
 import { type FieldPath, invalidSpec } from '../../errors.js';
-import { quote } from '../../text.js';
+import { quote } from '../../util/text.js';
 
 export type Operator = '==' | '!=' | '>=' | '<=' | '>' | '<';
 

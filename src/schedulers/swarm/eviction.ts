@@ -1,8 +1,8 @@
-import { sameValue } from '../../data.js';
+import { isSameReference } from '../../image/reference.js';
 import type { Decision } from '../../placement/decision.js';
 import { enforcedHosts } from '../../placement/fleet.js';
 import type { Plan } from '../../placement/plan.js';
-import { isSameReference } from '../../reference/reference.js';
+import { sameValue } from '../../util/data.js';
 import { tryParseConstraint } from './constraint.js';
 import { toSwarmPlatform } from './existing-platforms.js';
 import { ARCHITECTURE_KEY, OS_KEY } from './keys.js';

@@ -1,9 +1,9 @@
-import { compareText, sameValue, withoutEmpty } from '../../data.js';
 import { optionName } from '../../errors.js';
+import { KNOWN_ARCHITECTURES } from '../../image/architecture.js';
+import { KNOWN_SYSTEMS } from '../../image/platform.js';
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
-import { KNOWN_ARCHITECTURES } from '../../platform/architecture.js';
-import { KNOWN_SYSTEMS } from '../../platform/platform.js';
+import { compareText, sameValue, withoutEmpty } from '../../util/data.js';
 import { hostsNamed, platformText } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';

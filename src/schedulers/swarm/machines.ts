@@ -1,6 +1,6 @@
-import { compareText, unique, uniqueBy } from '../../data.js';
-import { MACHINES, readCpu } from '../../platform/architecture.js';
-import { type HostRange, type HostSet, hostsOfPlatform } from '../../platform/hosts.js';
+import { MACHINES, readCpu } from '../../image/architecture.js';
+import { type HostRange, type HostSet, hostsOfPlatform } from '../../image/platform-set.js';
+import { compareText, unique, uniqueBy } from '../../util/data.js';
 import { ARCHITECTURE_KEY } from './keys.js';
 import type { SwarmPlatform } from './service.js';
 

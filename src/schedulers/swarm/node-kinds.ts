@@ -1,7 +1,7 @@
-import { compareText, uniqueBy } from '../../data.js';
+import { MACHINES } from '../../image/architecture.js';
+import { admits, type HostRange, type HostSet } from '../../image/platform-set.js';
 import type { FleetPlan } from '../../placement/fleet.js';
-import { MACHINES } from '../../platform/architecture.js';
-import { admits, type HostRange, type HostSet } from '../../platform/hosts.js';
+import { compareText, uniqueBy } from '../../util/data.js';
 import { fitsPlatform, hostsNamed, machinesOf } from './machines.js';
 import type { SwarmPlatform } from './service.js';
 

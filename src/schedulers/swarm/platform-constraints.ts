@@ -1,8 +1,8 @@
-import { unique } from '../../data.js';
 import { optionName, type Warning } from '../../errors.js';
+import { type HostSet, mayBeWindows } from '../../image/platform-set.js';
 import type { FleetPlan } from '../../placement/fleet.js';
 import { inexact } from '../../placement/plan.js';
-import { type HostSet, mayBeWindows } from '../../platform/hosts.js';
+import { unique } from '../../util/data.js';
 import { ARCHITECTURE_KEY, OS_KEY } from './keys.js';
 import { architectureConstraints, machinesOf } from './machines.js';
 import { admitsKind, describeKind, fittingKinds, KNOWN_NODE_KINDS, type NodeKind } from './node-kinds.js';

@@ -1,8 +1,8 @@
-import { getIn } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
+import { isSameReference } from '../../image/reference.js';
+import { NAMED_PIPE_BUILD } from '../../image/windows.js';
 import { restrictTo } from '../../placement/plan.js';
-import { NAMED_PIPE_BUILD } from '../../platform/windows.js';
-import { isSameReference } from '../../reference/reference.js';
+import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../skip.js';
 import type { Constraint } from './constraint.js';

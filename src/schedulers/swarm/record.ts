@@ -1,12 +1,12 @@
 import * as v from 'valibot';
-import { compareText, unique, withoutEmpty } from '../../data.js';
 import type { FieldPath, Warning } from '../../errors.js';
+import { lowestPlatform } from '../../image/platform-set.js';
+import type { PlatformPattern } from '../../image/platform.js';
+import { buildOf, formatBuild } from '../../image/windows.js';
 import { type Decision, hidesTag } from '../../placement/decision.js';
 import type { HistoryEntry } from '../../placement/history.js';
 import { tryIdentify } from '../../placement/identity.js';
-import { lowestPlatform } from '../../platform/hosts.js';
-import type { PlatformPattern } from '../../platform/platform.js';
-import { buildOf, formatBuild } from '../../platform/windows.js';
+import { compareText, unique, withoutEmpty } from '../../util/data.js';
 import { formatRecord, readRecord } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
 

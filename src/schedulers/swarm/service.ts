@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { getIn } from '../../data.js';
 import type { FieldPath } from '../../errors.js';
+import { isNamedPipe, type Isolation } from '../../image/windows.js';
 import { type ImageUse, replacedField } from '../../placement/use.js';
-import { isNamedPipe, type Isolation } from '../../platform/windows.js';
-import { checked, listOf, mapping, optionalMapping, text } from '../../schema.js';
+import { getIn } from '../../util/data.js';
+import { checked, listOf, mapping, optionalMapping, text } from '../../util/schema.js';
 import { refuseKinds } from '../kind.js';
 
 /**

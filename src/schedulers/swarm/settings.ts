@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { isList } from '../../data.js';
-import { parsedBy, readOption, satisfying } from '../../options.js';
 import type { PlacementSettings } from '../../placement/settings.js';
+import { isList } from '../../util/data.js';
+import { parsedBy, readOption, satisfying } from '../../util/options.js';
 import type { PlacementOptions, SwarmWindowsOptions } from '../options.js';
 import { settingsReader } from '../settings.js';
 import { buildLabelOption } from './build-label.js';

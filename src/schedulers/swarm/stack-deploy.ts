@@ -1,8 +1,8 @@
-import { isList } from '../../data.js';
 import type { Warning } from '../../errors.js';
 import { platformsOf } from '../../image/source.js';
 import type { Decision } from '../../placement/decision.js';
 import type { Plan } from '../../placement/plan.js';
+import { isList } from '../../util/data.js';
 import { admitsKind, describeKind, fittingKinds, passesPlatforms } from './node-kinds.js';
 
 /**

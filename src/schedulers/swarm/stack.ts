@@ -1,9 +1,9 @@
-import { cached, fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../data.js';
-import { type Edit, setOrRemove } from '../../edits.js';
 import { type FieldPath, invalidSpec, PlacementError } from '../../errors.js';
-import { isNamedPipe } from '../../platform/windows.js';
-import { checked, listOf, text } from '../../schema.js';
-import { quote } from '../../text.js';
+import { isNamedPipe } from '../../image/windows.js';
+import { cached, fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../util/data.js';
+import { type Edit, setOrRemove } from '../../util/edits.js';
+import { checked, listOf, text } from '../../util/schema.js';
+import { quote } from '../../util/text.js';
 import type { Member } from '../list.js';
 import type { Expand, Translation } from '../scheduler.js';
 import { saysSkip } from '../skip.js';

@@ -1,11 +1,11 @@
-import { unique } from '../../data.js';
 import { type FieldPath, hasCode, invalidSpec, type Warning } from '../../errors.js';
+import { MACHINES } from '../../image/architecture.js';
+import { admits, type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../image/platform-set.js';
+import { buildOf, parseBuild } from '../../image/windows.js';
 import type { Plan } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
-import { MACHINES } from '../../platform/architecture.js';
-import { admits, type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../platform/hosts.js';
-import { buildOf, parseBuild } from '../../platform/windows.js';
-import { quote } from '../../text.js';
+import { unique } from '../../util/data.js';
+import { quote } from '../../util/text.js';
 import { type Constraint, type Operator, parseConstraint } from './constraint.js';
 import { ARCHITECTURE_KEY, isKnownKey, NODE_LABEL, OS_KEY, OS_VERSION_KEY } from './keys.js';
 import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';

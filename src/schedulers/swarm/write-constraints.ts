@@ -1,5 +1,5 @@
-import { compareText, uniqueBy } from '../../data.js';
 import type { Plan } from '../../placement/plan.js';
+import { compareText, uniqueBy } from '../../util/data.js';
 import { canonical, type Constraint } from './constraint.js';
 import { OS_VERSION_KEY } from './keys.js';
 import type { RecordedChanges } from './record.js';

@@ -1,8 +1,8 @@
-import { type Edit, setOrRemove } from '../../edits.js';
 import type { FieldPath } from '../../errors.js';
 import { type Decision, needsRecording, runRules } from '../../placement/decision.js';
 import { forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
+import { type Edit, setOrRemove } from '../../util/edits.js';
 import type { Written } from '../scheduler.js';
 import { buildConstraints, DEFAULT_BUILD_LABEL } from './build-label.js';
 import { mustEvict, staysAsItRuns } from './eviction.js';

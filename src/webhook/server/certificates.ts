@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
-import { sleep } from '../../abort.js';
-import { sameValue } from '../../data.js';
 import { PlacementError, systemCode } from '../../errors.js';
-import { readCertificates, readPrivateKey } from '../../pem.js';
-import { printable } from '../../text.js';
+import { sleep } from '../../util/abort.js';
+import { sameValue } from '../../util/data.js';
+import { readCertificates, readPrivateKey } from '../../util/pem.js';
+import { printable } from '../../util/text.js';
 
 export interface CertificateFiles {
   cert: string;

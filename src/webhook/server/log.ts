@@ -1,6 +1,6 @@
-import { type Fields, getIn, textIn } from '../../data.js';
-import { withoutLogin } from '../../reference/reference.js';
-import { inertJson } from '../../text.js';
+import { withoutLogin } from '../../image/reference.js';
+import { type Fields, getIn, textIn } from '../../util/data.js';
+import { inertJson } from '../../util/text.js';
 import type { Outcome } from '../review.js';
 
 const MAX_NAME_LENGTH = 253;

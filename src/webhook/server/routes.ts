@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { getIn, isFields } from '../../data.js';
-import { parseJson } from '../../text.js';
+import { getIn, isFields } from '../../util/data.js';
+import { parseJson } from '../../util/text.js';
 import type { Admission } from '../admission.js';
 import { toReview } from '../review.js';
 import { readLimited } from './body.js';

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { within } from '../../abort.js';
-import { sameValue } from '../../data.js';
+import { within } from '../../util/abort.js';
+import { sameValue } from '../../util/data.js';
 import type { Admission } from '../admission.js';
 import {
   type CertificateFiles,

@@ -1,5 +1,5 @@
 // The SDK, with a native AbortController behind each of its own signals. This shows what its own ones save.
-import { Cancellation } from '../../../dist/abort.js';
+import { Cancellation } from '../../../dist/util/abort.js';
 
 const controllerOf = (signal) => (signal.controller ??= new AbortController());
 

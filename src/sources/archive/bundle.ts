@@ -1,0 +1,252 @@
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { moreImportant, PlacementError, type Warning } from '../../errors.js';
+import {
+  type Content,
+  type ContentReader,
+  type ContentSource,
+  type Descriptor,
+  manifestPayload,
+  verifyContent,
+} from '../../image/content.js';
+import { algorithmOf } from '../../image/digest.js';
+import type { Finding } from '../../image/finding.js';
+import { parseManifest } from '../../image/manifest.js';
+import type { Platform } from '../../image/platform.js';
+import {
+  formatReference,
+  type ImageReference,
+  namesRegistry,
+  parseReference,
+  splitReference,
+} from '../../image/reference.js';
+import type { ImageManifest, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
+import { unusableImage, usablePlatforms, warnIfUnchecked } from '../../image/verified.js';
+import { readVerify } from '../../image/verify-option.js';
+import { flawWarnings, type ImageShape, walkImage } from '../../image/walk.js';
+import { raceAbort } from '../../util/abort.js';
+import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/atomic-write.js';
+import { cached, compareText, textIn } from '../../util/data.js';
+import { parseJson, printable } from '../../util/text.js';
+import { indexOf } from '../assemble.js';
+import { findingWarnings } from '../verify/report.js';
+import { programKey } from '../verify/verify.js';
+import { archiveError } from './archive-error.js';
+import { encodeVerdicts, verdictsIn, withFinding } from './bundle-verdicts.js';
+import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
+import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
+import { ArchiveFault, overLimit } from './tar/fault.js';
+import { tarEntries } from './tar/read.js';
+import { writeTar } from './tar/write.js';
+
+/**
+ * One image in a bundle.
+ * @group Offline sources
+ */
+export interface SavedImage {
+  /** Its name, fully qualified. */
+  reference: string;
+  /** The registry's top-level digest. */
+  digest: string;
+  /** Its runnable platforms, without those that are missing or were found to be mislabelled. */
+  platforms: Platform[];
+  /** What is missing, mislabelled or unverified in it. Absent if there is nothing to say. */
+  warnings?: Warning[];
+}
+
+const OCI_LAYOUT = 'oci-layout';
+
+interface Recording {
+  source: ContentSource & Partial<ImageSource>;
+  options: SourceOptions;
+  /** By digest. */
+  blobs: Map<string, Uint8Array>;
+  verdicts: Map<string, Finding>;
+}
+
+interface Recorded {
+  saved: SavedImage;
+  root: Descriptor;
+}
+
+export async function writeBundle(
+  images: readonly string[],
+  path: string,
+  source: ContentSource,
+  options: SourceOptions,
+  onDone: (image: string) => void,
+): Promise<SavedImage[]> {
+  const { signal } = options;
+  const recording: Recording = { source, options, blobs: new Map(), verdicts: new Map() };
+  const byAskedName = new Map<string, Promise<Recorded>>();
+  const byReference = new Map<string, Recorded>();
+  const failures = new Map<string, PlacementError>();
+
+  const all = images.map(async (image) => {
+    try {
+      const reference = parseReference(image);
+      const name = formatReference(reference);
+      // A registry configuration may have an alias for a short name, so the source gets that as it was written.
+      const asked = namesRegistry(image) ? name : image;
+      const recorded = await cached(byAskedName, asked, () => record(recording, reference, asked));
+      if (cached(byReference, name, () => recorded).saved.digest !== recorded.saved.digest) {
+        const message = `A short name and the full name of ${name} are two images here, and a bundle cannot tell them apart. Write the short one's registry.`;
+        throw new PlacementError('INVALID_REFERENCE', message, { image });
+      }
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!(error instanceof PlacementError)) throw error;
+      failures.set(image, error);
+    }
+    onDone(image);
+  });
+  await raceAbort(Promise.all(all), signal);
+  if (failures.size > 0) throw notSaved(path, images, failures);
+
+  const recorded = [...byReference.values()].sort((a, b) => compareText(a.saved.reference, b.saved.reference));
+  const target = await canonicalPath(path);
+  await removeAbandoned(dirname(target));
+  try {
+    await writeAtomically(target, encodeBundle(recorded, recording), { check: () => checkReplaceable(target) });
+  } catch (error) {
+    throw archiveError(error, `write the bundle ${printable(path, 1000)}`);
+  }
+  return recorded.map(({ saved }) => saved);
+}
+
+/** The path may be that of a `docker save` archive, whose layers would be lost. */
+async function checkReplaceable(path: string): Promise<void> {
+  const existing = await stat(path).catch(() => undefined);
+  if (!existing?.isFile() || existing.size === 0) return;
+  // The index is the second member of a bundle. Its limit leaves room for the headers before it.
+  const start = Buffer.concat(await createReadStream(path, { end: 2 * MAX_LISTING_BYTES }).toArray());
+  if (await isBundle(start).catch(() => false)) return;
+  throw new ArchiveFault('a file that is no bundle is there. Remove it, or choose another path');
+}
+
+async function isBundle(start: Buffer): Promise<boolean> {
+  const slice = (position: number, length: number): Buffer => start.subarray(position, position + length);
+  for await (const { path, position, size } of tarEntries({ read: (...span) => Promise.resolve(slice(...span)) })) {
+    if (path === OCI_LAYOUT) continue;
+    return path === OCI_LISTING && !!textIn(parseJson(slice(position, size)), ['annotations', BUNDLE_VERSION_KEY]);
+  }
+  return false;
+}
+
+async function record(recording: Recording, reference: ImageReference, asked: string): Promise<Recorded> {
+  const {
+    source,
+    blobs,
+    options: { signal },
+  } = recording;
+  const image = formatReference(reference);
+  const byDigest = (digest: string): string => `${splitReference(asked).name}@${digest}`;
+  const fetched = new Map<string, Promise<Content>>();
+
+  function keep(what: 'manifest' | 'config', content: Content, digest: string): Content {
+    // Signatures change with each request and are outside the digest, so a schema 1 manifest is kept without them.
+    const bytes = what === 'manifest' ? manifestPayload(content.bytes) : content.bytes;
+    verifyContent(what, bytes, digest, image);
+    blobs.set(digest, bytes);
+    return { digest, mediaType: content.mediaType, bytes };
+  }
+  function once(what: 'manifest' | 'config', digest: string, get: () => Promise<Content>): Promise<Content> {
+    return cached(fetched, digest, () => get().then((got) => keep(what, got, digest)));
+  }
+  const reader: ContentReader = {
+    getManifest: ({ digest }) => once('manifest', digest, () => source.getManifest(byDigest(digest), { signal })),
+    getConfig: (config) => once('config', config.digest, () => source.getConfig(asked, config, { signal })),
+  };
+
+  const top = await source.getManifest(asked, { signal });
+  const root = keep('manifest', top, reference.digest ?? top.digest);
+  // Nobody can tell which nodes need a missing entry that names no platform, so that fails unless `verify` is on.
+  if (!readVerify(recording.options).level) await walkImage(reader, root, { image });
+  const shape = await walkImage(reader, root, { image, checkPresence: true, isAbsent: () => true });
+
+  const { digest, bytes } = root;
+  const { platforms, warnings } = await check(recording, image, `${asked.replace(/@.*/, '')}@${digest}`, {
+    ...shape,
+    digest,
+  });
+  const saved = { reference: image, digest, platforms, ...(warnings.length > 0 && { warnings }) };
+  return { saved, root: { mediaType: parseManifest(root, image).mediaType, digest, size: bytes.length } };
+}
+
+/** Finds what the bundle will offer for an image, and keeps any verdicts on its programs. */
+async function check(
+  { source, options, verdicts }: Recording,
+  image: string,
+  pinned: string,
+  { digest, kind, manifests, flaws }: ImageShape & { digest: string },
+): Promise<ResolvedImage> {
+  // Saving has just asked for every child, so only the programs are left to check.
+  const level = readVerify(options).level === 'content' && 'content';
+  const verified = level ? await source.resolve?.(pinned, options) : undefined;
+  for (const [key, finding] of verified ? verdictsIn(verified) : []) verdicts.set(key, finding);
+
+  const entries = manifests.map((entry): ImageManifest => {
+    const own = verified?.manifests.find((other) => programKey(other, kind) === programKey(entry, kind));
+    return withFinding(entry, own?.finding);
+  });
+  const warnings = [
+    ...flawWarnings(
+      flaws?.filter(({ code }) => code === 'PLATFORM_ABSENT'),
+      image,
+    ),
+    ...findingWarnings(entries, image),
+  ];
+  const found = { reference: image, digest, kind, manifests: entries, platforms: usablePlatforms(entries), warnings };
+  const answer: ResolvedImage = {
+    ...found,
+    freshness: 'live',
+    source: source.name ?? 'the registry option',
+    ...(verified?.verified && { verified: verified.verified }),
+  };
+  if (answer.platforms.length === 0) throw unusableImage(answer, image);
+  return warnIfUnchecked(answer, level, image);
+}
+
+function encodeBundle(images: readonly Recorded[], { blobs, verdicts }: Recording): Uint8Array {
+  const entries = images.map(({ saved: { reference }, root }) => ({
+    ...root,
+    annotations: { [FULL_NAME_KEY]: reference, [REF_NAME_KEY]: reference },
+  }));
+  const version = verdicts.size > 0 ? BUNDLE_VERSIONS.withVerdicts : BUNDLE_VERSIONS.plain;
+  const index = indexOf(entries, { [BUNDLE_VERSION_KEY]: version }).bytes;
+  const carried = encodeVerdicts(verdicts);
+  if (Math.max(index.length, carried.length) > MAX_LISTING_BYTES)
+    throw overLimit('its list of images', MAX_LISTING_BYTES, '. Save several');
+
+  const nothing = new Uint8Array();
+  const members = new Map<string, Uint8Array>([
+    [OCI_LAYOUT, Buffer.from('{"imageLayoutVersion":"1.0.0"}')],
+    [OCI_LISTING, index],
+    ...(verdicts.size > 0 ? [[VERDICTS_FILE, carried] as const] : []),
+    ['blobs/', nothing],
+  ]);
+  for (const [digest, bytes] of [...blobs].sort(([a], [b]) => compareText(a, b))) {
+    members.set(`blobs/${algorithmOf(digest)}/`, nothing).set(blobPath(digest), bytes);
+  }
+  return writeTar(members);
+}
+
+function notSaved(
+  path: string,
+  images: readonly string[],
+  failures: ReadonlyMap<string, PlacementError>,
+): PlacementError {
+  const errors = images.flatMap((image) => failures.get(image) ?? []);
+  const { code, image } = errors.reduce(moreImportant);
+  const lines = images.flatMap((name) => {
+    const error = failures.get(name);
+    // An invalid name may hold a password, which the error's own copy leaves out.
+    return error ? `\n- ${printable(error.image ?? name, 1024)} (${error.code}): ${error.message}` : [];
+  });
+  return new PlacementError(
+    code,
+    `The bundle ${printable(path, 1000)} was not written, because ${errors.length} of ${images.length} images failed:${lines.join('')}`,
+    { image, cause: new AggregateError(errors, 'The error of each image that failed.') },
+  );
+}

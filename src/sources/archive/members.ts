@@ -1,0 +1,75 @@
+import { createReadStream } from 'node:fs';
+import { readFile, realpath, stat } from 'node:fs/promises';
+import { isAbsolute, join, relative, sep } from 'node:path';
+import { systemCode } from '../../errors.js';
+import type { Signal } from '../../util/abort.js';
+import { quote } from '../../util/text.js';
+import { ArchiveFault, overLimit } from './tar/fault.js';
+
+export const OCI_LISTING = 'index.json';
+export const DOCKER_LISTING = 'manifest.json';
+export const VERDICTS_FILE = 'verdicts.json';
+export const LISTINGS: readonly string[] = [OCI_LISTING, DOCKER_LISTING];
+export const MAX_LISTING_BYTES = 32 * 1024 * 1024;
+
+/** Reads one file of an archive; `undefined` if there is none of that name. */
+export type ReadMember = (name: string, maxBytes: number) => Promise<Uint8Array | undefined>;
+
+/** Streams one file of an archive; `undefined` if there is none of that name. */
+export type StreamMember = (name: string, signal: Signal) => Promise<AsyncIterable<Uint8Array> | undefined>;
+
+export interface Members {
+  read: ReadMember;
+  stream: StreamMember;
+  has: (name: string) => Promise<boolean>;
+}
+
+export function blobPath(digest: string): string {
+  return `blobs/${digest.replace(':', '/')}`;
+}
+
+export function leadsOutside(name: string): ArchiveFault {
+  return new ArchiveFault(`${quote(name)} leads outside it. Replace the link or path with the file itself`);
+}
+
+export function undefinedIfMissing(error: unknown): undefined {
+  if (!['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'].includes(systemCode(error) ?? '')) throw error;
+  return undefined;
+}
+
+export async function openFolder(path: string): Promise<Members> {
+  const root = await realpath(path);
+  const isOutside = (file: string): boolean => {
+    const way = relative(root, file);
+    return way.split(sep)[0] === '..' || isAbsolute(way);
+  };
+
+  async function locate(name: string): Promise<{ file: string; size: number } | undefined> {
+    if (isOutside(join(root, name))) throw leadsOutside(name);
+    const file = await realpath(join(root, name)).catch(undefinedIfMissing);
+    if (file === undefined) return undefined;
+    if (isOutside(file)) throw leadsOutside(name);
+    // Opening a pipe would wait for a writer.
+    const stats = await stat(file);
+    if (!stats.isFile()) throw new ArchiveFault(`${quote(name)} is not a regular file`);
+    return { file, size: stats.size };
+  }
+
+  return {
+    async read(name, maxBytes) {
+      const found = await locate(name);
+      if (found && found.size > maxBytes) throw overLimit(quote(name), maxBytes);
+      return found && readFile(found.file);
+    },
+    async stream(name) {
+      const found = await locate(name);
+      return found && fileChunks(found.file, 0, found.size);
+    },
+    has: async (name) => (await locate(name)) !== undefined,
+  };
+}
+
+/** Opens the file at the first read, and closes it when the reader stops. */
+export async function* fileChunks(path: string, start = 0, length = Infinity): AsyncGenerator<Buffer> {
+  if (length > 0) yield* createReadStream(path, { start, end: start + length - 1 }) as AsyncIterable<Buffer>;
+}

@@ -1,0 +1,114 @@
+import { PlacementError, systemCode } from '../../errors.js';
+import { onAbort, type Signal } from '../../util/abort.js';
+import { type Environment, isFields } from '../../util/data.js';
+import { Deadline } from '../../util/deadline.js';
+import { parseJson } from '../../util/text.js';
+import { textField } from './config.js';
+import { findProgram, invocationOf } from './program.js';
+import { type Credential, IDENTITY_TOKEN_USER } from './provider.js';
+
+export interface HelperCall {
+  /** The part after `docker-credential-`. */
+  name: string;
+  /** The registry, as the helper stores it. */
+  key: string;
+  env: Environment;
+  timeoutMs: number;
+}
+
+interface Exit {
+  /** The exit code, or the name of the signal. */
+  status: number | string | null;
+  output: string;
+}
+
+const MAX_OUTPUT_BYTES = 1024 * 1024;
+const NONE_STORED = 'credentials not found in native keychain';
+
+/** A name with a path in it would let a config file run any program. */
+export function isHelperName(name: unknown): name is string {
+  return typeof name === 'string' && /^\w[\w.+@-]{0,127}$/.test(name);
+}
+
+/** Speaks the protocol of github.com/docker/docker-credential-helpers. No error quotes what the helper printed. */
+export async function askHelper(call: HelperCall, signal: Signal): Promise<Credential[]> {
+  const { status, output } = await new Deadline(call.timeoutMs).run(
+    () => helperFailure(call, `gave no answer in ${call.timeoutMs} ms; it may be waiting for a locked keychain`),
+    signal,
+    (deadline) => run(call, deadline),
+  );
+  if (status !== 0) {
+    if (output.includes(NONE_STORED)) return [];
+    throw helperFailure(call, `failed with ${typeof status === 'number' ? 'exit code' : 'signal'} ${String(status)}`);
+  }
+  const answer = parseJson(output);
+  if (!isFields(answer)) throw helperFailure(call, 'did not answer with a JSON object');
+  const origin = `the answer of ${programOf(call.name)}`;
+  const [username, secret] = [textField(answer, 'Username', origin), textField(answer, 'Secret', origin)];
+  if (secret === '') return [];
+  return [username === IDENTITY_TOKEN_USER ? { identityToken: secret } : { username, password: secret }];
+}
+
+async function run(call: HelperCall, signal: Signal): Promise<Exit> {
+  const [{ spawn }, program] = await Promise.all([
+    import('node:child_process'),
+    findProgram(programOf(call.name), call.env),
+  ]);
+  if (!program) {
+    throw new PlacementError(
+      'CREDENTIALS',
+      `The credential helper ${programOf(call.name)} is not a program on PATH. ` +
+        'Install it, or remove it from "credsStore" or "credHelpers".',
+    );
+  }
+  signal.throwIfAborted();
+  const notStarted = (error: unknown): PlacementError =>
+    helperFailure(call, `could not be started (${systemCode(error) ?? 'unknown error'})`);
+
+  return new Promise<Exit>((resolve, reject) => {
+    const { file, args, ...options } = invocationOf(program, 'get', call.env);
+    const child = spawn(file, args, { ...options, stdio: ['pipe', 'pipe', 'ignore'], windowsHide: true });
+    child.on('error', reject);
+    const end = (): void => {
+      child.kill('SIGKILL');
+      // A program that the helper started may hold the pipe open.
+      child.stdout.destroy();
+    };
+    const stopListening = onAbort(signal, end);
+    const chunks: Buffer[] = [];
+    let length = 0;
+    child.stdout.on('data', (chunk: Buffer) => {
+      chunks.push(chunk);
+      length += chunk.length;
+      if (length <= MAX_OUTPUT_BYTES) return;
+      reject(helperFailure(call, 'printed more than 1 MiB'));
+      end();
+    });
+    child.on('close', (code, signalName) => {
+      stopListening();
+      resolve({ status: code ?? signalName, output: new TextDecoder().decode(Buffer.concat(chunks)) });
+    });
+    // A helper may exit without reading; its exit code tells the rest.
+    child.stdin.on('error', () => undefined).end(call.key);
+  }).catch((error: unknown) => {
+    throw error instanceof PlacementError ? error : notStarted(error);
+  });
+}
+
+/** The helper that Docker uses when its config has no login settings, if that helper is installed. */
+export async function defaultHelper(env: Environment): Promise<string | undefined> {
+  const byPlatform: Partial<Record<string, string>> = { darwin: 'osxkeychain', win32: 'wincred' };
+  const name = byPlatform[process.platform] ?? ((await findProgram('pass', env)) ? 'pass' : 'secretservice');
+  return (await findProgram(programOf(name), env)) && name;
+}
+
+function programOf(name: string): string {
+  return `docker-credential-${name}`;
+}
+
+function helperFailure({ name, key }: HelperCall, problem: string): PlacementError {
+  return new PlacementError(
+    'CREDENTIALS',
+    `The credential helper ${programOf(name)} ${problem}. To see why, run: echo ${key} | ${programOf(name)} get`,
+  );
+}

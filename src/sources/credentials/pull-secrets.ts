@@ -1,0 +1,124 @@
+import { DOCKER_HUB } from '../../image/reference.js';
+import { compareText, isFields, isList } from '../../util/data.js';
+import { readOption, satisfying } from '../../util/options.js';
+import { matchesWildcards, quote } from '../../util/text.js';
+import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
+import { parseKey } from './keys.js';
+import { type CredentialProvider, withSource } from './provider.js';
+
+/**
+ * The fields of a Kubernetes Secret that are read. `V1Secret` of `@kubernetes/client-node` fits.
+ * @group Registries and logins
+ */
+export interface PullSecretLike {
+  /** `kubernetes.io/dockerconfigjson` or `kubernetes.io/dockercfg`. As in the kubelet, other types are ignored. */
+  readonly type?: string | undefined;
+  /** Only the name is read. */
+  readonly metadata?:
+    | {
+        /** Appears in errors. */
+        readonly name?: string | undefined;
+      }
+    | undefined;
+  /** The values in base64, as the API returns them. */
+  readonly data?: Readonly<Record<string, string>> | undefined;
+  /** The values as text, as a manifest may give them. */
+  readonly stringData?: Readonly<Record<string, string>> | undefined;
+}
+
+interface KeyringEntry {
+  /** `host[:port]`, in which a label may hold `*`. */
+  host: string;
+  path: string;
+  entry: unknown;
+  origin: string;
+}
+
+const secretsSchema = satisfying(
+  (secrets) => isList(secrets) && secrets.every((secret) => secret === undefined || isFields(secret)),
+  'an array of Secret objects, such as the `items` of a SecretList',
+);
+
+export const PULL_SECRET_FILES = [
+  { type: 'kubernetes.io/dockerconfigjson', name: '.dockerconfigjson', legacy: false },
+  { type: 'kubernetes.io/dockercfg', name: '.dockercfg', legacy: true },
+];
+
+/**
+ * The logins in a pod's image pull secrets, matched as the kubelet matches them. An `undefined` item, for a Secret that
+ * does not exist, is skipped. A credential helper named in a Secret is never run.
+ * @throws {@link PlacementError} `INVALID_OPTION`. The provider rejects with `CREDENTIALS` if a Secret is broken and no
+ * other has a login.
+ * @example A Deployment with a pull secret
+ * {@includeCode ../../../examples/kubernetes-deployment.ts}
+ * @group Registries and logins
+ */
+export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefined)[]): CredentialProvider {
+  readOption(secretsSchema, secrets, 'secrets');
+  const keyring: KeyringEntry[] = [];
+  const failures: unknown[] = [];
+  for (const [at, secret] of secrets.entries()) {
+    try {
+      const config = secret && readSecret(secret, at);
+      if (config) keyring.push(...config.auths.map(([key, entry]) => keyringEntry(key, entry, config.origin)));
+    } catch (error) {
+      failures.push(error);
+    }
+  }
+  // Reverse order puts a longer path before its prefix, and a name before a wildcard.
+  keyring.sort((a, b) => compareText(b.host + b.path, a.host + a.path));
+
+  return withSource('pull secret', ({ registry, repository }) => {
+    let matches = keyring.filter(({ host, path }) => hostMatches(host, registry) && `/${repository}`.startsWith(path));
+    if (matches.length === 0 && registry === DOCKER_HUB) {
+      matches = keyring.filter(({ host, path }) => host + path === 'index.docker.io');
+    }
+    const collector = new LoginCollector();
+    for (const failure of failures) collector.fail(failure);
+    for (const { entry, origin } of matches) {
+      collector.add(() => readEntry(entry, origin, registry).filter((login) => 'password' in login));
+    }
+    return collector.logins();
+  });
+}
+
+function readSecret({ type, metadata, data, stringData }: PullSecretLike, at: number): LoginConfig | undefined {
+  const origin = typeof metadata?.name === 'string' ? `the Secret ${quote(metadata.name)}` : `Secret ${at + 1}`;
+  const file = PULL_SECRET_FILES.find((each) =>
+    type ? type === each.type : (stringData?.[each.name] ?? data?.[each.name]),
+  );
+  if (!file) {
+    if (type) return undefined;
+    throw brokenConfig(origin, 'it has no type and no .dockerconfigjson; pass the whole Secret, not its name');
+  }
+  const text = stringData?.[file.name];
+  const value = text ?? data?.[file.name];
+  if (typeof value !== 'string') throw brokenConfig(origin, `it has no ${file.name}`);
+  const bytes = Buffer.from(value, text === undefined ? 'base64' : 'utf8');
+  // The kubelet reads only UTF-8.
+  return parseConfig(new TextDecoder().decode(bytes), origin, file.legacy);
+}
+
+function keyringEntry(key: string, entry: unknown, origin: string): KeyringEntry {
+  const { host, path } = parseKey(key);
+  const inner = path.replace(/^\/v[12]\//, '/');
+  return { host, path: inner === '/' ? '' : inner, entry, origin };
+}
+
+/**
+ * Compares each part between dots, so `*.example.com` fits neither `example.com` nor `a.b.example.com`. Ports must be
+ * equal.
+ */
+function hostMatches(pattern: string, registry: string): boolean {
+  const [wanted, actual] = [splitHost(pattern), splitHost(registry.toLowerCase())];
+  return (
+    wanted.port === actual.port &&
+    wanted.labels.length === actual.labels.length &&
+    actual.labels.every((label, at) => matchesWildcards(wanted.labels[at] ?? '', label))
+  );
+}
+
+function splitHost(host: string): { labels: string[]; port: string | undefined } {
+  const [name = '', port] = host.split(/:(?=\d+$)/);
+  return { labels: name.split('.'), port };
+}

@@ -1,0 +1,55 @@
+import { formatReference, type ImageReference, isImageId, parseReference } from '../image/reference.js';
+import type { ImageSource, ResolvedImage } from '../image/source.js';
+import { unusableImage } from '../image/verified.js';
+import { readVerify } from '../image/verify-option.js';
+import { flawWarnings, type ImageShape } from '../image/walk.js';
+import { raceAbort } from '../util/abort.js';
+import { readOption, signalOption } from '../util/options.js';
+import { type ImageContent, noContent } from './verify/content.js';
+import { verifyImage } from './verify/verify.js';
+
+/** The image to find. For an image id, `image` is that id and there is no `reference`. */
+export interface ImageQuery {
+  /** Fully qualified. */
+  image: string;
+  reference: ImageReference | undefined;
+}
+
+export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'> &
+  ImageShape & {
+    /** Absent if the source cannot show what an image holds. */
+    content?: ImageContent;
+    /** Checks it in the source's own way, in place of `verifyImage`. */
+    verify?: typeof verifyImage;
+  };
+
+/** What each offline source implements. */
+export type FindImage = (query: ImageQuery, signal: AbortSignal | undefined) => Promise<FoundImage>;
+
+/** Makes an image source whose finder is loaded on first use. */
+export function recordedSource(name: string, load: () => Promise<FindImage>): ImageSource {
+  let loading: Promise<FindImage> | undefined;
+  return {
+    name,
+    async resolve(image, options) {
+      const signal = readOption(signalOption, options?.signal, 'signal');
+      signal?.throwIfAborted();
+      const settings = readVerify(options);
+      const query = readQuery(image);
+      loading ??= load();
+      const answering = loading.then((find) => find(query, signal));
+      const { flaws, content = noContent(name), verify = verifyImage, ...found } = await raceAbort(answering, signal);
+      const warnings = [...found.warnings, ...flawWarnings(flaws, query.image)];
+      const answer: ResolvedImage = { reference: query.image, ...found, warnings, freshness: 'recorded', source: name };
+      const checked = await verify(answer, content, settings, signal);
+      if (checked.platforms.length === 0) throw unusableImage(checked, image);
+      return checked;
+    },
+  };
+}
+
+function readQuery(text: string): ImageQuery {
+  if (isImageId(text)) return { image: `sha256:${text.slice(-64)}`, reference: undefined };
+  const reference = parseReference(text);
+  return { image: formatReference(reference), reference };
+}

@@ -1,0 +1,157 @@
+import { PlacementError } from '../../errors.js';
+import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
+import type { Deadline } from '../../util/deadline.js';
+import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
+import type { EndTry } from './login-guard.js';
+import { answerRedirectTarget } from './redirect-login.js';
+import { fetchToken } from './token-service.js';
+import { type AuthSession, type Token, tokenValue } from './tokens.js';
+
+// The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
+
+const MAX_CHALLENGES = 2;
+
+/** A token that was sent without a challenge, and refused. */
+interface RefusedToken {
+  challenge: Challenge;
+  /** Whether answering the same challenge again would only be refused again. */
+  final: boolean;
+  outcome: HttpResponse | PlacementError;
+}
+
+/** The layer of the request stack that answers challenges with the session's login. */
+export function authenticate(session: AuthSession, host: HostChallenges, send: Send): Send {
+  return (request, deadline) => new Handshake(session, host, send, request, deadline).run();
+}
+
+class Handshake {
+  #endTry: EndTry | undefined;
+
+  constructor(
+    private readonly session: AuthSession,
+    private readonly host: HostChallenges,
+    private readonly send: Send,
+    private readonly request: HttpRequest,
+    private readonly deadline: Deadline,
+  ) {}
+
+  async run(): Promise<HttpResponse> {
+    try {
+      const response = await this.#exchange();
+      this.#endTry?.(response);
+      return response;
+    } catch (error) {
+      this.#endTry?.(undefined, error);
+      throw error;
+    }
+  }
+
+  async #exchange(): Promise<HttpResponse> {
+    const { host } = this;
+    const release = await host.waitForFirst(this.deadline);
+    let refused: RefusedToken | undefined;
+    let response: HttpResponse;
+    let challenge: Challenge | undefined;
+    try {
+      // 1. Try a token that we have, or one for the challenge that the host gave for other repositories.
+      const first = await this.#sendUnchallenged();
+      if (first && 'status' in first) return first;
+      refused = first;
+      // 2. Ask with no Authorization. Only then do some registries, such as Harbor, give their true challenge.
+      response = await this.#sendWith(undefined);
+      challenge = this.#challengeIn(response) ?? (await this.#ping(response));
+      if (challenge) host.learn(challenge, this.session.repository);
+      else if (refused && isSuccess(response)) host.last = undefined;
+    } finally {
+      release?.();
+    }
+    if (refused?.final && challenge && challengeKey(challenge) === challengeKey(refused.challenge)) {
+      if (refused.outcome instanceof PlacementError) throw refused.outcome;
+      return refused.outcome;
+    }
+    // 3. Answer the challenge. The reply may have another one, with a wider scope.
+    for (let round = 0; challenge && round < MAX_CHALLENGES; round += 1) {
+      const token = await this.#answer(challenge, false);
+      if (!token) break;
+      response = await this.#sendWith(token);
+      const next = this.#challengeIn(response);
+      const isWorthAnswering =
+        next?.scheme === 'bearer' && (challengeKey(next) !== challengeKey(challenge) || hasExpired(token));
+      challenge = isWorthAnswering ? next : undefined;
+    }
+    return response;
+  }
+
+  async #sendUnchallenged(): Promise<HttpResponse | RefusedToken | undefined> {
+    const { session } = this;
+    let token = session.knownToken;
+    const expected = token?.challenge ?? (this.host.last && forRepository(this.host.last, session.repository));
+    if (!expected) return undefined;
+    try {
+      if (token?.isLogin) await this.#beginTry(expected);
+      token ??= await this.#answer(expected, true);
+    } catch (error) {
+      if (this.deadline.aborted || !(error instanceof PlacementError)) throw error;
+      return { challenge: expected, final: true, outcome: error };
+    }
+    if (!token) return undefined;
+    const { challenge, guessed, isLogin } = token;
+    const response = await this.#sendWith(token);
+    // ECR Public answers an expired token with 400. A token for the wrong scope may get a 404.
+    const refusals = guessed && !isLogin ? [400, 401, 403, 404] : [400, 401, 403];
+    if (!refusals.includes(response.status) || !this.#isFromServer(response)) return response;
+    session.forget(token);
+    return { challenge, final: (guessed || isLogin) && !hasExpired(token), outcome: response };
+  }
+
+  async #beginTry(challenge: Challenge): Promise<void> {
+    const { request, deadline, send } = this;
+    this.#endTry ??= await this.session.beginTry({ challenge, issuer: request.server.url, request, deadline, send });
+  }
+
+  async #answer(challenge: Challenge, guessed: boolean): Promise<Token | undefined> {
+    const { session, request, send } = this;
+    await this.#beginTry(challenge);
+    return session.answer(challenge, guessed, this.deadline, (bearer, shared) =>
+      fetchToken(bearer, request.server.url, session, request, (next) => send(next, shared)),
+    );
+  }
+
+  async #sendWith(token: Token | undefined): Promise<HttpResponse> {
+    const authorization = token?.authorization;
+    if (authorization) {
+      this.request.secrets.add(tokenValue(authorization));
+      this.session.authorized = true;
+    }
+    const response = await this.send({ ...this.request, authorization }, this.deadline);
+    if (token && isSuccess(response)) token.guessed = false;
+    if (response.status !== 401 || this.#isFromServer(response)) return response;
+    return answerRedirectTarget(response, this.request, this.deadline, this.session, this.send);
+  }
+
+  /** Some registries give their challenge only at /v2/. */
+  async #ping(response: HttpResponse): Promise<Challenge | undefined> {
+    // A 401 calls for a token even with no login. After a 403 or 404, only a login could make a difference.
+    const statuses = this.session.login ? [401, 403, 404] : [401];
+    if (!statuses.includes(response.status) || !this.#isFromServer(response) || this.request.method !== 'GET')
+      return undefined;
+    const reply = await this.send({ ...this.request, target: '/v2/' }, this.deadline).catch(() => undefined);
+    const challenge = reply && this.#challengeIn(reply);
+    return challenge && forRepository(challenge, this.session.repository);
+  }
+
+  #challengeIn(response: HttpResponse): Challenge | undefined {
+    return response.status >= 400 && this.#isFromServer(response)
+      ? readChallenge(response, this.session.repository)
+      : undefined;
+  }
+
+  #isFromServer({ url }: HttpResponse): boolean {
+    return url.origin === this.request.server.url.origin;
+  }
+}
+
+/** A token can expire while its request waits for a throttled host. */
+function hasExpired({ expiresAt }: Token): boolean {
+  return expiresAt <= Date.now();
+}

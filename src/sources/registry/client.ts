@@ -1,0 +1,210 @@
+import { PlacementError } from '../../errors.js';
+import type { Content, ContentSource, Descriptor } from '../../image/content.js';
+import { isDigest } from '../../image/digest.js';
+import { parseManifest } from '../../image/manifest.js';
+import { formatReference, isImageId, parseReference } from '../../image/reference.js';
+import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
+import { unusableImage } from '../../image/verified.js';
+import { readVerify, settingsKey } from '../../image/verify-option.js';
+import { getIn } from '../../util/data.js';
+import { readOption, satisfying, signalOption } from '../../util/options.js';
+import { SharedWork } from '../../util/shared-work.js';
+import type { CredentialProvider } from '../credentials/provider.js';
+import { answerFrom } from './answer.js';
+import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
+import { type ClientState, Lookup } from './lookup.js';
+import type { RegistryClientOptions } from './options.js';
+import { topManifest } from './resolve.js';
+import { ignoredSettingNotes, ignoredSettingWarnings, qualifyName } from './route.js';
+import { readProviders, readRegistrySettings } from './settings.js';
+import { type Lane, SharedState } from './shared-state.js';
+import { workingLogin } from './working-login.js';
+
+/**
+ * A login in the form that the Docker Engine takes.
+ * @group Registries and logins
+ */
+export interface RegistryAuth {
+  /** The value of the X-Registry-Auth header. It is encoded, not encrypted. */
+  base64: string;
+}
+
+const descriptorSchema = satisfying(
+  (descriptor) => isDigest(getIn(descriptor, ['digest'])),
+  'the `config` of a manifest, with a sha256 or sha512 `digest`',
+);
+
+/**
+ * A client that tries these logins before its parent's, in a lane of its own. It is for the webhook, and is not public.
+ * The class sets it, since only the class can reach a client's state.
+ */
+export let clientInLane: (
+  parent: RegistryClient,
+  first: readonly CredentialProvider[],
+  onLimited: Lane['onLimited'],
+) => { client: RegistryClient; tagTtlMs: number };
+
+/** A client that tries this login after its parent's. It is for the pull secrets of a file, and is not public. */
+export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvider) => RegistryClient;
+
+/**
+ * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
+ * variables work without options. The client checks every digest, and reads layers only for `verify: 'content'`. The
+ * manual's [Registries](../../../docs/registries.md) page has the details.
+ *
+ * Keep one client for as long as you can, because it holds the connections, the tokens and the cache.
+ * @example
+ * ```ts
+ * import { placeWorkload, RegistryClient } from 'image-placement';
+ *
+ * const registry = new RegistryClient({ cache: { tagTtlMs: 60_000 } });
+ * const { digest, platforms } = await registry.resolve('nginx:1.27');
+ *
+ * const pod = { containers: [{ name: 'web', image: 'nginx:1.27' }] };
+ * const { spec } = await placeWorkload(pod, { sources: [registry] });
+ * ```
+ * @group Registries and logins
+ */
+export class RegistryClient implements ImageSource, ContentSource {
+  /** The name of this source in results and messages, which is `'registry'`. */
+  readonly name: string = 'registry';
+  #client: ClientState;
+  readonly #running = new SharedWork<unknown>();
+
+  static {
+    clientWithLastLogin = (parent, last) => parent.withCredentials([...parent.#client.providers, last]);
+    clientInLane = (parent, first, onLimited) => {
+      const client = parent.withCredentials([...first, ...parent.#client.providers]);
+      client.#client.lane = { id: client.#client.id, onLimited };
+      return { client, tagTtlMs: client.#client.shared.settings.cache.tagTtlMs };
+    };
+  }
+
+  /**
+   * Makes a client. It connects to nothing until the first call.
+   * @throws A {@link PlacementError} with the code `INVALID_OPTION`, which names the option at fault.
+   */
+  constructor(options: RegistryClientOptions = {}) {
+    const shared = new SharedState(readRegistrySettings(options));
+    this.#client = { shared, providers: readProviders(options.credentials), id: shared.newClient() };
+  }
+
+  /**
+   * Finds an image's digest and platforms. A tag that the client has seen before costs one HEAD request, and a digest
+   * that it has seen costs none.
+   * @param image - The image's name, such as `nginx:1.27`.
+   * @throws A {@link PlacementError} whose [code](../../../docs/errors.md) says why the image did not resolve, such as
+   * `NOT_FOUND`, `DENIED` or `UNREACHABLE`.
+   */
+  async resolve(image: string, options?: SourceOptions): Promise<ResolvedImage> {
+    const settings = readVerify(options);
+    // The look-up is shared as text, so that each caller gets a copy of its own.
+    const text = await this.#share(`resolve ${settingsKey(settings)}`, image, options, async (lookup) =>
+      JSON.stringify(await answerFrom(lookup, settings, this.name)),
+    );
+    const resolved = JSON.parse(text) as ResolvedImage;
+    if (resolved.platforms.length === 0) throw unusableImage(resolved, image);
+    // These name the image as this caller spelled it, so they are not part of the shared look-up.
+    resolved.warnings.push(...ignoredSettingWarnings(this.#client.shared.config, image));
+    return resolved;
+  }
+
+  /** Gets the manifest or index that an image's name points to. A tag is never answered from the cache. */
+  async getManifest(image: string, options?: AbortOptions): Promise<Content> {
+    const content = await this.#share('manifest', image, options, async (lookup) => {
+      const { digest } = lookup.reference;
+      const known = digest ? lookup.cache.content('manifest', digest) : undefined;
+      const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
+      if (!digest) lookup.stopSharing();
+      const { mediaType } = parseManifest(found, lookup.image);
+      // Only a tag can have moved.
+      const earlier = digest ? undefined : await lookup.cache.entry(lookup.name);
+      if (earlier && earlier.digest !== found.digest) await lookup.cache.deleteEntry(lookup.name);
+      return { ...found, mediaType };
+    });
+    return copyOf(content);
+  }
+
+  /** Gets a config from the image's repository, by the descriptor in the image's manifest. */
+  async getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content> {
+    readOption(descriptorSchema, descriptor, 'descriptor');
+    const { digest, size, mediaType, data } = descriptor;
+    const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
+      const known = lookup.cache.content('config', digest);
+      return known ?? (await lookup.run(undefined, (repository) => repository.getConfig({ digest, size, data }))).value;
+    });
+    return copyOf({ ...content, mediaType: mediaType ?? content.mediaType });
+  }
+
+  /**
+   * Gives the login that worked for an image, in the form that X-Registry-Auth and dockerode take. If the image cannot
+   * be resolved, as in an outage, it gives the first login on file. The login is always for the image's own registry,
+   * never for a mirror or for the target of a redirect.
+   * @returns The login. It is an empty one if anonymous access worked, so that an update drops the login of the
+   * service's last image. The result is `undefined` if the image is not known to be public, and no login is on file.
+   */
+  async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
+    if (isImageId(image)) return undefined;
+    const base64 = await this.#share('login', image, options, async (lookup) => {
+      const login = await workingLogin(lookup);
+      if (login === 'anonymous') return EMPTY_REGISTRY_AUTH;
+      return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
+    });
+    return base64 === undefined ? undefined : { base64 };
+  }
+
+  /**
+   * Makes a client with other logins, such as those of one tenant. The two clients share connections and limits, but no
+   * answer in memory.
+   */
+  withCredentials(credentials: CredentialProvider | readonly CredentialProvider[]): RegistryClient {
+    const { shared } = this.#client;
+    // The list keeps `undefined` from meaning the default: a tenant with no logins must not get this machine's.
+    const providers = readProviders([credentials].flat());
+    const client = new RegistryClient({ credentials: [], cache: { maxBytes: 0 } });
+    client.#client = { shared, providers, id: shared.newClient() };
+    return client;
+  }
+
+  /**
+   * Closes the connections, each once its requests have ended. This is optional, since an idle client keeps no process
+   * alive. A later call opens new ones.
+   */
+  close(): Promise<void> {
+    return this.#client.shared.close();
+  }
+
+  /** Concurrent calls for the same thing share one look-up. Each gets an error of its own, under its own spelling. */
+  async #share<T>(
+    what: string,
+    image: string,
+    options: AbortOptions | undefined,
+    work: (lookup: Lookup) => Promise<T>,
+  ): Promise<T> {
+    const signal = readOption(signalOption, options?.signal, 'signal');
+    signal?.throwIfAborted();
+    if (isImageId(image)) {
+      const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
+      throw new PlacementError('NOT_FOUND', message, { image });
+    }
+    const { shared } = this.#client;
+    const reference = shared.hasConfig ? await qualifyName(shared, image, signal) : parseReference(image);
+    const name = formatReference(reference);
+    const key = `${what} ${name}`;
+    try {
+      return (await this.#running.run(key, signal, (run) =>
+        new Lookup(this.#client, reference, run, () => this.#running.stopSharing(key, run)).perform(work),
+      )) as T;
+    } catch (error) {
+      if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
+      const isAboutImage = error.image === undefined && error.code !== 'INVALID_OPTION';
+      const message = isAboutImage ? `Cannot resolve ${name}: ${error.message}` : error.message;
+      const notes = ignoredSettingNotes(shared.config, reference, error);
+      throw new PlacementError(error.code, [message, ...notes].join(' '), { image, cause: error.cause });
+    }
+  }
+}
+
+function copyOf({ digest, mediaType, bytes }: Content): Content {
+  return { digest, mediaType, bytes: Buffer.from(bytes) };
+}

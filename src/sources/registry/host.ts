@@ -1,0 +1,94 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { optionName, PlacementError } from '../../errors.js';
+import { Connector } from '../../http/connect.js';
+import { refusingOwnAddress } from '../../http/guard.js';
+import { fallBackToHttp } from '../../http/plain-http.js';
+import { HostQueue } from '../../http/queue.js';
+import { followRedirects } from '../../http/redirects.js';
+import { retry, type RetryOptions } from '../../http/retry.js';
+import type { Send, Server } from '../../http/send.js';
+import { throttle } from '../../http/throttle.js';
+import { digestOf } from '../../image/digest.js';
+import type { HostSettings } from '../../util/host-settings.js';
+import { authenticate } from './authenticate.js';
+import { HostChallenges } from './challenges.js';
+import { HeadStart } from './head-start.js';
+import { apiHost } from './hosts-option.js';
+import type { RegistrySettings } from './settings.js';
+import { raiseOutages, type RateLimit } from './status.js';
+import type { AuthSession } from './tokens.js';
+
+// A look-up takes several times the memory once it has begun, so a huge batch begins this many at a time.
+const MIN_OPEN_LOOKUPS = 1024;
+// Many servers name no limit, and each request may bring 4 MiB.
+const MAX_STREAMS = 200;
+
+/** One registry or mirror, and the request stack that every login shares for it. */
+export class RegistryHost {
+  readonly name: string;
+  /** Differs for two sets of headers or client certificates, to which a host may give different tokens. */
+  readonly id: string;
+  readonly server: Server;
+  readonly queue: HostQueue;
+  readonly connector: Connector;
+  /** All of the request stack that is below `authenticate`. */
+  readonly #send: Send;
+  readonly #openLookups: LimitFunction;
+  readonly #headStart = new HeadStart();
+  readonly timedOut: () => PlacementError;
+  /** How long the latest manifest or config took, with its token. */
+  latestRequestMs = 0;
+  readonly #configuredUrl: URL;
+  #challenges = new HostChallenges();
+
+  constructor(name: string, settings: HostSettings, client: RegistrySettings) {
+    const { concurrency, maxConnections, timeoutMs, retries, emit } = client;
+    this.name = name;
+    const { headers = {}, cert = '' } = settings;
+    this.id = cert || Object.keys(headers).length > 0 ? `${name} ${digestOf(JSON.stringify(headers) + cert)}` : name;
+    this.#configuredUrl = new URL(`${settings.plainHttp ? 'http' : 'https'}://${apiHost(name)}`);
+    const isUntrusted = !client.allowLocalHosts && !settings.isNamed;
+    this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
+    const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;
+    this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
+    // A host that is down gets no more requests at once than any other, whatever it offers.
+    let streams = 0;
+    const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
+    this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
+    this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
+    this.connector = new Connector(client, this.#headStart.onConnected);
+
+    const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
+      emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
+    const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
+    const connect = isUntrusted ? refusingOwnAddress(this.connector.send) : this.connector.send;
+    const answering = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
+    const once: Send = async (request, deadline) => {
+      const response = await answering(request, deadline);
+      const before = streams;
+      streams = Math.min(this.server.streams ?? 0, MAX_STREAMS);
+      if (streams > before) this.queue.fillSlots();
+      return response;
+    };
+    this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
+  }
+
+  get idle(): boolean {
+    return this.queue.idle && this.#openLookups.activeCount === 0;
+  }
+
+  /** Runs a look-up when its turn comes. */
+  open<T>(lookUp: () => Promise<T>): Promise<T> {
+    return this.#openLookups(() => this.#headStart.run(lookUp));
+  }
+
+  /** The whole request stack for one repository and login. */
+  sendFor(session: AuthSession, isMirror: boolean): Send {
+    if (this.queue.idle && this.queue.failing) {
+      // Another server may come back after an outage, so we forget what we learnt, and try TLS again.
+      this.server.url = this.#configuredUrl;
+      this.#challenges = new HostChallenges();
+    }
+    return this.queue.limit(authenticate(session, this.#challenges, this.#send), isMirror);
+  }
+}

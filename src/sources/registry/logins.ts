@@ -1,0 +1,148 @@
+import { hasCode, PlacementError, systemCode } from '../../errors.js';
+import { digestOf } from '../../image/digest.js';
+import { DOCKER_HUB } from '../../image/reference.js';
+import type { Signal } from '../../util/abort.js';
+import { type Fields, isList, uniqueBy } from '../../util/data.js';
+import { Deadline } from '../../util/deadline.js';
+import { printable } from '../../util/text.js';
+import { readEntry } from '../credentials/config.js';
+import { DOCKER_HUB_KEY } from '../credentials/keys.js';
+import {
+  type Credential,
+  type CredentialProvider,
+  type CredentialRequest,
+  type LoginSource,
+  readCredential,
+  sourceOf,
+} from '../credentials/provider.js';
+
+export interface Login {
+  credential: Credential;
+  /** A quick hash, for keys in memory only. */
+  id: string;
+  source: LoginSource;
+}
+
+export interface Logins {
+  logins: Login[];
+  /** Why a provider gave nothing. */
+  problem: PlacementError | undefined;
+}
+
+/** What a session needs to know about logins beyond its own. */
+export interface LoginFinder {
+  /** Where a missing login should be added. */
+  readonly source: LoginSource | undefined;
+  /** The logins for another registry, which a redirect has led to. A blocked one gets no login and no token request. */
+  forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[] | 'blocked'>;
+}
+
+/** Asks all providers at once. One that fails or is too slow does not cost the others' logins. */
+export async function findLogins(
+  providers: readonly CredentialProvider[],
+  request: Omit<CredentialRequest, 'signal'>,
+  timeoutMs: number,
+  signal: Signal,
+): Promise<Logins> {
+  const tooSlow = (): Error => broken(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
+  const results = await Promise.allSettled(
+    providers.map((provider) =>
+      new Deadline(timeoutMs).run(tooSlow, signal, async (deadline) => {
+        const found: unknown = await provider(withSignal(request, deadline));
+        const credentials = isList(found) ? found.map(readCredential) : [undefined];
+        if (credentials.every((credential) => credential !== undefined)) {
+          return credentials.map((credential) => toLogin(credential, sourceOf(provider)));
+        }
+        throw broken(request, 'must return a list of { username, password }, { identityToken } or { registryToken }');
+      }),
+    ),
+  );
+  signal.throwIfAborted();
+  const logins = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
+  const failed = results.find((result) => result.status === 'rejected');
+  return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
+}
+
+/** The signal is made on demand, since most providers answer at once. */
+function withSignal(request: Omit<CredentialRequest, 'signal'>, deadline: Deadline): CredentialRequest {
+  return {
+    get signal() {
+      return deadline.toAbortSignal();
+    },
+    ...request,
+  };
+}
+
+function toLogin(credential: Credential, source: LoginSource): Login {
+  return { credential, id: digestOf(JSON.stringify(credential)), source };
+}
+
+/** Adds the login that a registry configuration has for a host. As on a node, it is tried after the caller's own. */
+export function withConfiguredLogin({ logins, problem }: Logins, entry: Fields, host: string): Logins {
+  try {
+    const own = readEntry(entry, 'the registry configuration', host).map((one) =>
+      toLogin(one, 'registry configuration'),
+    );
+    return { logins: uniqueBy([...logins, ...own], ({ id }) => id), problem };
+  } catch (error) {
+    if (!hasCode(error, 'CREDENTIALS')) throw error;
+    return { logins, problem: problem ?? error };
+  }
+}
+
+/** What to do about a login from this source that was refused, or about having none. */
+export function loginAdvice(source: LoginSource | undefined, host: string): string {
+  switch (source) {
+    case 'pull secret':
+      return `that a pull secret has a valid login for ${host}`;
+    case 'static':
+      return `that staticCredentials has a valid login for ${host}`;
+    case 'provider':
+      return `that your credential provider gives a valid login for ${host}`;
+    case 'registry configuration':
+      return `the login for ${host} in the registry configuration`;
+    default:
+      return `log in with \`docker login\``;
+  }
+}
+
+/** The message of someone else's exception may quote a secret, so only its kind is shown. */
+function describe(error: unknown, request: CredentialRequest): PlacementError {
+  if (error instanceof PlacementError) return error;
+  const kind = systemCode(error) ?? (error instanceof Error ? error.name : typeof error);
+  return broken(request, `failed (${printable(kind, 40)})`);
+}
+
+function broken({ registry }: CredentialRequest, problem: string): PlacementError {
+  return new PlacementError(
+    'CREDENTIALS',
+    `The credential provider for ${registry} ${problem}. Check \`credentials\`.`,
+  );
+}
+
+export function basicValue({ username, password }: { username: string; password: string }): string {
+  return Buffer.from(`${username}:${password}`).toString('base64');
+}
+
+export function secretsOf(credential: Credential): string[] {
+  if ('password' in credential) return [credential.password, basicValue(credential)];
+  return ['identityToken' in credential ? credential.identityToken : credential.registryToken];
+}
+
+/** `{}` as a value of X-Registry-Auth. Without the header, Swarm keeps a service's old login, and sends it to the new registry. */
+export const EMPTY_REGISTRY_AUTH = 'e30=';
+
+/** The value of X-Registry-Auth: URL-safe base64 with padding, which neither of Node's encodings gives. */
+export function encodeRegistryAuth(credential: Credential, registry: string): string {
+  const login =
+    'password' in credential
+      ? credential
+      : 'identityToken' in credential
+        ? { identitytoken: credential.identityToken }
+        : { registrytoken: credential.registryToken };
+  const serveraddress = registry === DOCKER_HUB ? DOCKER_HUB_KEY : registry;
+  return Buffer.from(JSON.stringify({ ...login, serveraddress }))
+    .toString('base64')
+    .replaceAll('+', '-')
+    .replaceAll('/', '_');
+}

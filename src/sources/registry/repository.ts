@@ -1,0 +1,203 @@
+import { isOutage } from '../../errors.js';
+import { header, readDocument, tooLarge } from '../../http/body.js';
+import type { DispatchResponse } from '../../http/dispatcher.js';
+import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
+import {
+  type Content,
+  type ContentReader,
+  type Descriptor,
+  embeddedBytes,
+  manifestDigest,
+  MAX_CONTENT_BYTES,
+  verifyContent,
+} from '../../image/content.js';
+import { isDigest } from '../../image/digest.js';
+import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../../image/media-types.js';
+import { Deadline } from '../../util/deadline.js';
+import type { LayerReader } from '../verify/content.js';
+import type { CacheScope } from './cache.js';
+import type { Attempt } from './endpoints.js';
+import { readWarnings, requestFailure } from './status.js';
+import { tokenValue } from './tokens.js';
+
+const GENERIC_TYPE = 'application/octet-stream';
+const ACCEPT = {
+  manifest: MANIFEST_TYPES.join(', '),
+  config: [OCI_CONFIG, DOCKER_CONFIG, '*/*'].join(', '),
+  layer: '*/*',
+};
+
+/** A configured header that is shorter than this is no secret, and hiding it would garble messages. */
+const MIN_SECRET_LENGTH = 6;
+
+type ContentKind = 'manifest' | 'config';
+
+interface Fetched extends Omit<Content, 'digest'> {
+  /** The digest header, which is only a claim. */
+  announced: string | undefined;
+}
+
+/** The verified manifests and configs of one repository, for the length of one look-up. */
+export class Repository implements ContentReader {
+  /** What the registry has said in `Warning` headers. */
+  readonly notices = new Set<string>();
+  readonly #send: Send;
+
+  constructor(
+    private readonly image: string,
+    private readonly cache: CacheScope,
+    readonly attempt: Attempt,
+    private readonly checkHost: HttpRequest['checkHost'],
+  ) {
+    const { endpoint, session } = attempt;
+    this.#send = endpoint.host.sendFor(session, endpoint.isMirror);
+    for (const text of Object.values(endpoint.settings?.headers ?? {}).flatMap(headerSecrets)) {
+      if (text.length >= MIN_SECRET_LENGTH) session.secrets.add(text);
+    }
+  }
+
+  /** The cache is keyed by the logins of the endpoints, so what another registry's login fetched must stay out of it. */
+  get isCacheable(): boolean {
+    return !this.attempt.session.usedRedirectLogin;
+  }
+
+  getManifest(descriptor: Descriptor): Promise<Content> {
+    return this.#byDigest('manifest', descriptor);
+  }
+
+  getConfig(descriptor: Descriptor): Promise<Content> {
+    return this.#byDigest('config', descriptor);
+  }
+
+  /** The digest is our own hash of the bytes. The header only says which algorithm the registry knows them by. */
+  async getTag(tag: string): Promise<Content> {
+    const { bytes, mediaType, announced } = await this.#get('manifest', tag);
+    const isSha512 = announced?.startsWith('sha512:') && manifestDigest(bytes, 'sha512') === announced;
+    return this.#keep('manifest', { digest: manifestDigest(bytes, isSha512 ? 'sha512' : 'sha256'), bytes, mediaType });
+  }
+
+  /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
+  async claimedDigest(tag: string): Promise<string | undefined> {
+    const { deadline, endpoint } = this.attempt;
+    // The HEAD has its own time, so that the GET after it has as long as it would have had with nothing cached. That
+    // time is short, so that a dead connection is soon replaced, unless the host is known to be slow.
+    const limitMs = Math.max(deadline.remainingMs / 4, 2 * endpoint.host.latestRequestMs);
+    const limit = new Deadline(Math.min(limitMs, deadline.remainingMs), deadline.askedAt);
+    deadline.pause();
+    try {
+      const response = await limit.run(endpoint.host.timedOut, deadline, () =>
+        this.#ask(this.#request('HEAD', 'manifest', tag), limit),
+      );
+      const claimed = header(response, 'docker-content-digest');
+      return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
+    } catch (error) {
+      if (!deadline.aborted && isOutage(error)) return undefined;
+      throw error;
+    } finally {
+      deadline.resume();
+    }
+  }
+
+  /** Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so only a GET proves that. */
+  async confirmManifest(digest: string): Promise<void> {
+    const { deadline } = this.attempt;
+    const response = await this.#ask(this.#request('HEAD', 'manifest', digest), deadline).catch((error: unknown) => {
+      if (deadline.aborted || !isOutage(error)) throw error;
+    });
+    if (!response || !isSuccess(response)) await this.#get('manifest', digest);
+  }
+
+  /** Streams a layer. The look-up's time covers the wait for the reply. The caller limits the time of the reading. */
+  async readLayer(digest: string, read: LayerReader): Promise<void> {
+    const { deadline, endpoint, session } = this.attempt;
+    async function* arriving({ body }: DispatchResponse): AsyncGenerator<Uint8Array> {
+      for await (const chunk of body) {
+        endpoint.host.queue.noteAnswer();
+        yield chunk;
+      }
+    }
+    const request = this.#request('GET', 'layer', digest);
+    request.read = async (response, _url, stop) => {
+      // The digest is that of the blob, without any compression for the transfer.
+      const isEncoded = /gzip/i.test(header(response, 'content-encoding') ?? '');
+      const chunks = isEncoded
+        ? (await import('../archive/tar/gzip.js')).gunzip(arriving(response))
+        : arriving(response);
+      deadline.pause();
+      try {
+        await read(chunks);
+      } finally {
+        deadline.resume();
+      }
+      stop();
+      return Buffer.alloc(0);
+    };
+    const response = await this.#send(request, deadline);
+    if (!isSuccess(response)) throw requestFailure(response, request, 'layer', session.loginSource);
+  }
+
+  async #byDigest(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
+    const { digest, size, mediaType } = descriptor;
+    const known = this.cache.content(kind, digest);
+    if (known) return known;
+    const embedded = embeddedBytes(descriptor);
+    if (embedded) return { digest, bytes: embedded, mediaType: mediaType ?? GENERIC_TYPE };
+    if ((size ?? 0) > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
+    const found = await this.#get(kind, digest, size);
+    verifyContent(kind, found.bytes, digest, this.image);
+    const type = (kind === 'config' ? mediaType : undefined) ?? found.mediaType;
+    return this.#keep(kind, { digest, bytes: found.bytes, mediaType: type });
+  }
+
+  async #get(kind: ContentKind, name: string, size?: number): Promise<Fetched> {
+    const request = this.#request('GET', kind, name, size);
+    const response = await this.#ask(request, this.attempt.deadline);
+    if (!isSuccess(response)) throw requestFailure(response, request, kind, this.attempt.session.loginSource);
+    const [mediaType = ''] = (header(response, 'content-type') ?? GENERIC_TYPE).split(';');
+    return {
+      bytes: response.body,
+      mediaType: mediaType.trim().toLowerCase(),
+      announced: header(response, 'docker-content-digest'),
+    };
+  }
+
+  async #ask(request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
+    const before = deadline.remainingMs;
+    const response = await this.#send(request, deadline);
+    this.attempt.endpoint.host.latestRequestMs = before - deadline.remainingMs;
+    for (const text of readWarnings(response, request.secrets)) this.notices.add(`${response.url.host} says: ${text}`);
+    return response;
+  }
+
+  #keep(kind: ContentKind, content: Content): Content {
+    if (this.isCacheable) this.cache.setContent(kind, content);
+    return content;
+  }
+
+  #request(method: 'GET' | 'HEAD', kind: keyof typeof ACCEPT, name: string, size?: number): HttpRequest {
+    const { host, apiPath, repository, tag = name, ns } = this.attempt.endpoint;
+    const query = ns ? `?ns=${encodeURIComponent(ns)}` : '';
+    const target = `${apiPath}/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}${query}`;
+    const read = readDocument(MAX_CONTENT_BYTES, size);
+    const { session, hasAlternative } = this.attempt;
+    return {
+      server: host.server,
+      target,
+      method,
+      accept: ACCEPT[kind],
+      authorization: undefined,
+      read,
+      secrets: session.secrets,
+      hasAlternative,
+      checkHost: this.checkHost,
+    };
+  }
+}
+
+/** The forms in which a server might echo a configured header: each of its values, and the login in a Basic one. */
+function headerSecrets(header: string): string[] {
+  return header.split(', ').flatMap((value) => {
+    const login = /^basic /i.test(value) ? Buffer.from(tokenValue(value), 'base64').toString() : '';
+    return [value, tokenValue(value), login, login.slice(login.indexOf(':') + 1)];
+  });
+}

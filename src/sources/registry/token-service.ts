@@ -1,0 +1,101 @@
+import { PlacementError } from '../../errors.js';
+import { readDocument } from '../../http/body.js';
+import type { DispatchResponse } from '../../http/dispatcher.js';
+import { type HttpRequest, type HttpResponse, isSuccess } from '../../http/send.js';
+import { canonicalHost } from '../../image/reference.js';
+import { isFields } from '../../util/data.js';
+import { parseJson } from '../../util/text.js';
+import { IDENTITY_TOKEN_USER, isHeaderSafe, type LoginSource } from '../credentials/provider.js';
+import type { BearerChallenge } from './challenges.js';
+import { basicValue, type Login, loginAdvice } from './logins.js';
+import { denied } from './status.js';
+
+export interface IssuedToken {
+  value: string;
+  /** On the clock of `Date.now()`, which keeps running while the machine sleeps. */
+  expiresAt: number;
+}
+
+const MAX_TOKEN_BYTES = 1024 * 1024;
+const DEFAULT_LIFETIME_S = 60;
+const RENEW_EARLY_MS = 5000;
+
+/**
+ * Gets a token for the challenge that `issuer` gave in answer to `request`. A password goes by GET, since many token
+ * services take no POST. An identity token goes by POST: https://distribution.github.io/distribution/spec/auth/oauth/
+ */
+export async function fetchToken(
+  challenge: BearerChallenge,
+  issuer: URL,
+  { login: own, loginSource }: { login: Login | undefined; loginSource: LoginSource | undefined },
+  { server, secrets, hasAlternative, checkHost }: HttpRequest,
+  send: (request: HttpRequest) => Promise<HttpResponse>,
+): Promise<IssuedToken> {
+  const credential = own?.credential;
+  const target = realmUrl(challenge.realm, issuer);
+  const common = { server, target, accept: 'application/json', read: readReply, secrets, hasAlternative, checkHost };
+  const service: Record<string, string> = challenge.service ? { service: challenge.service } : {};
+  const askedAt = Date.now();
+  let response: HttpResponse | undefined;
+  let login = credential && 'password' in credential ? credential : undefined;
+  if (credential && 'identityToken' in credential) {
+    const { identityToken } = credential;
+    const grant = { grant_type: 'refresh_token', refresh_token: identityToken, client_id: 'image-placement' };
+    response = await send({
+      ...common,
+      method: 'POST',
+      form: new URLSearchParams({ ...grant, ...service, scope: challenge.scope }),
+    });
+    login = { username: IDENTITY_TOKEN_USER, password: identityToken };
+    secrets.add(basicValue(login));
+  }
+  // Token services refuse a POST in each of these ways, so containerd tries a GET after all of them.
+  if (!response || [400, 401, 404, 405].includes(response.status)) {
+    if (challenge.service) target.searchParams.set('service', challenge.service);
+    for (const scope of challenge.scope.split(' ').filter(Boolean)) target.searchParams.append('scope', scope);
+    response = await send({ method: 'GET', authorization: login && `Basic ${basicValue(login)}`, ...common });
+  }
+  if (!isSuccess(response)) throw denied(response, secrets, loginAdvice(loginSource, canonicalHost(issuer.host)));
+  return readToken(response, askedAt);
+}
+
+/** An empty reply comes from a backend that died, so it is worth a retry. */
+async function readReply(response: DispatchResponse, url: URL): Promise<Buffer> {
+  const bytes = await readDocument(MAX_TOKEN_BYTES)(response, url);
+  if (bytes.length === 0) throw new Error('the reply of its token service was empty');
+  return bytes;
+}
+
+function realmUrl(realm: string, issuer: URL): URL {
+  const url = URL.canParse(realm, issuer.href) ? new URL(realm, issuer) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw new PlacementError(
+      'DENIED',
+      `${issuer.host} names a token service that is not an HTTP URL. Check the registry's realm setting.`,
+    );
+  }
+  // A registry behind a TLS proxy often does not know that it is served over HTTPS.
+  if (url.protocol === 'http:' && issuer.protocol === 'https:' && url.hostname === issuer.hostname) {
+    const port = url.port || issuer.port;
+    url.protocol = 'https:';
+    url.port = port;
+  }
+  return url;
+}
+
+function readToken({ body, url }: HttpResponse, askedAt: number): IssuedToken {
+  const reply = parseJson(body);
+  if (!isFields(reply)) {
+    throw new PlacementError(
+      'UNREACHABLE',
+      `the token service at ${url.host} did not answer with JSON. Check it and any proxy.`,
+    );
+  }
+  const value = [reply.token, reply.access_token].find(
+    (token): token is string => typeof token === 'string' && isHeaderSafe(token),
+  );
+  if (!value)
+    throw new PlacementError('DENIED', `the token service at ${url.host} gave no usable token. Check the login.`);
+  const lifetimeMs = (Number(reply.expires_in) > 0 ? Number(reply.expires_in) : DEFAULT_LIFETIME_S) * 1000;
+  return { value, expiresAt: askedAt + Math.max(lifetimeMs - RENEW_EARLY_MS, lifetimeMs / 2) };
+}

@@ -1,0 +1,133 @@
+import { isOutage, isRecoverable, moreImportant, optionName, PlacementError, withPlainMessage } from '../errors.js';
+import { isImageId, parseReference, withoutLogin } from '../image/reference.js';
+import type { AbortOptions, ImageAnswer, ImageSource, ResolvedImage, SourceOptions } from '../image/source.js';
+import { warnIfUnchecked } from '../image/verified.js';
+import { readVerify, type VerifyOption, type VerifySettings } from '../image/verify-option.js';
+import { raceAbort } from '../util/abort.js';
+import { isIterable, isList, unique } from '../util/data.js';
+import { hasMethods, readOption, satisfying } from '../util/options.js';
+import { ignoredArchives, isArchiveSource } from './archives.js';
+import { runBatch } from './batch.js';
+
+/**
+ * Reported each time that an image is finished, whether or not it resolved.
+ * @group Resolving images
+ */
+export interface ResolveProgress {
+  /** The image that finished. */
+  image: string;
+  /** How many have finished. */
+  done: number;
+  /** How many distinct images there are. */
+  total: number;
+}
+
+/**
+ * Where to look images up.
+ * @group Resolving images
+ */
+export interface ResolveOptions extends AbortOptions, VerifyOption {
+  /**
+   * Where to look images up, such as a {@link RegistryClient} or an {@link archiveSource}. The sources are tried in
+   * order until one answers. A function chooses them for each image.
+   * @defaultValue a new {@link RegistryClient} for this call
+   */
+  sources?: readonly ImageSource[] | ((image: string) => readonly ImageSource[]) | undefined;
+  /**
+   * A function that is called each time an image has resolved or has failed.
+   * @defaultValue none
+   */
+  onProgress?: ((progress: ResolveProgress) => void) | undefined;
+}
+
+export type Sources = NonNullable<ResolveOptions['sources']>;
+
+const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
+const sourcesSchema = satisfying<readonly ImageSource[]>(
+  (value) => isList(value) && value.every(hasMethods('resolve')),
+  'a list of image sources, or a function that returns one',
+);
+
+export function checkSources(sources: Sources): void {
+  if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
+}
+
+/** Leaves the queueing to each source, so that a dead source costs one timeout in all. */
+export async function resolveFrom(
+  sources: Sources,
+  images: Iterable<string>,
+  options: ResolveOptions & SourceOptions,
+): Promise<Map<string, ImageAnswer>> {
+  const { signal, onProgress, verify, platforms, fleet } = options;
+  signal?.throwIfAborted();
+  const { level } = readVerify(options);
+  const forSources = {
+    signal,
+    ...(verify !== undefined && { verify }),
+    ...(platforms && { platforms }),
+    ...(fleet && { fleet }),
+  };
+  readOption(imagesSchema, images, 'images');
+  checkSources(sources);
+  const names = unique(images);
+  let done = 0;
+  const resolve = async (image: string): Promise<ImageAnswer> => {
+    const answer = await resolveOne(sources, image, forSources, level);
+    done += 1;
+    onProgress?.({ image: answer instanceof PlacementError ? withoutLogin(image) : image, done, total: names.length });
+    return answer;
+  };
+  const answers = await raceAbort(runBatch(names, resolve, showsOutage, signal), signal);
+  return new Map(answers.map((answer, at) => [names[at] as string, answer]));
+}
+
+function showsOutage(answer: ImageAnswer): boolean {
+  return answer instanceof PlacementError
+    ? isOutage(answer)
+    : answer.outage !== undefined || answer.freshness === 'stale';
+}
+
+async function resolveOne(
+  sources: Sources,
+  image: string,
+  options: SourceOptions,
+  level: VerifySettings['level'],
+): Promise<ImageAnswer> {
+  try {
+    if (!isImageId(image)) parseReference(image);
+  } catch (error) {
+    return error as PlacementError;
+  }
+  let failure: PlacementError | undefined;
+  const chosen = typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources;
+  for (const [at, source] of chosen.entries()) {
+    try {
+      let answer = warnIfUnchecked(await source.resolve(image, options), level, image);
+      if (isArchiveSource(source)) {
+        const ignored = await ignoredArchives(answer, chosen.slice(at + 1), image, options);
+        answer = { ...answer, warnings: [...answer.warnings, ...ignored] };
+      }
+      if (failure && isOutage(failure)) answer = afterOutage(answer, failure, image);
+      return answer.warnings.length > 0 ? { ...answer, warnings: answer.warnings.map(withPlainMessage) } : answer;
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      // Anything else is a bug in the source, which a fallback must not hide.
+      if (!(error instanceof PlacementError)) throw error;
+      if (!isRecoverable(error)) return error;
+      failure = moreImportant(failure, error);
+    }
+  }
+  return (
+    failure ??
+    new PlacementError('NOT_FOUND', `No source was given for ${image}. Add ${optionName('sources')}.`, { image })
+  );
+}
+
+function afterOutage(answer: ResolvedImage, { code, message }: PlacementError, image: string): ResolvedImage {
+  const text = `${answer.source} answered for ${image} because an earlier source is down. ${message}`;
+  return {
+    ...answer,
+    warnings: [...answer.warnings, { code: 'SOURCE_OUTAGE', message: text, image }],
+    outage: { code, message },
+  };
+}
