@@ -1,44 +1,41 @@
 // The layers of src, as docs/architecture.md describes them. Imports of types and calls of import() count too.
 
-/** What each folder may import. It may also import whatever those may, and the single files at the top of src. */
+/** What each folder may import. It may also import whatever those may. A nested folder with no row is part of its parent. */
 const LAYERS = {
-  cli: ['webhook', 'api'],
+  cli: ['webhook'],
   webhook: ['api'],
-  api: ['files', 'audit', 'registry', 'offline'],
+  api: ['files', 'audit', 'sources'],
   audit: ['schedulers'],
-  files: ['schedulers', 'yaml'],
+  files: ['schedulers', 'files/yaml'],
+  'files/yaml': ['util'],
   schedulers: ['nodes'],
   nodes: ['placement'],
   placement: ['image'],
-  registry: ['verify', 'config', 'credentials', 'http'],
-  offline: ['verify', 'config', 'http'],
-  verify: ['image', 'tar'],
-  credentials: ['config'],
-  config: ['reference'],
-  testing: ['image', 'tar'],
-  image: ['reference', 'platform'],
-  platform: [],
-  reference: [],
-  http: [],
-  tar: [],
-  yaml: [],
+  sources: ['sources/registry', 'sources/archive', 'sources/engine'],
+  'sources/registry': ['sources/verify', 'sources/credentials'],
+  'sources/engine': ['sources/archive'],
+  'sources/archive': ['sources/verify', 'sources/config'],
+  'sources/verify': ['image', 'sources/archive/tar'],
+  'sources/archive/tar': ['util'],
+  'sources/credentials': ['sources/config'],
+  'sources/config': ['image', 'http'],
+  testing: ['image', 'sources/archive/tar'],
+  image: ['util'],
+  http: ['util'],
+  util: [],
 };
-export const PURE_LAYERS = [
-  'files',
-  'audit',
-  'schedulers',
-  'nodes',
-  'placement',
-  'image',
-  'platform',
-  'reference',
-  'yaml',
-];
+export const PURE_LAYERS = ['files', 'audit', 'schedulers', 'nodes', 'placement', 'image'];
 
-const LEAF = '^src/(?!index\\.ts)[^/]+$';
-const IO_LEAF = '^src/(atomic-write|read-file)\\.ts$';
+const ERRORS = '^src/errors\\.ts$';
+const DISK = '^src/util/disk\\.ts$';
 const folders = (names) => `^src/(${names.join('|')})/`;
 const reachable = (layer) => [layer, ...LAYERS[layer].flatMap(reachable)];
+
+/** The files of a layer, less those of the layers inside it. */
+function filesOf(layer) {
+  const inner = Object.keys(LAYERS).filter((other) => other.startsWith(`${layer}/`));
+  return `^src/${inner.map((other) => `(?!${other}/)`).join('')}${layer}/`;
+}
 
 const rule = (name, from, to) => ({ name, severity: 'error', from, to });
 
@@ -46,11 +43,14 @@ export default {
   forbidden: [
     rule('no-circle', {}, { circular: true }),
     rule('no-unknown-module', {}, { couldNotResolve: true }),
-    rule('no-folder-without-a-layer', { pathNot: [folders(Object.keys(LAYERS)), '^src/[^/]+$'] }, {}),
+    rule('no-folder-without-a-layer', { pathNot: [folders(Object.keys(LAYERS)), '^src/(index|errors)\\.ts$'] }, {}),
     ...Object.keys(LAYERS).map((layer) =>
-      rule(`layer-${layer}`, { path: folders([layer]) }, { path: '^src/', pathNot: [folders(reachable(layer)), LEAF] }),
+      rule(
+        `layer-${layer}`,
+        { path: filesOf(layer) },
+        { path: '^src/', pathNot: [...reachable(layer).map(filesOf), ERRORS] },
+      ),
     ),
-    rule('leaves-import-only-leaves', { path: LEAF }, { path: '^src/', pathNot: LEAF }),
     rule(
       'schedulers-do-not-know-each-other',
       { path: '^src/schedulers/([^/]+)/' },
@@ -67,8 +67,8 @@ export default {
       { path: ['^src/webhook/', 'prom-client'], reachable: true },
     ),
     rule('no-io-module', { path: folders(PURE_LAYERS) }, { dependencyTypes: ['core'], pathNot: '^(crypto|util|net)$' }),
-    rule('no-io-file', { path: folders(PURE_LAYERS) }, { path: [IO_LEAF, 'node_modules/undici/'] }),
-    rule('http-reads-no-file', { path: '^src/http/' }, { path: [IO_LEAF, '^fs(/|$)'] }),
+    rule('no-io-file', { path: folders(PURE_LAYERS) }, { path: [DISK, 'node_modules/undici/'] }),
+    rule('http-reads-no-file', { path: '^src/http/' }, { path: [DISK, '^fs(/|$)'] }),
   ],
   options: {
     tsPreCompilationDeps: true,

@@ -23,56 +23,59 @@ export type ErrorCode =
   | 'INVALID_OPTION'
   | 'NO_COMMON_PLATFORM';
 
+export const WARNING_CODES = [
+  'USED_PREVIOUS',
+  'USED_FALLBACK',
+  'USED_SPEC',
+  'UNCONSTRAINED',
+  'SOURCE_OUTAGE',
+  'STALE_ANSWER',
+  'LOGIN_REFUSED',
+  'LOGIN_UNAVAILABLE',
+  'CACHE_UNAVAILABLE',
+  'CONFIG_IGNORED',
+  'REGISTRY_WARNING',
+  'ENTRY_IGNORED',
+  'SIZE_MISMATCH',
+  'PLATFORM_ABSENT',
+  'PLATFORM_MISLABELLED',
+  'UNVERIFIED',
+  'LOCAL_IMAGE',
+  'LAYERS_MISSING',
+  'ARCHIVE_IGNORED',
+  'NOT_PLACED',
+  'NOT_AUDITED',
+  'AMBIGUOUS_TEXT',
+  'STALE_PLACEMENT',
+  'OPTION_IGNORED',
+  'MAY_BE_REFUSED',
+  'LINUX_ONLY_FIELDS',
+  'NEEDS_WASM_RUNTIME',
+  'TERM_DROPPED',
+  'NOT_PINNED',
+  'PIN_RESTARTS',
+  'PIN_NEEDS_REGISTRY',
+  'PLATFORM_LOST',
+  'OUTSIDE_FLEET',
+  'STACK_DEPLOY_NARROWS',
+  'TAG_IGNORED',
+  'TAG_MOVED',
+  'INEXACT_PLACEMENT',
+  'PLATFORMS_NARROWED',
+  'UNKNOWN_PLATFORM',
+  'MATCHES_NO_NODE',
+  'RECORD_UNREADABLE',
+  'PLACEMENT_IMMUTABLE',
+  'WINDOWS_BUILD_UNENFORCED',
+  'UNKNOWN_RUNTIME_CLASS',
+  'HYPERV_NOT_PULLABLE',
+] as const;
+
 /**
  * What a warning is about. Later releases may add codes.
  * @group Errors and warnings
  */
-export type WarningCode =
-  | 'USED_PREVIOUS'
-  | 'USED_FALLBACK'
-  | 'USED_SPEC'
-  | 'UNCONSTRAINED'
-  | 'SOURCE_OUTAGE'
-  | 'STALE_ANSWER'
-  | 'LOGIN_REFUSED'
-  | 'LOGIN_UNAVAILABLE'
-  | 'CACHE_UNAVAILABLE'
-  | 'CONFIG_IGNORED'
-  | 'REGISTRY_WARNING'
-  | 'ENTRY_IGNORED'
-  | 'SIZE_MISMATCH'
-  | 'PLATFORM_ABSENT'
-  | 'PLATFORM_MISLABELLED'
-  | 'UNVERIFIED'
-  | 'LOCAL_IMAGE'
-  | 'LAYERS_MISSING'
-  | 'ARCHIVE_IGNORED'
-  | 'NOT_PLACED'
-  | 'NOT_AUDITED'
-  | 'AMBIGUOUS_TEXT'
-  | 'STALE_PLACEMENT'
-  | 'OPTION_IGNORED'
-  | 'MAY_BE_REFUSED'
-  | 'LINUX_ONLY_FIELDS'
-  | 'NEEDS_WASM_RUNTIME'
-  | 'TERM_DROPPED'
-  | 'NOT_PINNED'
-  | 'PIN_RESTARTS'
-  | 'PIN_NEEDS_REGISTRY'
-  | 'PLATFORM_LOST'
-  | 'OUTSIDE_FLEET'
-  | 'STACK_DEPLOY_NARROWS'
-  | 'TAG_IGNORED'
-  | 'TAG_MOVED'
-  | 'INEXACT_PLACEMENT'
-  | 'PLATFORMS_NARROWED'
-  | 'UNKNOWN_PLATFORM'
-  | 'MATCHES_NO_NODE'
-  | 'RECORD_UNREADABLE'
-  | 'PLACEMENT_IMMUTABLE'
-  | 'WINDOWS_BUILD_UNENFORCED'
-  | 'UNKNOWN_RUNTIME_CLASS'
-  | 'HYPERV_NOT_PULLABLE';
+export type WarningCode = (typeof WARNING_CODES)[number];
 
 /**
  * Something that did not stop the call, but that the person deploying should see.
@@ -102,6 +105,8 @@ export interface PlacementErrorDetails {
   image?: string | undefined;
   /** The field at fault. */
   path?: FieldPath | undefined;
+  /** The option at fault. */
+  option?: FieldPath | undefined;
   /** The underlying error. */
   cause?: unknown;
 }
@@ -122,6 +127,8 @@ export class PlacementError extends Error {
   declare readonly image?: string;
   /** Where in the spec the field at fault is, if one field is. */
   declare readonly path?: FieldPath;
+  /** The name of the option at fault, if one option is, as in `['windows', 'minimumBuild']`. */
+  declare readonly option?: FieldPath;
 
   static {
     Object.defineProperty(this.prototype, BRAND, { value: true });
@@ -144,6 +151,7 @@ export class PlacementError extends Error {
     this.code = code;
     if (details.image !== undefined) this.image = details.image;
     if (details.path !== undefined) this.path = details.path;
+    if (details.option !== undefined) this.option = details.option;
   }
 }
 
@@ -194,8 +202,8 @@ export function systemCode(error: unknown): string | undefined {
   return typeof code === 'string' ? code : undefined;
 }
 
-export function invalidOption(message: string): PlacementError {
-  return new PlacementError('INVALID_OPTION', message);
+export function invalidOption(message: string, option?: FieldPath): PlacementError {
+  return new PlacementError('INVALID_OPTION', message, { option });
 }
 
 export function invalidSpec(path: FieldPath, problem: string): PlacementError {
@@ -206,23 +214,6 @@ export function formatPath(path: FieldPath): string {
   return escapeControls(
     path.map((key, at) => (typeof key === 'number' ? `[${key}]` : at === 0 ? key : `.${key}`)).join(''),
   );
-}
-
-let flags: ReadonlyMap<string, string> = new Map();
-
-/** How a message names an option, such as `cache.directory`. In the command, this gives the flag that sets it. */
-export function optionName(name: string): string {
-  return flags.get(name.replace(/\[("(?:[^"\\]|\\.)*"|\d+)\]/g, '')) ?? `\`${name}\``;
-}
-
-/** How a message names one of a host's settings in the `hosts` option. */
-export function hostOptionName(host: string, setting: string): string {
-  return optionName(`hosts["${host}"].${setting}`);
-}
-
-/** The command calls this once as it starts. Keys are option names without their brackets, such as `hosts.ca`. */
-export function nameOptionsByFlags(byOption: Readonly<Record<string, string>>): void {
-  flags = new Map(Object.entries(byOption));
 }
 
 /** Makes warnings or reasons say which member of a list, or which pod, they are about. */

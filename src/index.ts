@@ -21,7 +21,7 @@ export type { VerifyLevel, VerifyOptions } from './image/verify-option.js';
 export type { Finding } from './image/finding.js';
 export type { ResolveOptions, ResolveProgress } from './sources/resolve.js';
 export { selectManifest, type SelectOptions } from './image/select.js';
-export type { HostRange } from './image/platform-set.js';
+export type { PlatformRange as HostRange } from './image/platform-set.js';
 export type {
   CustomResource,
   Fallback,
@@ -58,12 +58,12 @@ export { checkKubernetesNodes, checkSwarmNodes } from './api/check-nodes.js';
 export { findImages, placeService, placeServiceSync, placeWorkload, placeWorkloadSync } from './api/place.js';
 export { audit, type AuditOptions } from './api/audit.js';
 export type { AuditItem, AuditReport } from './audit/result.js';
-export type { AuditReason } from './nodes/blockers.js';
+export type { AuditReason } from './nodes/verdict.js';
 export { resolveImages } from './api/resolve.js';
 export { findImagesInFile, placeFile } from './api/place-file.js';
 export type { PlaceFileOptions } from './api/file-options.js';
 export type { FileOptions, FilePlacementOptions } from './files/options.js';
-export type { FileResult, PlacedFile } from './files/result.js';
+export type { FileResult, PlacedFile } from './files/placing.js';
 export { archiveSource, engineSource, manifestStoreSource } from './sources/offline.js';
 export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './sources/offline.js';
 export { saveBundle, type SaveBundleOptions } from './api/save-bundle.js';

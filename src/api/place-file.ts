@@ -1,6 +1,5 @@
 import type { FileOptions } from '../files/options.js';
-import type { FileOutcome } from '../files/placing.js';
-import type { PlacedFile } from '../files/result.js';
+import type { FileOutcome, PlacedFile } from '../files/placing.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
 import { unique } from '../util/data.js';
 import { readOption } from '../util/options.js';

@@ -1,9 +1,7 @@
 import type { PlacementError } from '../errors.js';
 import type { ImageAnswers, ResolvedImage } from '../image/source.js';
-import { tagToFollow } from '../placement/identity.js';
-import { movesPin } from '../placement/pin.js';
-import { needsTagAnswer } from '../placement/unpin.js';
-import type { ImageUse } from '../placement/use.js';
+import { type ImageUse, tagToFollow } from '../placement/identity.js';
+import { movesPin, needsTagAnswer } from '../placement/pin.js';
 import type { PlacementOptions } from '../schedulers/options.js';
 import { optionNamesSchema } from '../schedulers/settings.js';
 import { RegistryClient } from '../sources/registry/client.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { invalidOption, optionName, withPlainMessage } from '../errors.js';
+import { invalidOption, withPlainMessage } from '../errors.js';
 import { type FleetMember, fleetOption, targetOption } from '../image/fleet.js';
 import type { ImageAnswers } from '../image/source.js';
 import { platformName } from '../nodes/verdict.js';
@@ -47,9 +47,7 @@ export class Audit {
       ...input.filter(({ isNode }) => isNode).map(({ object }) => object),
     ];
     if (nodes.length === 0 && !fleet) {
-      throw invalidOption(
-        `An audit needs nodes to judge by. Put them in the input or in ${optionName('nodes')}, or give ${optionName('fleet')}.`,
-      );
+      throw invalidOption('An audit needs nodes to judge by. Put them in the input or in `nodes`, or give `fleet`.');
     }
 
     for (const audited of unique(input.map((each) => each.audited))) {
@@ -78,7 +76,7 @@ export class Audit {
 
   /** Every platform that is judged: those of the nodes, the fleet and the target. */
   get platforms(): string[] {
-    return unique(this.#parts.flatMap(({ cluster }) => cluster.members.map(({ hosts }) => platformName(hosts))));
+    return unique(this.#parts.flatMap(({ cluster }) => cluster.members.map(({ range }) => platformName(range))));
   }
 
   async judge(answers: ImageAnswers, pause: Pause): Promise<AuditReport> {
@@ -92,7 +90,7 @@ export class Audit {
       }
     }
     const items = judged.sort((a, b) => a.at - b.at).map(({ item }) => item);
-    return { items, summary: summarizeAudit(items, this.#target && platformName(this.#target.hosts)) };
+    return { items, summary: summarizeAudit(items, this.#target && platformName(this.#target.range)) };
   }
 }
 

@@ -1,17 +1,24 @@
 import type { Warning } from '../errors.js';
-import { admits, ANY_HOST, intersect, rangesWithLevels } from '../image/platform-set.js';
-import { type AuditReason, blockersOf, imageReason, staleReason } from '../nodes/blockers.js';
+import { admits, ANY_PLATFORM, intersect, rangesWithLevels } from '../image/platform-set.js';
 import { isBuildUnchecked, uncheckedBuild } from '../nodes/report.js';
-import { isFit, type KnownImage, platformName, staleRules, type Verdict } from '../nodes/verdict.js';
+import {
+  type AuditReason,
+  blockersOf,
+  imageReason,
+  isFit,
+  type KnownImage,
+  platformName,
+  staleReason,
+  staleRules,
+  type Verdict,
+} from '../nodes/verdict.js';
 import { cpuLevelWarnings } from '../placement/plan.js';
 import type { Unit } from '../schedulers/scheduler.js';
 import { groupBy, unique, uniqueBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
 import type { Cluster } from './nodes.js';
-import { platformStatuses } from './platforms.js';
 import type { PlatformStatus } from './result.js';
-import type { Seat } from './seats.js';
-import type { AuditContext, Standing } from './unit.js';
+import type { AuditContext, TaskOnNode, NodeVerdicts } from './unit.js';
 
 // Puts the verdicts on a unit into words.
 
@@ -24,19 +31,19 @@ export interface Explanation {
   warnings: readonly Warning[];
 }
 
-export function explain(standing: Standing, unit: Unit, { cluster, reader }: AuditContext): Explanation {
-  const { rules, verdicts, wrong, onTarget } = standing;
+export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, reader }: AuditContext): Explanation {
+  const { rules, verdicts, wrong, onTarget } = onNodes;
   // If a target node admits the spec, no option such as `platforms` is keeping it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
-    platforms: platformStatuses(standing),
-    reasons: [...riskReasons(standing, cluster), ...closedReasons(standing)],
+    platforms: platformStatuses(onNodes),
+    reasons: [...riskReasons(onNodes, cluster), ...closedReasons(onNodes)],
     blockers: cluster.target ? blockersOf(onTarget, cluster.target.name, restrictions) : [],
     warnings: [
       ...rules.warnings,
       ...(reader.warnings?.(unit, verdicts) ?? []),
-      ...unprovenWarnings(standing, cluster, reader.name),
+      ...unprovenWarnings(onNodes, cluster, reader.name),
     ],
   };
 }
@@ -49,7 +56,7 @@ export function ofBoundPod(bound: Explanation, anew: Explanation): Explanation {
   return { ...bound, blockers: anew.blockers, platforms: Object.fromEntries(platforms) };
 }
 
-function riskReasons({ wrong }: Standing, { inventory }: Cluster): AuditReason[] {
+function riskReasons({ wrong }: NodeVerdicts, { inventory }: Cluster): AuditReason[] {
   return lackingIn(wrong).map((image) => {
     const unfit = wrong.filter(({ lacking }) => lacking.includes(image));
     const names = inventory.namesOf(unfit.flatMap(({ group }) => (group.sample.standsFor ? [] : group)));
@@ -61,8 +68,8 @@ function riskReasons({ wrong }: Standing, { inventory }: Cluster): AuditReason[]
 }
 
 /** Why it can run nowhere, or else why it stays off nodes where it could run. */
-function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: Standing): AuditReason[] {
-  if (!isUnschedulable || images.some(({ hosts }) => !hosts)) {
+function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: NodeVerdicts): AuditReason[] {
+  if (!isUnschedulable || images.some(({ ranges }) => !ranges)) {
     return stale.length > 0 ? [staleReason(stale.flatMap(staleRules), platformsIn(stale))] : [];
   }
   const able = verdicts.filter(({ runs }) => runs);
@@ -76,8 +83,8 @@ function noNodeRuns(verdicts: readonly Verdict[]): AuditReason[] {
   );
 }
 
-export function strayReasons(seats: readonly Seat[]): AuditReason[] {
-  const strays = seats.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
+export function strayReasons(tasks: readonly TaskOnNode[]): AuditReason[] {
+  const strays = tasks.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
   return [...groupBy(strays, ({ image }) => image.image).values()].flatMap((group) => {
     const names = listSome(unique(group.map(({ node }) => node.name)), 3);
     return group
@@ -94,16 +101,16 @@ function lackingIn(verdicts: readonly Verdict[]): KnownImage[] {
 }
 
 function platformsIn(verdicts: readonly Verdict[]): string {
-  return listSome(unique(verdicts.map(({ host }) => platformName(host))));
+  return listSome(unique(verdicts.map(({ platform }) => platformName(platform))));
 }
 
 /** Warns where a node counts as fit, but does not report what would prove it. */
-function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluster, scheduler: string): Warning[] {
+function unprovenWarnings({ verdicts, images, rules }: NodeVerdicts, cluster: Cluster, scheduler: string): Warning[] {
   const fit = verdicts.filter(isFit);
-  const hosts = images.reduce((common, image) => intersect(common, image.hosts ?? ANY_HOST), ANY_HOST);
-  const unbuilt = fit.filter(({ host }) => isBuildUnchecked(hosts, host)).map(({ group }) => group);
-  const levels = rangesWithLevels(hosts).filter((range) =>
-    fit.some(({ host }) => !host.variants && admits([range], host)),
+  const ranges = images.reduce((common, image) => intersect(common, image.ranges ?? ANY_PLATFORM), ANY_PLATFORM);
+  const unbuilt = fit.filter(({ platform }) => isBuildUnchecked(ranges, platform)).map(({ group }) => group);
+  const levels = rangesWithLevels(ranges).filter((range) =>
+    fit.some(({ platform }) => !platform.variants && admits([range], platform)),
   );
   return [
     ...(unbuilt.length > 0
@@ -111,4 +118,47 @@ function unprovenWarnings({ verdicts, images, rules }: Standing, cluster: Cluste
       : []),
     ...cpuLevelWarnings(levels, scheduler),
   ];
+}
+
+// A platform is open to a pod if one of its nodes is, and to an object if it is open to all of its pods. Each list starts
+// with the status that wins.
+const AMONG_NODES: readonly PlatformStatus[] = [
+  'wrong',
+  'fits',
+  'unknown',
+  'placement',
+  'taint',
+  'constraint',
+  'image',
+];
+const AMONG_PODS: readonly PlatformStatus[] = ['wrong', 'image', 'constraint', 'taint', 'placement', 'unknown', 'fits'];
+
+type Statuses = Record<string, PlatformStatus>;
+
+export function platformStatuses({ verdicts, onTarget }: NodeVerdicts): Statuses {
+  const statuses: Statuses = {};
+  for (const verdict of [...verdicts, ...onTarget.filter(({ group }) => group.sample.standsFor === 'target')]) {
+    keepWinner(statuses, platformName(verdict.platform), statusOn(verdict), AMONG_NODES);
+  }
+  return statuses;
+}
+
+/** Adds the statuses of one more pod to those of its object. */
+export function addPod(ofObject: Statuses, ofPod: Readonly<Statuses>): void {
+  for (const [platform, status] of Object.entries(ofPod)) keepWinner(ofObject, platform, status, AMONG_PODS);
+}
+
+function keepWinner(
+  statuses: Statuses,
+  platform: string,
+  status: PlatformStatus,
+  order: readonly PlatformStatus[],
+): void {
+  if (order.indexOf(status) <= order.indexOf(statuses[platform] ?? status)) statuses[platform] = status;
+}
+
+function statusOn({ group, isAdmitted, runs, lacking, obstacles }: Verdict): PlatformStatus {
+  // Nothing can land by mistake on a target that has no node yet.
+  if (lacking.length > 0) return isAdmitted && group.sample.standsFor !== 'target' ? 'wrong' : 'image';
+  return AMONG_PODS.find((status) => obstacles.some(({ cause }) => cause === status)) ?? (runs ? 'fits' : 'unknown');
 }

@@ -1,5 +1,5 @@
 import { isAboutInput, messagesAt, type Warning } from '../errors.js';
-import { ANY_HOST, intersect } from '../image/platform-set.js';
+import { ANY_PLATFORM, intersect } from '../image/platform-set.js';
 import { type ClusterNode, rejectionsOf } from '../nodes/inventory.js';
 import { isFit } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
@@ -7,8 +7,7 @@ import { placeUnit } from '../schedulers/unit.js';
 import { unique } from '../util/data.js';
 import { applyEdits, type Edit } from '../util/edits.js';
 import type { AuditFix } from './result.js';
-import type { Seat } from './seats.js';
-import { type AuditContext, auditUnit, type Standing, type UnitAudit } from './unit.js';
+import { type AuditContext, auditUnit, type TaskOnNode, type NodeVerdicts, type UnitAudit } from './unit.js';
 import type { AuditedWorkload } from './workloads.js';
 
 export interface Fixing {
@@ -18,8 +17,8 @@ export interface Fixing {
 
 /** One unit, placed again. */
 interface Attempt {
-  before: Standing;
-  after: Standing;
+  before: NodeVerdicts;
+  after: NodeVerdicts;
   edits: Edit[];
   /** The object with only these edits. */
   spec: unknown;
@@ -36,11 +35,11 @@ const NO_PLACEMENT: Warning = {
 export function fixWorkload(
   workload: AuditedWorkload,
   audits: readonly UnitAudit[],
-  seats: readonly Seat[],
+  tasks: readonly TaskOnNode[],
   context: AuditContext,
 ): Fixing {
-  const strays = unique(seats.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
-  const faulty = audits.filter(({ standing }) => strays.length > 0 || standing.wrong.length > 0 || standing.isStale);
+  const strays = unique(tasks.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
+  const faulty = audits.filter(({ onNodes }) => strays.length > 0 || onNodes.wrong.length > 0 || onNodes.isStale);
   const attempts = faulty.map((audit) => fixUnit(workload, audit, strays, context));
   // PLATFORM_LOST would repeat the item's `reasons`.
   const warnings = attempts.flatMap((attempt) => attempt.warnings).filter(({ code }) => code !== 'PLATFORM_LOST');
@@ -53,13 +52,13 @@ export function fixWorkload(
   }
   if (spec === workload.spec) return { warnings };
 
-  const fit = seats.filter(({ lacking }) => lacking.length === 0);
+  const fit = tasks.filter(({ lacking }) => lacking.length === 0);
   const losesFitNode = done.some(({ before, after }) => {
     const nodes =
-      seats.length > 0 ? fit.map(({ node }) => node) : before.verdicts.filter(isFit).map(({ group }) => group.sample);
+      tasks.length > 0 ? fit.map(({ node }) => node) : before.verdicts.filter(isFit).map(({ group }) => group.sample);
     return nodes.some((node) => isClosed(node, after));
   });
-  const onFitNodes = seats.length > 0 ? fit.map(({ task }) => task.spec) : undefined;
+  const onFitNodes = tasks.length > 0 ? fit.map(({ task }) => task.spec) : undefined;
   const restarts = context.reader.restarts(workload.spec, { onFitNodes, losesFitNode });
   return { fix: { spec: spec as object, restarts }, warnings };
 }
@@ -70,7 +69,7 @@ function isCured({ before, after }: Attempt, strays: readonly ClusterNode[]): bo
 }
 
 /** Whether a placement would also move the tasks that are on this node. */
-function isClosed(node: ClusterNode, { rules }: Standing): boolean {
+function isClosed(node: ClusterNode, { rules }: NodeVerdicts): boolean {
   const known = rules.groups.find(({ sample }) => sample === node)?.rejections;
   return (known ?? rejectionsOf(node, rules.filter)).some(({ sparesTasks }) => !sparesTasks);
 }
@@ -82,7 +81,7 @@ function fixUnit(
   context: AuditContext,
 ): Attempt {
   const { scheduler, reader, cluster, answers, options } = context;
-  const { unit, injected, standing: before } = audit;
+  const { unit, injected, onNodes: before } = audit;
   const placing = { object: workload.spec, unit, previous: reader.previousFor?.(unit, strays.length > 0) };
   const located = (warnings: Warning[]): Warning[] => messagesAt(unit.part?.path ?? [], warnings);
 
@@ -91,7 +90,7 @@ function fixUnit(
       const { edits, warnings } = placeUnit(scheduler, placing, settings, answers);
       const spec = applyEdits(workload.spec, edits);
       const fixed = scheduler.find(spec, [], options)[workload.units.indexOf(unit)] ?? unit;
-      const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).standing;
+      const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).onNodes;
       return { before, after, edits, spec, warnings: located(warnings) };
     } catch (error) {
       if (!isAboutInput(error)) throw error;
@@ -101,9 +100,12 @@ function fixUnit(
   }
   const own = before.rules.settings;
   // The spec does not name the injected images, so they narrow it as the `platforms` option would.
-  const hosts = injected.reduce((left, image) => intersect(left ?? ANY_HOST, image.hosts ?? ANY_HOST), own.hosts);
+  const ranges = injected.reduce(
+    (left, image) => intersect(left ?? ANY_PLATFORM, image.ranges ?? ANY_PLATFORM),
+    own.ranges,
+  );
   // A fleet that lacks a node or the target would write nothing for those.
-  const settings = hosts === own.hosts && !own.fleet ? own : { ...own, hosts, fleet: own.fleet && cluster.members };
+  const settings = ranges === own.ranges && !own.fleet ? own : { ...own, ranges, fleet: own.fleet && cluster.members };
   // A global service gets a pending task on each unfit node that only its `Platforms` rule out.
   const exposed = before.rules.isDaemon ? before.verdicts.filter(({ lacking }) => lacking.length > 0) : before.wrong;
   const unfit = strays.concat(exposed.map(({ group }) => group.sample));

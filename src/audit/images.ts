@@ -1,5 +1,5 @@
-import { isAboutInput, optionName, type Warning } from '../errors.js';
-import { fleetHosts, type FleetMember } from '../image/fleet.js';
+import { isAboutInput, type Warning } from '../errors.js';
+import { fleetRanges, type FleetMember } from '../image/fleet.js';
 import { isWithin, rangeKey } from '../image/platform-set.js';
 import { withoutLogin } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
@@ -7,9 +7,9 @@ import type { Isolation } from '../image/windows.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import { decideImage } from '../placement/decide.js';
 import { type ImageDecision, runRules } from '../placement/decision.js';
+import { rangesOf } from '../placement/findings.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import type { ImageUse } from '../placement/use.js';
-import { hostsOf } from '../placement/verified.js';
 import { cached } from '../util/data.js';
 
 /** One image as an audit sees it. */
@@ -29,7 +29,7 @@ export function imageJudge(
   members: readonly FleetMember[],
 ): ImageJudge {
   const settings: PlacementSettings = { ...given, fallbackFor: () => 'reject' };
-  const everywhere = fleetHosts(members);
+  const everywhere = fleetRanges(members);
   const known = new Map<string, AuditedImage>();
 
   function decide(use: ImageUse, isolation: Isolation): AuditedImage {
@@ -37,17 +37,23 @@ export function imageJudge(
     const context = { answers, settings, isolation, history: [], own: [] };
     try {
       const { compatibility, outcome, warnings } = decideImage(use, context);
-      const hosts = hostsOf(compatibility, runRules(context));
+      const ranges = rangesOf(compatibility, runRules(context));
       // No message names an image that runs on every platform, so its key needs no name.
-      const name = isWithin(everywhere, hosts) ? '' : image;
-      return { image, hosts, key: name + hosts.map(rangeKey).join(), outcome, warnings };
+      const name = isWithin(everywhere, ranges) ? '' : image;
+      return { image, ranges, key: name + ranges.map(rangeKey).join(), outcome, warnings };
     } catch (error) {
       if (!isAboutInput(error)) throw error;
       // Text that is no valid name might hold a password.
       const shown = withoutLogin(image);
-      const message = `${error.message} If you know the image's platforms, give them in ${optionName('overrides')}.`;
+      const message = `${error.message} If you know the image's platforms, give them in \`overrides\`.`;
       const outcome: ImageDecision = { image: shown, decidedBy: 'unconstrained', error };
-      return { image, hosts: undefined, key: '?', outcome, warnings: [{ code: 'NOT_AUDITED', message, image: shown }] };
+      return {
+        image,
+        ranges: undefined,
+        key: '?',
+        outcome,
+        warnings: [{ code: 'NOT_AUDITED', message, image: shown }],
+      };
     }
   }
   return (use, isolation) => {

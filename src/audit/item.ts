@@ -1,21 +1,18 @@
-import { isAboutInput, messagesAt, optionName, type Warning } from '../errors.js';
-import type { AuditReason } from '../nodes/blockers.js';
-import type { KnownImage } from '../nodes/verdict.js';
+import { isAboutInput, messagesAt, type Warning } from '../errors.js';
+import type { AuditReason, KnownImage } from '../nodes/verdict.js';
 import type { Resource } from '../schedulers/cluster.js';
 import { cached, unique, uniqueBy } from '../util/data.js';
 import { printable } from '../util/text.js';
-import { explain, type Explanation, ofBoundPod, strayReasons } from './explain.js';
+import { addPod, explain, type Explanation, ofBoundPod, strayReasons } from './explain.js';
 import { fixWorkload } from './fix.js';
-import { addPod } from './platforms.js';
 import type { AuditItem, AuditStatus } from './result.js';
-import { seatsOf } from './seats.js';
-import { type AuditContext, auditUnit, type Standing, type UnitAudit } from './unit.js';
+import { type AuditContext, auditUnit, tasksOnNodes, type NodeVerdicts, type UnitAudit } from './unit.js';
 import type { AuditedWorkload } from './workloads.js';
 
 export type WorkloadJudge = (workload: AuditedWorkload) => AuditItem;
 
 export function workloadJudge(context: AuditContext): WorkloadJudge {
-  const explanations = new Map<Standing, Explanation>();
+  const explanations = new Map<NodeVerdicts, Explanation>();
   return (workload) => {
     const { kind, name, namespace, units, fault, isSkipped, isOver } = workload;
     const item: AuditItem = {
@@ -32,8 +29,7 @@ export function workloadJudge(context: AuditContext): WorkloadJudge {
     if (namespace !== undefined) item.namespace = namespace;
     if (isSkipped || isOver) return { ...item, status: 'skipped', warnings: units.flatMap(({ warnings }) => warnings) };
     if (fault) return notAudited(item, fault.message);
-    if (!context.cluster.isKnown)
-      return notAudited(item, `No node of its scheduler was given. Add those, or ${optionName('fleet')}.`);
+    if (!context.cluster.isKnown) return notAudited(item, 'No node of its scheduler was given. Add those, or `fleet`.');
     if (workload.node !== undefined && !context.cluster.inventory.find(workload.node)) {
       return notAudited(
         item,
@@ -58,20 +54,20 @@ function judgeWorkload(
   item: AuditItem,
   workload: AuditedWorkload,
   context: AuditContext,
-  explanations: Map<Standing, Explanation>,
+  explanations: Map<NodeVerdicts, Explanation>,
 ): AuditItem {
   const audits = auditUnits(workload, context);
   const [first] = audits;
   if (!first) return { ...item, warnings: workload.unplaced };
-  const seats = seatsOf(workload, first, context);
-  const strays = strayReasons(seats);
+  const tasks = tasksOnNodes(workload, first, context);
+  const strays = strayReasons(tasks);
   // Only its live pods can show an image that the object does not name.
   const unplaced = workload.tasks.some((task) => task !== workload) ? [] : workload.unplaced;
   item.status = statusOf(audits, strays.length > 0, unplaced.length > 0);
   item.warnings.push(...unplaced);
 
-  const explained = ({ standing, unit }: UnitAudit): Explanation =>
-    cached(explanations, standing, () => explain(standing, unit, context));
+  const explained = ({ onNodes, unit }: UnitAudit): Explanation =>
+    cached(explanations, onNodes, () => explain(onNodes, unit, context));
   for (const audit of audits) {
     const anew = workload.node !== undefined && audit.unit.isLive ? context.reader.unbound?.(audit.unit) : undefined;
     addUnit(
@@ -81,11 +77,11 @@ function judgeWorkload(
     );
   }
   item.reasons.push(...strays);
-  for (const { images } of seats) for (const image of images) item.warnings.push(...image.warnings);
+  for (const { images } of tasks) for (const image of images) item.warnings.push(...image.warnings);
 
-  const isStale = item.status !== 'unknown' && audits.some(({ standing }) => standing.isStale);
+  const isStale = item.status !== 'unknown' && audits.some(({ onNodes }) => onNodes.isStale);
   if ((item.status === 'at-risk' || isStale) && workload.kind !== 'task') {
-    const { fix, warnings } = fixWorkload(workload, audits, seats, context);
+    const { fix, warnings } = fixWorkload(workload, audits, tasks, context);
     if (fix) item.fix = fix;
     item.warnings.push(...warnings, ...(fix ? ownedWarnings(workload) : []));
   }
@@ -122,9 +118,9 @@ function addUnit(item: AuditItem, { unit, images, injected }: UnitAudit, explana
 }
 
 function statusOf(audits: readonly UnitAudit[], hasStray: boolean, hasUnseenImage: boolean): AuditStatus {
-  if (audits.some(({ images }) => images.some(({ hosts }) => !hosts))) return 'unknown';
-  if (audits.some(({ standing }) => standing.isUnschedulable)) return 'unschedulable';
-  if (hasStray || audits.some(({ standing }) => standing.wrong.length > 0)) return 'at-risk';
+  if (audits.some(({ images }) => images.some(({ ranges }) => !ranges))) return 'unknown';
+  if (audits.some(({ onNodes }) => onNodes.isUnschedulable)) return 'unschedulable';
+  if (hasStray || audits.some(({ onNodes }) => onNodes.wrong.length > 0)) return 'at-risk';
   return hasUnseenImage ? 'unknown' : 'ok';
 }
 

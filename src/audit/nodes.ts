@@ -1,8 +1,8 @@
 import type { Warning } from '../errors.js';
-import { fleetHosts, type FleetMember, memberOf } from '../image/fleet.js';
-import { admits, type HostRange, intersect } from '../image/platform-set.js';
+import { fleetRanges, type FleetMember, memberOf } from '../image/fleet.js';
+import { admits, type PlatformRange, intersect } from '../image/platform-set.js';
 import { type ClusterNode, Inventory } from '../nodes/inventory.js';
-import { outsideFleet } from '../nodes/outside.js';
+import { outsideFleet } from '../nodes/report.js';
 import { platformName } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import type { ClusterReader } from '../schedulers/cluster.js';
@@ -13,7 +13,7 @@ export interface Cluster {
   inventory: Inventory;
   /** Every platform of the inventory. */
   members: FleetMember[];
-  target: { name: string; hosts: HostRange } | undefined;
+  target: { name: string; range: PlatformRange } | undefined;
   /** It has a node or a fleet member to judge by. */
   isKnown: boolean;
   warnings: Warning[];
@@ -34,26 +34,26 @@ export function readCluster(
   const nodes = [...real];
 
   function addStandIns(member: FleetMember, standsFor: 'member' | 'target'): void {
-    const isPresent = ({ host }: ClusterNode): boolean => admits([member.hosts], host);
+    const isPresent = ({ platform }: ClusterNode): boolean => admits([member.range], platform);
     if (kinds.some(isPresent) || (standsFor === 'target' && nodes.slice(real.length).some(isPresent))) return;
-    const name = platformName(member.hosts);
+    const name = platformName(member.range);
     for (const object of reader.standIns(member, real.length > 0 ? name : undefined, settings)) {
       const node = reader.readNode(object, settings);
-      const [host = member.hosts] = intersect([member.hosts], node ? [node.host] : []);
-      if (node) nodes.push({ ...node, name, host, standsFor });
+      const [platform = member.range] = intersect([member.range], node ? [node.platform] : []);
+      if (node) nodes.push({ ...node, name, platform, standsFor });
     }
   }
   for (const member of settings.fleet ?? []) addStandIns(member, 'member');
   if (target) addStandIns(target, 'target');
 
-  const platforms = kinds.map(({ host, machine }) => memberOf(host, machine));
+  const platforms = kinds.map(({ platform, machine }) => memberOf(platform, machine));
   return {
     inventory: new Inventory(nodes),
     members: [...(settings.fleet ?? []), ...platforms, ...(target ? [target] : [])],
-    target: target && { name: platformName(target.hosts), hosts: target.hosts },
+    target: target && { name: platformName(target.range), range: target.range },
     isKnown: real.length > 0 || settings.fleet !== undefined,
     warnings: [
-      ...outsideFleet(real, settings.fleet && fleetHosts(settings.fleet)),
+      ...outsideFleet(real, settings.fleet && fleetRanges(settings.fleet)),
       ...unreadNodes(read.filter((node) => !node).length),
     ],
   };

@@ -1,5 +1,5 @@
 import type { Warning } from '../errors.js';
-import type { AuditReason } from '../nodes/blockers.js';
+import type { AuditReason } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
 
 /**

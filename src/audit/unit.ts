@@ -1,17 +1,28 @@
 import type { Warning } from '../errors.js';
-import { ANY_HOST, intersect } from '../image/platform-set.js';
+import { ANY_PLATFORM, intersect } from '../image/platform-set.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
-import type { NodeGroup } from '../nodes/inventory.js';
-import { isFit, isSelected, isWrong, judgeGroup, type KnownImage, staleRules, type Verdict } from '../nodes/verdict.js';
+import type { ClusterNode, NodeGroup } from '../nodes/inventory.js';
+import {
+  imagesLacking,
+  isFit,
+  isSelected,
+  isWrong,
+  judgeGroup,
+  type KnownImage,
+  staleRules,
+  type Verdict,
+} from '../nodes/verdict.js';
+import type { ImageUse } from '../placement/identity.js';
 import { optionRestrictions } from '../placement/plan.js';
 import { narrowedBy, type PlacementSettings, type Restriction } from '../placement/settings.js';
-import type { ImageUse } from '../placement/use.js';
+import type { Found } from '../schedulers/cluster.js';
 import type { NodeFilter, Unit } from '../schedulers/scheduler.js';
 import { cached, type Fields } from '../util/data.js';
 import type { AuditedImage, ImageJudge } from './images.js';
 import type { Cluster } from './nodes.js';
 import type { Audited } from './schedulers.js';
+import type { AuditedWorkload } from './workloads.js';
 
 // Many workloads have the same rules, and most images run everywhere. So each combination is judged only once.
 
@@ -39,11 +50,11 @@ export interface UnitRules {
   isDaemon: boolean;
   warnings: Warning[];
   /** By the keys of the images. */
-  standings: Map<string, Standing>;
+  verdictsByImages: Map<string, NodeVerdicts>;
 }
 
 /** How some rules and images stand on the cluster. */
-export interface Standing {
+export interface NodeVerdicts {
   rules: UnitRules;
   images: readonly KnownImage[];
   /** For the nodes and the fleet's members. */
@@ -63,7 +74,7 @@ export interface UnitAudit {
   images: AuditedImage[];
   /** Those of `images` that the spec does not name. */
   injected: AuditedImage[];
-  standing: Standing;
+  onNodes: NodeVerdicts;
 }
 
 export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext): UnitAudit {
@@ -76,7 +87,7 @@ export function auditUnit(unit: Unit, added: readonly ImageUse[], context: Audit
     unit,
     images,
     injected,
-    standing: cached(rules.standings, key, () => standingOf(rules, images, context.cluster)),
+    onNodes: cached(rules.verdictsByImages, key, () => judgeNodes(rules, images, context.cluster)),
   };
 }
 
@@ -95,18 +106,20 @@ function readRules(unit: Unit, { scheduler, reader, options, cluster, settings: 
     groups,
     isDaemon: reader.isDaemon(unit),
     warnings,
-    standings: new Map(),
+    verdictsByImages: new Map(),
   };
 }
 
-function standingOf(rules: UnitRules, images: readonly KnownImage[], { target }: Cluster): Standing {
-  const wanted = narrowedBy(rules.restrictions, ANY_HOST);
+function judgeNodes(rules: UnitRules, images: readonly KnownImage[], { target }: Cluster): NodeVerdicts {
+  const wanted = narrowedBy(rules.restrictions, ANY_PLATFORM);
   const verdicts = rules.groups.flatMap((group) =>
-    group.sample.standsFor === 'target' ? [] : judgeGroup(group, group.sample.host, images, wanted),
+    group.sample.standsFor === 'target' ? [] : judgeGroup(group, group.sample.platform, images, wanted),
   );
   // The target may name a CPU level or a build that the node does not report.
   const onTarget = rules.groups.flatMap((group) =>
-    intersect(target ? [target.hosts] : [], [group.sample.host]).map((host) => judgeGroup(group, host, images, wanted)),
+    intersect(target ? [target.range] : [], [group.sample.platform]).map((platform) =>
+      judgeGroup(group, platform, images, wanted),
+    ),
   );
   const stale = verdicts.filter(
     (verdict) => !verdict.isAdmitted && staleRules(verdict).length === verdict.obstacles.length,
@@ -121,4 +134,27 @@ function standingOf(rules: UnitRules, images: readonly KnownImage[], { target }:
     isStale: stale.length > 0 || onTarget.some((verdict) => staleRules(verdict).length > 0),
     isUnschedulable: !verdicts.some(isFit) && !(rules.isDaemon && !verdicts.some(isSelected)),
   };
+}
+
+/** A task or pod, and the node that it is on. */
+export interface TaskOnNode {
+  task: Found;
+  node: ClusterNode;
+  /** Its own images. During an update these are not its owner's. */
+  images: AuditedImage[];
+  lacking: KnownImage[];
+}
+
+export function tasksOnNodes(
+  { tasks }: AuditedWorkload,
+  first: UnitAudit,
+  { cluster, judgeImage }: AuditContext,
+): TaskOnNode[] {
+  return tasks.flatMap((task) => {
+    const node = cluster.inventory.find(task.node);
+    if (!node) return [];
+    const own = task.units.flatMap(({ uses }) => uses.map((use) => judgeImage(use, first.onNodes.rules.isolation)));
+    const images = own.length > 0 ? own : first.images;
+    return { task, node, images, lacking: imagesLacking(images, node.platform) };
+  });
 }

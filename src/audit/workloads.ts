@@ -1,5 +1,5 @@
 import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
-import type { ImageUse } from '../placement/use.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { Found, Resource } from '../schedulers/cluster.js';
 import type { Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';

@@ -38,11 +38,12 @@ export function explainsStatus({ code }: Warning, { status, fix }: AuditItem): b
   );
 }
 
-export function formatAudit({ items, summary }: AuditReport): string {
+export function formatAudit({ items, summary }: AuditReport, reword: (message: string) => string): string {
   const rank = (item: AuditItem): number =>
     STATUSES.indexOf(item.status) * 3 + (item.blockers.length > 0 ? 0 : item.fix ? 1 : 2);
   const sorted = items.toSorted((a, b) => rank(a) - rank(b) || compareText(titleOfItem(a), titleOfItem(b)));
-  const parts = items.length > 0 ? [...tables(sorted), legend(items), ...sorted.map(details)] : [];
+  const parts =
+    items.length > 0 ? [...tables(sorted), legend(items), ...sorted.map((item) => details(item, reword))] : [];
   return `${[...parts.filter(({ length }) => length > 0), [summary]].map((lines) => lines.join('\n')).join('\n\n')}\n`;
 }
 
@@ -115,13 +116,13 @@ function legend(items: readonly AuditItem[]): string[] {
   return entries.map(([, [word, meaning]]) => `${word.padEnd(5)}${GAP}${meaning}`);
 }
 
-function details(item: AuditItem): string[] {
+function details(item: AuditItem, reword: (message: string) => string): string[] {
   const causes = [
     ...item.reasons,
     ...item.blockers,
     ...item.warnings.filter((warning) => explainsStatus(warning, item)),
   ];
-  const lines = [...unique(causes.map(({ message }) => message)), ...fixText(item)];
+  const lines = [...unique(causes.map(({ message }) => reword(message))), ...fixText(item)];
   if (lines.length === 0) return [];
   return [`${titleOfItem(item)}: ${statusText(item)}`, ...lines.flatMap(bullet)];
 }

@@ -6,13 +6,19 @@ import type { ClusterFile } from '../files/cluster-file.js';
 import { groupBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
 import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
-import { withConfig } from './config/load.js';
-import { each, nonEmpty } from './flag-values.js';
+import { withConfig } from './config.js';
+import { each, nonEmpty } from './flags.js';
 import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
-import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
-import { addHostFlags, addWindowsFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import {
+  addHostFlags,
+  addKubernetesFlags,
+  addWindowsFlags,
+  type KubernetesFlags,
+  type PlacementFlags,
+  placementOptions,
+} from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError, inertText, type Terminal, toJson } from './terminal.js';
+import { type CommandContext, CommandError, inertText, type Terminal } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 
 interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
@@ -79,7 +85,7 @@ async function auditFiles(paths: string[], given: AuditFlags, context: CommandCo
     terminal.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
   if (!report.items.every(isClean)) markFailed();
   if (flags.json) await printReport(report, flags.fixes ?? false, terminal);
-  else await terminal.print(inertText(formatAudit(report)));
+  else await terminal.print(inertText(formatAudit(report, terminal.reword)));
 }
 
 /** Prints one item at a time. With thousands of nodes in each, the whole report may not fit in one string. */
@@ -87,9 +93,9 @@ async function printReport({ items, summary }: AuditReport, withSpecs: boolean, 
   await terminal.print('{\n  "items": [');
   for (const [at, item] of items.entries()) {
     const shown = item.fix && !withSpecs ? { ...item, fix: { restarts: item.fix.restarts } } : item;
-    await terminal.print(`${at > 0 ? ',' : ''}\n${toJson(shown)}`.replaceAll('\n', '\n    '));
+    await terminal.print(`${at > 0 ? ',' : ''}\n${terminal.toJson(shown)}`.replaceAll('\n', '\n    '));
   }
-  await terminal.print(`\n  ],\n  "summary": ${toJson(summary)}\n}\n`);
+  await terminal.print(`\n  ],\n  "summary": ${terminal.toJson(summary)}\n}\n`);
 }
 
 /** The warnings that the table does not show. One that many workloads share is given once. */

@@ -1,4 +1,4 @@
-/** The flag that sets each option. Messages name these, since people at a shell have no options object. */
+/** The flag that sets each option. The library's messages name an option in backticks, as these keys do. */
 export const FLAG_NAMES: Readonly<Record<string, string>> = {
   sources: '--archive, --manifest-store or --engine',
   "existingPlatforms: 'replace'": '--existing-platforms replace',
@@ -47,3 +47,13 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'cache.staleIfErrorMs': '--stale-if-error',
   'cache.directory': '--cache-dir',
 };
+
+/** Rewrites a message of the library's to name flags. An option that the configuration file sets keeps its name. */
+export function withFlags(message: string, configuredKeys: readonly string[]): string {
+  return message.replace(/`([^`]+)`/g, (written, name: string) => {
+    // `hosts["registry.example"].ca` has the flag of `hosts.ca`. In a line of JSON, the quotes are escaped.
+    const option = name.replace(/\[(?:\\?".*?"|\d+)\]/g, '');
+    const isConfigured = configuredKeys.includes(option.replace(/\W.*/, ''));
+    return isConfigured || !Object.hasOwn(FLAG_NAMES, option) ? written : (FLAG_NAMES[option] ?? written);
+  });
+}

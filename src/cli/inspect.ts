@@ -7,13 +7,12 @@ import { isImageId, withoutLogin } from '../image/reference.js';
 import type { ImageAnswer, ImageManifest, ImageSource, ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
 import { buildOf, releaseTitle } from '../image/windows.js';
-import { isArchiveSource, LIST_IMAGES } from '../sources/archives.js';
+import { isArchiveSource, LIST_IMAGES } from '../sources/archive/listable.js';
 import type { ResolveOptions } from '../sources/resolve.js';
 import { printable } from '../util/text.js';
-import { withConfig } from './config/load.js';
-import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
+import { withConfig } from './config.js';
+import { addSourceFlags, type SourceFlags, verifyFrom, withSources } from './sources.js';
 import { type CommandContext, CommandError, formatTable, inertText } from './terminal.js';
-import { verifyFrom } from './verify-flags.js';
 
 const HELP = `
 Examples:

@@ -6,13 +6,12 @@ import { Command, CommanderError } from 'commander';
 import { withoutLogin } from '../image/reference.js';
 import { escapeControls } from '../util/text.js';
 import { addAudit } from './audit.js';
+import { addKustomize, addPostRender } from './filters.js';
+import { withExplicitCodes } from './flags.js';
 import { addInspect } from './inspect.js';
-import { addKustomize } from './kustomize.js';
 import { addPlace } from './place.js';
-import { addPostRender } from './post-render.js';
 import { addSave } from './save.js';
 import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WRONG_USE } from './terminal.js';
-import { withExplicitCodes } from './warning-codes.js';
 import { addWebhook } from './webhook.js';
 
 const GRACE_MS = 1000;

@@ -1,10 +1,9 @@
 import { relative, sep } from 'node:path';
-import { Option, type Command } from 'commander';
-import { withConfig } from './config/load.js';
-import { foldersAmong } from './folders.js';
+import { type Command, Option } from 'commander';
+import { withConfig } from './config.js';
 import { displayName } from './input.js';
 import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags, titleAt } from './placing.js';
-import { readPaths } from './read-paths.js';
+import { foldersAmong, readPaths } from './read-paths.js';
 import { replaceFiles } from './replace.js';
 import { type Report, withReport } from './report.js';
 import { type CommandContext, CommandError } from './terminal.js';

@@ -1,22 +1,24 @@
 import type { Command } from 'commander';
 import type { PlaceFileOptions } from '../api/file-options.js';
-import { describePlatforms } from '../files/change.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import type { FileVariables } from '../files/interpolate.js';
-import type { FileOutcome } from '../files/placing.js';
-import type { FileResult } from '../files/result.js';
+import { describePlatforms, type FileOutcome, type FileResult } from '../files/placing.js';
 import { unique } from '../util/data.js';
 import { printable } from '../util/text.js';
-import type { Configured } from './config/config.js';
-import { each, nonEmpty } from './flag-values.js';
+import type { Configured } from './config.js';
+import { each, FAIL_ON_WARNING, isListed, nonEmpty, warningCodes } from './flags.js';
 import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
-import { addKubernetesFlags, type KubernetesFlags } from './kubernetes-flags.js';
-import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import {
+  addKubernetesFlags,
+  addPlacementFlags,
+  type KubernetesFlags,
+  type PlacementFlags,
+  placementOptions,
+} from './placement-flags.js';
 import type { Report, ReportFlags } from './report.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
-import { FAIL_ON_WARNING, isListed, warningCodes } from './warning-codes.js';
 
 // What `place`, `post-render` and `kustomize` share.
 
@@ -115,34 +117,6 @@ function describeResult(filename: string, result: FileResult): string {
   return `${titleAt(filename, result)}: ${printable(`${describePlatforms(result.platforms)} (${decisions.join(', ')})`, 2000)}`;
 }
 
-/** Places one input. Gives `undefined` if anything failed. */
-export async function placeStream(
-  input: Input,
-  flags: Configured<PlacingFlags>,
-  context: CommandContext,
-  report: Report,
-): Promise<PlacedInput | undefined> {
-  const placing = await Placing.start(flags, context, report);
-  placing.add(input, await placing.read(input));
-  return (await placing.placeAll())?.[0];
-}
-
 export function checkInputs(paths: readonly string[], flags: PlacingFlags): void {
   checkOneStdin(paths, flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret);
-}
-
-/** Adds a command that another tool runs on its standard input. That tool reads the output, so there is no `--json`. */
-export function addFilterCommand(
-  program: Command,
-  { name, description, help }: Record<'name' | 'description' | 'help', string>,
-  run: (flags: PlacingFlags) => Promise<void>,
-): void {
-  const command = program.command(name).description(description).addHelpText('after', help);
-  addPlacingFlags(command);
-  command.options.find(({ long }) => long === '--json')?.hideHelp();
-  command.on('option:json', () => command.error('error: this command has no --json. Use --report.'));
-  command.action((flags: PlacingFlags) => {
-    checkInputs(['-'], flags);
-    return run(flags);
-  });
 }

@@ -1,12 +1,13 @@
-import { basename } from 'node:path';
+import { readdir, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { hasCode, type Warning } from '../errors.js';
 import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
-import { canonicalPath } from '../util/atomic-write.js';
+import { compareText, listIn, textIn, unique } from '../util/data.js';
+import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
-import { listFolder } from './folders.js';
-import { displayName, readInput } from './input.js';
+import { displayName, fileError, readInput } from './input.js';
 import type { Placing, PlacingFlags } from './placing.js';
-import type { Report } from './report.js';
+import type { PassedOver, Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
 
 export interface PathReading {
@@ -88,4 +89,83 @@ async function reporting(path: string, { report, context }: PathReading, work: (
 function changesImages(file: string): Warning {
   const message = `${file}: It replaces images, and the placement is for the old ones. Use \`image-placement kustomize\`.`;
   return { code: 'NOT_PLACED', message };
+}
+
+const DATA_FILE = /\.(?:ya?ml|json)$/i;
+const KUSTOMIZATION = /^kustomization(?:\.ya?ml)?$/i;
+const PATCH_FIELDS = ['patches', 'patchesStrategicMerge', 'patchesJson6902'];
+/** An `image` key, or a path that ends in one. */
+const SETS_IMAGE = /\bimage\\?["']?\s*:|[/.]image\b(?![-.])/;
+/** The parts of a chart that only Helm can read. */
+const CHART_PART = /^(?:templates|charts|ci|values.*)$/;
+
+export interface FolderListing {
+  files: string[];
+  passedOver: PassedOver[];
+  /** The kustomizations that replace images. The files that they list do not show the new images. */
+  changingImages: string[];
+}
+
+export async function foldersAmong(paths: readonly string[]): Promise<Set<string>> {
+  const folders = new Set<string>();
+  for (const path of paths)
+    if (path !== '-' && (await stat(path).catch(() => undefined))?.isDirectory()) folders.add(path);
+  return folders;
+}
+
+/** Lists the YAML and JSON files under a folder. No link is followed, so nothing outside it is read or written. */
+export async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
+  const listing: FolderListing = { files: [], passedOver: [], changingImages: [] };
+  /** The kustomization of each patch. */
+  const patches = new Map<string, string>();
+  const passOver = (path: string, reason: string): unknown =>
+    listing.passedOver.push({ file: displayName(path), reason });
+
+  async function visit(folder: string): Promise<void> {
+    signal.throwIfAborted();
+    const entries = await readdir(folder, { withFileTypes: true }).catch((error: unknown) =>
+      Promise.reject(fileError('read', displayName(folder), error)),
+    );
+    const isChart = entries.some(({ name }) => name === 'Chart.yaml');
+    if (isChart) passOver(folder, 'it is a Helm chart. Place what Helm renders, with `image-placement post-render`');
+    for (const entry of entries.sort((a, b) => compareText(a.name, b.name))) {
+      const { name } = entry;
+      const path = join(folder, name);
+      if (name.startsWith('.') || name === 'node_modules' || (isChart && CHART_PART.test(name))) continue;
+      if (entry.isDirectory()) await visit(path);
+      else if (entry.isSymbolicLink()) await noteLink(path);
+      else if (entry.isFile() && KUSTOMIZATION.test(name)) await noteKustomization(path);
+      else if (entry.isFile() && DATA_FILE.test(name)) listing.files.push(path);
+    }
+  }
+
+  async function noteLink(path: string): Promise<void> {
+    if (DATA_FILE.test(basename(path)) || (await foldersAmong([path])).size > 0)
+      passOver(path, 'it is a link. Name it to have it placed');
+  }
+
+  async function noteKustomization(path: string): Promise<void> {
+    const { readValues } = await import('../files/cluster-file.js');
+    const { bytes, filename } = await readInput(path, signal);
+    // Kustomize itself reports one that cannot be read.
+    const [value] = await readValues(skimFile(bytes), { filename, signal }).catch(() => []);
+    for (const patch of PATCH_FIELDS.flatMap((field) => listIn(value, [field]))) {
+      patches.set(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')), filename);
+    }
+    const inline = JSON.stringify([...PATCH_FIELDS, 'replacements'].map((field) => listIn(value, [field])));
+    if (listIn(value, ['images']).length > 0 || SETS_IMAGE.test(inline)) listing.changingImages.push(filename);
+  }
+
+  await visit(root);
+  for (const path of listing.files) {
+    const kustomization = patches.get(path);
+    if (kustomization === undefined) continue;
+    passOver(path, 'it is a Kustomize patch, not a whole object');
+    if (SETS_IMAGE.test(skimFile((await readInput(path, signal)).bytes))) listing.changingImages.push(kustomization);
+  }
+  return {
+    ...listing,
+    changingImages: unique(listing.changingImages),
+    files: listing.files.filter((path) => !patches.has(path)),
+  };
 }

@@ -1,7 +1,7 @@
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { canonicalPath, removeAbandoned, writeAtomically } from '../util/atomic-write.js';
 import { unique } from '../util/data.js';
+import { canonicalPath, removeAbandoned, writeAtomically } from '../util/disk.js';
 import { fileError } from './input.js';
 import type { PlacedInput } from './placing.js';
 import { type CommandContext, CommandError, count } from './terminal.js';

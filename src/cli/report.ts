@@ -7,7 +7,7 @@ import { splitLocation } from '../files/yaml/source-text.js';
 import { fieldOf } from '../util/data.js';
 import { parseJsonFile } from '../util/saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
-import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal, toJson } from './terminal.js';
+import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal } from './terminal.js';
 
 const STREAMS = new Map([
   ['/dev/stdout', 1],
@@ -82,7 +82,7 @@ export async function withReport(
     markFailed(exitCodeFor(error));
   }
   if (report.errors.length > 0) markFailed();
-  await write?.(`${toJson(report)}\n`).catch(cannotWrite);
+  await write?.(`${terminal.toJson(report)}\n`).catch(cannotWrite);
   return report;
 }
 

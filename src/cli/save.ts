@@ -6,17 +6,15 @@ import { locateWarning } from '../files/located.js';
 import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
 import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
 import { clientWithLastLogin, type RegistryClient } from '../sources/registry/client.js';
-import { canonicalPath } from '../util/atomic-write.js';
 import { unique } from '../util/data.js';
-import { type Configured, withConfigured } from './config/config.js';
-import { withConfig } from './config/load.js';
-import { each, nonEmpty } from './flag-values.js';
+import { canonicalPath } from '../util/disk.js';
+import { type Configured, withConfig, withConfigured } from './config.js';
+import { each, nonEmpty } from './flags.js';
 import { displayName, readInput } from './input.js';
-import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './kubernetes-flags.js';
-import { addRegistryFlags, type RegistryFlags, withRegistry } from './sources.js';
+import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './placement-flags.js';
+import { addRegistryFlags, type RegistryFlags, verifyFrom, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
-import { verifyFrom } from './verify-flags.js';
 
 interface SaveFlags extends RegistryFlags, CustomResourceFlags, VariableFlags {
   output: string;

@@ -1,19 +1,23 @@
 import { access } from 'node:fs/promises';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { type ClientWork, withClient } from '../api/resolve.js';
-import { optionName, PlacementError } from '../errors.js';
+import { PlacementError } from '../errors.js';
+import { isPullSecret } from '../files/pull-secrets.js';
 import type { ImageSource } from '../image/source.js';
+import type { VerifyLevel, VerifyOption } from '../image/verify-option.js';
+import { objectsIn } from '../schedulers/list.js';
+import { dockerCredentials } from '../sources/credentials/docker.js';
+import type { CredentialProvider } from '../sources/credentials/provider.js';
+import { pullSecretCredentials, type PullSecretLike } from '../sources/credentials/pull-secrets.js';
 import { archiveSource, engineSource, manifestStoreSource } from '../sources/offline.js';
 import type { HostOptions, RegistryClientOptions } from '../sources/registry/options.js';
-import { withDefaults } from '../util/data.js';
+import { fieldOf, isFields, withDefaults } from '../util/data.js';
 import { printable } from '../util/text.js';
-import { addConfigFlags, type ConfigFlags, type Configured } from './config/config.js';
-import type { SourceEntry } from './config/keys.js';
-import { commaList, duration, each, imageName, nonEmpty, pair, type Pair, wholeNumber } from './flag-values.js';
+import type { SourceEntry } from './config-keys.js';
+import { addConfigFlags, type ConfigFlags, type Configured } from './config.js';
+import { byteSize, commaList, duration, each, imageName, nonEmpty, pair, type Pair, wholeNumber } from './flags.js';
 import { displayName, fileError, readInput } from './input.js';
-import { loginsFrom } from './logins.js';
-import { type CommandContext, CommandError } from './terminal.js';
-import { addVerifyFlags, type VerifyFlags } from './verify-flags.js';
+import { type CommandContext, CommandError, type Terminal } from './terminal.js';
 
 export interface RegistryFlags extends VerifyFlags, ConfigFlags {
   pullSecret?: string[];
@@ -90,10 +94,7 @@ export async function withRegistry<T>(
 ): Promise<T> {
   const options = await registryOptions(flags, context);
   if (options.cache?.directory === undefined && options.cache?.staleIfErrorMs !== undefined) {
-    throw new CommandError(
-      `${optionName('cache.staleIfErrorMs')} needs ${optionName('cache.directory')}, since nothing else outlives one run.`,
-      2,
-    );
+    throw new CommandError('`cache.staleIfErrorMs` needs `cache.directory`, since nothing else outlives one run.', 2);
   }
   return withClient(options, work);
 }
@@ -177,4 +178,62 @@ async function hostsFrom(flags: RegistryFlags, signal: AbortSignal): Promise<Rec
 function describeEvent({ type, ...details }: { type: string }): string {
   const fields = Object.entries(details).filter(([, value]) => value !== undefined);
   return printable(`${type}: ${fields.map(([name, value]) => `${name}=${String(value)}`).join(' ')}`, 1000);
+}
+
+/** The logins of `--pull-secret`, then those of the configuration, then Docker's own. */
+export async function loginsFrom(
+  { pullSecret, configured }: Configured<{ pullSecret?: string[] }>,
+  signal: AbortSignal,
+): Promise<CredentialProvider[]> {
+  const providers: CredentialProvider[] = [];
+  for (const each of [...(pullSecret ?? []), ...(configured.credentials ?? [])]) {
+    providers.push(typeof each === 'string' ? await readPullSecrets(each, signal) : each);
+  }
+  return [...providers, dockerCredentials()];
+}
+
+/** Reads Kubernetes Secrets, or a bare `{"auths": …}`, which is how OpenShift hands out its pull secret. */
+async function readPullSecrets(path: string, signal: AbortSignal): Promise<CredentialProvider> {
+  const { bytes, filename } = await readInput(path, signal);
+  const { readValues } = await import('../files/cluster-file.js');
+  const secrets = (await readValues(bytes, { filename, signal, hasLogins: true }))
+    .flatMap(objectsIn)
+    .flatMap((object): PullSecretLike[] => {
+      if (isPullSecret(object)) return [object];
+      const stringData = { '.dockerconfigjson': JSON.stringify(object) };
+      return isFields(fieldOf(object, 'auths')) ? [{ metadata: { name: filename }, stringData }] : [];
+    });
+  if (secrets.length > 0) return pullSecretCredentials(secrets);
+  throw new CommandError(`${filename} has no Secret of the type kubernetes.io/dockerconfigjson, and no "auths".`, 2);
+}
+
+export interface VerifyFlags {
+  verify?: VerifyLevel | false;
+  verifyMaxBytes?: number;
+  verifyTimeout?: number;
+}
+
+export function addVerifyFlags(command: Command): void {
+  command
+    .optionsGroup('Verifying:')
+    .addOption(
+      new Option(
+        '--verify <level>',
+        'check that each platform is there, or also that its program is for its CPU',
+      ).choices(['present', 'content']),
+    )
+    .option('--no-verify', 'check nothing, also where only mirrors are asked')
+    .option('--verify-max-bytes <size>', 'the most of its layers to read for one image (default: 256MiB)', byteSize)
+    .option('--verify-timeout <time>', 'the limit for checking one image (default: 60s)', duration);
+}
+
+export function verifyFrom(flags: Configured<VerifyFlags>, terminal: Terminal): VerifyOption['verify'] {
+  const { verifyMaxBytes: maxBytes, verifyTimeout: timeoutMs } = flags;
+  const { verify } = flags.configured.placing;
+  const configured = typeof verify === 'object' ? verify : { level: verify };
+  const level = flags.verify ?? configured.level;
+  if (level) return withDefaults({ level, maxBytes, timeoutMs, onProgress: terminal.verifyProgress }, configured);
+  if ((maxBytes ?? timeoutMs) !== undefined)
+    throw new CommandError('--verify-max-bytes and --verify-timeout need --verify.', 2);
+  return level;
 }

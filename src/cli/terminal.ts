@@ -3,6 +3,7 @@ import { hasCode, PlacementError, systemCode, type Warning } from '../errors.js'
 import type { VerifyProgress } from '../image/verify-option.js';
 import type { ResolveProgress } from '../sources/resolve.js';
 import { escapeControls, inertJson, printable } from '../util/text.js';
+import { withFlags } from './flag-names.js';
 
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
@@ -31,6 +32,8 @@ export function exitCodeFor(error: unknown): number {
 export class Terminal {
   #progressWidth = 0;
   readonly #logLines: string[] = [];
+  /** Unset while the configuration file is read, since a message about that file names its keys. */
+  #configuredKeys: readonly string[] | undefined;
 
   constructor(
     private readonly stdout: typeof process.stdout,
@@ -54,14 +57,34 @@ export class Terminal {
     return undefined;
   }
 
+  /** From now on, messages name flags in place of options, except for these keys of the configuration file. */
+  nameFlagsExcept(configuredKeys: readonly string[]): void {
+    this.#configuredKeys = configuredKeys;
+  }
+
+  readonly reword = (message: string): string =>
+    this.#configuredKeys ? withFlags(message, this.#configuredKeys) : message;
+
+  toJson(value: unknown): string {
+    const { reword } = this;
+    // A spec is the user's data, so a `message` in it stays as it is.
+    const inSpec = new WeakSet<object>();
+    function replacer(this: object, key: string, inner: unknown): unknown {
+      if (inner instanceof PlacementError) return { code: inner.code, message: inner.message };
+      if (typeof inner === 'object' && inner && (key === 'spec' || inSpec.has(this))) inSpec.add(inner);
+      return key === 'message' && typeof inner === 'string' && !inSpec.has(this) ? reword(inner) : inner;
+    }
+    return inertJson(JSON.stringify(value, replacer, 2));
+  }
+
   printJson(value: unknown): Promise<void> {
-    return this.print(`${toJson(value)}\n`);
+    return this.print(`${this.toJson(value)}\n`);
   }
 
   /** One line of a log. Lines are written a few at a time, since a write costs as much as a review. */
   logLine(line: string): void {
     if (this.stdout.writableLength > MAX_UNWRITTEN_BYTES) return;
-    if (this.#logLines.push(line) > 1) return;
+    if (this.#logLines.push(this.reword(line)) > 1) return;
     setTimeout(() => this.stdout.write(`${this.#logLines.splice(0).join('\n')}\n`), LOG_DELAY_MS);
   }
 
@@ -104,7 +127,7 @@ export class Terminal {
     const label =
       this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
     this.clearProgress();
-    this.stderr.write(`${label} ${inertText(message)}${code ? ` [${code}]` : ''}\n`);
+    this.stderr.write(`${label} ${inertText(this.reword(message))}${code ? ` [${code}]` : ''}\n`);
   }
 }
 
@@ -124,12 +147,6 @@ export interface CommandContext {
 export function inertText(text: string): string {
   const lines = text.split('\n').map(escapeControls);
   return lines.map((line) => line.replace(/^\s*:(?=:)|#(?=#(?:vso)?\[)/g, '$&\\')).join('\n');
-}
-
-export function toJson(value: unknown): string {
-  const withErrors = (_: string, inner: unknown): unknown =>
-    inner instanceof PlacementError ? { code: inner.code, message: inner.message } : inner;
-  return inertJson(JSON.stringify(value, withErrors, 2));
 }
 
 export function formatTable(rows: readonly (readonly string[])[]): string {

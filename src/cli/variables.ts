@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { parseEnvFile } from '../files/env-file.js';
-import type { FileVariables, Variables, Withheld } from '../files/interpolate.js';
+import { type FileVariables, parseEnvFile, type Variables, type Withheld } from '../files/interpolate.js';
 import { readSource, type SourceText } from '../files/yaml/source-text.js';
 import { fieldOf } from '../util/data.js';
-import type { Configured } from './config/config.js';
-import { each, nonEmpty } from './flag-values.js';
+import type { Configured } from './config.js';
+import { each, nonEmpty } from './flags.js';
 import { readInput } from './input.js';
 import { CommandError } from './terminal.js';
 

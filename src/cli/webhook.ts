@@ -3,10 +3,15 @@ import { withClient } from '../api/resolve.js';
 import { bareHost } from '../util/address.js';
 import { withDefaults } from '../util/data.js';
 import { jsonLog } from '../webhook/server/log.js';
-import { withConfig } from './config/load.js';
-import { commaList, duration, each, nonEmpty } from './flag-values.js';
-import { addSteeringFlags, type KubernetesFlags } from './kubernetes-flags.js';
-import { addPlacementFlags, type PlacementFlags, placementOptions } from './placement-flags.js';
+import { withConfig } from './config.js';
+import { commaList, duration, each, nonEmpty } from './flags.js';
+import {
+  addPlacementFlags,
+  addSteeringFlags,
+  type KubernetesFlags,
+  type PlacementFlags,
+  placementOptions,
+} from './placement-flags.js';
 import { addRegistryFlags, type RegistryFlags, registryOptions } from './sources.js';
 import { type CommandContext, CommandError } from './terminal.js';
 

@@ -11,7 +11,7 @@ import { parseJsonFile } from '../util/saved-text.js';
 import { parseJson, quote } from '../util/text.js';
 import { blankOutDefinitions } from './definitions.js';
 import { type FileVariables, WithheldError } from './interpolate.js';
-import { noting } from './located.js';
+import { collectErrors } from './located.js';
 import { includeWarnings } from './unread.js';
 import { expander, expandImages } from './variables.js';
 import { parseDocuments } from './yaml/parse.js';
@@ -39,7 +39,7 @@ export async function readClusterFile(bytes: string | Uint8Array, options: Clust
   const { filename, variables, overrides, isLenient } = options;
   const expanderFor = (kind: keyof FileVariables): Expand => {
     const strict = expander(variables[kind], overrides);
-    return isLenient ? (text, path) => noting([], () => strict(text, path)) ?? text : strict;
+    return isLenient ? (text, path) => collectErrors([], () => strict(text, path)) ?? text : strict;
   };
   const [inStack, elsewhere] = [expanderFor('inStacks'), expanderFor('elsewhere')];
   const file: ClusterFile = { objects: [], isStack: false, warnings: [] };

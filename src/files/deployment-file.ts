@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { hasCode, isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
-import type { ImageUse } from '../placement/use.js';
+import type { ImageUse } from '../placement/identity.js';
 import { detect, type Detected } from '../schedulers/detect.js';
 import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
 import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
@@ -11,16 +11,16 @@ import { readOption, satisfying } from '../util/options.js';
 import { type Pause, pauser } from '../util/pause.js';
 import { blankOutDefinitions } from './definitions.js';
 import type { FileVariables } from './interpolate.js';
-import { type Located, locateWarning, locating, noting, type Placeable } from './located.js';
-import { BYTES, bytesForWorkloads } from './memory-needs.js';
+import { type Located, locateWarning, locating, collectErrors, type Placeable } from './located.js';
 import type { FileOptions, FilePlacementOptions } from './options.js';
 import { includeWarnings, keyBeforeMergeWarning, serviceWarnings } from './unread.js';
 import { expander, expandImages, stackExpander } from './variables.js';
-import { MemoryBudget } from './yaml/memory.js';
 import { parseDocuments } from './yaml/parse.js';
 import { readSource, type SourceText } from './yaml/source-text.js';
 import { repeatedKeyError } from './yaml/syntax-error.js';
 import { type Document, offsetOf } from './yaml/tree.js';
+
+const MAX_WORKLOADS = 100_000;
 
 export type ReadOptions = FileOptions & FilePlacementOptions & AbortOptions;
 
@@ -46,7 +46,6 @@ export class DeploymentFile {
   isParsed = true;
   readonly #expandInStacks: Expand;
   readonly #expand: Expand;
-  readonly #budget: MemoryBudget;
 
   private constructor(
     readonly source: SourceText,
@@ -55,7 +54,6 @@ export class DeploymentFile {
   ) {
     this.#expandInStacks = expander(variables.inStacks, options.overrides);
     this.#expand = expander(variables.elsewhere, options.overrides);
-    this.#budget = new MemoryBudget(source);
   }
 
   /** Fails on the first problem. */
@@ -83,8 +81,7 @@ export class DeploymentFile {
     let isKnown = false;
     let firstOffset: number | undefined;
     try {
-      const reading = { budget: file.#budget, blankOut: blankOutDefinitions, callerNeeds: bytesForWorkloads };
-      for await (const document of parseDocuments(source, pause, reading)) {
+      for await (const document of parseDocuments(source, pause, { blankOut: blankOutDefinitions })) {
         const { value, start } = document.root;
         if (value === null) continue;
         firstOffset ??= start;
@@ -112,14 +109,16 @@ export class DeploymentFile {
     const { source } = this;
     const { root, keysBeforeMerge = [] } = document;
     this.values.push(root.value);
-    this.#budget.spend(BYTES.document, root.start);
     await pause();
-    const detected = noting(this.errors, () => this.#detect(document));
+    const detected = collectErrors(this.errors, () => this.#detect(document));
     await pause();
     const before = this.placeables.length;
     for (const each of detected ?? []) {
-      const bytes = noting(this.errors, () => this.#add({ source, document, ...each })) ?? BYTES.problem;
-      this.#budget.spend(bytes, root.start);
+      collectErrors(this.errors, () => this.#add({ source, document, ...each }));
+      if (this.placeables.length + this.errors.length > MAX_WORKLOADS) {
+        const problem = `The file has more than ${MAX_WORKLOADS.toLocaleString('en')} services and workloads. Split it.`;
+        throw source.error('TOO_LARGE', offsetOf(root, each.path), problem);
+      }
       await pause();
     }
 
@@ -143,8 +142,7 @@ export class DeploymentFile {
     }
   }
 
-  /** Gives the bytes that placing it will need. */
-  #add(located: Located): number {
+  #add(located: Located): void {
     const { object, scheduler, translate } = located;
     const { options } = this;
     this.objects.push(object);
@@ -163,13 +161,12 @@ export class DeploymentFile {
       });
       if (uses.length > 0) {
         this.placeables.push({ uses, warnings, ...located, ...translation });
-        return BYTES.workload + uses.length * BYTES.image;
+        return;
       }
     }
     if (translation ?? !translate) {
       warnings.push(...locating(located, () => warningsWithoutImages(scheduler, translation?.spec ?? object, options)));
     }
     this.warnings.push(...warnings.map((warning) => locateWarning(located, warning)));
-    return warnings.length * BYTES.problem;
   }
 }

@@ -1,5 +1,5 @@
 import { formatPath, isAboutInput, type PlacementError, type Warning } from '../errors.js';
-import type { ImageUse } from '../placement/use.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { Detected } from '../schedulers/detect.js';
 import type { Translation } from '../schedulers/scheduler.js';
 import { printable } from '../util/text.js';
@@ -50,7 +50,7 @@ function titleOf({ kind, name }: Detected): string {
 }
 
 /** Runs work, and adds an error about the input to `errors`, so that one run finds every problem. */
-export function noting<T>(errors: PlacementError[], work: () => T): T | undefined {
+export function collectErrors<T>(errors: PlacementError[], work: () => T): T | undefined {
   try {
     return work();
   } catch (error) {

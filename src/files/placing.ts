@@ -1,26 +1,57 @@
 import { hasCode, type PlacementError, type Warning } from '../errors.js';
+import { ANY_PLATFORM, describeRanges, rangeOf } from '../image/platform-set.js';
+import { formatPlatform, type Platform } from '../image/platform.js';
 import type { ImageAnswers } from '../image/source.js';
-import { asksForPins } from '../placement/pin.js';
-import { collisionFinder } from '../placement/unpin.js';
-import type { ImageUse } from '../placement/use.js';
+import type { HistoryEntry } from '../placement/decision.js';
+import type { ImageUse } from '../placement/identity.js';
+import { asksForPins, collisionFinder } from '../placement/pin.js';
 import { SCHEDULERS } from '../schedulers/detect.js';
 import { place, withRunningTags } from '../schedulers/pipeline.js';
-import { cached, fieldOf, sameValue, unique, uniqueBy } from '../util/data.js';
-import { applyEdits, applyManyEdits, type Edit } from '../util/edits.js';
-import { type Pause, runSteps } from '../util/pause.js';
-import { explainChange } from './change.js';
+import type { Placed } from '../schedulers/result.js';
+import { cached, fieldOf, sameValue, textIn, unique, uniqueBy } from '../util/data.js';
+import { applyEdits, type Edit } from '../util/edits.js';
+import type { Pause } from '../util/pause.js';
+import { printable } from '../util/text.js';
 import type { DeploymentFile } from './deployment-file.js';
-import { lineOf, locateWarning, locating, noting, type Placeable } from './located.js';
+import { lineOf, locateWarning, locating, collectErrors, type Placeable } from './located.js';
 import type { FilePlacementOptions } from './options.js';
 import type { FindPrevious } from './previous.js';
 import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
-import type { FileResult, PlacedFile } from './result.js';
 import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests, withoutVariablePins } from './variables.js';
 import { diffHunks } from './yaml/diff.js';
 import type { TextEdit } from './yaml/editor.js';
-import { type EditedText, patchText, type Revision } from './yaml/patch.js';
+import { type EditedText, patchText } from './yaml/patch.js';
 import { missedEditErrors } from './yaml/shadows.js';
 import type { Document } from './yaml/tree.js';
+
+/**
+ * How one service or workload of a file was placed. Its `spec` has variables expanded; for a stack file it is a
+ * `ServiceSpec` with the fields that bear on placement. The node checks take it as they take any result.
+ * @group Placing
+ */
+export interface FileResult extends Placed<object> {
+  /** `service` for Swarm; otherwise the Kubernetes kind, such as `Deployment`. */
+  kind: string;
+  /** Its name, if it has one. */
+  name?: string;
+  /** The line of the input on which it starts, from 1. */
+  line: number;
+}
+
+/**
+ * The result of {@link placeFile}.
+ * @group Placing
+ */
+export interface PlacedFile {
+  /** The placed file. It starts with a byte order mark if the input, as a string or UTF-8, did. */
+  text: string;
+  /** A result for each service and workload that has an image, in the order of the file. */
+  results: FileResult[];
+  /** The warnings of all results and of the file itself. Each message starts with the file and line. */
+  warnings: Warning[];
+  /** Whether `text` differs from the input. */
+  changed: boolean;
+}
 
 /** A service or a workload of a file, ready to be placed once its images are resolved. */
 export interface PendingSpec {
@@ -64,11 +95,12 @@ export async function prepareSpecs(
   const specs: PendingSpec[] = [];
   for (const placeable of file.placeables) {
     const { previous: found, warnings: ofPrevious } = previousOf(placeable);
-    const previous = noting([], () => withoutVariablePins(found, placeable, shared)) ?? found;
+    const previous = collectErrors([], () => withoutVariablePins(found, placeable, shared)) ?? found;
     const warnings = [...ofPrevious, ...placeable.uses.flatMap(collisionsOf)];
     const ofPending = previous === undefined ? shared : { ...shared, previous };
     // A fault in `previous` is reported when the spec is placed.
-    const uses = noting([], () => withRunningTags(placeable.scheduler, placeable.uses, ofPending)) ?? placeable.uses;
+    const uses =
+      collectErrors([], () => withRunningTags(placeable.scheduler, placeable.uses, ofPending)) ?? placeable.uses;
     specs.push({ placeable, options: ofPending, uses, secrets: secretsOf(placeable), warnings });
     await pause();
   }
@@ -98,8 +130,9 @@ export async function placeSpecs(
   }
   await pause();
   let edited: EditedText = { text: source.original, edits: [] };
+  const revisions = [...edits].map(([document, own]) => ({ document, wanted: applyEdits(document.root.value, own) }));
   try {
-    if (errors.length === 0) edited = await patchText(source, revisionsOf(edits, pause), pause);
+    if (errors.length === 0) edited = await patchText(source, revisions, pause);
   } catch (error) {
     if (!hasCode(error, 'INVALID_SPEC')) throw error;
     errors.push(error);
@@ -122,11 +155,6 @@ export async function placeSpecs(
   };
 }
 
-async function* revisionsOf(edits: ReadonlyMap<Document, readonly Edit[]>, pause: Pause): AsyncGenerator<Revision> {
-  for (const [document, own] of edits)
-    yield { document, wanted: await runSteps(applyManyEdits(document.root.value, own), pause) };
-}
-
 interface Placement {
   result: FileResult;
   /** Their paths start at the document. */
@@ -140,12 +168,12 @@ function placeOrFindErrors(
   errors: PlacementError[],
 ): Placement | undefined {
   const found: PlacementError[] = [];
-  const placement = noting(found, () => placeSpec(pending, answers));
+  const placement = collectErrors(found, () => placeSpec(pending, answers));
   let { overrides } = pending.options;
   for (const { image, code } of found) {
     if (image === undefined || code === 'NO_COMMON_PLATFORM' || fieldOf(overrides, image)) break;
     overrides = { [image]: 'any', ...overrides };
-    noting(found, () => placeSpec({ ...pending, options: { ...pending.options, overrides } }, answers));
+    collectErrors(found, () => placeSpec({ ...pending, options: { ...pending.options, overrides } }, answers));
   }
   errors.push(...uniqueBy(found, ({ image, message }) => image ?? message));
   return placement;
@@ -178,4 +206,41 @@ function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
     changed,
   };
   return { result, edits: changed ? [{ path, value: edited }] : [] };
+}
+
+/** Says why placing changes a service or a workload. */
+export function explainChange({ scheduler, spec, uses }: Placeable, result: FileResult, options: object): string {
+  const renamed = uses.flatMap(({ image, path }) => {
+    const value = textIn(result.spec, path) ?? image;
+    return value === image ? [] : { path, value, text: `${image} would become ${value}.` };
+  });
+  const sentences = unique(renamed.map(({ text }) => text));
+  if (!sameValue(applyEdits(spec, renamed), result.spec)) {
+    const [before = [], after = []] = [spec, result.spec].map((value) =>
+      scheduler.find(value, [], options).flatMap((unit) => scheduler.recorded(unit, 'hyperv')),
+    );
+    const otherwise = renamed.length > 0 ? undefined : 'The options or its own rules have changed since it was placed.';
+    const cause = causeOf(before, after) ?? otherwise;
+    if (cause) sentences.push(cause, `It would run on ${describePlatforms(result.platforms)}.`);
+  }
+  return printable(sentences.join(' '), 2000);
+}
+
+export function describePlatforms(platforms: readonly Platform[]): string {
+  return platforms.map(formatPlatform).join(', ') || 'any node';
+}
+
+/** Compares what our record said with what it would say. */
+function causeOf(before: readonly HistoryEntry[], after: readonly HistoryEntry[]): string | undefined {
+  if (before.length === 0) return 'It has no placement yet.';
+  if (after.length === 0) return 'It no longer needs a placement.';
+  const differ = (read: (entry: HistoryEntry) => unknown): boolean => !sameValue(before.map(read), after.map(read));
+  if (differ(({ identity }) => [identity.name, identity.tag])) return 'Its images have changed since it was placed.';
+  if (differ(recordedPlatforms)) return `It was placed for ${unique(before.map(recordedPlatforms)).join('; ')}.`;
+  if (!differ(({ compatibility }) => compatibility?.assumed ?? false)) return undefined;
+  return 'One of its images now needs the fallback, or no longer does.';
+}
+
+function recordedPlatforms({ compatibility = {} }: HistoryEntry): string {
+  return describeRanges(compatibility.ranges ?? compatibility.platforms?.map(rangeOf) ?? ANY_PLATFORM);
 }

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { optionName, PlacementError, type Warning } from '../errors.js';
+import { PlacementError, type Warning } from '../errors.js';
 import { counterpartFinder, type NamedObject, nameOf, type ObjectName } from '../schedulers/counterparts.js';
 import { kindOf } from '../schedulers/kind.js';
 import { itemKind, objectsIn } from '../schedulers/list.js';
@@ -24,7 +24,7 @@ export async function readPrevious(given: unknown, options: ClusterFileOptions):
     } else if (isFields(each) || isList(each)) {
       objects.push(objectsIn(each));
     } else {
-      throw new PlacementError('INVALID_SPEC', `${optionName('previous')} must be a file's content, or live objects.`);
+      throw new PlacementError('INVALID_SPEC', `\`previous\` must be a file's content, or live objects.`);
     }
   }
   return objects.flat();
@@ -49,7 +49,7 @@ export function previousFinder(objects: readonly unknown[]): FindPrevious {
       5,
       found.length,
     );
-    const message = `${optionName('previous')} has it in several namespaces or stacks (${places}), so none was used. List only the one that you deploy to.`;
+    const message = `\`previous\` has it in several namespaces or stacks (${places}), so none was used. List only the one that you deploy to.`;
     return { previous: undefined, warnings: [{ code: 'OPTION_IGNORED', message }] };
   };
 }

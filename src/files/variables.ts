@@ -1,8 +1,7 @@
 import { formatPath, invalidSpec, PlacementError, type Warning } from '../errors.js';
 import { isSameReference } from '../image/reference.js';
 import type { ImageAnswer, ImageAnswers } from '../image/source.js';
-import { coversInvalidText, overrideGlobs, tagToFollow } from '../placement/identity.js';
-import type { ImageUse } from '../placement/use.js';
+import { coversInvalidText, type ImageUse, overrideGlobs, tagToFollow } from '../placement/identity.js';
 import type { Detected } from '../schedulers/detect.js';
 import { findUses } from '../schedulers/pipeline.js';
 import type { Expand, Translation } from '../schedulers/scheduler.js';

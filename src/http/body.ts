@@ -1,7 +1,6 @@
 import { promisify } from 'node:util';
-import { optionName, PlacementError, systemCode } from '../errors.js';
-import type { Signal } from '../util/abort.js';
-import { Deadline } from '../util/deadline.js';
+import { PlacementError, systemCode } from '../errors.js';
+import { Deadline, type Signal } from '../util/abort.js';
 import { parseJson } from '../util/text.js';
 import type { DispatchResponse } from './dispatcher.js';
 
@@ -76,6 +75,6 @@ async function decompress(bytes: Buffer, encoding: string, maxBytes: number, hos
 export function tooLarge(maxBytes: number, host: string): PlacementError {
   return new PlacementError(
     'TOO_LARGE',
-    `${host} has a reply of more than ${maxBytes / 2 ** 20} MiB, the limit. Check the image, or give its platforms in ${optionName('overrides')}.`,
+    `${host} has a reply of more than ${maxBytes / 2 ** 20} MiB, the limit. Check the image, or give its platforms in \`overrides\`.`,
   );
 }

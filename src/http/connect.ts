@@ -1,7 +1,6 @@
 import { Cancellation, onAbort, raceAbort } from '../util/abort.js';
 import type { LocalKind } from '../util/address.js';
 import type { Environment } from '../util/data.js';
-import type { HostSettings } from '../util/host-settings.js';
 import type { Certificates } from '../util/pem.js';
 import { drain, readErrorBody } from './body.js';
 import { type DialPlan, secureContextFor, type TlsOptions } from './dial.js';
@@ -11,7 +10,15 @@ import { checkAddress, checkScheme, forbiddenKinds } from './guard.js';
 import { ReplayError } from './http2.js';
 import { OriginConnections } from './origin-connections.js';
 import { proxyFor } from './proxy.js';
-import { type HttpRequest, type HttpResponse, isSuccess, type Send, type Server, urlOf } from './send.js';
+import {
+  type HostSettings,
+  type HttpRequest,
+  type HttpResponse,
+  isSuccess,
+  type Send,
+  type Server,
+  urlOf,
+} from './send.js';
 
 export interface ConnectOptions {
   /** The settings of any host other than the request's own server. */

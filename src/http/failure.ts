@@ -1,4 +1,4 @@
-import { hostOptionName, isError, PlacementError, systemCode } from '../errors.js';
+import { isError, PlacementError, systemCode } from '../errors.js';
 import { getIn } from '../util/data.js';
 import { printable } from '../util/text.js';
 
@@ -8,7 +8,7 @@ const TLS_CODE = /^ERR_(?:SSL|TLS|OSSL)_|CERT|CRL|^UNABLE_TO_|^INVALID_(?:CA|PUR
 /** The host answered a TLS handshake with something else. */
 export class NotTlsError extends PlacementError {
   constructor(host: string, cause: Error) {
-    super('TLS', `${host} does not speak TLS. If plain HTTP is intended, set ${hostOptionName(host, 'plainHttp')}.`, {
+    super('TLS', `${host} does not speak TLS. If plain HTTP is intended, set \`hosts["${host}"].plainHttp\`.`, {
       cause,
     });
   }
@@ -70,8 +70,8 @@ export function networkFailure(error: unknown, url: URL, secrets: Iterable<strin
 
 function tlsAdvice(code: string, host: string): string {
   if (code.includes('ALERT'))
-    return `It may need a client certificate: put one in certs.d/${host}, or give it with ${hostOptionName(host, 'cert')}`;
+    return `It may need a client certificate: put one in certs.d/${host}, or give it with \`hosts["${host}"].cert\``;
   if (/ALTNAME|EXPIRED|NOT_YET/.test(code))
     return "Check the host name, this machine's clock and the server's certificate";
-  return `If it has a private CA, give that with ${hostOptionName(host, 'ca')}, or put it in certs.d/${host}/ca.crt`;
+  return `If it has a private CA, give that with \`hosts["${host}"].ca\`, or put it in certs.d/${host}/ca.crt`;
 }

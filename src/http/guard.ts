@@ -1,5 +1,5 @@
 import type { LookupFunction } from 'node:net';
-import { hostOptionName, optionName, PlacementError } from '../errors.js';
+import { PlacementError } from '../errors.js';
 import { isLoopback, localKind, type LocalKind } from '../util/address.js';
 import type { Send, Server } from './send.js';
 
@@ -37,7 +37,7 @@ export function refusingOwnAddress(send: Send): Send {
     send(request, deadline).catch((error: unknown) => {
       if (!(error instanceof LocalAddressError) || typeof request.target !== 'string') throw error;
       const { name } = request.server;
-      const message = `${name} has a ${error.kind} address, so it was not contacted. To allow it, name it in ${optionName('hosts: { HOST: {} }')}.`;
+      const message = `${name} has a ${error.kind} address, so it was not contacted. To allow it, name it in \`hosts: { HOST: {} }\`.`;
       throw new PlacementError('DENIED', message);
     });
 }
@@ -67,7 +67,7 @@ export function checkScheme(from: URL, to: URL, { plainHttp, secret }: { plainHt
   const advice =
     downgrade && secret
       ? 'A login never goes from HTTPS to HTTP; have the registry name an HTTPS address.'
-      : `If that is intended, set ${hostOptionName(to.host, 'plainHttp')}.`;
+      : `If that is intended, set \`hosts["${to.host}"].plainHttp\`.`;
   throw new PlacementError('TLS', `${from.host} pointed to ${to.host} over plain HTTP. ${advice}`);
 }
 

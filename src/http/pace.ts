@@ -1,4 +1,4 @@
-import type { Deadline } from '../util/deadline.js';
+import type { Deadline } from '../util/abort.js';
 import type { RetryableError } from './retry.js';
 import { WaitingLine } from './waiting-line.js';
 

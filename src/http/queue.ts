@@ -1,5 +1,5 @@
 import { isOutage, PlacementError } from '../errors.js';
-import type { Deadline } from '../util/deadline.js';
+import type { Deadline } from '../util/abort.js';
 import type { HttpRequest, HttpResponse, Send } from './send.js';
 import { WaitingLine } from './waiting-line.js';
 

@@ -1,7 +1,6 @@
 import pRetry from 'p-retry';
 import { type ErrorCode, hasCode, PlacementError } from '../errors.js';
-import { sleep } from '../util/abort.js';
-import type { Deadline } from '../util/deadline.js';
+import { type Deadline, sleep } from '../util/abort.js';
 import type { HttpRequest, HttpResponse, Send } from './send.js';
 
 const MAX_BACKOFF_MS = 5000;

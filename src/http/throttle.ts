@@ -1,5 +1,4 @@
-import { sleep } from '../util/abort.js';
-import type { Deadline } from '../util/deadline.js';
+import { type Deadline, sleep } from '../util/abort.js';
 import { Pace } from './pace.js';
 import type { HostQueue } from './queue.js';
 import { RetryableError, type RetryOptions } from './retry.js';

@@ -1,5 +1,4 @@
-import { onAbort } from '../util/abort.js';
-import type { Deadline } from '../util/deadline.js';
+import { type Deadline, onAbort } from '../util/abort.js';
 
 /** Requests that wait for their turn, oldest call first. So a look-up that has begun finishes before a new one starts. */
 export class WaitingLine {

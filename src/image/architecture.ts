@@ -84,7 +84,7 @@ export function variantsOf(architecture: string): readonly string[] {
 }
 
 /** The variants of the hosts that run code built for this CPU; `undefined` if all do. */
-export function hostVariantsFor({ architecture, variant = defaultVariant(architecture) }: Cpu): string[] | undefined {
+export function variantsRunning({ architecture, variant = defaultVariant(architecture) }: Cpu): string[] | undefined {
   if (variant === undefined) return undefined;
   const all = variantsOf(architecture);
   const position = all.indexOf(variant);
@@ -92,7 +92,7 @@ export function hostVariantsFor({ architecture, variant = defaultVariant(archite
   if (position === 0) return undefined;
   // ARMv9.x has the features of ARMv8.(x+5), not those of every ARMv8.
   const minor = (name: string): number => Number(name.slice(3));
-  const lacksFeatures = (host: string): boolean =>
-    variant.startsWith('v8.') && host.startsWith('v9') && minor(host) + 5 < minor(variant);
-  return all.slice(position).filter((host) => !lacksFeatures(host));
+  const lacksFeatures = (platform: string): boolean =>
+    variant.startsWith('v8.') && platform.startsWith('v9') && minor(platform) + 5 < minor(variant);
+  return all.slice(position).filter((platform) => !lacksFeatures(platform));
 }

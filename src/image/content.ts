@@ -1,7 +1,7 @@
 import { PlacementError } from '../errors.js';
 import { type Fields, getIn, isFields, listIn, textIn } from '../util/data.js';
 import { parseJson } from '../util/text.js';
-import { algorithmOf, type DigestAlgorithm, digestOf } from './digest.js';
+import { algorithmOf, type DigestAlgorithm, digestOf } from './reference.js';
 import type { AbortOptions } from './source.js';
 
 /** The limit for one manifest or config. */

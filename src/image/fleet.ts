@@ -3,13 +3,17 @@ import { invalidOption } from '../errors.js';
 import { uniqueBy } from '../util/data.js';
 import { parsedBy } from '../util/options.js';
 import { quote } from '../util/text.js';
-import { type HostRange, type HostSet, hostsOfPlatform, intersect, rangeKey } from './platform-set.js';
+import { type PlatformRange, type PlatformSet, rangeOf, intersect, rangeKey } from './platform-set.js';
 import { isKnownPlatform, parsePlatform, parsePlatformPattern } from './platform.js';
+
+const PLATFORM_LIST = 'must be a list of at least one platform, such as ["linux/amd64"]';
+export const platformsSchema = v.array(parsedBy(parsePlatformPattern), PLATFORM_LIST);
+export const somePlatformsSchema = v.pipe(platformsSchema, v.nonEmpty(PLATFORM_LIST));
 
 // The `fleet` option: every platform that a cluster has.
 
 export interface FleetMember {
-  hosts: HostRange;
+  range: PlatformRange;
   /** The kernel's name for the machine, if the member was written with one that few nodes report. */
   machine?: string | undefined;
 }
@@ -22,14 +26,14 @@ function parseMember(text: string): FleetMember {
     throw invalidOption(`No known node is ${quote(text)}. Check the spelling.`);
   }
   return {
-    hosts: hostsOfPlatform(parsePlatformPattern(text)),
+    range: rangeOf(parsePlatformPattern(text)),
     machine: RARE_MACHINE.exec(text.trim())?.[1]?.toLowerCase(),
   };
 }
 
 /** The member that a node of this platform belongs to. `machine` is the kernel's name for it. */
-export function memberOf(hosts: HostRange, machine: string | undefined): FleetMember {
-  return { hosts, machine: RARE_MACHINE.exec(`/${machine}`)?.[1]?.toLowerCase() };
+export function memberOf(range: PlatformRange, machine: string | undefined): FleetMember {
+  return { range, machine: RARE_MACHINE.exec(`/${machine}`)?.[1]?.toLowerCase() };
 }
 
 /** One platform. An architecture alone means Linux, and an OS alone amd64. */
@@ -45,13 +49,13 @@ export const targetOption = v.optional(
 const LIST = 'must be a list of at least one platform, such as ["linux/amd64", "linux/arm64"]';
 export const fleetOption = v.optional(v.pipe(v.array(parsedBy(parseMember), LIST), v.nonEmpty(LIST)));
 
-export function fleetHosts(fleet: readonly FleetMember[]): HostSet {
+export function fleetRanges(fleet: readonly FleetMember[]): PlatformSet {
   return uniqueBy(
-    fleet.map(({ hosts }) => hosts),
+    fleet.map(({ range }) => range),
     rangeKey,
   );
 }
 
-export function hostsInFleet({ hosts, fleet }: { hosts: HostSet; fleet?: HostSet }): HostSet {
+export function rangesInFleet({ hosts, fleet }: { hosts: PlatformSet; fleet?: PlatformSet }): PlatformSet {
   return fleet ? intersect(hosts, fleet) : hosts;
 }

@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { optionName, PlacementError } from '../errors.js';
+import { PlacementError } from '../errors.js';
 import { isFields, textIn } from '../util/data.js';
 import { parseJson, printable } from '../util/text.js';
 import { type Content, type Descriptor, manifestPayload } from './content.js';
-import { isDigest } from './digest.js';
 import { isImageConfigType, manifestKind, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
 import { normalizePlatform, type Platform } from './platform.js';
+import { isDigest } from './reference.js';
 
 // Go writes an empty field as null.
 const optional = <T extends v.GenericSchema>(schema: T): v.NullishSchema<T, () => undefined> =>
@@ -181,7 +181,7 @@ function notJson(what: string, bytes: Uint8Array, image: string): PlacementError
 export function invalidContent(what: string, problem: string, image: string): PlacementError {
   return new PlacementError(
     'INVALID_MANIFEST',
-    `The ${what} of ${image} ${problem}. Check where it comes from, or give its platforms in ${optionName('overrides')}.`,
+    `The ${what} of ${image} ${problem}. Check where it comes from, or give its platforms in \`overrides\`.`,
     { image },
   );
 }

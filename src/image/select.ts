@@ -3,15 +3,14 @@ import { isList } from '../util/data.js';
 import { anything, optionsObject, readOption } from '../util/options.js';
 import { defaultVariant } from './architecture.js';
 import { movedPlatform } from './finding.js';
-import { admits, hostsOfPlatform, hostsRunning } from './platform-set.js';
+import { admits, rangeOf, rangesRunning, preference } from './platform-set.js';
 import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from './platform.js';
-import { preference } from './pull.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 import { unusablePlatforms } from './verified.js';
 import { type Isolation, isolationOption } from './windows.js';
 
 /**
- * How the host in {@link selectManifest} runs containers.
+ * How the node in {@link selectManifest} runs containers.
  * @group Resolving images
  */
 export interface SelectOptions {
@@ -21,7 +20,7 @@ export interface SelectOptions {
    */
   isolation?: Isolation | undefined;
   /**
-   * If `true`, a 64-bit Linux host that has no entry of its own takes a `386` or `arm` entry.
+   * If `true`, a 64-bit Linux node that has no entry of its own takes a `386` or `arm` entry.
    * @defaultValue `false`
    */
   allow32BitOn64Bit?: boolean | undefined;
@@ -30,8 +29,8 @@ export interface SelectOptions {
 const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64Bit: anything });
 
 /**
- * The entry of `image.manifests` that a host would run, or `undefined` if none fits. Of several, the best is the one
- * for the host's own architecture, then the highest CPU level, then the newest Windows build, then the first. If
+ * The entry of `image.manifests` that a node would run, or `undefined` if none fits. Of several, the best is the one
+ * for the node's own architecture, then the highest CPU level, then the newest Windows build, then the first. If
  * verifying found that one to be missing or mislabelled, there is none.
  * @example A complete program
  * {@includeCode ../../examples/resolve-images.ts}
@@ -39,15 +38,15 @@ const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64
  */
 export function selectManifest(
   image: ResolvedImage,
-  host: Platform | string,
+  node: Platform | string,
   options: SelectOptions = {},
 ): ImageManifest | undefined {
   if (image instanceof PlacementError) throw image;
   const { manifests, platforms } = Object(image) as Partial<ResolvedImage>;
   if (!isList(manifests) || !isList(platforms)) throw invalidOption('Give a resolved image.');
   const { isolation = 'process', allow32BitOn64Bit } = readOption(optionsSchema, options);
-  const platform = readHost(host);
-  const machine = hostsOfPlatform({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
+  const platform = readNodePlatform(node);
+  const range = rangeOf({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
   const rules = { isolation, allow32BitOn64Bit: Boolean(allow32BitOn64Bit) };
   const offered = new Set(image.platforms.map(formatPlatform));
   const bestFirst = (a: ImageManifest, b: ImageManifest): number => {
@@ -58,18 +57,18 @@ export function selectManifest(
   const [best] = image.manifests
     .map((entry) => ({ entry, ...entry, platform: movedPlatform(entry.finding) ?? entry.platform }))
     .filter((one) => offered.has(formatPlatform(one.platform)) || unusable.has(formatPlatform(one.platform)))
-    .filter((one) => hasFeatures(platform, one.platform) && admits(hostsRunning(one.platform, rules), machine))
+    .filter((one) => hasFeatures(platform, one.platform) && admits(rangesRunning(one.platform, rules), range))
     .sort(bestFirst);
   return best && offered.has(formatPlatform(best.platform)) ? best.entry : undefined;
 }
 
-function readHost(host: Platform | string): Platform {
-  if (typeof host === 'string') return parsePlatform(host);
-  if (isPlatform(host)) return normalizePlatform(host);
+function readNodePlatform(node: Platform | string): Platform {
+  if (typeof node === 'string') return parsePlatform(node);
+  if (isPlatform(node)) return normalizePlatform(node);
   throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
 }
 
 // Windows hosts do not report win32k, so runtimes ignore it.
-function hasFeatures(host: Platform, { osFeatures = [] }: Platform): boolean {
-  return osFeatures.every((feature) => feature === 'win32k' || host.osFeatures?.includes(feature));
+function hasFeatures(node: Platform, { osFeatures = [] }: Platform): boolean {
+  return osFeatures.every((feature) => feature === 'win32k' || node.osFeatures?.includes(feature));
 }

@@ -1,4 +1,4 @@
-import { type ErrorCode, optionName, PlacementError } from '../errors.js';
+import { type ErrorCode, PlacementError } from '../errors.js';
 import { isList, uniqueBy } from '../util/data.js';
 import { isUnusable, movedPlatform } from './finding.js';
 import { formatPlatform, type Platform } from './platform.js';
@@ -49,7 +49,7 @@ export function unusablePlatforms({ manifests, platforms }: ResolvedImage): Plat
 export function warnIfUnchecked(answer: ResolvedImage, level: VerifySettings['level'], image: string): ResolvedImage {
   const { verified, warnings, source } = answer;
   if (!level || verified === level || verified === 'content' || isUnverified(answer)) return answer;
-  const message = `${image} was not verified: the answer from ${source} is not checked to the level '${level}'. Resolve it with ${optionName('verify')}, from a registry or an archive.`;
+  const message = `${image} was not verified: the answer from ${source} is not checked to the level '${level}'. Resolve it with \`verify\`, from a registry or an archive.`;
   return { ...answer, warnings: [...warnings, { code: 'UNVERIFIED', message, image }] };
 }
 

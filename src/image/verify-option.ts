@@ -1,10 +1,8 @@
 import * as v from 'valibot';
 import { isFields } from '../util/data.js';
-import { ignoringFailures } from '../util/listener.js';
-import { callbackOption, optionsObject, readOption, satisfying, timeLimit } from '../util/options.js';
-import { fleetHosts, fleetOption } from './fleet.js';
-import { somePlatformsSchema } from './platform-option.js';
-import { ANY_HOST, type HostSet, hostsOfPlatform, intersect } from './platform-set.js';
+import { callbackOption, ignoringFailures, optionsObject, readOption, satisfying, timeLimit } from '../util/options.js';
+import { fleetRanges, fleetOption, somePlatformsSchema } from './fleet.js';
+import { ANY_PLATFORM, type PlatformSet, rangeOf, intersect } from './platform-set.js';
 
 /**
  * How far to check an image. `'present'` checks that each entry of an index can be pulled. `'content'` also checks
@@ -71,7 +69,7 @@ export interface VerifyOption {
 export interface VerifySettings {
   /** `undefined` leaves the level to the source. */
   level: VerifyLevel | false | undefined;
-  hosts: HostSet | undefined;
+  ranges: PlatformSet | undefined;
   maxBytes: number;
   timeoutMs: number;
   onProgress: VerifyOptions['onProgress'];
@@ -79,7 +77,7 @@ export interface VerifySettings {
 
 const DEFAULTS: VerifySettings = {
   level: undefined,
-  hosts: undefined,
+  ranges: undefined,
   maxBytes: 256 * 2 ** 20,
   timeoutMs: 60_000,
   onProgress: undefined,
@@ -108,11 +106,11 @@ export function readVerify(
   const given = typeof read === 'object' ? read : undefined;
   // A wrong `platforms` is reported by placing. The first release let `resolveImages` ignore it, so that still does.
   const wanted = given?.platforms ?? v.parse(v.fallback(v.optional(somePlatformsSchema), undefined), platforms);
-  const hosts = wanted?.map(hostsOfPlatform);
+  const ranges = wanted?.map(rangeOf);
   const members = given?.platforms ? undefined : readOption(fleetOption, fleet, 'fleet');
   return {
     level: typeof read === 'object' ? read.level : read,
-    hosts: members ? intersect(hosts ?? ANY_HOST, fleetHosts(members)) : hosts,
+    ranges: members ? intersect(ranges ?? ANY_PLATFORM, fleetRanges(members)) : ranges,
     maxBytes: given?.maxBytes ?? DEFAULTS.maxBytes,
     timeoutMs: given?.timeoutMs ?? DEFAULTS.timeoutMs,
     onProgress: given?.onProgress && ignoringFailures(given.onProgress),

@@ -1,4 +1,4 @@
-import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
+import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { uniqueBy } from '../util/data.js';
 import { printable } from '../util/text.js';
 import type { Content, ContentReader, Descriptor } from './content.js';
@@ -139,7 +139,7 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
 
 function ignoreEntry(walk: Walk, reason: string, error: PlacementError): [] {
   walk.gap ??= error;
-  const advice = `If a node needs that entry, rebuild the image, or give its platforms in ${optionName('overrides')}.`;
+  const advice = 'If a node needs that entry, rebuild the image, or give its platforms in `overrides`.';
   walk.flaws.push({
     code: 'ENTRY_IGNORED',
     problem: `has an index entry that was left out, because ${reason}. ${advice}`,
@@ -165,7 +165,7 @@ export function mayBeRunnable({ mediaType, artifactType, annotations, platform }
 }
 
 function tooLarge({ image }: Walk, problem: string): PlacementError {
-  return new PlacementError('TOO_LARGE', `${image} ${problem}. Give its platforms in ${optionName('overrides')}.`, {
+  return new PlacementError('TOO_LARGE', `${image} ${problem}. Give its platforms in \`overrides\`.`, {
     image,
   });
 }

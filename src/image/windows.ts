@@ -76,7 +76,7 @@ export function releaseTitle(build: number): string | undefined {
 }
 
 /** The host builds that run an image of this build, both ends included. */
-export function hostBuildsFor(imageBuild: number, isolation: Isolation): { minBuild: number; maxBuild?: number } {
+export function buildsRunning(imageBuild: number, isolation: Isolation): { minBuild: number; maxBuild?: number } {
   return isolation === 'process' && imageBuild < STABLE_ABI_BUILD
     ? { minBuild: imageBuild, maxBuild: imageBuild }
     : { minBuild: imageBuild };

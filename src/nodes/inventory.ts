@@ -1,4 +1,4 @@
-import type { HostRange } from '../image/platform-set.js';
+import type { PlatformRange } from '../image/platform-set.js';
 import { cached, groupBy, unique } from '../util/data.js';
 import type { Rejection } from './reasons.js';
 import type { CheckedNode } from './report.js';
@@ -27,7 +27,7 @@ export interface ClusterNode {
   /** What a task or a pod calls it. */
   id: string;
   name: string;
-  host: HostRange;
+  platform: PlatformRange;
   /** The kernel's name for its machine, where the scheduler goes by that. */
   machine?: string | undefined;
   /** The node in the scheduler's format. */

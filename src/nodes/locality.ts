@@ -1,7 +1,6 @@
 import { splitReference } from '../image/reference.js';
 import type { ImageDecision } from '../placement/decision.js';
-import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
-import type { ImageUse } from '../placement/use.js';
+import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from '../placement/identity.js';
 import { isList, uniqueBy } from '../util/data.js';
 
 /** How to read one entry of a node's image list. */

@@ -2,12 +2,15 @@ import { withPlainMessage } from '../errors.js';
 import {
   admits,
   describeBuilds,
-  describeHosts,
-  type HostRange,
-  type HostSet,
+  describeRanges,
+  type PlatformRange,
+  type PlatformSet,
+  rangesServed,
   intersect,
 } from '../image/platform-set.js';
-import { formatBuild } from '../image/windows.js';
+import { areAllWasm } from '../image/platform.js';
+import { formatBuild, type Isolation } from '../image/windows.js';
+import type { ImageDecision } from '../placement/decision.js';
 import { unique } from '../util/data.js';
 
 /**
@@ -40,10 +43,9 @@ export interface NodeReason {
   message: string;
   /**
    * What would have to change: the `image`, a `constraint` or option of yours, a `taint`, an earlier `placement` by
-   * this package or by Docker that the images do not need, or the state of the `node`. Like an Error's `cause`, this
-   * property is not enumerable.
+   * this package or by Docker that the images do not need, or the state of the `node`.
    */
-  readonly cause: 'image' | 'constraint' | 'placement' | 'taint' | 'node';
+  cause: 'image' | 'constraint' | 'placement' | 'taint' | 'node';
 }
 
 /** What keeps a spec off a node, apart from the node's own state. */
@@ -66,14 +68,14 @@ export interface Rejection extends Wording {
 }
 
 /** What is known about one node's platform, apart from the spec's rules. */
-export interface HostFit {
+export interface PlatformFit {
   /** `undefined` if the images were not looked at. */
   runsImages: boolean | undefined;
   /** The user's own constraints and options allow it. */
   isWanted: boolean;
 }
 
-export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWanted }: HostFit): NodeReason['cause'] {
+export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWanted }: PlatformFit): NodeReason['cause'] {
   if (origin === 'node' || origin === 'taint' || origin === 'image') return origin;
   if (isPlatform && runsImages === false) return 'image';
   // A rule of ours may only repeat one of the user's, and then the user's is the cause.
@@ -81,8 +83,7 @@ export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWante
 }
 
 export function toReason({ code, message }: Wording, cause: NodeReason['cause']): NodeReason {
-  // Programs that compare whole reasons were written before there was a `cause`, and must not see a new key.
-  return Object.defineProperty(withPlainMessage({ code, message }), 'cause', { value: cause }) as NodeReason;
+  return withPlainMessage({ code, message, cause });
 }
 
 export function missingFields(fields: readonly string[]): Rejection {
@@ -90,16 +91,37 @@ export function missingFields(fields: readonly string[]): Rejection {
 }
 
 /** Why a host is not among these hosts, or `undefined` if it is. */
-export function hostReason(hosts: HostSet, host: HostRange): Wording | undefined {
-  if (admits(hosts, host)) return undefined;
-  const { os, architecture, variants, minBuild: build } = host;
-  const sameMachine = intersect(hosts, [{ os, architecture, variants }]);
+export function platformReason(ranges: PlatformSet, platform: PlatformRange): Wording | undefined {
+  if (admits(ranges, platform)) return undefined;
+  const { os, architecture, variants, minBuild: build } = platform;
+  const sameMachine = intersect(ranges, [{ os, architecture, variants }]);
   if (sameMachine.length === 0 || build === undefined) {
     return {
       code: 'PLATFORM',
-      message: `needs ${describeHosts(hosts)}; node is ${describeHosts([{ os, architecture, variants }])}`,
+      message: `needs ${describeRanges(ranges)}; node is ${describeRanges([{ os, architecture, variants }])}`,
     };
   }
   const needed = unique(sameMachine.map(describeBuilds)).join(' or ');
   return { code: 'WINDOWS_BUILD', message: `needs Windows build ${needed}; node has ${formatBuild(build)}` };
+}
+
+/** Judges a node's platform by the result of placing. `requirements` is absent for a spec that was not placed. */
+export function fitAfterPlacing(
+  decisions: readonly ImageDecision[],
+  requirements: { hosts: PlatformSet; isolation: Isolation } | undefined,
+): (platform: PlatformRange | undefined) => PlatformFit {
+  if (!requirements) return () => ({ runsImages: undefined, isWanted: true });
+  const rules = { isolation: requirements.isolation, allow32BitOn64Bit: false };
+  const imageRanges = decisions.flatMap(({ platforms }) =>
+    platforms && !areAllWasm(platforms) ? [rangesServed(platforms, [], rules)] : [],
+  );
+  const isDecidedBy = (...ways: ImageDecision['decidedBy'][]): boolean =>
+    decisions.some(({ decidedBy }) => ways.includes(decidedBy));
+  const [isAssumed, isKept] = [isDecidedBy('fallback', 'spec'), isDecidedBy('previous')];
+  return (platform = {}) => {
+    if (admits(requirements.hosts, platform)) return { runsImages: true, isWanted: true };
+    if (isAssumed || imageRanges.some((ranges) => !admits(ranges, platform)))
+      return { runsImages: false, isWanted: true };
+    return isKept ? { runsImages: undefined, isWanted: true } : { runsImages: true, isWanted: false };
+  };
 }

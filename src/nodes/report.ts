@@ -1,8 +1,16 @@
-import type { FieldPath, Warning } from '../errors.js';
-import { hasBuildLimit, type HostRange, type HostSet, intersect } from '../image/platform-set.js';
-import { compareText } from '../util/data.js';
+import { type FieldPath, formatPath, messagesAt, type Warning } from '../errors.js';
+import {
+  admits,
+  describeRanges,
+  hasBuildLimit,
+  type PlatformRange,
+  type PlatformSet,
+  intersect,
+} from '../image/platform-set.js';
+import { compareText, groupBy } from '../util/data.js';
+import { listSome, printable } from '../util/text.js';
 import { type ImageListFormat, localityScores, type WantedImage } from './locality.js';
-import { hostReason, type NodeReason, type ReasonCode, type Rejection } from './reasons.js';
+import { platformReason, type NodeReason, type ReasonCode, type Rejection } from './reasons.js';
 
 /**
  * A node that can run the spec.
@@ -63,7 +71,7 @@ export interface CheckedNode<Reason = Rejection> {
   /** Why the scheduler would not choose it. */
   reasons: Reason[];
   /** Its platform. May be left out for a node that has reasons. */
-  host?: HostRange;
+  platform?: PlatformRange;
   /** Its list of images, in the scheduler's format. */
   images?: unknown;
 }
@@ -71,7 +79,7 @@ export interface CheckedNode<Reason = Rejection> {
 /** What the nodes are compared with. */
 export interface ReportBasis {
   /** The hosts that can run the images, if the spec was placed. */
-  hosts: HostSet | undefined;
+  ranges: PlatformSet | undefined;
   wanted: readonly WantedImage[];
   imageList: ImageListFormat;
   /** The node label that holds a Windows build, for messages. */
@@ -99,7 +107,7 @@ const SUMMARIES: Record<ReasonCode, string> = {
 
 export function nodeReport(
   verdicts: readonly CheckedNode<NodeReason>[],
-  { hosts, wanted, imageList, buildLabel }: ReportBasis,
+  { ranges, wanted, imageList, buildLabel }: ReportBasis,
 ): NodeReport {
   const fit = verdicts.filter(({ reasons }) => reasons.length === 0);
   const lists = fit.map(({ images }) => images);
@@ -115,7 +123,7 @@ export function nodeReport(
     counts.set(text, (counts.get(text) ?? 0) + 1);
   }
   const warnings = fit
-    .filter(({ host }) => host && isBuildUnchecked(hosts, host))
+    .filter(({ platform }) => platform && isBuildUnchecked(ranges, platform))
     .map(({ name }) => uncheckedBuild(name, buildLabel));
   const parts = [
     `${eligible.length} of ${verdicts.length} nodes fit`,
@@ -126,20 +134,68 @@ export function nodeReport(
 }
 
 /** A scheduler may admit a node that cannot run the images, where it cannot express the exact hosts. */
-export function withIncompatibility(node: CheckedNode, hosts: HostSet | undefined): CheckedNode {
-  const reason = node.reasons.length === 0 && hosts && node.host && hostReason(hosts, node.host);
+export function withIncompatibility(node: CheckedNode, ranges: PlatformSet | undefined): CheckedNode {
+  const reason = node.reasons.length === 0 && ranges && node.platform && platformReason(ranges, node.platform);
   if (!reason) return node;
   const message = `${reason.message}, which the scheduler would not notice`;
   return { ...node, reasons: [{ code: 'IMAGE_INCOMPATIBLE', origin: 'image', message }] };
 }
 
 /** Whether this is a Windows host whose build matters and is not known. */
-export function isBuildUnchecked(hosts: HostSet | undefined, host: HostRange): boolean {
-  if (host.os !== 'windows' || host.minBuild !== undefined) return false;
-  return intersect(hosts ?? [], [host]).every(hasBuildLimit);
+export function isBuildUnchecked(ranges: PlatformSet | undefined, platform: PlatformRange): boolean {
+  if (platform.os !== 'windows' || platform.minBuild !== undefined) return false;
+  return intersect(ranges ?? [], [platform]).every(hasBuildLimit);
 }
 
 export function uncheckedBuild(name: string, buildLabel: string): Warning {
   const message = `The Windows node ${name} has no build label (${buildLabel}), so it may not be able to run the image. Label it with its build, such as 10.0.20348.`;
   return { code: 'WINDOWS_BUILD_UNENFORCED', message };
+}
+
+/** The check of one of an object's pods. `verdicts` has every node, in the same order for each pod. */
+export interface PodCheck {
+  path: FieldPath;
+  report: NodeReport;
+  verdicts: readonly CheckedNode<NodeReason>[];
+}
+
+/** A node fits an object if it fits each of its pods. Every reason and warning names its pod. */
+export function combinedReport(checks: readonly PodCheck[]): NodeReport {
+  const scores = new Map<string, number>();
+  for (const { id, score } of checks.flatMap(({ report }) => report.eligible)) {
+    scores.set(id, (scores.get(id) ?? 0) + score / checks.length);
+  }
+  const nodes = (checks[0]?.verdicts ?? []).map(({ id, name }, at) => ({
+    id,
+    name,
+    reasons: checks.flatMap(({ path, verdicts }) => messagesAt(path, verdicts[at]?.reasons ?? [])),
+  }));
+  const eligible = nodes
+    .filter(({ reasons }) => reasons.length === 0)
+    .map(({ id, name }) => ({ id, name, score: Math.round(scores.get(id) ?? 0) }))
+    .sort(bestFirst);
+  const each = checks.map(({ path, report }) => `${report.eligible.length} fit ${printable(formatPath(path))}`);
+  return {
+    eligible,
+    rejected: nodes.filter(({ reasons }) => reasons.length > 0),
+    summary: [`${eligible.length} of ${nodes.length} nodes fit every pod`, ...each].join('; '),
+    warnings: checks.flatMap(({ path, report }) => messagesAt(path, report.warnings)),
+    pods: checks.map(({ path, report }) => ({ path, ...report })),
+  };
+}
+
+/** Warns of the nodes that the fleet does not list, since nothing was written to keep the spec off those. */
+export function outsideFleet(
+  nodes: readonly Pick<CheckedNode, 'name' | 'platform'>[],
+  fleet: PlatformSet | undefined,
+): Warning[] {
+  if (!fleet) return [];
+  const outside = nodes.flatMap(({ name, platform }) =>
+    platform && !admits(fleet, platform) ? { name, platform: describeRanges([platform]) } : [],
+  );
+  return [...groupBy(outside, ({ platform }) => platform)].map(([platform, group]) => {
+    const list = listSome(group.map(({ name }) => name));
+    const message = `\`fleet\` does not list ${printable(platform)}, which is the platform of ${list}. Add it and place again, or nothing keeps unfit images off such nodes.`;
+    return { code: 'OUTSIDE_FLEET', message };
+  });
 }

@@ -1,13 +1,11 @@
 import type { PlacementError, Warning } from '../errors.js';
-import type { RunRules } from '../image/platform-set.js';
+import { ANY_PLATFORM, type PlatformSet, isWithin, type RunRules } from '../image/platform-set.js';
 import type { Platform } from '../image/platform.js';
 import { splitReference } from '../image/reference.js';
 import type { ImageAnswers, ResolvedImage } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
-import type { HistoryEntry } from './history.js';
-import type { ImageIdentity } from './identity.js';
-import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
-import type { ImageUse } from './use.js';
+import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from './identity.js';
+import { type Compatibility, narrowedBy, type PlacementSettings, type Restriction } from './settings.js';
 
 /**
  * How the platforms of one image were decided.
@@ -72,4 +70,48 @@ export function needsRecording(decision: Decision, hasFleet: boolean): boolean {
 /** Whether the name that is written is a bare digest, whose tag only our record can keep. */
 export function hidesTag({ identity, written }: Decision): boolean {
   return identity.digest !== undefined && identity.tag !== undefined && splitReference(written).tag === undefined;
+}
+
+/** An image of an earlier placement. During an outage, an unchanged image keeps what it had then. */
+export interface HistoryEntry {
+  identity: ImageIdentity;
+  /** Its name as it stood in the spec, if that is known. */
+  written?: string | undefined;
+  /** Absent if we did not place it. */
+  compatibility?: Compatibility | undefined;
+  /** The spec has no record, so `compatibility` says only where it may run now. That is used only in an outage. */
+  isUnrecorded?: boolean;
+}
+
+/** The images of a live spec. Another tool may have changed one, and then the spec's record does not describe it. */
+export function runningImages(
+  uses: readonly { image: string; recordedTag?: string | undefined }[],
+  recorded: readonly HistoryEntry[],
+): HistoryEntry[] {
+  return uses.flatMap(({ image, recordedTag }) => {
+    const identity = tryIdentify(image, recordedTag);
+    if (!identity) return [];
+    const describes = ({ identity: known }: HistoryEntry): boolean =>
+      known.digest === undefined
+        ? isSameImage(known, identity)
+        : identity.digest !== undefined && isSameImage(identity, known);
+    return [{ identity, written: image, compatibility: recorded.find(describes)?.compatibility }];
+  });
+}
+
+/**
+ * With a fleet, a placed spec may have no record. In an outage, its images stay on the members that its rules allowed
+ * `before`. We need to write that only if its rules `now` allow more.
+ */
+export function unrecordedImages(
+  running: readonly HistoryEntry[],
+  members: PlatformSet,
+  before: readonly Restriction[],
+  now: readonly Restriction[],
+): HistoryEntry[] {
+  const admitted = narrowedBy(before, members);
+  const ranges = isWithin(narrowedBy(now, members), admitted) ? ANY_PLATFORM : admitted;
+  return ranges.length === 0
+    ? [...running]
+    : running.map((entry) => ({ ...entry, compatibility: { ranges }, isUnrecorded: true }));
 }

@@ -1,16 +1,16 @@
-import { fleetHosts, type FleetMember } from '../image/fleet.js';
+import { fleetRanges, type FleetMember } from '../image/fleet.js';
 import {
   admits,
-  ANY_HOST,
-  type HostRange,
-  type HostSet,
+  ANY_PLATFORM,
+  type PlatformRange,
+  type PlatformSet,
   intersect,
+  isPulledBy,
   type RunRules,
   subtract,
   withoutLevels,
 } from '../image/platform-set.js';
 import type { PlatformPattern } from '../image/platform.js';
-import { isPulledBy } from '../image/pull.js';
 import { withoutEmpty } from '../util/data.js';
 import { type Compatibility, narrowedBy, type PlacementSettings, type Restriction } from './settings.js';
 
@@ -19,39 +19,39 @@ import { type Compatibility, narrowedBy, type PlacementSettings, type Restrictio
 export interface FleetPlan {
   members: readonly FleetMember[];
   /** The members that do not fit, and that the user's own rules would admit. */
-  unfit: HostSet;
+  unfit: PlatformSet;
   /** The hosts that fit, whether or not they are members. */
-  unbounded: HostSet;
+  unbounded: PlatformSet;
 }
 
 export function planFleet(
   members: readonly FleetMember[],
-  unbounded: HostSet,
+  unbounded: PlatformSet,
   restrictions: readonly Restriction[],
 ): FleetPlan {
-  const all = fleetHosts(members);
-  const unfit = intersect(unbounded, all).reduce(subtract, enforcedHosts(restrictions, all));
+  const all = fleetRanges(members);
+  const unfit = intersect(unbounded, all).reduce(subtract, enforcedRanges(restrictions, all));
   return { members, unfit, unbounded };
 }
 
 /** What is left of these hosts by the rules that the scheduler applies without our help. */
-export function enforcedHosts(restrictions: readonly Restriction[], hosts: HostSet): HostSet {
+export function enforcedRanges(restrictions: readonly Restriction[], ranges: PlatformSet): PlatformSet {
   return narrowedBy(
     restrictions.filter(({ isEnforced }) => isEnforced),
-    hosts,
+    ranges,
   );
 }
 
 /** Drops the CPU levels from these hosts, except where the fleet has an unfit member of the same OS and architecture. */
-export function withLevelsThatMatter(hosts: HostSet, fleet: FleetPlan | undefined): HostSet {
-  if (!fleet) return hosts;
-  return hosts.flatMap((range) =>
+export function withLevelsThatMatter(ranges: PlatformSet, fleet: FleetPlan | undefined): PlatformSet {
+  if (!fleet) return ranges;
+  return ranges.flatMap((range) =>
     admits(fleet.unfit, { ...range, variants: undefined }) ? [range] : withoutLevels([range]),
   );
 }
 
 /** From the plainest description to the fullest. */
-const SHAPES: readonly (readonly (keyof HostRange)[])[] = [
+const SHAPES: readonly (readonly (keyof PlatformRange)[])[] = [
   [],
   ['os'],
   ['architecture'],
@@ -60,13 +60,13 @@ const SHAPES: readonly (readonly (keyof HostRange)[])[] = [
 ];
 
 /** The plainest set that has every member that fits and none that does not, for a scheduler that sees no CPU levels. */
-export function plainestHosts(hosts: HostSet, { unfit }: FleetPlan): HostSet {
-  const fit = withoutLevels(hosts);
+export function plainestRanges(ranges: PlatformSet, { unfit }: FleetPlan): PlatformSet {
+  const fit = withoutLevels(ranges);
   const excluded = fit.reduce(subtract, unfit);
   const shaped = SHAPES.map((fields) =>
-    fit.map((range): HostRange => withoutEmpty(Object.fromEntries(fields.map((field) => [field, range[field]])))),
+    fit.map((range): PlatformRange => withoutEmpty(Object.fromEntries(fields.map((field) => [field, range[field]])))),
   );
-  return shaped.find((ranges) => intersect(ranges, excluded).length === 0) ?? fit;
+  return shaped.find((plain) => intersect(plain, excluded).length === 0) ?? fit;
 }
 
 /** Leaves out the entries of an image that no member would pull, so that gaining one changes no record. */
@@ -77,8 +77,8 @@ export function forMembers(
 ): Compatibility {
   const { platforms, unusable } = compatibility;
   if (!platforms) return compatibility;
-  const hosts = fleetHosts(members);
-  const isPulled = (entry: PlatformPattern): boolean => isPulledBy(hosts, entry, platforms, rules);
+  const ranges = fleetRanges(members);
+  const isPulled = (entry: PlatformPattern): boolean => isPulledBy(ranges, entry, platforms, rules);
   const shadowing = unusable?.filter(isPulled);
   return {
     ...compatibility,
@@ -88,6 +88,6 @@ export function forMembers(
 }
 
 /** The hosts that the `platforms` and `fleet` options leave. */
-export function wantedHosts({ hosts = ANY_HOST, fleet }: PlacementSettings): HostSet {
-  return intersect(hosts, fleet ? fleetHosts(fleet) : ANY_HOST);
+export function wantedRanges({ ranges = ANY_PLATFORM, fleet }: PlacementSettings): PlatformSet {
+  return intersect(ranges, fleet ? fleetRanges(fleet) : ANY_PLATFORM);
 }

@@ -1,12 +1,10 @@
-import { invalidOption, isOutage, isRecoverable, optionName, PlacementError, type Warning } from '../errors.js';
-import { isDigest } from '../image/digest.js';
-import { familiarName, isSameReference, namesRegistry, splitReference } from '../image/reference.js';
+import { invalidOption, isOutage, isRecoverable, PlacementError, type Warning } from '../errors.js';
+import { familiarName, isDigest, isSameReference, namesRegistry, splitReference } from '../image/reference.js';
 import type { ImageAnswer, ImageAnswers, ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
-import { isFields, isList, textIn } from '../util/data.js';
-import { type ImageIdentity, tagToFollow, tryIdentify } from './identity.js';
+import { groupBy, isFields, isList, textIn, unique } from '../util/data.js';
+import { type ImageIdentity, type ImageUse, tagToFollow, tryIdentify } from './identity.js';
 import type { PlacementSettings } from './settings.js';
-import type { ImageUse } from './use.js';
 
 type Pinnable = ResolvedImage & { digest: string };
 
@@ -62,7 +60,7 @@ export function pinImage(
   const { pin } = settings;
   if (pin !== false && identity.tag !== undefined && isPinnable(answer, pin)) {
     const pinning = pinned(image, identity, answer, pin === 'digest-only', running, settings);
-    const text = `${image} runs unpinned now, so pinning it restarts it. To leave it as it is, pass ${optionName('pin: false')}.`;
+    const text = `${image} runs unpinned now, so pinning it restarts it. To leave it as it is, pass \`pin: false\`.`;
     return running === undefined || running.includes('@')
       ? pinning
       : { ...pinning, warning: { code: 'PIN_RESTARTS', message: text, image } };
@@ -91,7 +89,7 @@ export function isOffline(answer: ImageAnswer | undefined): answer is ResolvedIm
 }
 
 function needsRegistry(image: string): Warning {
-  const message = `${image} is pinned, but no registry answered for it. \`docker load\` restores no digests, so a node that loaded it will reject the task. Pass ${optionName("pin: 'remove'")}, or ${optionName('pin: true')} if the nodes can pull it.`;
+  const message = `${image} is pinned, but no registry answered for it. \`docker load\` restores no digests, so a node that loaded it will reject the task. Pass \`pin: 'remove'\`, or \`pin: true\` if the nodes can pull it.`;
   return { code: 'PIN_NEEDS_REGISTRY', message, image };
 }
 
@@ -137,7 +135,7 @@ function whyUnpinnable(answer: ImageAnswer): string {
   if (answer instanceof PlacementError) return answer.message.replace(/\.$/, '');
   if (answer.digest === undefined) return `${answer.source} does not know the registry's digest`;
   if (isDuringOutage(answer)) return 'its registry is down, so the tag may have moved';
-  return `the digest from ${answer.source} is not a registry's live answer; pass ${optionName('pin: true')} to use it`;
+  return `the digest from ${answer.source} is not a registry's live answer; pass \`pin: true\` to use it`;
 }
 
 function notPinned(image: string, text: string): Warning {
@@ -167,4 +165,59 @@ export function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
 
 export function pinSettings({ needsTag }: ImageUse, settings: PlacementSettings): PlacementSettings {
   return needsTag && settings.pin === 'digest-only' ? { ...settings, pin: true } : settings;
+}
+
+/** Drops an image's digest, and keeps the answer for that digest. */
+export function unpinImage(image: string, { digest, tag }: ImageIdentity, answers: ImageAnswers): Pinning {
+  const written = digest === undefined ? image : tagToFollow(image, tag);
+  if (written === undefined) {
+    const message = `${image} has no tag, so \`pin: 'remove'\` cannot drop its digest. Write it as name:tag@digest, with the tag that the nodes have loaded.`;
+    throw new PlacementError('INVALID_REFERENCE', message, { image });
+  }
+  const ofDigest = answerFor(image, answers);
+  const ofTag = digest && needsTagAnswer(ofDigest) && answers.has(written) ? answerFor(written, answers) : undefined;
+  if (!isOffline(ofTag)) return { answer: ofDigest, written, digest: undefined };
+
+  const answer = standsIn(ofTag, ofDigest) ? ofTag : ofDigest;
+  const isOtherImage = ofTag.digest !== undefined && ![ofTag, ...ofTag.manifests].some((one) => one.digest === digest);
+  return { answer, written, digest: undefined, warning: isOtherImage ? tagMoved(image, ofTag) : undefined };
+}
+
+/** Whether the tag must be resolved too. Nodes will run what was loaded under it, and some archives keep no digests. */
+export function needsTagAnswer(ofDigest: ImageAnswer | undefined): boolean {
+  return ofDigest instanceof PlacementError ? isRecoverable(ofDigest) : isOffline(ofDigest);
+}
+
+/** Whether to place by the tag's answer in place of the digest's. */
+function standsIn(ofTag: ResolvedImage, ofDigest: ImageAnswer): boolean {
+  // A copy of one platform has lost the digest of its index.
+  if (ofDigest instanceof PlacementError) return ofTag.digest === undefined || ofTag.kind === 'manifest';
+  // Among combined archives, one that keeps no digests answers only for the tag, and may add platforms.
+  return ofTag.source === ofDigest.source && (ofTag.digest ?? ofDigest.digest) === ofDigest.digest;
+}
+
+function tagMoved(image: string, { source, digest = '' }: ResolvedImage): Warning {
+  const message = `${image} loses its digest, but ${source} has ${digest} under that tag. Check that the nodes have loaded the image that you mean.`;
+  return { code: 'TAG_MOVED', message, image };
+}
+
+/** Warns of each image that would get the same name as another, once their digests are gone. */
+export function collisionFinder(all: readonly ImageUse[]): (use: ImageUse) => Warning[] {
+  const images = all.flatMap(({ image, recordedTag }) => tryIdentify(image, recordedTag) ?? []);
+  const keyOf = ({ name, tag = '' }: ImageIdentity): string => `${name}:${tag}`;
+  const byTag = groupBy(
+    images.filter(({ digest }) => digest),
+    keyOf,
+  );
+  const shared = new Set(
+    [...byTag].filter(([, group]) => unique(group.map(({ digest }) => digest)).length > 1).map(([key]) => key),
+  );
+  if (shared.size === 0) return () => [];
+  return ({ image, recordedTag }) => {
+    const identity = tryIdentify(image, recordedTag);
+    const message = `${image} loses its digest, but the file has that tag with another digest too, and a node holds one image under a tag. Give each a tag of its own.`;
+    return identity?.digest && identity.tag && shared.has(keyOf(identity))
+      ? [{ code: 'TAG_MOVED', message, image }]
+      : [];
+  };
 }

@@ -1,11 +1,11 @@
-import { hasCode, optionName, PlacementError, type Warning } from '../errors.js';
+import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { variantsOf } from '../image/architecture.js';
-import { fleetHosts } from '../image/fleet.js';
+import { fleetRanges } from '../image/fleet.js';
 import {
-  ANY_HOST,
-  describeHosts,
-  type HostRange,
-  type HostSet,
+  ANY_PLATFORM,
+  describeRanges,
+  type PlatformRange,
+  type PlatformSet,
   intersect,
   rangesWithLevels,
 } from '../image/platform-set.js';
@@ -17,11 +17,10 @@ import { hasMethods, readOption, satisfying } from '../util/options.js';
 import { escapeControls, printable } from '../util/text.js';
 import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
-import { enforcedHosts, type FleetPlan, planFleet } from './fleet.js';
-import { isSameImage } from './identity.js';
+import { rangesOf } from './findings.js';
+import { enforcedRanges, type FleetPlan, planFleet } from './fleet.js';
+import { type ImageUse, isSameImage } from './identity.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
-import type { ImageUse } from './use.js';
-import { hostsOf } from './verified.js';
 
 export interface PlanRequest extends DecisionContext {
   uses: readonly ImageUse[];
@@ -33,7 +32,7 @@ export interface PlanRequest extends DecisionContext {
 export interface Plan {
   decisions: Decision[];
   /** With a fleet, only its members. */
-  hosts: HostSet;
+  ranges: PlatformSet;
   fleet?: FleetPlan;
   isolation: Isolation;
   warnings: Warning[];
@@ -41,14 +40,14 @@ export interface Plan {
 
 const answersSchema = satisfying(hasMethods('get'), 'the Map from `resolveImages`');
 
-export function restrictTo(hosts: HostSet, subject: () => string): Restriction {
-  return { subject, narrow: (current) => intersect(current, hosts) };
+export function restrictTo(ranges: PlatformSet, subject: () => string): Restriction {
+  return { subject, narrow: (current) => intersect(current, ranges) };
 }
 
-export function optionRestrictions({ hosts, minimumBuild }: PlacementSettings): Restriction[] {
+export function optionRestrictions({ ranges, minimumBuild }: PlacementSettings): Restriction[] {
   return [
-    ...(hosts ? [restrictTo(hosts, () => optionName('platforms'))] : []),
-    ...(minimumBuild ? [restrictTo([{ minBuild: minimumBuild }], () => optionName('windows.minimumBuild'))] : []),
+    ...(ranges ? [restrictTo(ranges, () => '`platforms`')] : []),
+    ...(minimumBuild ? [restrictTo([{ minBuild: minimumBuild }], () => '`windows.minimumBuild`')] : []),
   ];
 }
 
@@ -65,7 +64,7 @@ export function planPlacement(request: PlanRequest): Plan {
     );
     const mayBeTooNarrow = replaced || request.history.some(({ compatibility }) => compatibility?.assumed);
     const isUncertain = (compatibility: Compatibility | undefined): boolean =>
-      compatibility?.assumed === true || (mayBeTooNarrow && !!compatibility?.hosts);
+      compatibility?.assumed === true || (mayBeTooNarrow && !!compatibility?.ranges);
     const usesUncertain = decisions.some(
       ({ outcome, compatibility }) => outcome.decidedBy === 'previous' && isUncertain(compatibility),
     );
@@ -80,7 +79,7 @@ export function planPlacement(request: PlanRequest): Plan {
 
 function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
   const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
-    return restrictTo(hostsOf(compatibility, runRules({ isolation, settings })), () =>
+    return restrictTo(rangesOf(compatibility, runRules({ isolation, settings })), () =>
       usedBy ? `${usedBy} (${image})` : image,
     );
   });
@@ -89,39 +88,39 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
   restrictions.push(...optionRestrictions(settings), ...own);
 
   const warnings = decisions.flatMap((decision) => [...decision.warnings, ...unreadableBuilds(decision)]);
-  const members = settings.fleet ? fleetHosts(settings.fleet) : ANY_HOST;
-  let hosts = ANY_HOST;
+  const members = settings.fleet ? fleetRanges(settings.fleet) : ANY_PLATFORM;
+  let ranges = ANY_PLATFORM;
   for (const restriction of restrictions) {
-    const narrowed = restriction.narrow(hosts);
+    const narrowed = restriction.narrow(ranges);
     if (narrowed.length === 0) throw noCommonPlatform(restrictions, decisions);
     if (restriction.lossHint)
-      warnings.push(...narrowedPlatforms(restriction, restriction.lossHint, intersect(hosts, members)));
-    if (!restriction.onlyChecks) hosts = narrowed;
+      warnings.push(...narrowedPlatforms(restriction, restriction.lossHint, intersect(ranges, members)));
+    if (!restriction.onlyChecks) ranges = narrowed;
   }
-  if (!settings.fleet) return { decisions, hosts, isolation, warnings: [...warnings, ...unknownPlatforms(hosts)] };
+  if (!settings.fleet) return { decisions, ranges, isolation, warnings: [...warnings, ...unknownPlatforms(ranges)] };
 
-  const fit = intersect(hosts, members);
-  if (enforcedHosts(restrictions, fit).length === 0) {
-    throw noCommonPlatform([...restrictions, restrictTo(members, () => optionName('fleet'))], decisions);
+  const fit = intersect(ranges, members);
+  if (enforcedRanges(restrictions, fit).length === 0) {
+    throw noCommonPlatform([...restrictions, restrictTo(members, () => '`fleet`')], decisions);
   }
-  return { decisions, hosts: fit, fleet: planFleet(settings.fleet, hosts, restrictions), isolation, warnings };
+  return { decisions, ranges: fit, fleet: planFleet(settings.fleet, ranges, restrictions), isolation, warnings };
 }
 
-function narrowedPlatforms({ narrow, subject }: Restriction, hint: string, hosts: HostSet): Warning[] {
-  const lost = hosts.filter((range) => narrow([range]).length === 0);
+function narrowedPlatforms({ narrow, subject }: Restriction, hint: string, ranges: PlatformSet): Warning[] {
+  const lost = ranges.filter((range) => narrow([range]).length === 0);
   if (lost.length === 0) return [];
-  return [{ code: 'PLATFORMS_NARROWED', message: `${subject()} rules out ${describeHosts(lost)}. ${hint}` }];
+  return [{ code: 'PLATFORMS_NARROWED', message: `${subject()} rules out ${describeRanges(lost)}. ${hint}` }];
 }
 
 function noCommonPlatform(restrictions: readonly Restriction[], decisions: readonly Decision[]): PlacementError {
-  const named = restrictions.map((restriction) => ({ ...restriction, alone: restriction.narrow(ANY_HOST) }));
+  const named = restrictions.map((restriction) => ({ ...restriction, alone: restriction.narrow(ANY_PLATFORM) }));
   const allows = named.flatMap(({ subject, alone }) =>
-    describeHosts(alone) === describeHosts(ANY_HOST) ? [] : [`${subject()} allows ${describeHosts(alone)}`],
+    describeRanges(alone) === describeRanges(ANY_PLATFORM) ? [] : [`${subject()} allows ${describeRanges(alone)}`],
   );
   const offered = named.slice(0, decisions.length).flatMap(({ alone }) => alone);
   const ruledOut = offered.flatMap((range) => {
     const against = restrictions.filter(({ narrow }) => narrow([range]).length === 0).map(({ subject }) => subject());
-    return against.length > 0 ? [`${describeHosts([range])} is ruled out by ${against.join(' and ')}`] : [];
+    return against.length > 0 ? [`${describeRanges([range])} is ruled out by ${against.join(' and ')}`] : [];
   });
   const hints = restrictions.flatMap(({ lossHint }) => lossHint ?? []);
   const faults = decisions.flatMap(faultMessages);
@@ -137,14 +136,14 @@ function unreadableBuilds({ use: { image }, compatibility }: Decision): Warning[
     ({ os, osVersion }) => os === 'windows' && osVersion && !buildOf(osVersion),
   );
   if (!odd) return [];
-  const message = `${image} gives the Windows version "${printable(odd.osVersion ?? '')}", which restricts no build. Give its build in ${optionName('overrides')}.`;
+  const message = `${image} gives the Windows version "${printable(odd.osVersion ?? '')}", which restricts no build. Give its build in \`overrides\`.`;
   return [{ code: 'UNKNOWN_PLATFORM', message, image }];
 }
 
-function unknownPlatforms(hosts: HostSet): Warning[] {
-  const unknown = hosts.filter((range) => !isKnownPlatform(range));
+function unknownPlatforms(ranges: PlatformSet): Warning[] {
+  const unknown = ranges.filter((range) => !isKnownPlatform(range));
   if (unknown.length === 0) return [];
-  return [{ code: 'UNKNOWN_PLATFORM', message: `No known node is ${describeHosts(unknown)}. Check the spelling.` }];
+  return [{ code: 'UNKNOWN_PLATFORM', message: `No known node is ${describeRanges(unknown)}. Check the spelling.` }];
 }
 
 export function inexact(message: string): Warning {
@@ -152,15 +151,15 @@ export function inexact(message: string): Warning {
 }
 
 /** Warns about the CPU levels among these hosts, which the scheduler cannot see. */
-export function cpuLevelWarnings(hosts: HostSet, scheduler: string): Warning[] {
-  const bound = rangesWithLevels(hosts);
+export function cpuLevelWarnings(ranges: PlatformSet, scheduler: string): Warning[] {
+  const bound = rangesWithLevels(ranges);
   if (bound.length === 0) return [];
   // Verifying can rule out a newer level and leave an older one.
-  const hasNewest = ({ architecture = '', variants = [] }: HostRange): boolean => {
+  const hasNewest = ({ architecture = '', variants = [] }: PlatformRange): boolean => {
     const newest = variantsOf(architecture).at(-1);
     return newest === undefined || variants.includes(newest);
   };
   const others = bound.every(hasNewest) ? 'below' : 'of other levels than';
-  const text = `${scheduler} cannot see CPU levels, so nodes ${others} ${describeHosts(bound)} are admitted too.`;
+  const text = `${scheduler} cannot see CPU levels, so nodes ${others} ${describeRanges(bound)} are admitted too.`;
   return [inexact(`${text} If you have such nodes, exclude them by a label of your own.`)];
 }

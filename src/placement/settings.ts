@@ -1,6 +1,6 @@
 import type { PlacementError } from '../errors.js';
 import type { FleetMember } from '../image/fleet.js';
-import type { HostSet } from '../image/platform-set.js';
+import type { PlatformSet } from '../image/platform-set.js';
 import type { PlatformPattern } from '../image/platform.js';
 import type { VerifySettings } from '../image/verify-option.js';
 import type { Isolation } from '../image/windows.js';
@@ -11,7 +11,7 @@ export interface Compatibility {
   /** Entries that are missing or mislabelled. The hosts that would pull one are ruled out, though another might run there. */
   unusable?: readonly PlatformPattern[] | undefined;
   /** The hosts of an earlier placement, for a record that does not store each image's platforms. */
-  hosts?: HostSet | undefined;
+  ranges?: PlatformSet | undefined;
   /** What a fallback adds in the scheduler's own terms. Only the scheduler reads it. */
   rules?: unknown;
   /** It came from a fallback or from the spec, so a later fallback replaces it. */
@@ -22,7 +22,7 @@ export interface Compatibility {
 export interface PlacementSettings {
   fallbackFor: (image: string, error: PlacementError) => Compatibility | 'unconstrained' | 'reject' | undefined;
   overrides: readonly { glob: string; compatibility: Compatibility }[];
-  hosts: HostSet | undefined;
+  ranges: PlatformSet | undefined;
   fleet: readonly FleetMember[] | undefined;
   /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
   pinsShortNames?: boolean;
@@ -38,7 +38,7 @@ export interface PlacementSettings {
 
 /** Something that limits where a spec may run: an image, an option or a constraint. A plan intersects them all. */
 export interface Restriction {
-  narrow: (hosts: HostSet) => HostSet;
+  narrow: (ranges: PlatformSet) => PlatformSet;
   /** What to call it in a message. */
   subject: () => string;
   /** If given, ruling out a platform that the others allow gives a warning, which ends with this advice. */
@@ -50,6 +50,6 @@ export interface Restriction {
 }
 
 /** The hosts that all of these restrictions allow. */
-export function narrowedBy(restrictions: readonly Restriction[], hosts: HostSet): HostSet {
-  return restrictions.reduce((left, { narrow }) => narrow(left), hosts);
+export function narrowedBy(restrictions: readonly Restriction[], ranges: PlatformSet): PlatformSet {
+  return restrictions.reduce((left, { narrow }) => narrow(left), ranges);
 }

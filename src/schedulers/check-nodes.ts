@@ -1,11 +1,15 @@
 import { invalidSpec, withPlainMessage } from '../errors.js';
-import { fleetHosts, fleetOption } from '../image/fleet.js';
-import { combinedReport } from '../nodes/combine.js';
-import { fitAfterPlacing } from '../nodes/fit.js';
+import { fleetRanges, fleetOption } from '../image/fleet.js';
 import { wantedImages } from '../nodes/locality.js';
-import { outsideFleet } from '../nodes/outside.js';
-import { causeOf, type NodeReason, toReason } from '../nodes/reasons.js';
-import { type CheckedNode, nodeReport, type NodeReport, withIncompatibility } from '../nodes/report.js';
+import { causeOf, fitAfterPlacing, type NodeReason, toReason } from '../nodes/reasons.js';
+import {
+  type CheckedNode,
+  combinedReport,
+  nodeReport,
+  type NodeReport,
+  outsideFleet,
+  withIncompatibility,
+} from '../nodes/report.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
 import { isFields, isList, sameValue } from '../util/data.js';
 import { plainObject, readOption, satisfying } from '../util/options.js';
@@ -45,9 +49,9 @@ export function checkNodes(
     const fitOf = fitAfterPlacing(own, requirements);
     const verdicts = list.map((raw) => {
       const node = withIncompatibility(check(raw), requirements?.hosts);
-      return { ...node, reasons: node.reasons.map((one) => toReason(one, causeOf(one, fitOf(node.host)))) };
+      return { ...node, reasons: node.reasons.map((one) => toReason(one, causeOf(one, fitOf(node.platform)))) };
     });
-    const report = nodeReport(verdicts, { hosts: requirements?.hosts, wanted, imageList, buildLabel });
+    const report = nodeReport(verdicts, { ranges: requirements?.hosts, wanted, imageList, buildLabel });
     return { verdicts, report: { ...report, warnings: [...warnings, ...report.warnings].map(withPlainMessage) } };
   }
   const checks = units.map((unit, at) => ({ path: unit.part?.path ?? [at], ...checkUnit(unit) }));
@@ -58,7 +62,7 @@ export function checkNodes(
       'is not one workload. Check the workloads of a list one at a time, and describe a custom kind in `customResources`',
     );
   const report = checks.length === 1 ? first.report : combinedReport(checks);
-  const outside = outsideFleet(first.verdicts, members ? fleetHosts(members) : carried?.fleet);
+  const outside = outsideFleet(first.verdicts, members ? fleetRanges(members) : carried?.fleet);
   const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
   return { ...report, warnings: [...unplaced, ...outside, ...report.warnings].map(withPlainMessage) };
 }

@@ -2,8 +2,8 @@ import type { Warning } from '../errors.js';
 import type { FleetMember } from '../image/fleet.js';
 import type { ClusterNode } from '../nodes/inventory.js';
 import type { Verdict } from '../nodes/verdict.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import type { ImageUse } from '../placement/use.js';
 import type { Fields } from '../util/data.js';
 import type { Unit } from './scheduler.js';
 

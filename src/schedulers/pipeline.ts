@@ -1,8 +1,8 @@
 import { messagesAt, type Warning, withPlainMessage } from '../errors.js';
-import { hostsInFleet } from '../image/fleet.js';
-import { platformsOfHosts } from '../image/platform-set.js';
+import { rangesInFleet } from '../image/fleet.js';
+import { platformsOfRanges } from '../image/platform-set.js';
 import { formatPlatform } from '../image/platform.js';
-import type { ImageUse } from '../placement/use.js';
+import type { ImageUse } from '../placement/identity.js';
 import { uniqueBy } from '../util/data.js';
 import { applyEdits, type Edit, editsUnder } from '../util/edits.js';
 import { counterpartFinder, nameOf } from './counterparts.js';
@@ -57,7 +57,7 @@ export function place<T>(
   const [only] = members || results.length > 1 ? [] : results;
   const edits = results.flatMap((result) => result.edits);
   const spec = applyEdits(value, edits);
-  const platforms = results.flatMap(({ requirements }) => platformsOfHosts(hostsInFleet(requirements)));
+  const platforms = results.flatMap(({ requirements }) => platformsOfRanges(rangesInFleet(requirements)));
   const warnings = results.flatMap((result) => result.warnings).concat(notes);
   const pods = members ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
   const placed = {

@@ -1,5 +1,5 @@
 import type { FieldPath, Warning } from '../errors.js';
-import type { HostRange } from '../image/platform-set.js';
+import type { PlatformRange } from '../image/platform-set.js';
 import type { Platform } from '../image/platform.js';
 import type { Isolation } from '../image/windows.js';
 import type { ImageDecision } from '../placement/decision.js';
@@ -39,12 +39,12 @@ export interface RuntimeClassScheduling {
  */
 export interface NodeRequirements {
   /** Exactly the hosts that fit, even where the scheduler can express only a larger set. */
-  hosts: readonly HostRange[];
+  hosts: readonly PlatformRange[];
   /**
    * The `fleet` that the spec was placed for. `hosts` is not limited to it.
    * @internal
    */
-  fleet?: readonly HostRange[];
+  fleet?: readonly PlatformRange[];
   /** The isolation that was assumed for Windows. */
   isolation: Isolation;
   /** The Swarm node label through which Windows builds are enforced. */

@@ -1,13 +1,12 @@
 import type { FieldPath, Warning } from '../errors.js';
-import type { HostSet } from '../image/platform-set.js';
+import type { PlatformSet } from '../image/platform-set.js';
 import type { Isolation } from '../image/windows.js';
 import type { NodeTest } from '../nodes/inventory.js';
 import type { ImageListFormat } from '../nodes/locality.js';
-import type { ImageDecision } from '../placement/decision.js';
-import type { HistoryEntry } from '../placement/history.js';
+import type { HistoryEntry, ImageDecision } from '../placement/decision.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { Plan } from '../placement/plan.js';
 import type { PlacementSettings, Restriction } from '../placement/settings.js';
-import type { ImageUse } from '../placement/use.js';
 import type { Fields } from '../util/data.js';
 import type { Edit } from '../util/edits.js';
 import type { NodeRequirements } from './result.js';
@@ -48,7 +47,7 @@ export interface Written {
 
 /** The placement that a live unit has and cannot change. */
 export interface FixedPlacement extends Written {
-  hosts: HostSet;
+  ranges: PlatformSet;
   /** The live names of the unit's images, in the order of its `uses`. */
   images: string[];
   /** It has the same images as the live unit, so it stays as it is even if they do not resolve. */

@@ -1,8 +1,7 @@
 import * as v from 'valibot';
-import { invalidOption, optionName } from '../errors.js';
-import { fleetOption } from '../image/fleet.js';
-import { platformsSchema, somePlatformsSchema } from '../image/platform-option.js';
-import { hostsOfPlatform } from '../image/platform-set.js';
+import { invalidOption } from '../errors.js';
+import { fleetOption, platformsSchema, somePlatformsSchema } from '../image/fleet.js';
+import { rangeOf } from '../image/platform-set.js';
 import { readVerify, verifyOption, type VerifyOption } from '../image/verify-option.js';
 import { buildOption, isolationOption } from '../image/windows.js';
 import type { PlacementSettings } from '../placement/settings.js';
@@ -67,17 +66,15 @@ export function settingsReader(
     const rules = Object.keys(fieldOf(given, rulesField) ?? {}).length > 0 ? fieldOf(given, rulesField) : undefined;
     if (platforms ?? rules) return { platforms, rules, assumed: true };
     throw invalidOption(
-      `${optionName('fallback')} has nothing that this scheduler can use. ` +
-        `Give ${optionName('fallback.platforms')} or ${optionName(`fallback.${rulesField}`)}, or 'unconstrained' or 'reject'.`,
+      '`fallback` has nothing that this scheduler can use. ' +
+        `Give \`fallback.platforms\` or \`fallback.${rulesField}\`, or 'unconstrained' or 'reject'.`,
     );
   }
 
   return (options) => {
     const { fallback, overrides = [], platforms, windows, ...flags } = readOption(settingsSchema, options);
     if (flags.pin === 'remove' && flags.repin) {
-      throw invalidOption(
-        `${optionName("pin: 'remove'")} drops the digests that ${optionName('repin')} would move. Give one of them.`,
-      );
+      throw invalidOption(`\`pin: 'remove'\` drops the digests that \`repin\` would move. Give one of them.`);
     }
     const decide = typeof fallback === 'function' ? (fallback as PlacementSettings['fallbackFor']) : undefined;
     // A fixed fallback is checked now, because an outage is the worst time to find a typing error in it.
@@ -88,7 +85,7 @@ export function settingsReader(
         glob,
         compatibility: list === 'any' ? {} : { platforms: list },
       })),
-      hosts: platforms?.map(hostsOfPlatform),
+      ranges: platforms?.map(rangeOf),
       fleet: flags.fleet,
       pin: flags.pin ?? defaultPin,
       verify: readVerify({ verify: (options as VerifyOption).verify }).level,

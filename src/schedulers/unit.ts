@@ -1,14 +1,15 @@
-import { optionName, type Warning } from '../errors.js';
-import { fleetHosts } from '../image/fleet.js';
-import { describeHosts, type HostSet } from '../image/platform-set.js';
+import { hasCode, isRecoverable, PlacementError, type Warning } from '../errors.js';
+import { fleetRanges, rangesInFleet } from '../image/fleet.js';
+import { describeRanges, type PlatformSet, intersect, isWithin, withoutLevels } from '../image/platform-set.js';
+import { splitReference } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
-import type { ImageDecision } from '../placement/decision.js';
-import { type HistoryEntry, runningImages, unrecordedImages } from '../placement/history.js';
+import { type HistoryEntry, type ImageDecision, runningImages, unrecordedImages } from '../placement/decision.js';
+import type { ImageUse } from '../placement/identity.js';
 import { type Plan, planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import { uniqueBy } from '../util/data.js';
-import { keepFixed, keptImages } from './immutable.js';
-import type { Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
+import { getIn, sameValue, uniqueBy } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import type { FixedPlacement, Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
 
 export interface Placing {
   /** The object that holds the unit. */
@@ -26,14 +27,19 @@ export function placeUnit(
   answers: ImageAnswers,
 ): UnitResult {
   const { object, unit, previous } = placing;
-  const fleet = settings.fleet && { fleet: fleetHosts(settings.fleet) };
+  const fleet = settings.fleet && { fleet: fleetRanges(settings.fleet) };
   const reading = scheduler.read(unit, settings);
   const { isolation } = reading;
-  const toResult = (written: Written, hosts: HostSet, images: ImageDecision[], first: Warning[] = []): UnitResult => ({
+  const toResult = (
+    written: Written,
+    ranges: PlatformSet,
+    images: ImageDecision[],
+    first: Warning[] = [],
+  ): UnitResult => ({
     edits: written.edits,
     images,
     warnings: [...first, ...unit.warnings, ...(previous?.warnings ?? []), ...reading.warnings, ...written.warnings],
-    requirements: { hosts: hosts.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
+    requirements: { hosts: ranges.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
   });
 
   function placeAfresh(chosen = settings): UnitResult {
@@ -53,7 +59,7 @@ export function placeUnit(
     const staysAsItIs = !previous && !unit.record && outcomes.some(({ decidedBy }) => decidedBy === 'previous');
     return toResult(
       staysAsItIs ? { ...written, edits: [], warnings: [...written.warnings, ...leftOpen(plan)] } : written,
-      plan.fleet?.unbounded ?? plan.hosts,
+      plan.fleet?.unbounded ?? plan.ranges,
       images,
       plan.warnings,
     );
@@ -61,13 +67,13 @@ export function placeUnit(
 
   const fixed = scheduler.fixedPlacement?.(reading, previous);
   if (!fixed) return placeAfresh();
-  const kept = toResult(fixed, fixed.hosts, keptImages(unit, fixed));
+  const kept = toResult(fixed, fixed.ranges, keptImages(unit, fixed));
   return keepFixed({ object, unit, fixed, kept, placeAfresh, settings });
 }
 
 function leftOpen({ fleet }: Plan): Warning[] {
   if (!fleet?.unfit.length) return [];
-  const message = `This must stay off ${describeHosts(fleet.unfit)}, but a live object with no record is not changed during an outage. Place it again afterwards, or pass ${optionName('previous')}.`;
+  const message = `This must stay off ${describeRanges(fleet.unfit)}, but a live object with no record is not changed during an outage. Place it again afterwards, or pass \`previous\`.`;
   return [{ code: 'UNCONSTRAINED', message }];
 }
 
@@ -85,5 +91,110 @@ function historyOf(
   if (!settings.fleet || live.record) return [...running, ...own];
   const liveReading = scheduler.read(live, settings);
   const before = [...liveReading.restrictions, ...(liveReading.replaced ?? [])];
-  return [...unrecordedImages(running, fleetHosts(settings.fleet), before, restrictions), ...own];
+  return [...unrecordedImages(running, fleetRanges(settings.fleet), before, restrictions), ...own];
+}
+
+// A scheduler refuses to change the placement of some live objects, such as a Kubernetes Pod or Job.
+
+export function keptImages({ uses }: Unit, { images }: FixedPlacement): ImageDecision[] {
+  return uses.map(({ image }, at) => {
+    const { digest } = splitReference(images[at] ?? '');
+    return { image, decidedBy: 'previous', ...(digest && { digest }) };
+  });
+}
+
+export interface Keeping {
+  object: unknown;
+  unit: Unit;
+  fixed: FixedPlacement;
+  /** The result that changes no placement. It has a warning which says so. */
+  kept: UnitResult;
+  placeAfresh: (settings?: PlacementSettings) => UnitResult;
+  settings: PlacementSettings;
+}
+
+/** Places a live unit afresh if its scheduler would take that, and otherwise keeps it as it is. */
+export function keepFixed(keeping: Keeping): UnitResult {
+  const { fixed, kept, placeAfresh, settings } = keeping;
+  try {
+    const fresh = placeAfresh();
+    return acceptedResult(keeping, fresh) ?? (fixed.mustFit ? checkFit(kept, fresh) : kept);
+  } catch (error) {
+    if (!(error instanceof PlacementError) || !fixed.isUnchanged) throw error;
+    const { code, image } = error;
+    const mayStay =
+      (code === 'NO_COMMON_PLATFORM' && !fixed.mustFit) ||
+      (isRecoverable(error) && settings.fallbackFor(image ?? '', error) !== 'reject');
+    if (!mayStay) throw error;
+    const message = `Placing it afresh would fail, so it keeps its previous placement. ${error.message}`;
+    return {
+      ...kept,
+      images: kept.images.map((decision) => (decision.image === image ? { ...decision, error } : decision)),
+      warnings: [...kept.warnings, { code: 'USED_PREVIOUS', message, ...(image && { image }) }],
+    };
+  }
+}
+
+function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undefined {
+  const { object, unit, fixed, kept, placeAfresh, settings } = keeping;
+  const [keptSpec, freshSpec] = [applyEdits(object, kept.edits), applyEdits(object, fresh.edits)];
+  const movesImage = unit.uses.some(({ path }) => getIn(keptSpec, path) !== getIn(freshSpec, path));
+  const isReplaced = movesImage && settings.repin && fixed.mayBeReplaced;
+  if (isReplaced || sameValue(keptSpec, freshSpec) || fixed.accepts(fresh.edits)) return fresh;
+  if (!movesImage || settings.repin) return undefined;
+  // A Job that has not started can take a new placement, but no pin.
+  const unpinned = placeAfresh({ ...settings, pin: false });
+  const verb = settings.pin === 'remove' ? 'unpin' : 'pin';
+  const message = `The images of an existing Job cannot change, so they were not ${verb}ned. Create it anew to ${verb} them.`;
+  const warnings: Warning[] = [...unpinned.warnings, { code: 'PLACEMENT_IMMUTABLE', message }];
+  return fixed.accepts(unpinned.edits) ? { ...unpinned, warnings } : undefined;
+}
+
+/** For a unit that was never placed, or has new images: they must run somewhere in the placement that it has. */
+function checkFit(kept: UnitResult, fresh: UnitResult): UnitResult {
+  const [staysOn, runsOn] = [rangesInFleet(kept.requirements), rangesInFleet(fresh.requirements)];
+  const ranges = intersect(runsOn, staysOn);
+  const needs = `Its images need ${describeRanges(runsOn)}`;
+  if (ranges.length === 0) {
+    const message = `No node can run this: it exists already, and must stay on ${describeRanges(staysOn)}. ${needs}. Create it anew, or use other images.`;
+    throw new PlacementError('NO_COMMON_PLATFORM', message, {
+      image: fresh.images.length === 1 ? fresh.images[0]?.image : undefined,
+    });
+  }
+  const risk = isWithin(staysOn, withoutLevels(runsOn)) ? '' : ` ${needs}, and nothing keeps it there.`;
+  const immutable = kept.warnings.filter(({ code }) => code === 'PLACEMENT_IMMUTABLE');
+  const warnings = [
+    ...fresh.warnings,
+    ...immutable.map((warning) => ({ ...warning, message: warning.message + risk })),
+  ];
+  return { ...fresh, edits: kept.edits, warnings, requirements: { ...fresh.requirements, hosts: ranges } };
+}
+
+// The skip annotation and label freeze a unit: none of its images is looked up, and nothing in it is edited.
+
+export function saysSkip(value: unknown): boolean {
+  return value === 'true' || value === true;
+}
+
+/** A unit as it is once skipped. It warns if the unit still has what we wrote for other images. */
+export function frozen<U extends Unit>(unit: U, recorded: readonly HistoryEntry[]): U {
+  return { ...unit, uses: [], frozenUses: unit.uses, warnings: stalePlacement(unit.uses, recorded) };
+}
+
+function stalePlacement(uses: readonly ImageUse[], recorded: readonly HistoryEntry[]): Warning[] {
+  const other =
+    recorded.length > 0 ? runningImages(uses, recorded).find(({ compatibility }) => !compatibility) : undefined;
+  if (other?.written === undefined) return [];
+  const message = `${other.written} is skipped, but keeps the placement that we wrote for another image. Place it once without the skip mark, or remove our record and what it lists.`;
+  return [{ code: 'STALE_PLACEMENT', message, image: other.written }];
+}
+
+/** A frozen object need not be one that we can read. */
+export function unlessInvalid<T>(find: () => T[]): T[] {
+  try {
+    return find();
+  } catch (error) {
+    if (hasCode(error, 'INVALID_SPEC')) return [];
+    throw error;
+  }
 }

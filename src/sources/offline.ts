@@ -16,9 +16,9 @@ import {
 } from '../util/options.js';
 import type { ArchiveReader } from './archive/archive.js';
 import { combineArchives } from './archive/combine.js';
-import { type ArchiveSource, LIST_IMAGES } from './archives.js';
+import { offlineSource } from './archive/finder.js';
+import { type ArchiveSource, LIST_IMAGES } from './archive/listable.js';
 import type { DockerodeLike } from './engine/client.js';
-import { recordedSource } from './finder.js';
 
 // The readers load on first use, so that a program with no offline source pays nothing for them.
 
@@ -123,7 +123,7 @@ function singleArchive(path: string, name: ImageReference | undefined, declared:
   const load = (): Promise<ArchiveReader> =>
     (loading ??= import('./archive/archive.js').then(({ archiveReader }) => archiveReader(location, name, declared)));
   return {
-    ...recordedSource(`archive ${path}`, async () => (await load()).find),
+    ...offlineSource(`archive ${path}`, async () => (await load()).find),
     [LIST_IMAGES]: async ({ signal }) => (await load()).list(signal),
   };
 }
@@ -147,7 +147,7 @@ function singleArchive(path: string, name: ImageReference | undefined, declared:
  */
 export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): ImageSource {
   const { directory } = readOption(manifestStoreSchema, options);
-  return recordedSource('Docker manifest store', async () =>
+  return offlineSource('Docker manifest store', async () =>
     (await import('./archive/manifest-store.js')).manifestStoreFinder(directory),
   );
 }
@@ -175,7 +175,7 @@ export function manifestStoreSource(options: ManifestStoreSourceOptions = {}): I
 export function engineSource(options: EngineSourceOptions = {}): ImageSource {
   const { host, client, timeoutMs } = readOption(engineSchema, options);
   if (host && client) throw invalidOption('Give `host` or `client`, not both.');
-  return recordedSource('Docker Engine', async () =>
+  return offlineSource('Docker Engine', async () =>
     (await import('./engine/engine.js')).engineFinder(client ?? host, timeoutMs),
   );
 }

@@ -1,4 +1,4 @@
-import { isOutage, isRecoverable, moreImportant, optionName, PlacementError, withPlainMessage } from '../errors.js';
+import { isOutage, isRecoverable, moreImportant, PlacementError, withPlainMessage } from '../errors.js';
 import { isImageId, parseReference, withoutLogin } from '../image/reference.js';
 import type { AbortOptions, ImageAnswer, ImageSource, ResolvedImage, SourceOptions } from '../image/source.js';
 import { warnIfUnchecked } from '../image/verified.js';
@@ -6,8 +6,7 @@ import { readVerify, type VerifyOption, type VerifySettings } from '../image/ver
 import { raceAbort } from '../util/abort.js';
 import { isIterable, isList, unique } from '../util/data.js';
 import { hasMethods, readOption, satisfying } from '../util/options.js';
-import { ignoredArchives, isArchiveSource } from './archives.js';
-import { runBatch } from './batch.js';
+import { ignoredArchives, isArchiveSource } from './archive/listable.js';
 
 /**
  * Reported each time that an image is finished, whether or not it resolved.
@@ -77,14 +76,8 @@ export async function resolveFrom(
     onProgress?.({ image: answer instanceof PlacementError ? withoutLogin(image) : image, done, total: names.length });
     return answer;
   };
-  const answers = await raceAbort(runBatch(names, resolve, showsOutage, signal), signal);
+  const answers = await raceAbort(Promise.all(names.map(resolve)), signal);
   return new Map(answers.map((answer, at) => [names[at] as string, answer]));
-}
-
-function showsOutage(answer: ImageAnswer): boolean {
-  return answer instanceof PlacementError
-    ? isOutage(answer)
-    : answer.outage !== undefined || answer.freshness === 'stale';
 }
 
 async function resolveOne(
@@ -117,10 +110,7 @@ async function resolveOne(
       failure = moreImportant(failure, error);
     }
   }
-  return (
-    failure ??
-    new PlacementError('NOT_FOUND', `No source was given for ${image}. Add ${optionName('sources')}.`, { image })
-  );
+  return failure ?? new PlacementError('NOT_FOUND', `No source was given for ${image}. Add \`sources\`.`, { image });
 }
 
 function afterOutage(answer: ResolvedImage, { code, message }: PlacementError, image: string): ResolvedImage {

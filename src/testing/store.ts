@@ -1,5 +1,5 @@
 import { type Content, manifestDigest } from '../image/content.js';
-import { type DigestAlgorithm, digestOf } from '../image/digest.js';
+import { type DigestAlgorithm, digestOf } from '../image/reference.js';
 
 /** Bytes and text are stored as they are; anything else as JSON. */
 export type Storable = Uint8Array | string | object;

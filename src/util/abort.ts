@@ -82,3 +82,119 @@ export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> 
     void work.then(resolve, reject).then(() => clearTimeout(timer));
   });
 }
+
+/** A signal with a time limit. Its clock can be paused, so that time spent waiting in a queue does not count. */
+export class Deadline extends Cancellation {
+  #endsAt: number;
+  #pausedAt = 0;
+  #pauses = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #timedOut: (() => Error) | undefined;
+  readonly #waiting: Deadline[] = [];
+
+  constructor(
+    readonly limitMs: number,
+    /** When the caller asked for the work, on the clock of `performance.now()`. Queues serve the oldest first. */
+    readonly askedAt = performance.now(),
+  ) {
+    super();
+    this.#endsAt = performance.now() + limitMs;
+  }
+
+  get remainingMs(): number {
+    return Math.max(this.#endsAt - (this.#pauses > 0 ? this.#pausedAt : performance.now()), 0);
+  }
+
+  /** Runs work that is aborted with `parent`, or with `timedOut()` when the time is up. */
+  async run<T>(timedOut: () => Error, parent: Signal | undefined, work: (deadline: this) => Promise<T>): Promise<T> {
+    parent?.throwIfAborted();
+    this.#timedOut = timedOut;
+    this.#startTimer();
+    const stop = onAbort(parent, () => this.abort(parent?.reason));
+    try {
+      return await raceAbort(work(this), this);
+    } finally {
+      this.#timedOut = undefined;
+      clearTimeout(this.#timer);
+      this.#timer = undefined;
+      stop();
+    }
+  }
+
+  /** Stops the clock until `resume` has been called as often. */
+  pause(): void {
+    if (this.#pauses++ > 0) return;
+    this.#pausedAt = performance.now();
+    clearTimeout(this.#timer);
+    for (const other of this.#waiting) other.pause();
+  }
+
+  resume(): void {
+    if (--this.#pauses > 0) return;
+    this.#endsAt += performance.now() - this.#pausedAt;
+    this.#startTimer();
+    for (const other of this.#waiting) other.resume();
+  }
+
+  /** `other` waits for this deadline's work, so its clock stops whenever this one does. Returns the way to undo that. */
+  sharePauses(other: Deadline): () => void {
+    this.#waiting.push(other);
+    if (this.#pauses > 0) other.pause();
+    return () => {
+      this.#waiting.splice(this.#waiting.indexOf(other), 1);
+      if (this.#pauses > 0) other.resume();
+    };
+  }
+
+  #startTimer(): void {
+    const timedOut = this.#timedOut;
+    if (timedOut) this.#timer = setTimeout(() => this.abort(timedOut()), Math.ceil(this.remainingMs));
+  }
+}
+
+interface Run<T> {
+  result: Promise<T>;
+  signal: Deadline;
+  callers: number;
+  settled: boolean;
+}
+
+/** Lets concurrent callers share one run for each key. The run is aborted only when the last of them has left. */
+export class SharedWork<T> {
+  readonly #runs = new Map<string, Run<T>>();
+
+  async run(key: string, signal: Signal | undefined, work: (signal: Deadline) => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    const run = this.#runs.get(key) ?? this.#start(key, signal, work);
+    const leave = signal instanceof Deadline ? run.signal.sharePauses(signal) : undefined;
+    run.callers += 1;
+    try {
+      return await raceAbort(run.result, signal);
+    } finally {
+      leave?.();
+      run.callers -= 1;
+      if (run.callers === 0 && !run.settled) {
+        this.stopSharing(key, run.signal);
+        run.signal.abort(signal?.reason);
+      }
+    }
+  }
+
+  /** Makes later callers start a new run, in place of joining the one that has this signal. */
+  stopSharing(key: string, signal: Deadline): void {
+    if (this.#runs.get(key)?.signal === signal) this.#runs.delete(key);
+  }
+
+  #start(key: string, first: Signal | undefined, work: (signal: Deadline) => Promise<T>): Run<T> {
+    // It has no timer of its own: the run ends when its callers' deadlines do.
+    const signal = first instanceof Deadline ? new Deadline(first.remainingMs, first.askedAt) : new Deadline(Infinity);
+    const run = { result: work(signal), signal, callers: 0, settled: false };
+    const settle = (): void => {
+      run.settled = true;
+      this.stopSharing(key, signal);
+    };
+    run.result.then(settle, settle);
+    this.#runs.set(key, run);
+    return run;
+  }
+}

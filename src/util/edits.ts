@@ -1,6 +1,5 @@
 import type { FieldPath } from '../errors.js';
 import { getIn, isFields, isList, keysOf, sameValue } from './data.js';
-import { ENTRIES_PER_STEP, type Steps } from './pause.js';
 
 /** One change to a spec. Schedulers describe what they write as a list of these. */
 export interface Edit {
@@ -27,21 +26,6 @@ export function editsUnder(path: FieldPath, edits: readonly Edit[]): Edit[] {
 
 /** Gives an edited copy that shares every unchanged part with `root`, or `root` itself if nothing changes. */
 export function applyEdits<T>(root: T, edits: readonly Edit[]): T {
-  return edits.reduce(editApplier<T>(), root);
-}
-
-/** Like `applyEdits`, but it can pause, so that a large file does not block the event loop. */
-export function* applyManyEdits<T>(root: T, edits: readonly Edit[]): Steps<T> {
-  const applyEdit = editApplier<T>();
-  let current = root;
-  for (const [at, edit] of edits.entries()) {
-    current = applyEdit(current, edit);
-    if (at % ENTRIES_PER_STEP === 0) yield;
-  }
-  return current;
-}
-
-function editApplier<T>(): (current: T, edit: Edit) => T {
   // Each object is copied once, so that editing every item of a long list takes linear time.
   const copies = new Set<unknown>();
 
@@ -59,8 +43,11 @@ function editApplier<T>(): (current: T, edit: Edit) => T {
     return child === undefined && path.length - depth <= prune && keysOf(copy).length === 0 ? undefined : copy;
   }
 
-  return (current, edit) =>
-    sameValue(getIn(current, edit.path) ?? undefined, edit.value) ? current : (apply(current, edit, 0) as T);
+  return edits.reduce(
+    (current, edit) =>
+      sameValue(getIn(current, edit.path) ?? undefined, edit.value) ? current : (apply(current, edit, 0) as T),
+    root,
+  );
 }
 
 /** Keeps an instance's class. */

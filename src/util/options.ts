@@ -1,6 +1,6 @@
 import leven from 'leven';
 import * as v from 'valibot';
-import { type FieldPath, optionName, PlacementError } from '../errors.js';
+import { invalidOption, PlacementError } from '../errors.js';
 import { MAX_TIMER_MS } from './abort.js';
 import { type Fields, getIn, isFields, keysOf } from './data.js';
 import { quote } from './text.js';
@@ -8,20 +8,6 @@ import { quote } from './text.js';
 // Schemas for options. The message of each is the end of a sentence that starts with the option's name.
 
 export type Schema<T> = v.GenericSchema<unknown, T>;
-
-/** A wrong option. It knows which, so that a configuration file can give the line. */
-export class OptionError extends PlacementError {
-  readonly #keys: FieldPath;
-
-  constructor(message: string, keys: FieldPath) {
-    super('INVALID_OPTION', message);
-    this.#keys = keys;
-  }
-
-  get keys(): FieldPath {
-    return this.#keys;
-  }
-}
 
 /** Checks an option, or with no name the whole options object. The error never shows a value, which may be a secret. */
 export function readOption<T>(schema: Schema<T>, value: unknown, name = ''): T {
@@ -33,8 +19,11 @@ export function readOption<T>(schema: Schema<T>, value: unknown, name = ''): T {
     if (type === 'unknown') return '';
     return type === 'array' ? `[${key}]` : `.${String(key)}`;
   });
-  const keys = [...(name ? name.split('.') : []), ...path.map(({ key }) => String(key))];
-  throw new OptionError(`${optionName((name + steps.join('')).replace(/^\./, '') || 'options')} ${message}.`, keys);
+  const keys = [...(name ? name.split('.') : []), ...path.map(({ key }) => key as string | number)];
+  throw invalidOption(
+    `\`${(name + steps.join('')).replace(/^\./, '') || 'options'}\` ${message}.`,
+    keys.length > 0 ? keys : undefined,
+  );
 }
 
 export function satisfying<T>(test: (value: unknown) => boolean, description: string): Schema<T> {
@@ -118,4 +107,16 @@ export function oneOrMore<T>(item: Schema<T>): Schema<T[]> {
     v.transform((one) => [one]),
   );
   return v.lazy((given) => (Array.isArray(given) ? v.array(item) : single));
+}
+
+/** A listener is there to watch, so its failure must not end a look-up, or the process. */
+export function ignoringFailures<T>(listener: (event: T) => unknown): (event: T) => void {
+  return (event) => {
+    try {
+      const result = listener(event);
+      if (result instanceof Promise) result.catch(() => undefined);
+    } catch {
+      // The library has nowhere to report it.
+    }
+  };
 }

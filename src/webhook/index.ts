@@ -3,6 +3,6 @@
  * @module
  * @mergeModuleWith <project>
  */
-export { type AdmissionHandler, admissionHandler } from './handler.js';
+export { type AdmissionHandler, admissionHandler } from './admission.js';
 export type { AdmissionOptions } from './options.js';
 export type { AdmissionReview } from './review.js';

@@ -1,5 +1,5 @@
 import type { ErrorCode, PlacementError, Warning, WarningCode } from '../errors.js';
-import { ANY_HOST, describeHosts, isWithin, withoutLevels } from '../image/platform-set.js';
+import { ANY_PLATFORM, describeRanges, isWithin, withoutLevels } from '../image/platform-set.js';
 import { isKnownPlatform } from '../image/platform.js';
 import type { KnownImage } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
@@ -75,14 +75,14 @@ export function failureMessage({ code, message, image, path }: PlacementError, n
 /** Says what each image and each rule allows, in the names of known platforms alone. */
 export function describeNeeds(images: readonly KnownImage[], rules: readonly Restriction[]): string[] {
   const all = [
-    ...images.map(({ image, hosts = ANY_HOST }) => ({ subject: `${shownName(image)} runs on`, hosts })),
-    ...rules.map(({ subject, narrow }) => ({ subject: `${subject()} allows`, hosts: narrow(ANY_HOST) })),
+    ...images.map(({ image, ranges = ANY_PLATFORM }) => ({ subject: `${shownName(image)} runs on`, ranges })),
+    ...rules.map(({ subject, narrow }) => ({ subject: `${subject()} allows`, ranges: narrow(ANY_PLATFORM) })),
   ];
-  return all.flatMap(({ subject, hosts }) => {
-    const known = withoutLevels(hosts).filter(isKnownPlatform);
-    return isWithin(ANY_HOST, hosts)
+  return all.flatMap(({ subject, ranges }) => {
+    const known = withoutLevels(ranges).filter(isKnownPlatform);
+    return isWithin(ANY_PLATFORM, ranges)
       ? []
-      : `${subject} ${known.length > 0 ? describeHosts(known) : 'no known platform'}`;
+      : `${subject} ${known.length > 0 ? describeRanges(known) : 'no known platform'}`;
   });
 }
 

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { invalidOption, optionName } from '../errors.js';
+import { invalidOption } from '../errors.js';
 import { withRuntimeClasses } from '../schedulers/kubernetes/runtime-class.js';
 import {
   readWorkloadSettings,
@@ -77,9 +77,7 @@ export function readAdmissionSettings(options: AdmissionOptions): WorkloadSettin
   const { sources } = options;
   for (const name of ['registry', 'pullSecrets'] as const) {
     if (sources !== undefined && options[name] !== undefined) {
-      throw invalidOption(
-        `${optionName(name)} cannot be used with \`sources\`, which have their own logins. Leave one out.`,
-      );
+      throw invalidOption(`\`${name}\` cannot be used with \`sources\`, which have their own logins. Leave one out.`);
     }
   }
   if (sources !== undefined) checkSources(sources);

@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { ImageAnswers } from '../image/source.js';
 import { type Fields, isFields, isList } from '../util/data.js';
-import type { Admitted } from './request.js';
-import type { Outcome } from './review.js';
+import type { Admitted, Outcome } from './review.js';
 
 // The pods of one workload need the same patch, and there may be thousands of them. So an outcome is kept, and is used
 // again for each matching pod until the cached answer for one of its images expires.

@@ -1,20 +1,18 @@
 import { imageJudge } from '../audit/images.js';
 import { isAboutInput, isRecoverable, type PlacementError, type Warning } from '../errors.js';
-import { fleetHosts } from '../image/fleet.js';
+import { fleetRanges } from '../image/fleet.js';
 import type { ImageAnswers } from '../image/source.js';
+import type { ImageUse } from '../placement/identity.js';
 import { optionRestrictions, restrictTo } from '../placement/plan.js';
-import type { ImageUse } from '../placement/use.js';
 import { type AdmissionPlan, planAdmission } from '../schedulers/kubernetes/admission.js';
 import { findPods, type PodUnit, readPodUnit } from '../schedulers/kubernetes/read.js';
 import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import { unplacedWarnings } from '../schedulers/kubernetes/unplaced.js';
-import { unlessInvalid } from '../schedulers/skip.js';
+import { unlessInvalid } from '../schedulers/unit.js';
 import { applyEdits } from '../util/edits.js';
 import { describeNeeds, failureMessage, warningMessages } from './messages.js';
 import type { AdmissionOptions } from './options.js';
-import { encodedPatch } from './patch.js';
-import type { Admitted } from './request.js';
-import type { Outcome } from './review.js';
+import { type Admitted, encodedPatch, type Outcome } from './review.js';
 
 /** One object's placing, before and after its images are resolved. Neither half does I/O. */
 export interface PreparedPlacing {
@@ -75,7 +73,7 @@ function isDeniable(error: PlacementError): boolean {
 function needsOf(unit: PodUnit, plan: AdmissionPlan, answers: ImageAnswers, settings: WorkloadSettings): string[] {
   const { isolation, restrictions } = readPodUnit(unit, settings);
   const judge = imageJudge(answers, settings, []);
-  const members = settings.fleet ? [restrictTo(fleetHosts(settings.fleet), () => 'the fleet')] : [];
+  const members = settings.fleet ? [restrictTo(fleetRanges(settings.fleet), () => 'the fleet')] : [];
   const earlier = plan.earlier ? [restrictTo(plan.earlier, () => 'its earlier placement')] : [];
   const rules = [...earlier, ...restrictions, ...optionRestrictions(settings), ...members];
   return describeNeeds(

@@ -1,5 +1,8 @@
 import type { ImageDecision } from '../placement/decision.js';
-import { getIn, textIn } from '../util/data.js';
+import { hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
+import { apiGroupOf } from '../schedulers/list.js';
+import { fieldOf, type Fields, getIn, isFields, isList, sameValue, textIn, unique } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
 
 /**
  * An `AdmissionReview` as a webhook answers it.
@@ -54,4 +57,76 @@ export function toReview(review: unknown, { result, patch, messages }: Outcome):
   else if (messages.length > 0) response.warnings = messages.map((message) => `image-placement: ${message}`);
   const isBeta = getIn(review, ['apiVersion']) === 'admission.k8s.io/v1beta1';
   return { apiVersion: `admission.k8s.io/${isBeta ? 'v1beta1' : 'v1'}`, kind: 'AdmissionReview', response };
+}
+
+/** An object that is ours to place. */
+export interface Admitted {
+  object: Fields;
+  /** The live version, in an update. */
+  previous: unknown;
+  namespace: string;
+  isPod: boolean;
+}
+
+/** Gives the object to place, or why the request is allowed as it is. */
+export function readRequest(request: Fields): Admitted | string {
+  const { operation, object, oldObject, subResource } = request;
+  if (subResource || !isFields(object)) return 'not a whole object';
+  const group = textIn(request, ['kind', 'group']) ?? apiGroupOf(object) ?? '';
+  const kind = `${group}/${textIn(request, ['kind', 'kind']) ?? textIn(object, ['kind'])}`;
+  if (kind !== '/Pod' && kind !== 'apps/DaemonSet') return 'another kind';
+  const reason = kind === '/Pod' ? whyPodIsLeft(operation, object) : whyDaemonSetIsLeft(operation, object, oldObject);
+  if (reason) return reason;
+  // The request's namespace is the one that the API server has authorised. The object's may be empty, or anything.
+  const namespace = textIn(request, ['namespace']) ?? '';
+  if (operation === 'UPDATE') return { object, previous: oldObject, namespace, isPod: false };
+  // With a `uid`, placing would treat this new object as one that exists already.
+  const fresh = hasUid(object) ? applyEdits(object, [{ path: ['metadata', 'uid'], value: undefined }]) : object;
+  return { object: fresh, previous: undefined, namespace, isPod: kind === '/Pod' };
+}
+
+function whyPodIsLeft(operation: unknown, pod: Fields): string | undefined {
+  if (operation !== 'CREATE') return 'not a new pod';
+  if (getIn(pod, ['metadata', 'annotations', 'kubernetes.io/config.mirror']) !== undefined) return 'a mirror pod';
+  if (textIn(pod, ['spec', 'nodeName'])) return 'already on a node';
+  // The controller has chosen the node. If we ruled that out, the pod would stay Pending.
+  return isOwnedByDaemonSet(pod) ? "a DaemonSet's pod" : undefined;
+}
+
+function whyDaemonSetIsLeft(operation: unknown, object: Fields, old: unknown): string | undefined {
+  if (operation === 'CREATE') return undefined;
+  if (operation !== 'UPDATE') return 'not a create or an update';
+  if (getIn(object, ['metadata', 'deletionTimestamp'])) return 'being deleted';
+  // Any change to the template starts a rollout, which a new label on the object must not.
+  return sameValue(getIn(object, ['spec', 'template']), getIn(old, ['spec', 'template']))
+    ? 'the same template'
+    : undefined;
+}
+
+/** One step of a JSON Patch: https://www.rfc-editor.org/rfc/rfc6902 */
+type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
+
+/** The patch as a review carries it; `undefined` if nothing differs. */
+export function encodedPatch(before: unknown, after: unknown): string | undefined {
+  const patch = jsonPatch(before, after);
+  return patch.length > 0 ? Buffer.from(JSON.stringify(patch)).toString('base64') : undefined;
+}
+
+/** The JSON Patch that touches only what differs. A placed object shares its unchanged parts, so those cost nothing. */
+function jsonPatch(before: unknown, after: unknown, path = ''): PatchOperation[] {
+  if (before === after) return [];
+  if (after === undefined) return [{ op: 'remove', path }];
+  if (before === undefined) return [{ op: 'add', path, value: after }];
+  if (isFields(before) && isFields(after)) {
+    const keys = unique([...Object.keys(before), ...Object.keys(after)]);
+    return keys.flatMap((key) => {
+      const [old, now] = [fieldOf(before, key), fieldOf(after, key)];
+      return old === now ? [] : jsonPatch(old, now, `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`);
+    });
+  }
+  // Removing an item would move those after it, so a list that shrinks is replaced.
+  if (isList(before) && isList(after) && after.length >= before.length) {
+    return after.flatMap((item, at) => jsonPatch(before[at], item, `${path}/${at}`));
+  }
+  return [{ op: 'replace', path, value: after }];
 }

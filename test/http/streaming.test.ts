@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Deadline } from '../../src/util/deadline.js';
+import { Deadline } from '../../src/util/abort.js';
 import { Connector } from '../../src/http/connect.js';
 import type { HttpRequest } from '../../src/http/send.js';
 import { flood } from '../support/faults.js';

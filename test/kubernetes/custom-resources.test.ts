@@ -125,7 +125,11 @@ describe('an object with several pods', () => {
     const names = ({ eligible }: any) => eligible.map(({ name }: any) => name);
     expect([names(report), report.pods!.map(names)]).toEqual([['amd64'], [['amd64'], ['amd64', 'arm64']]]);
     expect(report.rejected.find(({ name }) => name === 'arm64')!.reasons).toEqual([
-      { code: 'PLATFORM', message: 'spec.headGroupSpec.template: needs linux/amd64; node is linux/arm64' },
+      {
+        code: 'PLATFORM',
+        cause: 'image',
+        message: 'spec.headGroupSpec.template: needs linux/amd64; node is linux/arm64',
+      },
     ]);
     expect(codes(checkKubernetesNodes(place(cluster, IMAGES), KUBE_NODES))).toEqual(['NOT_PLACED']);
   });

@@ -77,9 +77,9 @@ describe('Windows', () => {
     const nodes = [...KUBE_NODES.filter(({ metadata }) => ['arm64', '20348'].includes(metadata.name)), unlabelled];
     const { rejected } = checkKubernetesNodes(place(deployment(), { 'app:1': [AMD, windows(17763)] }), nodes);
     expect(rejected.map(({ reasons }) => reasons)).toEqual([
-      [{ code: 'PLATFORM', message: expect.stringContaining('node is linux/arm64') }],
-      [{ code: 'WINDOWS_BUILD', message: 'needs Windows build 10.0.17763; node has 10.0.20348' }],
-      [{ code: 'NO_BUILD_LABEL', message: expect.stringContaining(BUILD) }],
+      [{ code: 'PLATFORM', cause: 'image', message: expect.stringContaining('node is linux/arm64') }],
+      [{ code: 'WINDOWS_BUILD', cause: 'image', message: 'needs Windows build 10.0.17763; node has 10.0.20348' }],
+      [{ code: 'NO_BUILD_LABEL', cause: 'node', message: expect.stringContaining(BUILD) }],
     ]);
   });
 

@@ -14,20 +14,24 @@ const node = (change: (node: any) => unknown = () => {}) => {
 test.each([{}, GLOBAL])('the report says which nodes fit, and why the others do not: %j', (mode) => {
   const drained = node((one) => ((one.Spec.Availability = 'drain'), (one.Status.State = 'down')));
   const placed = place(service('app:1', undefined, mode), [AMD, ARM7]);
-  expect(checkSwarmNodes(placed, [...named('x86_64', 'aarch64', 'armv7l'), drained])).toEqual({
+  const report = checkSwarmNodes(placed, [...named('x86_64', 'aarch64', 'armv7l'), drained]);
+  // A report is plain data, so nothing of it is lost as JSON.
+  expect(JSON.parse(JSON.stringify(report))).toEqual({
     eligible: ['armv7l', 'x86_64'].map((name) => ({ id: `id-${name}`, name, score: 0 })),
     rejected: [
       {
         id: 'id-aarch64',
         name: 'aarch64',
-        reasons: [{ code: 'PLATFORM', message: 'needs linux/amd64, linux/arm/v7; node is linux/arm64' }],
+        reasons: [
+          { code: 'PLATFORM', cause: 'image', message: 'needs linux/amd64, linux/arm/v7; node is linux/arm64' },
+        ],
       },
       {
         id: 'id-Edge-1',
         name: 'Edge-1',
         reasons: [
-          { code: 'NOT_READY', message: 'node is down' },
-          { code: 'UNAVAILABLE', message: "node's availability is drain" },
+          { code: 'NOT_READY', cause: 'node', message: 'node is down' },
+          { code: 'UNAVAILABLE', cause: 'node', message: "node's availability is drain" },
         ],
       },
     ],

@@ -29,8 +29,8 @@ const toy: Scheduler<any, any> = {
     warnings: [],
   }),
   recorded: ({ task: { record } }) => (record ? [{ ...record, identity: identify(record.written) }] : []),
-  write({ unit }, { hosts, decisions: [{ written, compatibility }] }) {
-    const cpus = hosts.flatMap(({ architecture }) => architecture ?? []);
+  write({ unit }, { ranges, decisions: [{ written, compatibility }] }) {
+    const cpus = ranges.flatMap(({ architecture }) => architecture ?? []);
     const fields = { image: written, cpus, pools: compatibility.rules, record: { written, compatibility } };
     return {
       edits: Object.entries(fields).map(([key, value]) => ({ path: [...unit.path, key], value })),
@@ -41,7 +41,7 @@ const toy: Scheduler<any, any> = {
     check: ({ name, os, cpu, images }: any) => ({
       id: name,
       name,
-      host: { os, architecture: cpu },
+      platform: { os, architecture: cpu },
       images,
       reasons: task.cpus.includes(cpu) ? [] : [{ code: 'PLATFORM', message: `node is ${cpu}` }],
     }),

@@ -10,14 +10,14 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const BREACHES = [
   ['placement/plan.ts', "import '../api/save-bundle.js';", 'layer-placement'],
   ['placement/pin.ts', "void import('node:fs');", 'no-io-module'],
-  ['nodes/report.ts', "import '../atomic-write.js';", 'no-io-file'],
-  ['image/walk.ts', "void import('../registry/client.js');", 'layer-image'],
-  ['offline/finder.ts', "import type {} from './sources.js';", 'no-circle'],
+  ['nodes/report.ts', "import '../util/disk.js';", 'no-io-file'],
+  ['image/manifest.ts', "void import('../sources/registry/client.js');", 'layer-image'],
+  ['placement/fleet.ts', "import type {} from './plan.js';", 'no-circle'],
   ['schedulers/swarm/read.ts', "import '../kubernetes/pod.js';", 'schedulers-do-not-know-each-other'],
   ['schedulers/pipeline.ts', "import './swarm/service.js';", 'the-pipeline-knows-no-scheduler'],
-  ['http/dial.ts', "import 'node:fs/promises';", 'http-reads-no-file'],
-  ['index.ts', "import './webhook/patch.js';", 'main-loads-no-webhook'],
-  ['text.ts', "import './yaml/tree.js';", 'leaves-import-only-leaves'],
+  ['http/connect.ts', "import 'node:fs/promises';", 'http-reads-no-file'],
+  ['index.ts', "import './webhook/review.js';", 'main-loads-no-webhook'],
+  ['util/text.ts', "import '../image/reference.js';", 'layer-util'],
 ];
 
 let violations: { from: string; cycle?: { name: string }[]; rule: { name: string } }[];

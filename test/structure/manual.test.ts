@@ -16,10 +16,10 @@ const withoutCodeBlocks = (markdown: string) => markdown.replaceAll(/^ *(`{3,}).
 
 describe.each([
   ['ErrorCode', 'Errors'],
-  ['WarningCode', 'Warnings'],
+  ['WARNING_CODES', 'Warnings'],
 ])('docs/errors.md, for each %s', (type, heading) => {
-  // The codes exist only as a type, so they are read from the source.
-  const [union] = new RegExp(`type ${type} =[^;]+`).exec(read('src/errors.ts'))!;
+  // The package exports the codes only as types, so they are read from the source.
+  const [union] = new RegExp(`${type} =[^;]+`).exec(read('src/errors.ts'))!;
   const codes = [...union.matchAll(/'(\w+)'/g)].map(([, code]) => code);
   const section = read('docs/errors.md')
     .split(/^## /m)

@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { readServerCertificates } from '../../src/webhook/server/certificates.js';
+import { readServerCertificates } from '../../src/webhook/server/serve.js';
 import { serviceAccountSecrets } from '../../src/webhook/server/service-account.js';
 import { scratch } from '../cli/support.js';
 import { type Handler, jsonReply, reply, startServer } from '../support/server.js';

@@ -1,18 +1,17 @@
-import { ANY_HOST, type HostSet, intersect, isWithin, withoutLevels } from '../../image/platform-set.js';
+import { ANY_PLATFORM, type PlatformSet, intersect, isWithin, withoutLevels } from '../../image/platform-set.js';
 import type { ImageAnswers } from '../../image/source.js';
-import { wantedHosts } from '../../placement/fleet.js';
-import { type HistoryEntry, runningImages } from '../../placement/history.js';
-import type { ImageUse } from '../../placement/use.js';
+import { type HistoryEntry, runningImages } from '../../placement/decision.js';
+import { wantedRanges } from '../../placement/fleet.js';
+import type { ImageUse } from '../../placement/identity.js';
 import { isList } from '../../util/data.js';
 import type { Edit } from '../../util/edits.js';
 import type { UnitResult } from '../scheduler.js';
 import { placeUnit } from '../unit.js';
 import type { PodUnit } from './read.js';
-import { podHistory, recordedHosts } from './record.js';
+import { podHistory, recordedRanges } from './record.js';
 import { kubernetes } from './scheduler.js';
 import type { WorkloadSettings } from './settings.js';
-import { itemsOf, TOLERATIONS } from './shared-lists.js';
-import { recordedSteering } from './steering.js';
+import { itemsOf, recordedSteering, TOLERATIONS } from './steering.js';
 
 // A pod may reach the webhook with a record that its owner's pipeline wrote. We do not know that pipeline's options, such
 // as its overrides, so its placement stands for as long as its images do.
@@ -24,7 +23,7 @@ export interface AdmissionPlan {
   /** The images to look up. */
   uses: ImageUse[];
   /** The hosts of an earlier placement that stands. */
-  earlier?: HostSet;
+  earlier?: PlatformSet;
   place(answers: ImageAnswers): Admitting;
 }
 
@@ -60,14 +59,14 @@ export function planAdmission(
     compatibility && (!compatibility.assumed || compatibility.rules) ? { glob, compatibility } : [],
   );
   const open = uses.filter(({ image }) => !overrides.some(({ glob }) => glob === image));
-  const earlier = recordedHosts(record);
+  const earlier = recordedRanges(record);
   const narrowing: WorkloadSettings = {
     ...settings,
     ...recordedSteering(record),
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
     // The owner may have used another fleet. So we limit the pod to ours, and leave no rule out.
-    hosts: intersect(earlier, wantedHosts(settings)),
+    ranges: intersect(earlier, wantedRanges(settings)),
     fleet: undefined,
     repin: false,
   };
@@ -86,13 +85,13 @@ function narrow(
   const placeWith = (chosen: WorkloadSettings): UnitResult =>
     placeUnit(kubernetes, { object, unit, previous: undefined }, chosen, answers);
   const first = placeWith(settings);
-  const hosts = withoutLevels(first.requirements.hosts);
+  const ranges = withoutLevels(first.requirements.hosts);
   // A pod that is left with only tainted platforms would stay Pending without their tolerations.
   const needsTolerations =
     tolerate.length > 0 &&
     isWithin(
-      hosts,
-      tolerate.map((each) => each.hosts),
+      ranges,
+      tolerate.map((each) => each.range),
     );
   const result = needsTolerations ? placeWith({ ...settings, tolerate: [...settings.tolerate, ...tolerate] }) : first;
 
@@ -107,6 +106,6 @@ function narrow(
   );
   const matters = ({ path, value }: Edit): boolean =>
     path === workload.selectorPath || open.some((use) => use.path === path && use.image !== value);
-  const isNarrower = !isWithin(withoutLevels(settings.hosts ?? ANY_HOST), hosts);
+  const isNarrower = !isWithin(withoutLevels(settings.ranges ?? ANY_PLATFORM), ranges);
   return { edits: isNarrower || edits.some(matters) ? edits : [], warnings, images };
 }

@@ -1,12 +1,22 @@
-import { covers, type HostRange, type HostSet, rangeKey, withoutLevels } from '../../image/platform-set.js';
-import { formatBuild } from '../../image/windows.js';
-import { type BuildLists, buildsKey, listBuilds } from '../../placement/builds.js';
-import { compareText, unique, uniqueBy } from '../../util/data.js';
-import { ARCHITECTURE_LABEL, BUILD_LABEL, OS_LABEL } from './labels.js';
 import {
+  type BuildLists,
+  buildsKey,
+  covers,
+  type PlatformRange,
+  type PlatformSet,
+  listBuilds,
+  rangeKey,
+  withoutLevels,
+} from '../../image/platform-set.js';
+import { formatBuild } from '../../image/windows.js';
+import { compareText, unique, uniqueBy } from '../../util/data.js';
+import {
+  ARCHITECTURE_LABEL,
+  BUILD_LABEL,
   isEmptyTerm,
   type Labels,
   meets,
+  OS_LABEL,
   type Requirement,
   selectorRequirements,
   type Term,
@@ -20,9 +30,9 @@ export interface Addition {
 }
 
 /** Drops what node labels cannot show, such as CPU levels. Sorts the rest, so that equal sets give equal terms. */
-export function labelledHosts(hosts: HostSet): HostSet {
-  const ranges = uniqueBy(withoutLevels(hosts), rangeKey);
-  const isCovered = (range: HostRange, at: number): boolean =>
+export function labelledRanges(all: PlatformSet): PlatformSet {
+  const ranges = uniqueBy(withoutLevels(all), rangeKey);
+  const isCovered = (range: PlatformRange, at: number): boolean =>
     ranges.some((other, otherAt) => otherAt !== at && covers(other, range) && (otherAt < at || !covers(range, other)));
   return ranges
     .filter((range, at) => !isCovered(range, at))
@@ -42,13 +52,13 @@ interface Block {
 }
 
 /** The fewest node selector terms that admit exactly these hosts. */
-function termsFor(hosts: HostSet, extraBuilds: readonly number[]): Requirement[][] {
-  const cells = uniqueBy(hosts, ({ os = '', architecture = '' }) => `${os}/${architecture}`).map(
+function termsFor(ranges: PlatformSet, extraBuilds: readonly number[]): Requirement[][] {
+  const cells = uniqueBy(ranges, ({ os = '', architecture = '' }) => `${os}/${architecture}`).map(
     ({ os, architecture }): Block => ({
       systems: os === undefined ? [] : [os],
       architectures: architecture === undefined ? [] : [architecture],
       builds: listBuilds(
-        hosts.filter((range) => range.os === os && range.architecture === architecture),
+        ranges.filter((range) => range.os === os && range.architecture === architecture),
         extraBuilds,
       ),
     }),
@@ -87,12 +97,12 @@ function requirementsOf({ systems, architectures, builds }: Block): Requirement[
  * `labels` are required too.
  */
 export function planAffinity(
-  hosts: HostSet,
+  ranges: PlatformSet,
   user: { terms: readonly Term[]; nodeSelector: Labels },
   extraBuilds: readonly number[],
   labels: Labels = {},
 ): Addition[] {
-  const ours = termsFor(hosts, extraBuilds).map((term) => [...term, ...selectorRequirements(labels)]);
+  const ours = termsFor(ranges, extraBuilds).map((term) => [...term, ...selectorRequirements(labels)]);
   const selector = selectorRequirements(user.nodeSelector);
   if (user.terms.length === 0) {
     return additionsTo(selector, ours).flatMap((added) => (added.length > 0 ? [{ added }] : []));

@@ -1,18 +1,28 @@
 import type { FleetMember } from '../../image/fleet.js';
 import { formatBuild } from '../../image/windows.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
-import { getIn, labelIn, listIn, textIn } from '../../util/data.js';
+import { type ImageUse, tryIdentify } from '../../placement/identity.js';
+import { cached, getIn, labelIn, listIn, sameValue, textIn } from '../../util/data.js';
 import { applyEdits } from '../../util/edits.js';
-import type { ClusterReader, Resource } from '../cluster.js';
+import type { ClusterReader, Found, Resource } from '../cluster.js';
+import { sameTerms } from './affinity.js';
 import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
-import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL } from './labels.js';
-import { hostOf } from './node-filter.js';
-import { foldIntoOwner } from './owners.js';
+import { nodePlatform } from './node-filter.js';
 import type { PodUnit } from './read.js';
-import { isEmptyTerm, NAME_FIELD } from './selector.js';
+import {
+  ARCHITECTURE_LABEL,
+  BETA_LABELS,
+  BUILD_LABEL,
+  hasLabels,
+  HOSTNAME_LABEL,
+  isEmptyTerm,
+  NAME_FIELD,
+  OS_LABEL,
+} from './selector.js';
 import type { WorkloadSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
 import { isPassing, taintsOf } from './taints.js';
+import { isCustom } from './workload.js';
 
 /** A new template replaces none of the running pods of these kinds. */
 const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
@@ -75,14 +85,21 @@ function unbound(unit: PodUnit): PodUnit {
 function readNode(object: unknown): ClusterNode | undefined {
   const name = textIn(object, ['metadata', 'name']);
   const labels = getIn(object, ['metadata', 'labels']);
-  const host = hostOf(labels, getIn(object, ['status', 'nodeInfo']));
-  if (!name || !host.os || !host.architecture) return undefined;
+  const platform = nodePlatform(labels, getIn(object, ['status', 'nodeInfo']));
+  if (!name || !platform.os || !platform.architecture) return undefined;
   const taints = taintsOf(object).filter(({ key }) => !isPassing(key));
-  const traits = JSON.stringify([host, taints, labelIn(labels, OS_LABEL)]);
-  return { id: name, name, host, object, traits, read: (key) => (key === NAME_FIELD ? name : labelIn(labels, key)) };
+  const traits = JSON.stringify([platform, taints, labelIn(labels, OS_LABEL)]);
+  return {
+    id: name,
+    name,
+    platform,
+    object,
+    traits,
+    read: (key) => (key === NAME_FIELD ? name : labelIn(labels, key)),
+  };
 }
 
-function standIns({ hosts: { os, architecture, minBuild } }: FleetMember, name: string | undefined): unknown[] {
+function standIns({ range: { os, architecture, minBuild } }: FleetMember, name: string | undefined): unknown[] {
   const current: Record<string, string | undefined> = { [OS_LABEL]: os, [ARCHITECTURE_LABEL]: architecture };
   const labels = {
     ...current,
@@ -127,4 +144,76 @@ function isOver(object: unknown, kind: string | undefined): boolean {
   const isFinal = (condition: unknown): boolean =>
     ['Complete', 'Failed'].includes(textIn(condition, ['type']) ?? '') && getIn(condition, ['status']) === 'True';
   return kind === 'Job' && listIn(object, ['status', 'conditions']).some(isFinal);
+}
+
+// A live pod may run images that its owner does not name: an injector or an operator added them.
+
+/** These hold one version of their owner's template. */
+const COPIES = ['ReplicaSet', 'ReplicationController', 'Job'];
+
+/** Gives the images that a child adds to each pod of the workload that it belongs to, or `undefined` if it is no part of it. */
+export function foldIntoOwner(
+  child: Found<PodUnit>,
+  parent: Found<PodUnit>,
+  root: Found<PodUnit>,
+): Map<PodUnit, ImageUse[]> | undefined {
+  const [only] = root.units;
+  if (only && !isCustom(only.workload)) return foldIntoBuiltIn(child, parent, only);
+  const isCopy = child.units.every(({ workload }) => COPIES.includes(workload.kind));
+  const pairs = child.units.flatMap((pod) => originsOf(pod, root.units).map((unit) => ({ unit, pod })));
+  if (pairs.length === 0 && child.kind !== 'ReplicaSet') return undefined;
+  const added = new Map<PodUnit, ImageUse[]>();
+  for (const { unit, pod } of isCopy ? [] : pairs) {
+    const own = unit.uses.map(repositoryOf);
+    cached(added, unit, () => []).push(...pod.uses.filter((use) => !own.includes(repositoryOf(use))));
+  }
+  return added;
+}
+
+function foldIntoBuiltIn(
+  child: Found<PodUnit>,
+  parent: Found<PodUnit>,
+  root: PodUnit,
+): Map<PodUnit, ImageUse[]> | undefined {
+  const isLikeRoot = ({ units }: Found<PodUnit>): boolean => sameValue(units.flatMap(imagesOf), imagesOf(root));
+  // A Job that is still running makes its pods from its own template, whatever its CronJob says by now.
+  if (!child.isTask) return child.kind === 'Job' && !child.isOver && !isLikeRoot(child) ? undefined : new Map();
+  if (isOfOlderRevision(child.spec, parent.spec)) return new Map();
+
+  // Only a copy of the current template proves that another image in the same container was put there at admission.
+  const showsRewrites = !parent.units.includes(root) && isLikeRoot(parent);
+  const declared = [root, ...parent.units].flatMap(({ uses }) => uses);
+  const isDeclared = (use: ImageUse): boolean =>
+    declared.some((own) => own.usedBy === use.usedBy && (!showsRewrites || repositoryOf(own) === repositoryOf(use)));
+  return new Map([[root, child.units.flatMap(({ uses }) => uses.filter((use) => !isDeclared(use)))]]);
+}
+
+function imagesOf({ uses }: PodUnit): string[] {
+  return uses.map(({ image }) => image);
+}
+
+/** A StatefulSet and a DaemonSet keep no older template to compare with, but each marks its pods with their revision. */
+function isOfOlderRevision(pod: unknown, owner: unknown): boolean {
+  const revisions = [
+    ['controller-revision-hash', textIn(owner, ['status', 'updateRevision'])],
+    ['pod-template-generation', textIn(owner, ['metadata', 'annotations', 'deprecated.daemonset.template.generation'])],
+  ] as const;
+  return revisions.some(
+    ([label, now]) => now !== undefined && (textIn(pod, ['metadata', 'labels', label]) ?? now) !== now,
+  );
+}
+
+/** The pods of a custom resource that a live pod may have been made from. Operators rename containers, so images decide. */
+function originsOf(live: PodUnit, units: readonly PodUnit[]): PodUnit[] {
+  const repositories = live.uses.map(repositoryOf);
+  const possible = units.filter(({ uses }) => uses.every((use) => repositories.includes(repositoryOf(use))));
+  const isAlike = ({ pod }: PodUnit): boolean =>
+    sameTerms(pod.terms, live.pod.terms) && hasLabels(live.pod.nodeSelector, pod.nodeSelector);
+  const hasSameNames = ({ uses }: PodUnit): boolean =>
+    uses.every((own) => live.uses.some((use) => use.usedBy === own.usedBy && repositoryOf(use) === repositoryOf(own)));
+  return [isAlike, hasSameNames].reduce((left, test) => (left.some(test) ? left.filter(test) : left), possible);
+}
+
+function repositoryOf({ image }: ImageUse): string {
+  return tryIdentify(image)?.name ?? image;
 }

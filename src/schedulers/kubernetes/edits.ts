@@ -7,8 +7,7 @@ import { TERMS_PATH } from './pod.js';
 import type { PodReading, PodUnit } from './read.js';
 import { assumedPath, recordPath } from './record.js';
 import type { Labels, Term } from './selector.js';
-import { listEdits, PREFERENCES, TOLERATIONS } from './shared-lists.js';
-import type { Steering } from './steering.js';
+import { listEdits, PREFERENCES, type Steering, TOLERATIONS } from './steering.js';
 import type { Workload } from './workload.js';
 
 /** The API server's limit on the names and values of one object's or template's annotations. */

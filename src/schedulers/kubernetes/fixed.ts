@@ -1,23 +1,23 @@
 import type { Warning } from '../../errors.js';
-import { ANY_HOST } from '../../image/platform-set.js';
-import { runningImages } from '../../placement/history.js';
-import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
-import type { ImageUse } from '../../placement/use.js';
-import { textIn } from '../../util/data.js';
+import { ANY_PLATFORM } from '../../image/platform-set.js';
+import { runningImages } from '../../placement/decision.js';
+import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from '../../placement/identity.js';
+import { getIn, listIn, sameValue, textIn } from '../../util/data.js';
 import { applyEdits, type Edit } from '../../util/edits.js';
 import type { FixedPlacement } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { type PodPlacement, requirementsOf, toWritten } from './edits.js';
-import { imageFields } from './image-fields.js';
 import { hasUid } from './kind.js';
-import { hasLabels, PLATFORM_LABELS } from './labels.js';
-import { readPod } from './pod.js';
+import { admittedRanges, type Pod, readPod } from './pod.js';
+import { preferenceKey } from './preferences.js';
 import type { PodReading, PodUnit } from './read.js';
-import { assumedPath, podHistory, recordedHosts, recordPath } from './record.js';
-import { admittedHosts } from './restrictions.js';
+import { assumedPath, podHistory, recordedRanges, recordPath } from './record.js';
+import { hasLabels, PLATFORM_LABELS, requirementKey, type Term } from './selector.js';
+import { itemsOf, PREFERENCES, TOLERATIONS } from './steering.js';
+import { tolerationKey } from './taints.js';
 import { undoPod } from './undo.js';
-import { type Freedom, freedomOf, isAllowed } from './updates.js';
+import { imageFields } from './unplaced.js';
 import { isCustom } from './workload.js';
 
 // Keeps the placement of a pod that exists already, where the API server or an operator would refuse another.
@@ -58,11 +58,11 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   // Editing a running Pod restarts its containers, so that is done only for a new image, and only to one that we placed.
   const mayEdit = freedom === 'pod' ? !!live.record && (!isUnchanged || settings.repin) : freedom !== 'none';
   const mustFit = !isUnchanged || (!live.record && hasUid(live.object));
-  const recorded = live.record ? recordedHosts(live.record) : ANY_HOST;
+  const recorded = live.record ? recordedRanges(live.record) : ANY_PLATFORM;
   return {
     ...kept,
     images,
-    hosts: mustFit ? admittedHosts(editedBy(kept.edits).pod) : recorded,
+    ranges: mustFit ? admittedRanges(editedBy(kept.edits).pod) : recorded,
     mustFit,
     isUnchanged,
     mayBeReplaced: !isReadBack && !updatesImage,
@@ -131,4 +131,62 @@ function immutableWarning(unit: PodUnit, freedom: Freedom): Warning {
     ? 'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.'
     : `The placement of an existing ${name} cannot change${freedom === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
   return { code: 'PLACEMENT_IMMUTABLE', message };
+}
+
+// What the API server lets an update change in a pod that exists: ValidatePodUpdate and ValidateJobSpecUpdate in
+// https://github.com/kubernetes/kubernetes/tree/master/pkg/apis
+
+/**
+ * What an update may change. `pod`: its images, and more tolerations. `gated pod`: also a narrower placement. `unstarted job`: its placement, and
+ * no image. `none`: nothing.
+ */
+export type Freedom = 'pod' | 'gated pod' | 'unstarted job' | 'none';
+
+/** How far `live` may change into `unit`; `undefined` if it may change freely. */
+export function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
+  const { object, workload } = live;
+  if (workload.kind !== unit.workload.kind) return undefined;
+  if (workload.kind === 'Pod') return listIn(object, ['spec', 'schedulingGates']).length > 0 ? 'gated pod' : 'pod';
+  if (workload.kind === 'Job') {
+    return getIn(object, ['spec', 'suspend']) === true && !getIn(object, ['status', 'startTime'])
+      ? 'unstarted job'
+      : 'none';
+  }
+  const { immutable } = KNOWN_CUSTOM_KINDS.get(workload.kind) ?? {};
+  const [name, liveName] = [unit, live].map((each) =>
+    textIn(each.object, [...(each.workload.metadataPath ?? []), 'name']),
+  );
+  return immutable === 'always' || (immutable && name !== undefined && name === liveName) ? 'none' : undefined;
+}
+
+/** Whether the API server would take an update from one to the other, going by the fields that we edit. */
+export function isAllowed(freedom: Freedom, before: PodUnit, after: PodUnit): boolean {
+  const same = (read: (unit: PodUnit) => unknown): boolean => sameValue(read(before), read(after));
+  const sameImages = same(({ pod }) => pod.images.map(({ image }) => image));
+  if (!same(({ pod }) => pod.images.map(({ pullPolicy }) => pullPolicy))) return false;
+  if (freedom === 'unstarted job') return sameImages;
+
+  const [old, now] = [before, after].map((unit) => itemsOf(TOLERATIONS, unit).map(tolerationKey)) as [
+    string[],
+    string[],
+  ];
+  if (!old.every((key) => now.includes(key))) return false;
+  if (freedom === 'gated pod') return onlyNarrows(before.pod, after.pod);
+  const samePlacement =
+    sameTerms(before.pod.terms, after.pod.terms) &&
+    same(({ pod }) => pod.nodeSelector) &&
+    same((unit) => itemsOf(PREFERENCES, unit).map(preferenceKey));
+  return samePlacement && (freedom === 'pod' || (sameImages && old.length === now.length));
+}
+
+/** Labels may be added to the selector. Terms may be set if there are none, and otherwise only added to at their ends. */
+function onlyNarrows(before: Pod, after: Pod): boolean {
+  const startsWith = (list: Term['matchFields'], start: Term['matchFields']): boolean =>
+    (start ?? []).every((one, at) => list?.[at] && requirementKey(list[at]) === requirementKey(one));
+  const extendsTerm = (term: Term, at: number): boolean =>
+    startsWith(after.terms[at]?.matchExpressions, term.matchExpressions) &&
+    startsWith(after.terms[at]?.matchFields, term.matchFields);
+  const keepsTerms =
+    before.terms.length === 0 || (before.terms.length === after.terms.length && before.terms.every(extendsTerm));
+  return keepsTerms && hasLabels(after.nodeSelector, before.nodeSelector);
 }

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import type { HostRange, HostSet } from '../../image/platform-set.js';
+import type { PlatformRange, PlatformSet } from '../../image/platform-set.js';
 import { buildOf } from '../../image/windows.js';
 import type { Read } from '../../nodes/inventory.js';
-import { hostReason, missingFields, type Rejection } from '../../nodes/reasons.js';
+import { platformReason, missingFields, type Rejection } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../util/data.js';
 import { checked, mapping, text } from '../../util/schema.js';
@@ -10,13 +10,18 @@ import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { hasUid, isDaemonSet } from './kind.js';
-import { ARCHITECTURE_LABEL, BETA_LABELS, BUILD_LABEL, HOSTNAME_LABEL, OS_LABEL, PLATFORM_LABELS } from './labels.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
 import {
+  ARCHITECTURE_LABEL,
+  BETA_LABELS,
+  BUILD_LABEL,
+  HOSTNAME_LABEL,
   isEmptyTerm,
   meets,
   NAME_FIELD,
+  OS_LABEL,
+  PLATFORM_LABELS,
   type Requirement,
   requirementKey,
   requirementsIn,
@@ -66,7 +71,7 @@ interface Rules {
   /** The part of the selector that the pod's RuntimeClass adds. */
   ofClass: readonly Requirement[];
   tolerations: readonly Toleration[];
-  hosts: HostSet | undefined;
+  ranges: PlatformSet | undefined;
 }
 
 const schedulingSchema = mapping({ nodeName: v.nullish(text) });
@@ -100,7 +105,7 @@ export function kubernetesNodeFilter(
       ...(scheduling?.tolerations ?? []),
       ...defaultTolerations(isDaemonSet(kind), getIn(podSpec, ['hostNetwork']) === true),
     ],
-    hosts: requirements?.hosts,
+    ranges: requirements?.hosts,
   };
   return {
     check: (node) => checkNode(node, rules),
@@ -156,12 +161,12 @@ function checkNode(node: unknown, rules: Rules): CheckedNode {
     });
   const byLabels = labelReasons(name, labels, rules);
   reasons.push(...(byLabels.length > 0 && !isFields(labels) ? [missingFields(['metadata.labels'])] : byLabels));
-  const host = hostOf(labels, getIn(node, ['status', 'nodeInfo']));
-  return { id, name, reasons, host, images: getIn(node, ['status', 'images']) };
+  const platform = nodePlatform(labels, getIn(node, ['status', 'nodeInfo']));
+  return { id, name, reasons, platform, images: getIn(node, ['status', 'images']) };
 }
 
 /** The node's platform. What the kubelet reports is preferred to labels, which people can edit. */
-export function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
+export function nodePlatform(labels: unknown, nodeInfo?: unknown): PlatformRange {
   const os = textIn(nodeInfo, ['operatingSystem']) ?? labelIn(labels, OS_LABEL);
   const architecture = textIn(nodeInfo, ['architecture']) ?? labelIn(labels, ARCHITECTURE_LABEL);
   const build =
@@ -171,7 +176,7 @@ export function hostOf(labels: unknown, nodeInfo?: unknown): HostRange {
   return { os, architecture, minBuild: build, maxBuild: build };
 }
 
-function labelReasons(name: string, labels: unknown, { selector, terms, own, ofClass, hosts }: Rules): Rejection[] {
+function labelReasons(name: string, labels: unknown, { selector, terms, own, ofClass, ranges }: Rules): Rejection[] {
   const unmet = (requirements: readonly Requirement[] | null | undefined): Requirement[] =>
     requirements?.filter((requirement) => !meets(labelIn(labels, requirement.key), requirement)) ?? [];
   /** Terms are ORed, so the one that the node comes closest to says best what to change. */
@@ -200,7 +205,7 @@ function labelReasons(name: string, labels: unknown, { selector, terms, own, ofC
       isPlatform: isOnLabel || BETA_LABELS.has(key),
     } as const;
     // One sentence about the images is clearer than one for each expression that we generated.
-    const explained = isOnLabel && hosts ? hostReason(hosts, hostOf(labels)) : undefined;
+    const explained = isOnLabel && ranges ? platformReason(ranges, nodePlatform(labels)) : undefined;
     if (explained) return { ...about, ...explained };
     if (key === BUILD_LABEL && actual === undefined && labelIn(labels, OS_LABEL) === 'windows') {
       return {

@@ -1,13 +1,35 @@
 import * as v from 'valibot';
 import { type FieldPath, formatPath } from '../../errors.js';
-import { isNamedPipe } from '../../image/windows.js';
-import { identify, matchesGlob, overrideGlobs } from '../../placement/identity.js';
-import { type ImageUse, replacedField } from '../../placement/use.js';
+import { readCpu } from '../../image/architecture.js';
+import {
+  ANY_PLATFORM,
+  hasBuildLimit,
+  type PlatformRange,
+  type PlatformSet,
+  intersect,
+  subtract,
+} from '../../image/platform-set.js';
+import { buildOf, formatBuild, isNamedPipe, NAMED_PIPE_BUILD } from '../../image/windows.js';
+import { identify, type ImageUse, matchesGlob, overrideGlobs, replacedField } from '../../placement/identity.js';
+import { restrictTo } from '../../placement/plan.js';
+import { narrowedBy, type Restriction } from '../../placement/settings.js';
 import { getIn } from '../../util/data.js';
 import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
 import { printable, quote } from '../../util/text.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
-import { type Labels, type Term, termSchema } from './selector.js';
+import {
+  ARCHITECTURE_LABEL,
+  BETA_LABELS,
+  BUILD_LABEL,
+  isEmptyTerm,
+  type Labels,
+  OS_LABEL,
+  PLATFORM_LABELS,
+  type Requirement,
+  selectorRequirements,
+  type Term,
+  termSchema,
+} from './selector.js';
 import { isCustom, type Workload } from './workload.js';
 
 /** From a pod's `affinity`. */
@@ -151,4 +173,94 @@ function volumeImages({ volumes }: PodSpec, podPath: FieldPath): PodImage[] {
       mounted: true,
     };
   });
+}
+
+// What the user's own pod spec says about platforms.
+
+const WINDOWS: PlatformRange = { os: 'windows' };
+
+export function podRestrictions(pod: Pod): Restriction[] {
+  const { nodeSelector, terms, os, images, mountsNamedPipe } = pod;
+  const restrictions = selectorRestriction(nodeSelector, "the pod's nodeSelector");
+  const live = terms.filter((term) => !isEmptyTerm(term));
+  if (live.length > 0) {
+    restrictions.push({
+      subject: () => "the pod's node affinity",
+      isEnforced: true,
+      // Each range is narrowed in turn, so that the platforms stay in the order of the images.
+      narrow: (ranges) =>
+        ranges.flatMap((range) => live.flatMap((term) => narrowBy([range], term.matchExpressions ?? []))),
+    });
+  }
+  if (os) restrictions.push(restrictTo([{ os }], () => "the pod's `os`"));
+  if (images.some(({ hostProcess }) => hostProcess)) restrictions.push(restrictTo([WINDOWS], () => '`hostProcess`'));
+  if (mountsNamedPipe) {
+    restrictions.push(restrictTo([{ ...WINDOWS, minBuild: NAMED_PIPE_BUILD }], () => 'the named-pipe volume'));
+  }
+  return [...restrictions, ...betaRestriction(pod)];
+}
+
+function betaRestriction({ nodeSelector, terms }: Pick<Pod, 'nodeSelector' | 'terms'>): Restriction[] {
+  const selector = selectorRequirements(nodeSelector);
+  const lists = terms.filter((term) => !isEmptyTerm(term)).map(({ matchExpressions }) => matchExpressions ?? []);
+  const beta = [selector, ...lists].flat().find(({ key }) => BETA_LABELS.has(key));
+  if (!beta) return [];
+  const current = (lists.length > 0 ? lists : [[]]).map((list) =>
+    [...selector, ...list].map((requirement) => ({
+      ...requirement,
+      key: BETA_LABELS.get(requirement.key) ?? requirement.key,
+    })),
+  );
+  const narrow = (ranges: PlatformSet): PlatformSet =>
+    current.flatMap((requirements) => narrowBy(ranges, requirements));
+  return [{ subject: () => `the pod's ${beta.key}`, narrow, onlyChecks: true, isEnforced: true }];
+}
+
+/** The hosts that a pod's own selector and terms admit. */
+export function admittedRanges(pod: Pod): PlatformSet {
+  return narrowedBy(podRestrictions(pod), ANY_PLATFORM);
+}
+
+export function selectorRestriction(selector: Labels | undefined, subject: string): Restriction[] {
+  const requirements = selectorRequirements(selector);
+  if (requirements.length === 0) return [];
+  return [
+    {
+      subject: () => subject + spellingHint(selector),
+      narrow: (ranges) => narrowBy(ranges, requirements),
+      isEnforced: true,
+    },
+  ];
+}
+
+function spellingHint(selector: Labels | undefined): string {
+  const written = selector?.[ARCHITECTURE_LABEL] ?? '';
+  const { architecture } = readCpu(written);
+  return architecture === written ? '' : ` (nodes say ${printable(architecture)}, not ${printable(written)})`;
+}
+
+function narrowBy(ranges: PlatformSet, requirements: readonly Requirement[]): PlatformSet {
+  return requirements.reduce(narrowByOne, ranges);
+}
+
+function narrowByOne(ranges: PlatformSet, { key, operator, values }: Requirement): PlatformSet {
+  if (!PLATFORM_LABELS.includes(key)) return ranges;
+  const named = (values ?? []).flatMap((value) => rangesLabelled(key, value));
+  if (operator === 'In') return intersect(ranges, named);
+  if (operator === 'NotIn') {
+    // A node with no build label passes `NotIn`, so a range with no limit on its builds stays as it is.
+    const staysWhole = (range: PlatformRange): boolean => key === BUILD_LABEL && !hasBuildLimit(range);
+    return ranges.flatMap((range) => (staysWhole(range) ? [range] : named.reduce(subtract, [range])));
+  }
+  if (operator === 'Exists') return key === BUILD_LABEL ? intersect(ranges, [WINDOWS]) : ranges;
+  if (operator === 'DoesNotExist') return key === BUILD_LABEL ? subtract(ranges, WINDOWS) : [];
+  // `Gt` and `Lt` compare integers, so they match no platform label, not even 10.0.17763.
+  return [];
+}
+
+/** Labels are compared letter for letter, so no alias applies. */
+function rangesLabelled(key: string, value: string): PlatformRange[] {
+  if (key !== BUILD_LABEL) return [key === OS_LABEL ? { os: value } : { architecture: value }];
+  const build = buildOf(value);
+  return build !== undefined && formatBuild(build) === value ? [{ ...WINDOWS, minBuild: build, maxBuild: build }] : [];
 }

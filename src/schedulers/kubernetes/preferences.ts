@@ -1,12 +1,11 @@
 import * as v from 'valibot';
-import { type FieldPath, invalidOption, optionName, type Warning } from '../../errors.js';
-import type { HostSet } from '../../image/platform-set.js';
+import { type FieldPath, invalidOption, type Warning } from '../../errors.js';
+import type { PlatformSet } from '../../image/platform-set.js';
 import { parsePlatformPattern } from '../../image/platform.js';
 import { sameValue, unique } from '../../util/data.js';
 import { parsedBy, readOption } from '../../util/options.js';
 import { mapping } from '../../util/schema.js';
-import { ARCHITECTURE_LABEL } from './labels.js';
-import { requirementsIn, termKey, termSchema } from './selector.js';
+import { ARCHITECTURE_LABEL, requirementsIn, termKey, termSchema } from './selector.js';
 
 // The `prefer` option.
 
@@ -39,7 +38,7 @@ export function preferenceKey({ weight, preference }: Preference): string {
 }
 
 export interface Preferring {
-  hosts: HostSet;
+  ranges: PlatformSet;
   /** How many required terms the user has, or the placed pod, whichever is more. */
   terms: number;
   own: readonly Preference[];
@@ -48,10 +47,10 @@ export interface Preferring {
 /** The preferences to add, each lighter than all of the user's own. */
 export function preferencesFor(
   wanted: readonly string[],
-  { hosts, terms, own }: Preferring,
+  { ranges, terms, own }: Preferring,
   warnings: Warning[],
 ): Preference[] {
-  const offered = unique(hosts.map(({ architecture }) => architecture));
+  const offered = unique(ranges.map(({ architecture }) => architecture));
   const isOpen = offered.includes(undefined);
   const fitting = wanted.filter((architecture) => isOpen || offered.includes(architecture));
   // If every architecture is ranked, the last one needs no preference.
@@ -61,13 +60,13 @@ export function preferencesFor(
   if (choices.length === 0) return [];
 
   const ignore = (reason: string): [] => {
-    warnings.push({ code: 'OPTION_IGNORED', message: `${optionName('prefer')} was not applied, because ${reason}.` });
+    warnings.push({ code: 'OPTION_IGNORED', message: `\`prefer\` was not applied, because ${reason}.` });
     return [];
   };
   // Karpenter drops required terms before it drops a preference, so the last term might be all that is left.
   const danger = 'With a preference that cannot be met, Karpenter would try only the last of them';
-  if (terms > 0 && unique(hosts.map(({ os }) => os)).length > 1) {
-    return ignore(`the pod has terms for more than one OS. ${danger}. Choose one OS with ${optionName('platforms')}`);
+  if (terms > 0 && unique(ranges.map(({ os }) => os)).length > 1) {
+    return ignore(`the pod has terms for more than one OS. ${danger}. Choose one OS with \`platforms\``);
   }
   if (terms > 1)
     return ignore(`the pod has several required terms. ${danger}. Merge them, or write the preference yourself`);

@@ -1,11 +1,10 @@
 import type { FieldPath, Warning } from '../../errors.js';
 import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
-import { frozen, saysSkip, unlessInvalid } from '../skip.js';
+import { frozen, saysSkip, unlessInvalid } from '../unit.js';
 import { hasUid } from './kind.js';
-import { type Pod, readPod } from './pod.js';
+import { type Pod, podRestrictions, readPod, selectorRestriction } from './pod.js';
 import { podHistory, type PodRecord, readPodRecord, usesOf } from './record.js';
-import { podRestrictions, selectorRestriction } from './restrictions.js';
 import { findRuntimeClass, type RuntimeClass, unknownRuntimeClass } from './runtime-class.js';
 import type { WorkloadSettings } from './settings.js';
 import { undoPod } from './undo.js';

@@ -1,14 +1,11 @@
 import * as v from 'valibot';
 import type { FieldPath, Warning } from '../../errors.js';
-import { digestOf } from '../../image/digest.js';
-import type { HostRange, HostSet } from '../../image/platform-set.js';
-import { splitReference } from '../../image/reference.js';
+import type { PlatformRange, PlatformSet } from '../../image/platform-set.js';
+import { digestOf, splitReference } from '../../image/reference.js';
 import type { Isolation } from '../../image/windows.js';
-import type { Decision } from '../../placement/decision.js';
-import type { HistoryEntry } from '../../placement/history.js';
-import { type ImageIdentity, isSameImage, tryIdentify } from '../../placement/identity.js';
+import type { Decision, HistoryEntry } from '../../placement/decision.js';
+import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from '../../placement/identity.js';
 import type { Compatibility } from '../../placement/settings.js';
-import type { ImageUse } from '../../placement/use.js';
 import { compareText, textIn, unique, withoutEmpty } from '../../util/data.js';
 import { listOf } from '../../util/schema.js';
 import { formatRecord, readRecord } from '../record.js';
@@ -61,7 +58,7 @@ export function readPodRecord(object: unknown, workload: Workload, warnings: War
 
 export interface RecordParts {
   decisions: readonly Decision[];
-  hosts: HostSet;
+  ranges: PlatformSet;
   /** Hyper-V let in hosts that process isolation would not. */
   hyperv: boolean;
   userTerms: readonly Term[];
@@ -72,11 +69,11 @@ export interface RecordParts {
   preferences: readonly Preference[];
 }
 
-export function formatPodRecord({ decisions, hosts, hyperv, userTerms, written, ...added }: RecordParts): string {
+export function formatPodRecord({ decisions, ranges, hyperv, userTerms, written, ...added }: RecordParts): string {
   const selector = Object.entries(added.nodeSelector).sort(([a], [b]) => compareText(a, b));
   return formatRecord({
     images: decisions.map(({ identity }) => storeImage(identity)),
-    hosts: hosts.map(storeHosts),
+    hosts: ranges.map(storeRange),
     hyperv: hyperv || undefined,
     userTerms: userTerms.length > 0 ? userTerms.map(normalizeTerm) : undefined,
     written: written.length > 0 ? written : undefined,
@@ -104,11 +101,11 @@ function loadImage(text: string): ImageIdentity {
   return { name, tag, digest: mark && `sha${mark.replace('-', ':')}` };
 }
 
-function storeHosts({ os = '', architecture = '', minBuild, maxBuild }: HostRange): string {
+function storeRange({ os = '', architecture = '', minBuild, maxBuild }: PlatformRange): string {
   return `${os}/${architecture}/${minBuild ?? ''}-${maxBuild ?? ''}`.replace(/\/+-$/, '');
 }
 
-export function recordedHosts({ hosts }: PodRecord): HostSet {
+export function recordedRanges({ hosts }: PodRecord): PlatformSet {
   return hosts.map((text) => {
     const [os, architecture, builds = '-'] = text.split('/');
     const [min, max] = builds.split('-');
@@ -135,14 +132,14 @@ export function podHistory(
 ): HistoryEntry[] {
   if (!record || (record.hyperv && isolation !== 'hyperv')) return [];
   const assumedImages = textIn(object, assumedPath(workload))?.split(',') ?? [];
-  const [hosts, { nodeSelector: rules }] = [recordedHosts(record), record];
+  const [ranges, { nodeSelector: rules }] = [recordedRanges(record), record];
   // The recorded selector came from a fallback, so it applies to the images that the fallback placed. After a rollback
   // that list is gone, and the selector applies to every image.
   const firm: Compatibility = record.images.some((image) => assumedImages.includes(image))
-    ? { hosts }
-    : { hosts, rules };
+    ? { ranges }
+    : { ranges, rules };
   return record.images.map((image) => ({
     identity: loadImage(image),
-    compatibility: assumedImages.includes(image) ? { hosts, rules, assumed: true } : firm,
+    compatibility: assumedImages.includes(image) ? { ranges, rules, assumed: true } : firm,
   }));
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { hasCode, invalidOption, optionName, type Warning } from '../../errors.js';
-import { admits, type HostRange, hostsRunning } from '../../image/platform-set.js';
+import { hasCode, invalidOption, type Warning } from '../../errors.js';
+import { admits, type PlatformRange, rangesRunning } from '../../image/platform-set.js';
 import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../image/windows.js';
 import { decidingAnswer } from '../../placement/decision.js';
 import type { Plan } from '../../placement/plan.js';
@@ -9,7 +9,7 @@ import { optionsObject, readOption, satisfying } from '../../util/options.js';
 import { checked, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
 import type { RuntimeClassScheduling } from '../result.js';
-import { BUILD_LABEL, OS_LABEL } from './labels.js';
+import { BUILD_LABEL, OS_LABEL } from './selector.js';
 import { noSchedule, tolerationsSchema } from './taints.js';
 
 /**
@@ -133,7 +133,7 @@ export function withRuntimeClasses<O extends object>(objects: readonly unknown[]
 }
 
 export function unknownRuntimeClass(name: string): Warning {
-  const message = `The RuntimeClass ${quote(name)} was not given in ${optionName('runtimeClasses')}, so its selector, tolerations and isolation were not taken into account. Give the cluster's RuntimeClasses there.`;
+  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account. Give the cluster's RuntimeClasses there.`;
   return { code: 'UNKNOWN_RUNTIME_CLASS', message };
 }
 
@@ -155,17 +155,17 @@ export function findRuntimeClass(name: string, given: unknown): RuntimeClass | u
 }
 
 /** containerd chooses from an index by the rule for process isolation, whatever the handler. */
-export function unpullableWarnings({ decisions, hosts, isolation }: Plan): Warning[] {
+export function unpullableWarnings({ decisions, ranges, isolation }: Plan): Warning[] {
   if (isolation !== 'hyperv') return [];
   return decisions.flatMap((decision) => {
     const [answer, { image }] = [decidingAnswer(decision), decision.use];
     if (answer?.kind !== 'index') return [];
     const pullable = answer.platforms.flatMap((platform) =>
-      hostsRunning(platform, { isolation: 'process', allow32BitOn64Bit: false }),
+      rangesRunning(platform, { isolation: 'process', allow32BitOn64Bit: false }),
     );
     const builds = KNOWN_BUILDS.filter((build) => {
-      const host: HostRange = { os: 'windows', minBuild: build, maxBuild: build };
-      return admits(hosts, host) && !admits(pullable, host);
+      const platform: PlatformRange = { os: 'windows', minBuild: build, maxBuild: build };
+      return admits(ranges, platform) && !admits(pullable, platform);
     });
     if (builds.length === 0) return [];
     const message =

@@ -1,9 +1,9 @@
 import type { Scheduler } from '../scheduler.js';
 import { fixedPodPlacement } from './fixed.js';
 import { kubernetesNodeFilter } from './node-filter.js';
+import { selectorRestriction } from './pod.js';
 import { findPods, isSkipped, type PodReading, type PodUnit, readPodUnit } from './read.js';
 import { podHistory } from './record.js';
-import { selectorRestriction } from './restrictions.js';
 import { withRuntimeClasses } from './runtime-class.js';
 import type { Labels } from './selector.js';
 import { readWorkloadSettings, type WorkloadSettings } from './settings.js';

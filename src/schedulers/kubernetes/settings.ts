@@ -6,10 +6,10 @@ import { quote } from '../../util/text.js';
 import type { CustomResources, PlacementOptions } from '../options.js';
 import type { TolerationLike } from '../result.js';
 import { settingsReader } from '../settings.js';
-import { isLabelName, isLabelValue } from './labels.js';
 import { readPrefer } from './preferences.js';
 import type { RuntimeClassLike } from './runtime-class.js';
-import { type PlatformTolerations, readTolerate } from './tolerations.js';
+import { isLabelName, isLabelValue } from './selector.js';
+import { type PlatformTolerations, readTolerate } from './taints.js';
 
 /**
  * The options that apply only to Kubernetes objects.

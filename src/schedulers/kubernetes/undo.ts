@@ -2,12 +2,12 @@ import type { Warning } from '../../errors.js';
 import { uniqueBy } from '../../util/data.js';
 import { printable } from '../../util/text.js';
 import { type Addition, buildTerms, sameTerms } from './affinity.js';
-import { OS_LABEL } from './labels.js';
 import type { Pod } from './pod.js';
 import type { PodRecord } from './record.js';
 import {
   isEmptyTerm,
   normalizeTerm,
+  OS_LABEL,
   type Requirement,
   requirementKey,
   requirementsIn,

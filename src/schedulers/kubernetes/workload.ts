@@ -5,9 +5,15 @@ import { refuseKinds } from '../kind.js';
 import type { CustomResource } from '../options.js';
 import type { Unit } from '../scheduler.js';
 import type { KnownPod } from './custom-kinds.js';
-import { readCustomResources, type Requested } from './custom-resources.js';
+import {
+  expandPattern,
+  hasWildcard,
+  type Match,
+  readCustomResources,
+  type Requested,
+  stepsOf,
+} from './custom-resources.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind, TEMPLATE } from './kind.js';
-import { expandPattern, hasWildcard, type Match, stepsOf } from './path-pattern.js';
 
 /**
  * The fields of a Kubernetes object that we need. The types of `@kubernetes/client-node` fit, as does plain JSON.

@@ -1,19 +1,23 @@
-import { PlacementError, type Warning } from '../../errors.js';
-import { ANY_HOST, type HostSet } from '../../image/platform-set.js';
-import { hostBuildsFor } from '../../image/windows.js';
-import { hidesTag, needsRecording } from '../../placement/decision.js';
-import { plainestHosts } from '../../placement/fleet.js';
-import type { Plan } from '../../placement/plan.js';
-import { compareText, sameValue } from '../../util/data.js';
+import { formatPath, PlacementError, type Warning } from '../../errors.js';
+import { ANY_PLATFORM, type PlatformRange, type PlatformSet } from '../../image/platform-set.js';
+import { normalizePlatform } from '../../image/platform.js';
+import { buildsRunning } from '../../image/windows.js';
+import { decidingAnswer, hidesTag, needsRecording } from '../../placement/decision.js';
+import { plainestRanges, withLevelsThatMatter } from '../../placement/fleet.js';
+import { cpuLevelWarnings, inexact, type Plan } from '../../placement/plan.js';
+import { compareText, getIn, listIn, sameValue } from '../../util/data.js';
+import { applyEdits, type Edit } from '../../util/edits.js';
 import { quote } from '../../util/text.js';
 import type { Written } from '../scheduler.js';
-import { type Addition, buildTerms, labelledHosts, planAffinity, sameTerms } from './affinity.js';
+import { type Addition, buildTerms, labelledRanges, planAffinity, sameTerms } from './affinity.js';
+import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { canSelect, checkAnnotationSize, type PodPlacement, toWritten } from './edits.js';
+import { hasUid } from './kind.js';
 import type { PodReading, PodUnit } from './read.js';
 import { formatAssumed, formatPodRecord } from './record.js';
+import { unpullableWarnings } from './runtime-class.js';
 import { isEmptyTerm, type Labels, type Term, termKey } from './selector.js';
 import { planSteering } from './steering.js';
-import { featureFlagWarnings, planWarnings } from './warnings.js';
 
 export function writePod(reading: PodReading, plan: Plan, previous: PodUnit | undefined): Written {
   const warnings = planWarnings(reading, plan);
@@ -41,8 +45,8 @@ function podPlacement(
     runtimeClass?.scheduling.nodeSelector ?? {},
     'its RuntimeClass',
   );
-  const hosts = labelledHosts(plan.hosts);
-  const required = plan.fleet ? labelledHosts(plainestHosts(plan.hosts, plan.fleet)) : hosts;
+  const ranges = labelledRanges(plan.ranges);
+  const required = plan.fleet ? labelledRanges(plainestRanges(plan.ranges, plan.fleet)) : ranges;
   const { userTerms, written, terms } = requiredTerms(reading, required, nodeSelector, previous);
   const steering = planSteering(reading, plan, terms.length, previous, warnings);
   // Kubernetes pulls `latest` every time by default, but not a bare digest.
@@ -52,11 +56,11 @@ function podPlacement(
     return lostLatest && entry.pullPolicyPath && !entry.pullPolicy ? [entry.usedBy] : [];
   });
   const needsRecord =
-    !sameValue(required, ANY_HOST) ||
+    !sameValue(required, ANY_PLATFORM) ||
     Object.keys(nodeSelector).length + steering.tolerations.length + steering.preferences.length > 0 ||
     decisions.some((decision) => needsRecording(decision, plan.fleet !== undefined));
-  const hyperv = isolation === 'hyperv' && needsHyperV(hosts);
-  const parts = { decisions, hosts, hyperv, userTerms, written, nodeSelector, alwaysPull, ...steering };
+  const hyperv = isolation === 'hyperv' && needsHyperV(ranges);
+  const parts = { decisions, ranges, hyperv, userTerms, written, nodeSelector, alwaysPull, ...steering };
   return {
     images: decisions.map((decision) => decision.written),
     alwaysPull,
@@ -77,14 +81,14 @@ interface RequiredTerms {
 /** `labels` are those that a fallback requires. They go into the terms if the pod has no selector of its own. */
 function requiredTerms(
   { unit, user, settings }: PodReading,
-  hosts: HostSet,
+  ranges: PlatformSet,
   labels: Labels,
   previous: PodUnit | undefined,
 ): RequiredTerms {
   const [inSelector, inTerms] = canSelect(unit.workload) ? [labels, {}] : [{}, labels];
   function combine(userTerms: readonly Term[]): RequiredTerms {
     const given = { terms: userTerms, nodeSelector: { ...user.nodeSelector, ...inSelector } };
-    const written = planAffinity(hosts, given, settings.extraBuilds, inTerms);
+    const written = planAffinity(ranges, given, settings.extraBuilds, inTerms);
     return { userTerms, written, terms: buildTerms(userTerms, written) };
   }
   const fresh = combine(user.terms);
@@ -100,10 +104,10 @@ function requiredTerms(
 /**
  * Whether these hosts fit only under Hyper-V. Only the hosts decide it, so that the record changes only when they do.
  */
-function needsHyperV(hosts: HostSet): boolean {
-  return hosts.some(
+function needsHyperV(ranges: PlatformSet): boolean {
+  return ranges.some(
     ({ minBuild, maxBuild }) =>
-      minBuild !== undefined && (minBuild === maxBuild || hostBuildsFor(minBuild, 'process').maxBuild !== undefined),
+      minBuild !== undefined && (minBuild === maxBuild || buildsRunning(minBuild, 'process').maxBuild !== undefined),
   );
 }
 
@@ -128,4 +132,67 @@ function checkAgreement(pod: Labels, other: Labels, who: string): void {
       `No node can run this: the pod's nodeSelector needs the label ${quote(key)} to be ${quote(own ?? '')}, but ${who} needs ${quote(value)}. Change one of them.`,
     );
   }
+}
+
+// What the person deploying should know about a pod's placement.
+
+// The fields that the API server forbids with `os.name: windows`.
+const LINUX_POD_FIELDS = ['hostPID', 'hostIPC', 'shareProcessNamespace'];
+const LINUX_SECURITY_FIELDS = (
+  'allowPrivilegeEscalation appArmorProfile capabilities fsGroup fsGroupChangePolicy privileged procMount ' +
+  'readOnlyRootFilesystem runAsGroup runAsUser seLinuxOptions seccompProfile supplementalGroups sysctls'
+).split(' ');
+
+export function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
+  return [...levelWarnings(plan), ...unpullableWarnings(plan), ...linuxOnlyWarnings(unit, plan.ranges)];
+}
+
+function levelWarnings({ ranges: fit, fleet, decisions }: Plan): Warning[] {
+  const ranges = withLevelsThatMatter(fit, fleet);
+  const isAmd64 = ({ architecture }: Pick<PlatformRange, 'architecture'>): boolean => architecture === 'amd64';
+  const unpullable = decisions.find((decision) => {
+    const answer = decidingAnswer(decision);
+    const entries = answer?.kind === 'index' ? answer.platforms.filter(isAmd64).map(normalizePlatform) : [];
+    return entries.length > 0 && entries.every(({ variant }) => variant);
+  });
+  if (!unpullable || !ranges.some(isAmd64)) return cpuLevelWarnings(ranges, 'Kubernetes');
+  const { image } = unpullable.use;
+  const text = `${image} lists amd64 only above level v1. containerd matches no such entry, so no amd64 node may be able to pull it. Add a plain linux/amd64 entry, or name that entry by its own digest.`;
+  const others = cpuLevelWarnings(
+    ranges.filter((range) => !isAmd64(range)),
+    'Kubernetes',
+  );
+  return [{ ...inexact([text, ...others.map(({ message }) => message)].join(' ')), image }];
+}
+
+function linuxOnlyWarnings({ object, workload: { podPath } }: PodUnit, ranges: PlatformSet): Warning[] {
+  if (!['linux', 'windows'].every((system) => ranges.some(({ os }) => os === system))) return [];
+  const containers = ['containers', 'initContainers'].flatMap((field) =>
+    listIn(object, [...podPath, field]).map((_, at) => [field, at]),
+  );
+  const paths = [
+    ...LINUX_POD_FIELDS.map((field) => [field]),
+    ...[[], ...containers].flatMap((at) => LINUX_SECURITY_FIELDS.map((field) => [...at, 'securityContext', field])),
+  ].filter((path) => (getIn(object, [...podPath, ...path]) ?? false) !== false);
+  if (paths.length === 0) return [];
+  const message = `The pod may land on Windows, but sets fields that work only on Linux: ${paths.map(formatPath).join(', ')}. To keep it on Linux, set \`spec.os\` to { name: linux }.`;
+  return [{ code: 'LINUX_ONLY_FIELDS', message }];
+}
+
+/** Knative refuses these fields unless the cluster has turned them on. A live object that has one shows that it has. */
+export function featureFlagWarnings(
+  { object, workload }: PodUnit,
+  edits: readonly Edit[],
+  previous: PodUnit | undefined,
+): Warning[] {
+  const { featureFlags } = KNOWN_CUSTOM_KINDS.get(workload.kind) ?? {};
+  if (!featureFlags) return [];
+  const [placed, live] = [applyEdits(object, edits), previous?.object ?? (hasUid(object) ? object : undefined)];
+  const flags = Object.entries(featureFlags).flatMap(([field, flag]) => {
+    const [before, after, running] = [object, placed, live].map((each) => getIn(each, [...workload.podPath, field]));
+    return after && !running && !sameValue(before, after) ? flag : [];
+  });
+  if (flags.length === 0) return [];
+  const message = `Knative refuses this placement unless ${flags.join(' and ')} is enabled in its ConfigMap config-features.`;
+  return [{ code: 'MAY_BE_REFUSED', message }];
 }

@@ -1,13 +1,12 @@
 import * as v from 'valibot';
-import { optionName, type Warning } from '../../errors.js';
-import { admits, type HostSet, mayBeWindows } from '../../image/platform-set.js';
+import type { Warning } from '../../errors.js';
+import { admits, buildsKey, type PlatformSet, listBuilds, mayBeWindows } from '../../image/platform-set.js';
 import { buildOption, formatBuild } from '../../image/windows.js';
-import { buildsKey, listBuilds } from '../../placement/builds.js';
 import { inexact, type Plan } from '../../placement/plan.js';
 import { unique } from '../../util/data.js';
 import { plainObject, readOption, satisfying } from '../../util/options.js';
-import { NODE_LABEL } from './keys.js';
-import type { Constrained } from './platform-constraints.js';
+import { NODE_LABEL } from './constraint.js';
+import type { Constrained } from './write-constraints.js';
 
 // A manager cannot see a node's Windows build, so builds are enforced through node labels.
 
@@ -49,24 +48,24 @@ export function readBuildLabel(options: unknown): string | undefined {
 }
 
 export function buildConstraints(
-  { hosts, fleet }: Pick<Plan, 'hosts' | 'fleet'>,
+  { ranges, fleet }: Pick<Plan, 'ranges' | 'fleet'>,
   label: string | undefined,
   { extraBuilds, minimumBuild }: { extraBuilds: readonly number[]; minimumBuild: number | undefined },
 ): Constrained {
-  const windows = hosts.filter(mayBeWindows);
+  const windows = ranges.filter(mayBeWindows);
   // The members whose build alone keeps them from fitting.
   const wrongBuilds = fleet?.unfit.filter(
     ({ os, architecture }) => os === 'windows' && admits(windows, { os, architecture }),
   );
   if (wrongBuilds?.length === 0) return { constraints: [], warnings: [] };
-  const isWindowsOnly = hosts.every(({ os }) => os === 'windows');
+  const isWindowsOnly = ranges.every(({ os }) => os === 'windows');
   if (label === undefined) {
     const matters = isWindowsOnly || wrongBuilds !== undefined || (minimumBuild !== undefined && windows.length > 0);
     return { constraints: [], warnings: matters ? [unenforced()] : [] };
   }
   const builds = listBuilds(windows, extraBuilds);
   const warnings: Warning[] = [];
-  const forArchitecture = (name?: string): HostSet =>
+  const forArchitecture = (name?: string): PlatformSet =>
     windows.filter(({ architecture = name }) => architecture === name);
   if (
     windows.some(
@@ -91,7 +90,7 @@ export function buildConstraints(
     warnings.push(
       inexact(
         `Of the known Windows builds, ${fit.length > 0 ? `only ${fit.join(', ')}` : 'none'} can run this. Swarm can only rule builds out by name, so a ` +
-          `build that is not known yet is admitted. List such builds in ${optionName('windows.extraHostBuilds')}.`,
+          'build that is not known yet is admitted. List such builds in `windows.extraHostBuilds`.',
       ),
     );
   }
@@ -107,6 +106,6 @@ function unenforced(): Warning {
   const message =
     "Swarm cannot see a node's Windows build, so this service may land on one that cannot run it. Label each Windows " +
     `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.BUILD --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE) ` +
-    `and set ${optionName('windows.buildLabel')} to '${DEFAULT_BUILD_LABEL}'.`;
+    `and set \`windows.buildLabel\` to '${DEFAULT_BUILD_LABEL}'.`;
   return { code: 'WINDOWS_BUILD_UNENFORCED', message };
 }

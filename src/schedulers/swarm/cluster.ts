@@ -7,10 +7,10 @@ import { getIn, isFields, textIn, unique } from '../../util/data.js';
 import { listSome } from '../../util/text.js';
 import type { ClusterReader, Resource, Running } from '../cluster.js';
 import { DEFAULT_BUILD_LABEL, windowsNodeLabels } from './build-label.js';
+import { ARCHITECTURE_KEY, NODE_LABEL, OS_KEY } from './constraint.js';
 import { platformsAuthor } from './existing-platforms.js';
-import { ARCHITECTURE_KEY, NODE_LABEL, OS_KEY } from './keys.js';
-import { missingNodeFields, nodeValue, swarmHostOf } from './node-filter.js';
-import { nodeKinds } from './node-kinds.js';
+import { nodeKinds } from './machines.js';
+import { missingNodeFields, nodeValue, swarmNodePlatform } from './node-filter.js';
 import type { ServiceUnit } from './read.js';
 import type { ServiceSettings } from './settings.js';
 
@@ -65,14 +65,14 @@ export const swarmCluster: ClusterReader<ServiceUnit, ServiceSettings> = {
 function readNode(object: unknown, { buildLabel = DEFAULT_BUILD_LABEL }: ServiceSettings): ClusterNode | undefined {
   const [id = '', os, machine] = ['node.id', OS_KEY, ARCHITECTURE_KEY].map((key) => nodeValue(object, key));
   if (missingNodeFields(object).length > 0) return undefined;
-  const host = swarmHostOf(object, buildLabel);
+  const platform = swarmNodePlatform(object, buildLabel);
   const name = nodeValue(object, 'node.hostname') || id;
   const read = (key: string): string => nodeValue(object, key).toLowerCase();
-  return { id, name, host, object, traits: `${os}/${machine}/${host.minBuild}`, read, machine };
+  return { id, name, platform, object, traits: `${os}/${machine}/${platform.minBuild}`, read, machine };
 }
 
 function standIns(member: FleetMember, name: string | undefined, { buildLabel }: ServiceSettings): unknown[] {
-  const { minBuild } = member.hosts;
+  const { minBuild } = member.range;
   const Labels = minBuild === undefined ? {} : windowsNodeLabels(formatBuild(minBuild), { buildLabel });
   return nodeKinds({ members: [member] }).map(({ os, machine }) => ({
     ID: `${os}/${machine}`,
@@ -139,7 +139,9 @@ function hasFilledInDefaults(spec: unknown, task: unknown): boolean {
 function pendingTasks({ service }: ServiceUnit, verdicts: readonly Verdict[]): Warning[] {
   const isStuck = ({ obstacles }: Verdict): boolean =>
     obstacles.length > 0 && obstacles.every(({ sparesTasks }) => sparesTasks);
-  const platforms = service.isGlobal ? unique(verdicts.filter(isStuck).map(({ host }) => platformName(host))) : [];
+  const platforms = service.isGlobal
+    ? unique(verdicts.filter(isStuck).map(({ platform }) => platformName(platform)))
+    : [];
   if (platforms.length === 0) return [];
   const message = `This global service gets a task that stays pending on each ${listSome(platforms)} node, because only its Platforms rule those out. Place it, which adds constraints.`;
   return [{ code: 'INEXACT_PLACEMENT', message }];

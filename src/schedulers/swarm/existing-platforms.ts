@@ -1,10 +1,9 @@
-import { optionName } from '../../errors.js';
 import { KNOWN_ARCHITECTURES } from '../../image/architecture.js';
 import { KNOWN_SYSTEMS } from '../../image/platform.js';
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
 import { compareText, sameValue, withoutEmpty } from '../../util/data.js';
-import { hostsNamed, platformText } from './machines.js';
+import { rangeNamed, platformText } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';
 
@@ -24,13 +23,13 @@ function onlyDockerWrites({ OS, Architecture }: SwarmPlatform, image: string): b
 }
 
 export function platformsRestriction(platforms: readonly string[]): Restriction {
-  const hosts = platforms.map(toSwarmPlatform).map(({ OS, Architecture }) => ({
+  const ranges = platforms.map(toSwarmPlatform).map(({ OS, Architecture }) => ({
     ...(OS && { os: OS.toLowerCase() }),
-    ...(Architecture && hostsNamed(Architecture)),
+    ...(Architecture && rangeNamed(Architecture)),
   }));
   return {
-    ...restrictTo(hosts, () => "The spec's own Placement.Platforms"),
-    lossHint: `If the Docker CLI wrote Placement.Platforms, pass ${optionName("existingPlatforms: 'replace'")} once.`,
+    ...restrictTo(ranges, () => "The spec's own Placement.Platforms"),
+    lossHint: `If the Docker CLI wrote Placement.Platforms, pass \`existingPlatforms: 'replace'\` once.`,
   };
 }
 

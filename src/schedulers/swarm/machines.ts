@@ -1,7 +1,8 @@
 import { MACHINES, readCpu } from '../../image/architecture.js';
-import { type HostRange, type HostSet, hostsOfPlatform } from '../../image/platform-set.js';
+import { admits, type PlatformRange, type PlatformSet, rangeOf } from '../../image/platform-set.js';
+import type { FleetPlan } from '../../placement/fleet.js';
 import { compareText, unique, uniqueBy } from '../../util/data.js';
-import { ARCHITECTURE_KEY } from './keys.js';
+import { ARCHITECTURE_KEY } from './constraint.js';
 import type { SwarmPlatform } from './service.js';
 
 // A Swarm node reports its kernel's name for the machine, which is seldom the name that images use.
@@ -12,8 +13,8 @@ const FILTER_ALIASES = new Map([
   ['aarch64', 'arm64'],
 ]);
 
-const MACHINE_HOSTS = new Map(
-  MACHINES.map(({ name, architecture, variant }) => [name, hostsOfPlatform({ architecture, variant })]),
+const MACHINE_RANGES = new Map(
+  MACHINES.map(({ name, architecture, variant }) => [name, rangeOf({ architecture, variant })]),
 );
 
 export function filterSpelling(machine: string): string {
@@ -21,7 +22,7 @@ export function filterSpelling(machine: string): string {
 }
 
 /** What nodes of this range report. Windows' own spellings count only where Windows is named. */
-export function machinesOf({ os = 'linux', architecture = '', variants }: HostRange): string[] {
+export function machinesOf({ os = 'linux', architecture = '', variants }: PlatformRange): string[] {
   const names = MACHINES.filter(
     (machine) =>
       machine.architecture === architecture &&
@@ -32,12 +33,12 @@ export function machinesOf({ os = 'linux', architecture = '', variants }: HostRa
 }
 
 /** The hosts that an architecture name stands for, whether a node reported it or the user wrote it. */
-export function hostsNamed(name: string): Readonly<HostRange> {
-  const known = MACHINE_HOSTS.get(name.toLowerCase());
+export function rangeNamed(name: string): Readonly<PlatformRange> {
+  const known = MACHINE_RANGES.get(name.toLowerCase());
   if (known) return known;
   const [architecture = '', variant] = name.split('/');
   const cpu = readCpu(architecture, variant);
-  return hostsOfPlatform({ architecture: cpu.architecture, variant: cpu.variant });
+  return rangeOf({ architecture: cpu.architecture, variant: cpu.variant });
 }
 
 /**
@@ -53,9 +54,9 @@ export function architectureConstraints(machines: readonly string[], withWindows
 }
 
 /** `undefined` if an OS or an architecture is open: Swarm would read an empty field as a wildcard. */
-export function platformsFor(hosts: HostSet): { Architecture: string; OS: string }[] | undefined {
+export function platformsFor(ranges: PlatformSet): { Architecture: string; OS: string }[] | undefined {
   const platforms: { Architecture: string; OS: string }[] = [];
-  for (const range of hosts) {
+  for (const range of ranges) {
     if (!range.os || !range.architecture) return undefined;
     for (const machine of machinesOf(range)) platforms.push({ Architecture: filterSpelling(machine), OS: range.os });
   }
@@ -72,4 +73,53 @@ export function platformText({ OS, Architecture }: SwarmPlatform): string {
 
 export function fitsPlatform({ OS, Architecture }: SwarmPlatform, os: string, machine: string): boolean {
   return (!OS || OS === os) && (!Architecture || filterSpelling(Architecture) === filterSpelling(machine));
+}
+
+// Swarm tells nodes apart by their OS and by the kernel's name for their machine.
+
+export interface NodeKind {
+  os: string;
+  machine: string;
+}
+
+/** Docker exists for no other Windows machine. */
+const WINDOWS_MACHINES = ['x86_64', 'arm64'];
+
+export const KNOWN_NODE_KINDS: readonly NodeKind[] = [
+  ...MACHINES.filter(({ os }) => os !== 'windows').map(({ name }) => ({ os: 'linux', machine: name })),
+  ...MACHINES.filter(({ name }) => WINDOWS_MACHINES.includes(name)).map(({ name }) => ({
+    os: 'windows',
+    machine: name,
+  })),
+];
+
+/** The kinds of node that the cluster may have. */
+export function nodeKinds(fleet: Pick<FleetPlan, 'members'> | undefined): readonly NodeKind[] {
+  if (!fleet) return KNOWN_NODE_KINDS;
+  const kinds = fleet.members.flatMap(({ range, machine: rare }) =>
+    [...machinesOf(range), ...(rare ? [rare] : [])].map((machine) => ({ os: range.os ?? 'linux', machine })),
+  );
+  return uniqueBy(kinds, describeKind).sort((a, b) => compareText(describeKind(a), describeKind(b)));
+}
+
+export function rangeOfKind({ os, machine }: NodeKind): PlatformRange {
+  return { os, ...rangeNamed(machine) };
+}
+
+export function admitsKind(ranges: PlatformSet, kind: NodeKind): boolean {
+  return admits(ranges, rangeOfKind(kind));
+}
+
+/** The kinds of node that the cluster may have and that are among these hosts. */
+export function fittingKinds(ranges: PlatformSet, fleet: FleetPlan | undefined): NodeKind[] {
+  return nodeKinds(fleet).filter((kind) => admitsKind(ranges, kind));
+}
+
+export function describeKind({ os, machine }: NodeKind): string {
+  return `${os}/${machine}`;
+}
+
+/** Whether Swarm's platform filter passes such a node. An empty list passes all. */
+export function passesPlatforms(platforms: readonly SwarmPlatform[], { os, machine }: NodeKind): boolean {
+  return platforms.length === 0 || platforms.some((platform) => fitsPlatform(platform, os, machine));
 }

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
-import { admits, type HostRange, type HostSet } from '../../image/platform-set.js';
+import { admits, type PlatformRange, type PlatformSet } from '../../image/platform-set.js';
 import { buildOf } from '../../image/windows.js';
-import { hostReason, missingFields, type NodeReason, type Rejection, type Wording } from '../../nodes/reasons.js';
+import { platformReason, missingFields, type NodeReason, type Rejection, type Wording } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import { familyOf } from '../../util/address.js';
 import { type Fields, getIn, labelIn, textIn, uniqueBy } from '../../util/data.js';
@@ -9,11 +9,17 @@ import { plainObject, readOption } from '../../util/options.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { type BuildLabelOptions, DEFAULT_BUILD_LABEL, readBuildLabel } from './build-label.js';
-import { type Constraint, parseConstraint } from './constraint.js';
+import {
+  ARCHITECTURE_KEY,
+  type Constraint,
+  ENGINE_LABEL,
+  isKnownKey,
+  NODE_LABEL,
+  OS_KEY,
+  parseConstraint,
+} from './constraint.js';
 import { platformsAuthor, type PlatformsAuthor } from './existing-platforms.js';
-import { ARCHITECTURE_KEY, ENGINE_LABEL, isKnownKey, NODE_LABEL, OS_KEY } from './keys.js';
-import { hostsNamed, platformText } from './machines.js';
-import { passesPlatforms } from './node-kinds.js';
+import { rangeNamed, passesPlatforms, platformText } from './machines.js';
 import type { ServiceUnit } from './read.js';
 import { isAdded } from './record.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';
@@ -59,7 +65,7 @@ interface Rules {
   platforms: readonly SwarmPlatform[];
   author: PlatformsAuthor;
   constraints: readonly Rule[];
-  hosts: HostSet | undefined;
+  ranges: PlatformSet | undefined;
   buildLabel: string;
 }
 
@@ -93,7 +99,7 @@ export function swarmNodeFilter(
       const constraint = parseConstraint(text, [...CONSTRAINTS_PATH, at]);
       return { ...constraint, origin: isAdded(text, record) ? 'ours' : 'user', matches: matcher(constraint) };
     }),
-    hosts: requirements?.hosts,
+    ranges: requirements?.hosts,
     buildLabel: readBuildLabel(options) ?? requirements?.buildLabel ?? DEFAULT_BUILD_LABEL,
   };
   const { images = {} } = options;
@@ -128,10 +134,10 @@ function isBuildKey(key: string, buildLabel: string): boolean {
 }
 
 /** The node's platform. Only a label can give its Windows build. */
-export function swarmHostOf(node: unknown, buildLabel: string): HostRange {
+export function swarmNodePlatform(node: unknown, buildLabel: string): PlatformRange {
   const [os, machine] = [textIn(node, FIELDS.os), textIn(node, FIELDS.machine)];
   const build = os === 'windows' ? buildOf(nodeValue(node, NODE_LABEL + buildLabel)) : undefined;
-  const { architecture, variants } = machine ? hostsNamed(machine) : {};
+  const { architecture, variants } = machine ? rangeNamed(machine) : {};
   return { os, architecture, variants, minBuild: build, maxBuild: build };
 }
 
@@ -140,7 +146,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
   const name = textIn(node, ['Description', 'Hostname']) ?? id;
   if (!id || !state || !availability || !os || !machine)
     return { id, name, reasons: [missingFields(missingNodeFields(node))] };
-  const host = swarmHostOf(node, rules.buildLabel);
+  const platform = swarmNodePlatform(node, rules.buildLabel);
 
   const reasons: Rejection[] = [];
   if (state !== 'ready') reasons.push({ code: 'NOT_READY', origin: 'node', message: `node is ${state}` });
@@ -154,7 +160,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
       rule: `Placement.Platforms (${needed})`,
       sparesTasks: true,
       isPlatform: true,
-      ...(explain('PLATFORM', rules, host) ?? {
+      ...(explain('PLATFORM', rules, platform) ?? {
         code: 'PLATFORM',
         message: `needs ${needed}; node is ${os}/${machine}`,
       }),
@@ -163,7 +169,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
   for (const constraint of rules.constraints) {
     const actual = nodeValue(node, constraint.key);
     if (constraint.matches(actual) !== (constraint.operator === '==')) {
-      const reason = constraintReason(constraint, actual, host, rules);
+      const reason = constraintReason(constraint, actual, platform, rules);
       reasons.push({
         origin: reason.code === 'NO_BUILD_LABEL' ? 'node' : constraint.origin,
         rule: `the constraint ${constraint.text}${spellingHint(constraint, actual)}`,
@@ -175,7 +181,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
   return {
     id,
     name,
-    host,
+    platform,
     reasons: uniqueBy(reasons, ({ message }) => message),
     images: held.get(id) ?? held.get(name),
   };
@@ -212,18 +218,18 @@ function matcher({ key, value }: Constraint): (actual: string) => boolean | unde
 
 /** Constraints know no alias, so `amd64` never matches a node that says `x86_64`. */
 function spellingHint({ key, operator, value }: Constraint, actual: string): string {
-  const isAlias = key === ARCHITECTURE_KEY && operator === '==' && admits([hostsNamed(value)], hostsNamed(actual));
+  const isAlias = key === ARCHITECTURE_KEY && operator === '==' && admits([rangeNamed(value)], rangeNamed(actual));
   return isAlias ? ` (nodes say ${actual})` : '';
 }
 
-function constraintReason({ key, text }: Constraint, actual: string, host: HostRange, rules: Rules): Wording {
+function constraintReason({ key, text }: Constraint, actual: string, platform: PlatformRange, rules: Rules): Wording {
   if (!isKnownKey(key)) return { code: 'CONSTRAINT', message: `needs ${text}, whose key Swarm does not know` };
   const message = `needs ${text}; node has ${actual || 'no such value'}`;
   if (key === OS_KEY || key === ARCHITECTURE_KEY)
-    return explain('PLATFORM', rules, host) ?? { code: 'PLATFORM', message };
+    return explain('PLATFORM', rules, platform) ?? { code: 'PLATFORM', message };
   if (!isBuildKey(key, rules.buildLabel)) return { code: 'CONSTRAINT', message };
-  if (host.os !== 'windows') return explain('PLATFORM', rules, host) ?? { code: 'CONSTRAINT', message };
-  if (actual !== '') return explain('WINDOWS_BUILD', rules, host) ?? { code: 'WINDOWS_BUILD', message };
+  if (platform.os !== 'windows') return explain('PLATFORM', rules, platform) ?? { code: 'CONSTRAINT', message };
+  if (actual !== '') return explain('WINDOWS_BUILD', rules, platform) ?? { code: 'WINDOWS_BUILD', message };
   const label = key.slice(NODE_LABEL.length);
   return {
     code: 'NO_BUILD_LABEL',
@@ -232,7 +238,7 @@ function constraintReason({ key, text }: Constraint, actual: string, host: HostR
 }
 
 /** One sentence about the images is clearer than one for each constraint that we generated. */
-function explain(code: NodeReason['code'], { hosts }: Rules, host: HostRange): Wording | undefined {
-  const reason = hosts && hostReason(hosts, host);
+function explain(code: NodeReason['code'], { ranges }: Rules, platform: PlatformRange): Wording | undefined {
+  const reason = ranges && platformReason(ranges, platform);
   return reason?.code === code ? reason : undefined;
 }

@@ -4,7 +4,7 @@ import { NAMED_PIPE_BUILD } from '../../image/windows.js';
 import { restrictTo } from '../../placement/plan.js';
 import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
-import { frozen, saysSkip, unlessInvalid } from '../skip.js';
+import { frozen, saysSkip, unlessInvalid } from '../unit.js';
 import type { Constraint } from './constraint.js';
 import { platformsRestriction, userPlatforms } from './existing-platforms.js';
 import { platformText } from './machines.js';

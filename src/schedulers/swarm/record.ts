@@ -3,8 +3,7 @@ import type { FieldPath, Warning } from '../../errors.js';
 import { lowestPlatform } from '../../image/platform-set.js';
 import type { PlatformPattern } from '../../image/platform.js';
 import { buildOf, formatBuild } from '../../image/windows.js';
-import { type Decision, hidesTag } from '../../placement/decision.js';
-import type { HistoryEntry } from '../../placement/history.js';
+import { type Decision, hidesTag, type HistoryEntry } from '../../placement/decision.js';
 import { tryIdentify } from '../../placement/identity.js';
 import { compareText, unique, withoutEmpty } from '../../util/data.js';
 import { formatRecord, readRecord } from '../record.js';
@@ -49,7 +48,7 @@ export function formatServiceRecord(decision: Decision, changes: RecordedChanges
   return formatRecord({
     image: written,
     tag: hidesTag(decision) ? identity.tag : undefined,
-    runsOn: storePlatforms(compatibility.platforms ?? compatibility.hosts?.map(lowestPlatform)),
+    runsOn: storePlatforms(compatibility.platforms ?? compatibility.ranges?.map(lowestPlatform)),
     unusable: storePlatforms(compatibility.unusable),
     assumed: compatibility.assumed ? true : undefined,
     fallback: some(compatibility.rules as string[] | undefined),

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { FieldPath } from '../../errors.js';
 import { isNamedPipe, type Isolation } from '../../image/windows.js';
-import { type ImageUse, replacedField } from '../../placement/use.js';
+import { type ImageUse, replacedField } from '../../placement/identity.js';
 import { getIn } from '../../util/data.js';
 import { checked, listOf, mapping, optionalMapping, text } from '../../util/schema.js';
 import { refuseKinds } from '../kind.js';

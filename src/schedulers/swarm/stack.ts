@@ -6,7 +6,7 @@ import { checked, listOf, text } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
 import type { Member } from '../list.js';
 import type { Expand, Translation } from '../scheduler.js';
-import { saysSkip } from '../skip.js';
+import { saysSkip } from '../unit.js';
 import { SKIP_LABEL } from './read.js';
 import { RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema } from './service.js';

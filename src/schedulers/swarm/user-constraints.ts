@@ -1,14 +1,29 @@
 import { type FieldPath, hasCode, invalidSpec, type Warning } from '../../errors.js';
 import { MACHINES } from '../../image/architecture.js';
-import { admits, type HostRange, type HostSet, intersect, mayBeWindows, subtract } from '../../image/platform-set.js';
+import {
+  admits,
+  type PlatformRange,
+  type PlatformSet,
+  intersect,
+  mayBeWindows,
+  subtract,
+} from '../../image/platform-set.js';
 import { buildOf, parseBuild } from '../../image/windows.js';
 import type { Plan } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
 import { unique } from '../../util/data.js';
 import { quote } from '../../util/text.js';
-import { type Constraint, type Operator, parseConstraint } from './constraint.js';
-import { ARCHITECTURE_KEY, isKnownKey, NODE_LABEL, OS_KEY, OS_VERSION_KEY } from './keys.js';
-import { architectureConstraints, hostsNamed, machinesOf } from './machines.js';
+import {
+  ARCHITECTURE_KEY,
+  type Constraint,
+  isKnownKey,
+  NODE_LABEL,
+  type Operator,
+  OS_KEY,
+  OS_VERSION_KEY,
+  parseConstraint,
+} from './constraint.js';
+import { architectureConstraints, rangeNamed, machinesOf } from './machines.js';
 
 // Reads the user's own platform constraints, and rewrites those that Swarm would never match, such as `arch==amd64`.
 
@@ -41,20 +56,20 @@ export function constraintRestrictions(constraints: readonly Constraint[], build
 }
 
 function narrowing({ key, operator, value }: Constraint, buildLabel?: string): Restriction['narrow'] | undefined {
-  const by = (range: HostRange): Restriction['narrow'] =>
-    operator === '==' ? (hosts) => intersect(hosts, [range]) : (hosts) => subtract(hosts, range);
+  const by = (range: PlatformRange): Restriction['narrow'] =>
+    operator === '==' ? (ranges) => intersect(ranges, [range]) : (ranges) => subtract(ranges, range);
   if (key === OS_KEY) return by({ os: value.toLowerCase() });
-  if (key === ARCHITECTURE_KEY) return by(hostsNamed(value));
+  if (key === ARCHITECTURE_KEY) return by(rangeNamed(value));
   if (key === OS_VERSION_KEY) {
     const windows = buildRanges(operator, parseBuild(value)).map((range) => ({ os: 'windows', ...range }));
-    return (hosts) => intersect(hosts, windows);
+    return (ranges) => intersect(ranges, windows);
   }
   const build = buildLabel !== undefined && key === NODE_LABEL + buildLabel ? buildOf(value) : undefined;
   return build !== undefined && operator === '==' ? by({ minBuild: build, maxBuild: build }) : undefined;
 }
 
-function buildRanges(operator: Operator, build: number): HostSet {
-  const ranges: Record<Operator, HostSet> = {
+function buildRanges(operator: Operator, build: number): PlatformSet {
+  const ranges: Record<Operator, PlatformSet> = {
     '==': [{ minBuild: build, maxBuild: build }],
     '!=': [{ maxBuild: build - 1 }, { minBuild: build + 1 }],
     '>=': [{ minBuild: build }],
@@ -66,17 +81,17 @@ function buildRanges(operator: Operator, build: number): HostSet {
 }
 
 /** An architecture constraint in the spellings that nodes report; `undefined` if it needs no rewriting. */
-export function toNodeSpelling({ key, operator, value }: Constraint, { hosts, fleet }: Plan): string[] | undefined {
+export function toNodeSpelling({ key, operator, value }: Constraint, { ranges, fleet }: Plan): string[] | undefined {
   const name = value.toLowerCase();
   const rare = unique(fleet?.members.flatMap(({ machine }) => machine ?? []) ?? []);
   const isReported = rare.includes(name) || MACHINES.some((known) => known.name === name && known.os !== 'windows');
   if (key !== ARCHITECTURE_KEY || isReported) return undefined;
-  const named = hostsNamed(name);
-  const withWindows = hosts.some(mayBeWindows);
-  const ranges = operator === '==' ? intersect(hosts, [named]) : [named];
+  const named = rangeNamed(name);
+  const withWindows = ranges.some(mayBeWindows);
+  const meant = operator === '==' ? intersect(ranges, [named]) : [named];
   const machines = unique([
-    ...[...ranges, ...(operator === '!=' && withWindows ? [{ ...named, os: 'windows' }] : [])].flatMap(machinesOf),
-    ...rare.filter((machine) => admits(ranges, hostsNamed(machine))),
+    ...[...meant, ...(operator === '!=' && withWindows ? [{ ...named, os: 'windows' }] : [])].flatMap(machinesOf),
+    ...rare.filter((machine) => admits(meant, rangeNamed(machine))),
   ]);
   if (machines.length === 1 && machines[0] === name) return undefined;
   const excluding = (names: string[]): string[] => names.map((machine) => `${ARCHITECTURE_KEY}!=${machine}`);

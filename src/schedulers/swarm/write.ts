@@ -1,23 +1,40 @@
-import type { FieldPath } from '../../errors.js';
+import type { FieldPath, Warning } from '../../errors.js';
+import { isSameReference } from '../../image/reference.js';
+import { platformsOf } from '../../image/source.js';
 import { type Decision, needsRecording, runRules } from '../../placement/decision.js';
-import { forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
+import { enforcedRanges, forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
+import { isList, sameValue } from '../../util/data.js';
 import { type Edit, setOrRemove } from '../../util/edits.js';
 import type { Written } from '../scheduler.js';
 import { buildConstraints, DEFAULT_BUILD_LABEL } from './build-label.js';
-import { mustEvict, staysAsItRuns } from './eviction.js';
+import { ARCHITECTURE_KEY, OS_KEY, OS_VERSION_KEY, tryParseConstraint } from './constraint.js';
 import { toSwarmPlatform } from './existing-platforms.js';
-import { OS_KEY, OS_VERSION_KEY } from './keys.js';
-import { filterSpelling, platformsFor, platformText, sortPlatforms } from './machines.js';
-import { fittingKinds } from './node-kinds.js';
-import { type Constrained, fleetConstraints, platformConstraints } from './platform-constraints.js';
+import {
+  admitsKind,
+  describeKind,
+  filterSpelling,
+  fittingKinds,
+  rangeOfKind,
+  type NodeKind,
+  nodeKinds,
+  passesPlatforms,
+  platformsFor,
+  platformText,
+  sortPlatforms,
+} from './machines.js';
 import type { ServiceReading, ServiceUnit } from './read.js';
 import { formatServiceRecord, RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, PLATFORMS_PATH, type SwarmPlatform } from './service.js';
 import { fallbackConstraints } from './settings.js';
-import { stackDeployWarnings } from './stack-deploy.js';
 import { unknownKeyWarnings } from './user-constraints.js';
-import { keepOrder, mergeConstraints } from './write-constraints.js';
+import {
+  type Constrained,
+  fleetConstraints,
+  keepOrder,
+  mergeConstraints,
+  platformConstraints,
+} from './write-constraints.js';
 
 export function writeService(
   reading: ServiceReading,
@@ -26,7 +43,7 @@ export function writeService(
   { constraintsOnly = false } = {},
 ): Written {
   const { service, user, ownPlatforms, settings } = reading;
-  const { hosts, fleet, decisions } = plan;
+  const { ranges, fleet, decisions } = plan;
   // A service has one image.
   const decision = decisions[0] as Decision;
   const fallback = fallbackConstraints(decision.compatibility.rules);
@@ -36,7 +53,7 @@ export function writeService(
   const exact = constraintsOnly ? undefined : exactPlatforms(plan);
   const mayEvict = exact !== undefined && !service.isGlobal && mustEvict(reading, plan, decision, previous);
   // Swarm picks the nodes of a global service by constraints alone, and leaves a task pending on each unfit one.
-  const constrain = (): Constrained => (fleet ? fleetConstraints(hosts, fleet) : platformConstraints(hosts));
+  const constrain = (): Constrained => (fleet ? fleetConstraints(ranges, fleet) : platformConstraints(ranges));
   const platform =
     !exact || service.isGlobal || mayEvict
       ? constrain()
@@ -67,7 +84,7 @@ export function writeService(
   ];
 
   // A 32-bit ARM node does report its CPU level, as in armv7l.
-  const withHiddenLevels = withLevelsThatMatter(hosts, fleet).filter(({ architecture }) => architecture !== 'arm');
+  const withHiddenLevels = withLevelsThatMatter(ranges, fleet).filter(({ architecture }) => architecture !== 'arm');
   const levels = cpuLevelWarnings(withHiddenLevels, 'Swarm');
   const warnings = [...unknownKeyWarnings([...user, ...fallback]), ...levels, ...platform.warnings, ...build.warnings];
   if (constraintsOnly) warnings.push(...stackDeployWarnings(decision, plan, service.isGlobal));
@@ -79,9 +96,120 @@ export function writeService(
 }
 
 /** `undefined` if the image's platforms are not all known. */
-function exactPlatforms({ hosts, fleet }: Plan): SwarmPlatform[] | undefined {
-  const known = platformsFor(fleet?.unbounded ?? hosts);
+function exactPlatforms({ ranges, fleet }: Plan): SwarmPlatform[] | undefined {
+  const known = platformsFor(fleet?.unbounded ?? ranges);
   if (!known || !fleet) return known;
-  const fit = fittingKinds(hosts, fleet);
+  const fit = fittingKinds(ranges, fleet);
   return sortPlatforms(fit.map(({ os, machine }) => ({ Architecture: filterSpelling(machine), OS: os })));
+}
+
+// Swarm checks a running task against new constraints, but never against new `Platforms`.
+
+/**
+ * Whether a replicated service needs constraints as well as `Platforms`. It does if it must leave some nodes while its
+ * image stays the same, since nothing else would move its tasks. The constraints stay until the image changes.
+ */
+export function mustEvict(
+  reading: ServiceReading,
+  plan: Plan,
+  decision: Decision,
+  previous: ServiceUnit | undefined,
+): boolean {
+  const running = runningService(reading, previous);
+  if (!running || !isSameReference(running.image, decision.written)) return false;
+  if (running.evicts) return true;
+  // A guess must not stop a task that is running, and an outage restarts nothing.
+  if (decision.compatibility.assumed || decision.outcome.decidedBy === 'previous') return false;
+  return losesNodes(running, reading, plan);
+}
+
+/** In an outage, a service with `Platforms` and no record is left alone if it matches the live one and loses no node. */
+export function staysAsItRuns(
+  reading: ServiceReading,
+  plan: Plan,
+  { outcome, written }: Decision,
+  previous: ServiceUnit | undefined,
+): boolean {
+  const { service, record } = reading;
+  if (!previous || previous.record || record || outcome.decidedBy !== 'previous') return false;
+  const { image, platforms, constraints } = previous.service;
+  return (
+    sameValue(
+      [written, service.image, service.platforms, service.constraints],
+      [image, image, platforms, constraints],
+    ) &&
+    service.platforms.length > 0 &&
+    !losesNodes({ image, platforms, constraints, evicts: false }, reading, plan)
+  );
+}
+
+function losesNodes(running: Running, { restrictions }: ServiceReading, { ranges, fleet }: Plan): boolean {
+  // The user's own constraints move the tasks off the nodes that they rule out.
+  const isLost = (kind: NodeKind): boolean =>
+    !admitsKind(ranges, kind) && enforcedRanges(restrictions, [rangeOfKind(kind)]).length > 0;
+  return nodeKinds(fleet).some(
+    (kind) => isLost(kind) && passesPlatforms(running.platforms, kind) && passesConstraints(running.constraints, kind),
+  );
+}
+
+interface Running {
+  image: string;
+  platforms: readonly SwarmPlatform[];
+  constraints: readonly string[];
+  evicts: boolean | undefined;
+}
+
+/** The service as it runs now, if `previous`, our record or the `Platforms` of Docker's client show that. */
+function runningService(
+  { service, record, replaced }: ServiceReading,
+  previous: ServiceUnit | undefined,
+): Running | undefined {
+  if (previous) {
+    const { image, platforms, constraints } = previous.service;
+    return { image, platforms, constraints, evicts: previous.record?.evicts };
+  }
+  if (record) {
+    const { image, platforms = [], added = [], evicts } = record;
+    return { image, platforms: platforms.map(toSwarmPlatform), constraints: added, evicts };
+  }
+  return replaced?.length
+    ? { image: service.image, platforms: service.platforms, constraints: [], evicts: false }
+    : undefined;
+}
+
+/** Swarm's own reading of platform constraints, which knows no alias. */
+function passesConstraints(texts: readonly string[], { os, machine }: NodeKind): boolean {
+  const constraints = texts.map(tryParseConstraint).filter((constraint) => typeof constraint !== 'string');
+  return constraints.every(({ key, operator, value }) => {
+    const actual = key === OS_KEY ? os : key === ARCHITECTURE_KEY ? machine : undefined;
+    return actual === undefined || (actual === value.toLowerCase()) === (operator === '==');
+  });
+}
+
+/**
+ * `docker stack deploy` adds `Platforms` of its own, from the labels in the manifests. Warns if those would keep the
+ * service off nodes that we chose for it.
+ */
+export function stackDeployWarnings(
+  { resolved, use: { image } }: Decision,
+  { ranges, fleet }: Plan,
+  isGlobal: boolean,
+): Warning[] {
+  if (!resolved) return [];
+  const labelled =
+    isList(resolved.manifests) && resolved.manifests.length > 0 ? platformsOf(resolved.manifests) : resolved.platforms;
+  // Docker's client leaves the architecture of 32-bit ARM empty. It writes 386 as it is, though those nodes report i686.
+  const dockers = labelled.map(({ os, architecture }) => ({
+    OS: os,
+    Architecture: architecture === 'arm' ? '' : architecture,
+  }));
+  const wanted = fittingKinds(ranges, fleet);
+  const lost = wanted.filter((kind) => !passesPlatforms(dockers, kind));
+  // Many images list 386 and few clusters have it. Losing only such nodes matters if it leaves a task pending.
+  const declared = labelled.map(({ os, architecture }) => ({ os, architecture }));
+  const isMinor =
+    !fleet && !isGlobal && lost.length < wanted.length && lost.every((kind) => admitsKind(declared, kind));
+  if (lost.length === 0 || isMinor) return [];
+  const message = `\`docker stack deploy\` would add Platforms from the manifests of ${image}, which rule out ${lost.map(describeKind).join(', ')}. Deploy with --resolve-image never.`;
+  return [{ code: 'STACK_DEPLOY_NARROWS', message, image }];
 }

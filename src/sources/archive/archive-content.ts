@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { optionName, systemCode } from '../../errors.js';
-import { isDigest } from '../../image/digest.js';
+import { systemCode } from '../../errors.js';
+import { isDigest } from '../../image/reference.js';
+import type { Deadline } from '../../util/abort.js';
 import { listIn } from '../../util/data.js';
-import type { Deadline } from '../../util/deadline.js';
 import { parseJson } from '../../util/text.js';
 import { cannotCheck, type EntryParts, type ImageContent, type Layer, type LayerReader } from '../verify/content.js';
 import type { ProgramQueue } from '../verify/queue.js';
@@ -34,7 +34,7 @@ export function archiveContent(archive: VerifiableArchive, open: ImageContent['o
     if (chunks) return read(chunks);
     throw cannotCheck(
       archive.catalog.format === 'bundle'
-        ? `the bundle ${path} has no layers, and no verdict on it. Save it with ${optionName("verify: 'content'")}`
+        ? `the bundle ${path} has no layers, and no verdict on it. Save it with \`verify: 'content'\``
         : `the archive ${path} lacks its layer ${digest}. Save it again`,
     );
   }

@@ -1,4 +1,4 @@
-import { hasCode, optionName, PlacementError } from '../../errors.js';
+import { hasCode, PlacementError } from '../../errors.js';
 import {
   type Content,
   type ContentReader,
@@ -6,20 +6,20 @@ import {
   MAX_CONTENT_BYTES,
   verifyContent,
 } from '../../image/content.js';
-import { digestOf } from '../../image/digest.js';
 import { type IndexEntry, parseManifest } from '../../image/manifest.js';
 import { formatPlatform } from '../../image/platform.js';
+import { digestOf } from '../../image/reference.js';
 import { type ImageManifest, platformsOf } from '../../image/source.js';
 import { type ImageShape, walkImage } from '../../image/walk.js';
 import { cached, listIn, textIn } from '../../util/data.js';
 import { listSome, parseJson, quote } from '../../util/text.js';
-import { indexOf, walkConfig } from '../assemble.js';
-import type { FoundImage, ImageQuery } from '../finder.js';
 import { type EntryParts, openManifest } from '../verify/content.js';
 import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
 import { NotListed } from './archive-error.js';
+import { indexOf, walkConfig } from './assemble.js';
 import { verifyBundled } from './bundle-verdicts.js';
 import type { ClassicImage } from './catalog.js';
+import type { FoundImage, ImageQuery } from './finder.js';
 import { type Identity, ImageIds } from './image-ids.js';
 import { type LayerFiles, layerPaths, missingLayers } from './layers.js';
 import { blobPath, type Members } from './members.js';
@@ -58,10 +58,7 @@ export async function findImage(
   const offersAll = archive.declared || catalog.format === 'bundle';
   const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
   if (platforms.length === 0) {
-    throw notFound(
-      search,
-      `its index is there, but none of its platforms. Save it again, or pass ${optionName('declared: true')}`,
-    );
+    throw notFound(search, 'its index is there, but none of its platforms. Save it again, or pass `declared: true`');
   }
   const openEntry =
     open ?? (({ digest = '' }: ImageManifest) => openManifest(blobReader(search), digest, search.image));
@@ -78,7 +75,7 @@ export async function findImage(
 async function findClassic(search: Search, listing: Listing<ClassicImage>): Promise<Found> {
   const { image, reference } = search;
   if (reference?.digest) {
-    const advice = `Ask by tag, as ${optionName("pin: 'remove'")} does, or use a bundle`;
+    const advice = `Ask by tag, as \`pin: 'remove'\` does, or use a bundle`;
     throw notListed(search, `this kind of archive keeps no digests. ${advice}`);
   }
   const saved = reference ? tagged(search, listing) : await classicWithId(search, listing);
@@ -229,10 +226,7 @@ function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
   for (const name of listing.tagged.keys()) if (names.push(name) > NAMES_SHOWN) break;
   const holds =
     names.length > 0 ? `it holds ${listSome(names, NAMES_SHOWN, listing.tagged.size)}` : 'it names no image';
-  throw notListed(
-    search,
-    listing.unnamed.length > 0 ? `${holds}. For an image with no name, pass ${optionName('name')}` : holds,
-  );
+  throw notListed(search, listing.unnamed.length > 0 ? `${holds}. For an image with no name, pass \`name\`` : holds);
 }
 
 function ambiguous(search: Search, ids: readonly string[]): PlacementError {

@@ -10,11 +10,11 @@ import {
   manifestPayload,
   verifyContent,
 } from '../../image/content.js';
-import { algorithmOf } from '../../image/digest.js';
 import type { Finding } from '../../image/finding.js';
 import { parseManifest } from '../../image/manifest.js';
 import type { Platform } from '../../image/platform.js';
 import {
+  algorithmOf,
   formatReference,
   type ImageReference,
   namesRegistry,
@@ -26,13 +26,13 @@ import { unusableImage, usablePlatforms, warnIfUnchecked } from '../../image/ver
 import { readVerify } from '../../image/verify-option.js';
 import { flawWarnings, type ImageShape, walkImage } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
-import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/atomic-write.js';
 import { cached, compareText, textIn } from '../../util/data.js';
+import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/disk.js';
 import { parseJson, printable } from '../../util/text.js';
-import { indexOf } from '../assemble.js';
 import { findingWarnings } from '../verify/report.js';
 import { programKey } from '../verify/verify.js';
 import { archiveError } from './archive-error.js';
+import { indexOf } from './assemble.js';
 import { encodeVerdicts, verdictsIn, withFinding } from './bundle-verdicts.js';
 import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
 import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';

@@ -3,9 +3,9 @@ import { formatPlatform } from '../../image/platform.js';
 import type { ImageManifest, ResolvedImage } from '../../image/source.js';
 import { answerIn, unusableImage, usablePlatforms } from '../../image/verified.js';
 import { unique, uniqueBy } from '../../util/data.js';
-import { type ArchiveSource, LIST_IMAGES } from '../archives.js';
 import { findingWarnings } from '../verify/report.js';
 import { NotListed } from './archive-error.js';
+import { type ArchiveSource, LIST_IMAGES } from './listable.js';
 
 /** Makes one source of several archives. Each platform of an image comes from the first that holds it. */
 export function combineArchives(archives: readonly ArchiveSource[], name: string, declared: boolean): ArchiveSource {

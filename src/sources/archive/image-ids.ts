@@ -1,6 +1,5 @@
-import type { Signal } from '../../util/abort.js';
+import { SharedWork, type Signal } from '../../util/abort.js';
 import { cached } from '../../util/data.js';
-import { SharedWork } from '../../util/shared-work.js';
 
 /** An image's id, or the images inside it if it is an index. */
 export interface Identity<T> {

@@ -1,7 +1,7 @@
 import type { Warning } from '../../errors.js';
 import type { Content } from '../../image/content.js';
-import { isDigest } from '../../image/digest.js';
 import { formatPlatform, type Platform } from '../../image/platform.js';
+import { isDigest } from '../../image/reference.js';
 import { listIn, textIn, unique } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import { blobPath, type Members } from './members.js';

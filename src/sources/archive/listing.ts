@@ -1,5 +1,5 @@
 import { MAX_CONTENT_BYTES } from '../../image/content.js';
-import { digestOf } from '../../image/digest.js';
+import { digestOf } from '../../image/reference.js';
 import { unique } from '../../util/data.js';
 import { isArtifact } from './artifacts.js';
 import type { Catalog } from './catalog.js';

@@ -1,8 +1,8 @@
 import { basename, dirname, join } from 'node:path';
 import * as v from 'valibot';
 import type { FieldPath } from '../../errors.js';
+import type { HostSettings } from '../../http/send.js';
 import { type ImageReference, namesRegistry } from '../../image/reference.js';
-import type { HostSettings } from '../../util/host-settings.js';
 import type { Schema } from '../../util/options.js';
 import type { Certificates } from '../../util/pem.js';
 import { listOf, mapping, text } from '../../util/schema.js';

@@ -1,8 +1,8 @@
 import * as v from 'valibot';
+import type { HostSettings } from '../../http/send.js';
 import { canonicalHost, type ImageReference, tryParseReference } from '../../image/reference.js';
 import { isLoopback } from '../../util/address.js';
 import { fieldOf, uniqueBy } from '../../util/data.js';
-import type { HostSettings } from '../../util/host-settings.js';
 import { mapping, text } from '../../util/schema.js';
 import type { ConfigFile } from './config-file.js';
 import {

@@ -1,8 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { systemCode } from '../../errors.js';
-import { digestOf } from '../../image/digest.js';
-import type { ImageReference } from '../../image/reference.js';
+import { digestOf, type ImageReference } from '../../image/reference.js';
 import { compareText } from '../../util/data.js';
 import { configError, ConfigFile, unreadable } from './config-file.js';
 import { isHostFolder, isHostsFile, readHostsFile, readHostsFolder } from './containerd.js';

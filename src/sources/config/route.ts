@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { invalidOption, PlacementError } from '../../errors.js';
+import type { HostSettings } from '../../http/send.js';
 import { canonicalHost, type ImageReference, isRegistryHost } from '../../image/reference.js';
 import type { Fields } from '../../util/data.js';
-import type { HostSettings } from '../../util/host-settings.js';
 
 // What every kind of registry configuration is turned into.
 

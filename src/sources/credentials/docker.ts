@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
 import { type Environment, isFields } from '../../util/data.js';
+import { readSmallFile } from '../../util/disk.js';
 import { nonEmptyText, optionsObject, readOption, satisfying, timeLimit } from '../../util/options.js';
-import { readSmallFile } from '../../util/read-file.js';
 import { type LoginFile, loginFiles } from '../config/paths.js';
 import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { ExpiringCache } from './expiring-cache.js';

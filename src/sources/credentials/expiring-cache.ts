@@ -1,5 +1,4 @@
-import type { Signal } from '../../util/abort.js';
-import { SharedWork } from '../../util/shared-work.js';
+import { SharedWork, type Signal } from '../../util/abort.js';
 
 // A failure is kept long enough to serve a whole batch of images, and short enough that a repair is soon noticed.
 const FAILURE_LIFETIME_MS = 5000;

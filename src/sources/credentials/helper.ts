@@ -1,7 +1,6 @@
 import { PlacementError, systemCode } from '../../errors.js';
-import { onAbort, type Signal } from '../../util/abort.js';
+import { Deadline, onAbort, type Signal } from '../../util/abort.js';
 import { type Environment, isFields } from '../../util/data.js';
-import { Deadline } from '../../util/deadline.js';
 import { parseJson } from '../../util/text.js';
 import { textField } from './config.js';
 import { findProgram, invocationOf } from './program.js';

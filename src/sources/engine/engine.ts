@@ -1,10 +1,10 @@
-import { type ErrorCode, optionName, type PlacementError } from '../../errors.js';
+import type { ErrorCode, PlacementError } from '../../errors.js';
 import { formatPlatform } from '../../image/platform.js';
 import { qualifiedName } from '../../image/reference.js';
 import { platformsOf } from '../../image/source.js';
 import { type Fields, isFields, textIn } from '../../util/data.js';
 import { printable } from '../../util/text.js';
-import type { FindImage, ImageQuery } from '../finder.js';
+import type { FindImage, ImageQuery } from '../archive/finder.js';
 import { clientEngine, type DockerodeLike } from './client.js';
 import { type Engine, engineAt, engineError } from './connection.js';
 import { isInContainerdStore, readShape, repositoryDigest } from './image.js';
@@ -18,15 +18,12 @@ export function engineFinder(hostOrClient: string | DockerodeLike | undefined, t
     const { image, reference } = query;
     const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image);
     const timedOut = (): Error =>
-      fail('TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise ${optionName('timeoutMs')}`);
+      fail('TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``);
     const details = await queue.run((own) => describe(engine, query, own), timedOut, signal);
 
     const shape = await readShape(details, image);
     if (!shape) {
-      throw fail(
-        'INVALID_MANIFEST',
-        `names no platform for ${image}. Use an archive of it, or ${optionName('overrides')}`,
-      );
+      throw fail('INVALID_MANIFEST', `names no platform for ${image}. Use an archive of it, or \`overrides\``);
     }
     const platforms = platformsOf(shape.manifests.filter(({ present }) => present !== false));
     if (platforms.length === 0)

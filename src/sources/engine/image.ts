@@ -1,10 +1,9 @@
-import { isDigest } from '../../image/digest.js';
 import { manifestKind } from '../../image/media-types.js';
-import { type ImageReference, qualifiedName, tryParseReference } from '../../image/reference.js';
+import { type ImageReference, isDigest, qualifiedName, tryParseReference } from '../../image/reference.js';
 import type { ImageManifest } from '../../image/source.js';
 import type { ImageShape } from '../../image/walk.js';
 import { fieldOf, type Fields, listIn, textIn, unique, valueAt } from '../../util/data.js';
-import { walkConfig } from '../assemble.js';
+import { walkConfig } from '../archive/assemble.js';
 
 // What an engine's description of an image says. Docker's classic image store holds one platform of an image. Its
 // containerd store can hold several, and describes only the engine's own unless it is asked for `manifests`.

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline } from '../../util/abort.js';
 
 const REQUESTS_AT_ONCE = 16;
 

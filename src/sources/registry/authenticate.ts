@@ -1,6 +1,6 @@
 import { PlacementError } from '../../errors.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
-import type { Deadline } from '../../util/deadline.js';
+import type { Deadline } from '../../util/abort.js';
 import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
 import type { EndTry } from './login-guard.js';
 import { answerRedirectTarget } from './redirect-login.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { isDigest } from '../../image/digest.js';
+import { isDigest } from '../../image/reference.js';
 import type { ImageShape } from '../../image/walk.js';
 
 /** The mirror and the login that worked, as positions, so that the disk cache stores no name. */

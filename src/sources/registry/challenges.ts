@@ -1,7 +1,7 @@
 import { header } from '../../http/body.js';
 import { parseChallenges } from '../../http/challenge.js';
 import type { HttpResponse } from '../../http/send.js';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline } from '../../util/abort.js';
 
 /** What a registry's WWW-Authenticate header asks for: https://distribution.github.io/distribution/spec/auth/token/ */
 export type Challenge = { scheme: 'basic' } | BearerChallenge;

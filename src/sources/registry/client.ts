@@ -1,14 +1,13 @@
 import { PlacementError } from '../../errors.js';
 import type { Content, ContentSource, Descriptor } from '../../image/content.js';
-import { isDigest } from '../../image/digest.js';
 import { parseManifest } from '../../image/manifest.js';
-import { formatReference, isImageId, parseReference } from '../../image/reference.js';
+import { formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
 import { readVerify, settingsKey } from '../../image/verify-option.js';
+import { SharedWork } from '../../util/abort.js';
 import { getIn } from '../../util/data.js';
 import { readOption, satisfying, signalOption } from '../../util/options.js';
-import { SharedWork } from '../../util/shared-work.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { answerFrom } from './answer.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';

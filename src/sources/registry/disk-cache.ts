@@ -6,9 +6,14 @@ import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
-import { digestOf } from '../../image/digest.js';
-import { ABANDONED_AFTER_MS, TEMPORARY_PREFIX, temporaryName, writeAtomically } from '../../util/atomic-write.js';
-import { readSmallFile } from '../../util/read-file.js';
+import { digestOf } from '../../image/reference.js';
+import {
+  ABANDONED_AFTER_MS,
+  readSmallFile,
+  TEMPORARY_PREFIX,
+  temporaryName,
+  writeAtomically,
+} from '../../util/disk.js';
 import { parseJson } from '../../util/text.js';
 
 export interface DiskKey {

@@ -1,6 +1,5 @@
 import { hasCode, isRecoverable, moreImportant, PlacementError } from '../../errors.js';
-import type { Signal } from '../../util/abort.js';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline, type Signal } from '../../util/abort.js';
 import type { EndpointConfig } from '../config/route.js';
 import type { UsedAccess } from './cache-entry.js';
 import type { RegistryHost } from './host.js';

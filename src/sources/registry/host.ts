@@ -1,15 +1,14 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { optionName, PlacementError } from '../../errors.js';
+import { PlacementError } from '../../errors.js';
 import { Connector } from '../../http/connect.js';
 import { refusingOwnAddress } from '../../http/guard.js';
 import { fallBackToHttp } from '../../http/plain-http.js';
 import { HostQueue } from '../../http/queue.js';
 import { followRedirects } from '../../http/redirects.js';
 import { retry, type RetryOptions } from '../../http/retry.js';
-import type { Send, Server } from '../../http/send.js';
+import type { HostSettings, Send, Server } from '../../http/send.js';
 import { throttle } from '../../http/throttle.js';
-import { digestOf } from '../../image/digest.js';
-import type { HostSettings } from '../../util/host-settings.js';
+import { digestOf } from '../../image/reference.js';
 import { authenticate } from './authenticate.js';
 import { HostChallenges } from './challenges.js';
 import { HeadStart } from './head-start.js';
@@ -49,7 +48,7 @@ export class RegistryHost {
     this.#configuredUrl = new URL(`${settings.plainHttp ? 'http' : 'https'}://${apiHost(name)}`);
     const isUntrusted = !client.allowLocalHosts && !settings.isNamed;
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
-    const advice = `Check the network and any proxy, or raise ${optionName('timeoutMs')}`;
+    const advice = 'Check the network and any proxy, or raise `timeoutMs`';
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
     // A host that is down gets no more requests at once than any other, whatever it offers.
     let streams = 0;

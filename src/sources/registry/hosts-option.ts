@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { invalidOption } from '../../errors.js';
+import type { HostSettings } from '../../http/send.js';
 import {
   canonicalHost,
   DOCKER_HUB,
@@ -11,7 +12,6 @@ import {
 } from '../../image/reference.js';
 import { portOf } from '../../util/address.js';
 import { getIn } from '../../util/data.js';
-import type { HostSettings } from '../../util/host-settings.js';
 import { flagOption, keyedBy, oneOrMore, optionsObject, parsedBy, type Schema } from '../../util/options.js';
 import { readCertificates, readPrivateKey } from '../../util/pem.js';
 import { type EndpointConfig, originEndpoint } from '../config/route.js';

@@ -1,8 +1,7 @@
 import * as v from 'valibot';
 import { hasCode, isOutage, PlacementError } from '../../errors.js';
 import type { ImageManifest } from '../../image/source.js';
-import type { Signal } from '../../util/abort.js';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline, type Signal } from '../../util/abort.js';
 import { type EntryParts, type ImageContent, type Layer, type LayerReader, openManifest } from '../verify/content.js';
 import type { ProgramQueue } from '../verify/queue.js';
 import type { CacheScope } from './cache.js';

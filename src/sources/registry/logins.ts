@@ -1,9 +1,7 @@
 import { hasCode, PlacementError, systemCode } from '../../errors.js';
-import { digestOf } from '../../image/digest.js';
-import { DOCKER_HUB } from '../../image/reference.js';
-import type { Signal } from '../../util/abort.js';
+import { digestOf, DOCKER_HUB } from '../../image/reference.js';
+import { Deadline, type Signal } from '../../util/abort.js';
 import { type Fields, isList, uniqueBy } from '../../util/data.js';
-import { Deadline } from '../../util/deadline.js';
 import { printable } from '../../util/text.js';
 import { readEntry } from '../credentials/config.js';
 import { DOCKER_HUB_KEY } from '../credentials/keys.js';

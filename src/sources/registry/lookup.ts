@@ -1,6 +1,5 @@
-import { hasCode, optionName, PlacementError, type Warning } from '../../errors.js';
-import { digestOf } from '../../image/digest.js';
-import { formatReference, type ImageReference, qualifiedName } from '../../image/reference.js';
+import { hasCode, PlacementError, type Warning } from '../../errors.js';
+import { digestOf, formatReference, type ImageReference, qualifiedName } from '../../image/reference.js';
 import type { Signal } from '../../util/abort.js';
 import { uniqueBy } from '../../util/data.js';
 import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
@@ -202,7 +201,7 @@ export class Lookup implements LookupState {
   readonly #checkHost = (host: string): void => {
     const isEndpoint = this.endpoints.some((endpoint) => endpoint.host.server.url.host === host);
     if (isEndpoint || !this.shared.settings.hosts.rulesOut(host, this.reference.registry)) return;
-    const problem = `a redirect or a token realm pointed to ${host}, which ${optionName('hosts.mirrorsOnly')} rules out`;
+    const problem = `a redirect or a token realm pointed to ${host}, which \`hosts.mirrorsOnly\` rules out`;
     throw new PlacementError('DENIED', `${problem}. Have the mirror serve the image and its tokens itself.`);
   };
 

@@ -1,6 +1,6 @@
 import { hasCode, PlacementError } from '../../errors.js';
 import type { HttpRequest, HttpResponse, Send } from '../../http/send.js';
-import type { Deadline } from '../../util/deadline.js';
+import type { Deadline } from '../../util/abort.js';
 import { readChallenge } from './challenges.js';
 import type { EndTry } from './login-guard.js';
 import { fetchToken } from './token-service.js';

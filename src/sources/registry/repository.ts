@@ -11,9 +11,9 @@ import {
   MAX_CONTENT_BYTES,
   verifyContent,
 } from '../../image/content.js';
-import { isDigest } from '../../image/digest.js';
 import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../../image/media-types.js';
-import { Deadline } from '../../util/deadline.js';
+import { isDigest } from '../../image/reference.js';
+import { Deadline } from '../../util/abort.js';
 import type { LayerReader } from '../verify/content.js';
 import type { CacheScope } from './cache.js';
 import type { Attempt } from './endpoints.js';

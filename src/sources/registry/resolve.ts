@@ -1,4 +1,4 @@
-import { type ErrorCode, isOutage, optionName, PlacementError, type Warning } from '../../errors.js';
+import { type ErrorCode, isOutage, PlacementError, type Warning } from '../../errors.js';
 import type { Content } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
 import { walkImage, type WalkOptions } from '../../image/walk.js';
@@ -106,7 +106,7 @@ async function keep(lookup: Lookup, { value, access }: EndpointResult<Inspection
   if (!isCacheable) await cache.deleteEntry(name);
   const problem = isCacheable && (await cache.write(unique([name, answer.digest]), answer));
   if (problem) {
-    const message = `${problem}, so answers are not kept. Check ${optionName('cache.directory')}.`;
+    const message = `${problem}, so answers are not kept. Check \`cache.directory\`.`;
     warnings.push({ code: 'CACHE_UNAVAILABLE', message });
   }
   return { answer, warnings };

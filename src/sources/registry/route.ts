@@ -1,7 +1,6 @@
-import { hostOptionName, PlacementError, type Warning } from '../../errors.js';
+import { PlacementError, type Warning } from '../../errors.js';
 import { type ImageReference, namesRegistry, parseReference } from '../../image/reference.js';
-import type { Signal } from '../../util/abort.js';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline, type Signal } from '../../util/abort.js';
 import type { CombinedConfig } from '../config/registry-config.js';
 import type { EndpointConfig, Route } from '../config/route.js';
 import type { SharedState } from './shared-state.js';
@@ -60,7 +59,7 @@ export async function findRoute(shared: SharedState, reference: ImageReference, 
         )
       : new PlacementError(
           'NOT_FOUND',
-          `${hostOptionName(settings.hosts.mirrorsOnlyKey(reference.registry), 'mirrorsOnly')} is set, and ${reference.registry} has no mirror. Give it one.`,
+          `\`hosts["${settings.hosts.mirrorsOnlyKey(reference.registry)}"].mirrorsOnly\` is set, and ${reference.registry} has no mirror. Give it one.`,
         );
   return { endpoints, cacheKey: 'nowhere', failure };
 }

@@ -2,11 +2,11 @@ import * as v from 'valibot';
 import type { ConnectOptions } from '../../http/connect.js';
 import type { HttpDispatcher } from '../../http/dispatcher.js';
 import { MAX_TIMER_MS } from '../../util/abort.js';
-import { ignoringFailures } from '../../util/listener.js';
 import {
   anything,
   callbackOption,
   hasMethods,
+  ignoringFailures,
   nonEmptyText,
   oneOrMore,
   optionsObject,

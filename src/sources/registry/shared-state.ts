@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { HostSettings } from '../../util/host-settings.js';
+import type { HostSettings } from '../../http/send.js';
 import type { CombinedConfig } from '../config/registry-config.js';
 import { ProgramQueue } from '../verify/queue.js';
 import { type Cache, createCache } from './cache.js';

@@ -1,4 +1,4 @@
-import { optionName, PlacementError } from '../../errors.js';
+import { PlacementError } from '../../errors.js';
 import { header } from '../../http/body.js';
 import { redact } from '../../http/failure.js';
 import { parseRetryAfter, RetryableError } from '../../http/retry.js';
@@ -72,7 +72,7 @@ function rateLimited(response: HttpResponse, quota: RateLimit, secrets: Iterable
     remaining !== undefined &&
       `Quota: ${remaining}${limit === undefined ? '' : ` of ${limit}`} remaining${windowSeconds ? ` per ${windowSeconds} s` : ''}.`,
     retryAfterMs !== undefined && `It asks for a wait of ${Math.ceil(retryAfterMs / 1000)} s.`,
-    `Log in, use a mirror or ${optionName('cache.directory')}, or try again later.`,
+    'Log in, use a mirror or `cache.directory`, or try again later.',
   ];
   return new RetryableError(
     'RATE_LIMITED',

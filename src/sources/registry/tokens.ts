@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { canonicalHost, tryParseReference } from '../../image/reference.js';
+import { type Deadline, SharedWork } from '../../util/abort.js';
 import { cached } from '../../util/data.js';
-import type { Deadline } from '../../util/deadline.js';
-import { SharedWork } from '../../util/shared-work.js';
 import type { LoginSource } from '../credentials/provider.js';
 import { type BearerChallenge, type Challenge, challengeKey } from './challenges.js';
 import { type EndTry, LoginGuard, type LoginTry } from './login-guard.js';

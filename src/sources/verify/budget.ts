@@ -1,4 +1,4 @@
-import { optionName, PlacementError } from '../../errors.js';
+import { PlacementError } from '../../errors.js';
 import type { VerifySettings } from '../../image/verify-option.js';
 
 /** Real layers unpack to between two and ten times their size. */
@@ -33,7 +33,7 @@ export class Budget {
     this.#read += bytes;
     if (this.#read > maxBytes) {
       throw overBudget(
-        `it takes more than ${maxBytes} bytes of layers. Raise ${optionName('verify.maxBytes')}, or check fewer platforms`,
+        `it takes more than ${maxBytes} bytes of layers. Raise \`verify.maxBytes\`, or check fewer platforms`,
       );
     }
     if (isDue) onProgress?.({ image: this.image, platform: this.#platform, bytes: this.#read });
@@ -43,7 +43,7 @@ export class Budget {
     this.#unpacked += bytes;
     if (this.#unpacked > this.settings.maxBytes + MAX_EXPANSION * this.#read) {
       throw overBudget(
-        `its layers unpack to more than ${MAX_EXPANSION} times their size. If that is right, raise ${optionName('verify.maxBytes')}`,
+        `its layers unpack to more than ${MAX_EXPANSION} times their size. If that is right, raise \`verify.maxBytes\``,
       );
     }
   }

@@ -1,7 +1,7 @@
 import { quote } from '../../util/text.js';
 import { type Command, inFolder, type Word } from './command.js';
 import type { FileTree } from './file-tree.js';
-import { sequelOf } from './wrappers.js';
+import { commandsStartedBy } from './wrappers.js';
 
 // Follows what an image starts, from one program to the next, without running any.
 
@@ -53,7 +53,7 @@ export function followChain(files: FileTree, start: Command, isEnough: (program:
       const program = { path, architecture, loader, startedBy: name.from, doubt: command.doubt };
       chain.programs.push(program);
       if (isEnough(program)) return chain;
-      const sequel = sequelOf(command);
+      const sequel = commandsStartedBy(command);
       pending.unshift(...(sequel?.commands ?? []));
       chain.endsInScript ||= sequel?.complete === false;
     } else if (file?.interpreter !== undefined) {

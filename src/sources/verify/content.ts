@@ -1,10 +1,10 @@
 import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
 import type { ContentReader } from '../../image/content.js';
-import { isDigest } from '../../image/digest.js';
 import { parseManifest } from '../../image/manifest.js';
+import { isDigest } from '../../image/reference.js';
 import type { ImageManifest } from '../../image/source.js';
-import type { Deadline } from '../../util/deadline.js';
+import type { Deadline } from '../../util/abort.js';
 import { parseJson } from '../../util/text.js';
 import { ProgramQueue } from './queue.js';
 

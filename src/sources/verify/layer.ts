@@ -1,7 +1,7 @@
 import { createHash, type Hash } from 'node:crypto';
 import { type PlacementError, systemCode } from '../../errors.js';
 import { digestMismatch } from '../../image/content.js';
-import { algorithmOf } from '../../image/digest.js';
+import { algorithmOf } from '../../image/reference.js';
 import type { Signal } from '../../util/abort.js';
 import { type Pause, pauser } from '../../util/pause.js';
 import { streamBytes } from '../archive/tar/bytes.js';

@@ -1,7 +1,7 @@
 import type { Finding } from '../../image/finding.js';
 import { formatPlatform } from '../../image/platform.js';
 import type { ImageManifest } from '../../image/source.js';
-import type { Deadline } from '../../util/deadline.js';
+import type { Deadline } from '../../util/abort.js';
 import { parseJson } from '../../util/text.js';
 import type { Budget } from './budget.js';
 import type { ImageContent, Layer, LayerReader } from './content.js';

@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { hasCode, type PlacementError } from '../../errors.js';
-import { raceAbort } from '../../util/abort.js';
-import type { Deadline } from '../../util/deadline.js';
+import { type Deadline, raceAbort } from '../../util/abort.js';
 
 const IMAGES_AT_ONCE = 4;
 

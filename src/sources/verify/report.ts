@@ -1,4 +1,4 @@
-import { optionName, type Warning, type WarningCode } from '../../errors.js';
+import type { Warning, WarningCode } from '../../errors.js';
 import { type Finding, mislabelFact } from '../../image/finding.js';
 import { formatPlatform } from '../../image/platform.js';
 import type { ImageManifest } from '../../image/source.js';
@@ -45,5 +45,5 @@ function mislabelled(label: string, finding: Finding): string {
   if (verdict === 'suspect')
     return `${fact} That is no proof that it fails, as ${printable(reason)}. Check how it was built.`;
   const effect = runsOn ? `It runs on linux/${runsOn} instead.` : 'Those nodes would fail with "exec format error".';
-  return `${fact} ${effect} Rebuild it, or give its true platforms in ${optionName('overrides')}.`;
+  return `${fact} ${effect} Rebuild it, or give its true platforms in \`overrides\`.`;
 }

@@ -1,15 +1,13 @@
 import * as v from 'valibot';
-import { hasCode, optionName, PlacementError } from '../../errors.js';
+import { hasCode, PlacementError } from '../../errors.js';
 import { storedFindingSchema } from '../../image/finding.js';
 import { configPlatform } from '../../image/manifest.js';
-import type { HostSet, RunRules } from '../../image/platform-set.js';
+import { type PlatformSet, isPulledBy, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
-import { isPulledBy } from '../../image/pull.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../../image/source.js';
 import { usablePlatforms } from '../../image/verified.js';
 import type { VerifyLevel, VerifySettings } from '../../image/verify-option.js';
-import type { Signal } from '../../util/abort.js';
-import { Deadline } from '../../util/deadline.js';
+import { Deadline, type Signal } from '../../util/abort.js';
 import { Budget } from './budget.js';
 import { cannotCheck, type ImageContent } from './content.js';
 import { findingWarnings } from './report.js';
@@ -50,8 +48,8 @@ export async function verifyImage(
   const deadline = new Deadline(timeoutMs);
   const check = new ImageCheck(answer, content, settings, deadline);
   const tooSlow = (): Error =>
-    new PlacementError('TIMEOUT', `it took more than ${timeoutMs} ms. Raise ${optionName('verify.timeoutMs')}.`);
-  const wanted = level ? entriesToCheck(manifests, kind, settings.hosts) : [];
+    new PlacementError('TIMEOUT', `it took more than ${timeoutMs} ms. Raise \`verify.timeoutMs\`.`);
+  const wanted = level ? entriesToCheck(manifests, kind, settings.ranges) : [];
   try {
     await deadline.run(tooSlow, signal, () => check.run(wanted, kind === 'index' ? offered.filter(lacksBuild) : []));
   } catch (error) {
@@ -76,11 +74,11 @@ function lacksBuild({ platform }: ImageManifest): boolean {
 function entriesToCheck(
   all: ImageManifest[],
   kind: ResolvedImage['kind'],
-  hosts: HostSet | undefined,
+  ranges: PlatformSet | undefined,
 ): ImageManifest[] {
-  if (kind !== 'index' || !hosts || all.length > MAX_ENTRIES) return all;
+  if (kind !== 'index' || !ranges || all.length > MAX_ENTRIES) return all;
   const platforms = platformsOf(all);
-  const pulled = all.filter(({ platform }) => isPulledBy(hosts, platform, platforms, ANY_RUNTIME));
+  const pulled = all.filter(({ platform }) => isPulledBy(ranges, platform, platforms, ANY_RUNTIME));
   // An answer must not count as verified when nothing was checked.
   return pulled.length > 0 ? pulled : all;
 }

@@ -28,10 +28,10 @@ const SHELL = /^(?:a|ba|da|k|z)?sh$/;
 const UNSEEN: Sequel = { commands: [], complete: false };
 
 /** `undefined` if the program is no wrapper that we know. It is told by the name that it is called by, as BusyBox does. */
-export function sequelOf(command: Command): Sequel | undefined {
+export function commandsStartedBy(command: Command): Sequel | undefined {
   const [first, ...rest] = command.words;
   const name = posix.basename(first?.text ?? '');
-  if (name === 'busybox') return sequelOf({ ...command, words: rest });
+  if (name === 'busybox') return commandsStartedBy({ ...command, words: rest });
   if (name === 'env') return afterEnv(command, rest);
   if (SHELL.test(name)) return afterShell(command, rest);
   const wrapper = WRAPPERS.find((known) => known.name.test(name));

@@ -6,13 +6,13 @@ import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { PlacementError, systemCode } from '../../errors.js';
-import { isDnsName } from '../../schedulers/kubernetes/labels.js';
+import { isDnsName } from '../../schedulers/kubernetes/selector.js';
 import { PULL_SECRET_FILES, type PullSecretLike } from '../../sources/credentials/pull-secrets.js';
 import { type Environment, type Fields, isFields, textIn } from '../../util/data.js';
 import { parseJson, printable } from '../../util/text.js';
 import type { AdmissionOptions } from '../options.js';
-import { readLimited } from './body.js';
 import type { Log } from './log.js';
+import { readLimited } from './routes.js';
 
 export interface ServiceAccountOptions {
   /** The folder with `token` and `ca.crt`. */

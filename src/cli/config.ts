@@ -1,9 +1,31 @@
 import { lstat } from 'node:fs/promises';
-import { invalidOption, isAboutInput, nameOptionsByFlags } from '../../errors.js';
-import { withDefaults } from '../../util/data.js';
-import { FLAG_NAMES } from '../flag-names.js';
-import { type CommandContext, CommandError } from '../terminal.js';
-import { type Config, CONFIG_NAMES, type ConfigFlags, type Configured, NO_CONFIG, withConfigured } from './config.js';
+import type { Command } from 'commander';
+import { invalidOption, isAboutInput } from '../errors.js';
+import { withDefaults } from '../util/data.js';
+import { type Config, NO_CONFIG } from './config-keys.js';
+import { nonEmpty } from './flags.js';
+import { type CommandContext, CommandError } from './terminal.js';
+
+export const CONFIG_NAMES = ['image-placement.config.yaml', 'image-placement.config.yml'];
+
+export interface ConfigFlags {
+  config?: string | false;
+}
+
+/** The flags of a command, and the configuration, which sets what the flags do not. */
+export type Configured<F = unknown> = F & { configured: Config };
+
+export function addConfigFlags(command: Command): void {
+  command
+    .optionsGroup('Configuration:')
+    .option('--config <file>', `options by their library names (default: ./${CONFIG_NAMES[0]})`, nonEmpty)
+    .option('--no-config', 'read no configuration file');
+}
+
+/** Fills in `own` from the configuration. Two fallbacks are not merged, since nobody asked for the mix. */
+export function withConfigured<T extends Config['placing']>(own: T, configured: Config['placing']): T {
+  return withDefaults(own, own.fallback === undefined ? configured : { ...configured, fallback: undefined });
+}
 
 /** Finds and reads the configuration file. `readFirst` gives options that win over the file's. */
 export async function withConfig<F extends ConfigFlags>(
@@ -13,17 +35,14 @@ export async function withConfig<F extends ConfigFlags>(
 ): Promise<Configured<F>> {
   if (flags.config === '-') throw new CommandError('--config needs a file, not standard input.', 2);
   const path = flags.config ?? (await findConfigFile());
-  // A message about the file names its keys, not flags.
-  nameOptionsByFlags({});
   const ofFile = path
-    ? await (await import('./read.js')).readConfigFile(path, path === flags.config, signal).catch(asWrongUse)
+    ? await (await import('./config-file.js')).readConfigFile(path, path === flags.config, signal).catch(asWrongUse)
     : NO_CONFIG;
   if (path && path !== flags.config) terminal.note(`Using ${path}: ${ofFile.keys.join(', ') || 'it is empty'}.`);
   const { keys, placing } = (await readFirst?.()) ?? NO_CONFIG;
   const configured = { ...ofFile, keys: [...keys, ...ofFile.keys], placing: withConfigured(placing, ofFile.placing) };
 
-  const isConfigured = (option: string): boolean => configured.keys.includes(option.replace(/\W.*/, ''));
-  nameOptionsByFlags(Object.fromEntries(Object.entries(FLAG_NAMES).filter(([option]) => !isConfigured(option))));
+  terminal.nameFlagsExcept(configured.keys);
   return { ...withDefaults(flags, configured.flags), configured };
 }
 

@@ -1,11 +1,11 @@
 import { type FieldPath, formatPath } from '../errors.js';
+import { parseDocuments } from '../files/yaml/parse.js';
+import { patchText } from '../files/yaml/patch.js';
+import { readSource, type SourceText } from '../files/yaml/source-text.js';
+import type { Document } from '../files/yaml/tree.js';
 import { fieldOf, listIn, textIn, withoutEmpty } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
 import type { Pause } from '../util/pause.js';
-import { parseDocuments } from './yaml/parse.js';
-import { patchText } from './yaml/patch.js';
-import { readSource, type SourceText } from './yaml/source-text.js';
-import type { Document } from './yaml/tree.js';
 
 // The input and output of a Kustomize function:
 // https://github.com/kubernetes-sigs/kustomize/blob/master/cmd/config/docs/api-conventions/functions-spec.md

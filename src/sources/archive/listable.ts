@@ -1,6 +1,6 @@
-import { optionName, PlacementError, type Warning } from '../errors.js';
-import { formatPlatform } from '../image/platform.js';
-import type { AbortOptions, ImageSource, ResolvedImage } from '../image/source.js';
+import { PlacementError, type Warning } from '../../errors.js';
+import { formatPlatform } from '../../image/platform.js';
+import type { AbortOptions, ImageSource, ResolvedImage } from '../../image/source.js';
 
 export const LIST_IMAGES = Symbol('list images');
 
@@ -31,7 +31,7 @@ export async function ignoredArchives(
     });
     const more = other?.platforms.map(formatPlatform).filter((platform) => !known.has(platform)) ?? [];
     if (more.length === 0) continue;
-    const message = `${image} was taken from ${answer.source} alone, but ${source.name} has it for ${more.join(', ')} too. To use both, pass ${optionName('archiveSource([first, second])')}.`;
+    const message = `${image} was taken from ${answer.source} alone, but ${source.name} has it for ${more.join(', ')} too. To use both, pass \`archiveSource([first, second])\`.`;
     warnings.push({ code: 'ARCHIVE_IGNORED', message, image });
   }
   return warnings;

@@ -1,15 +1,19 @@
 import * as v from 'valibot';
-import { SCHEDULERS } from '../../schedulers/detect.js';
-import { readCustomResources } from '../../schedulers/kubernetes/custom-resources.js';
-import { staticCredentials } from '../../sources/credentials/static.js';
-import { readRegistrySettings } from '../../sources/registry/settings.js';
-import { type Fields, isFields, unique } from '../../util/data.js';
+import { invalidOption, type PlacementError } from '../errors.js';
+import type { FilePlacementOptions } from '../files/options.js';
+import type { VerifyOption } from '../image/verify-option.js';
+import { SCHEDULERS } from '../schedulers/detect.js';
+import { readCustomResources } from '../schedulers/kubernetes/custom-resources.js';
+import type { CredentialProvider } from '../sources/credentials/provider.js';
+import { staticCredentials } from '../sources/credentials/static.js';
+import type { RegistryClientOptions } from '../sources/registry/options.js';
+import { readRegistrySettings } from '../sources/registry/settings.js';
+import { type Environment, type Fields, isFields, unique } from '../util/data.js';
 import {
   flagOption,
   keyedBy,
   nonEmptyText,
   oneOrMore,
-  OptionError,
   optionsObject,
   parsedBy,
   plainObject,
@@ -17,9 +21,9 @@ import {
   type Schema,
   suggestName,
   timeLimit,
-} from '../../util/options.js';
-import { quote } from '../../util/text.js';
-import { FLAG_NAMES } from '../flag-names.js';
+} from '../util/options.js';
+import { quote } from '../util/text.js';
+import { FLAG_NAMES } from './flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.
 
@@ -67,7 +71,7 @@ export function checkKey(key: string, value: unknown): void {
   if (Object.hasOwn(commandKeysSchema.entries, key)) readOption(commandKeysSchema, options);
   else if (CLIENT_KEYS.includes(key)) readRegistrySettings(options);
   else if (PLACING_KEYS.includes(key)) checkPlacingOption(options);
-  else throw new OptionError(`${quote(key)} is no option. ${adviceFor(key)}.`, [key]);
+  else throw invalidOption(`${quote(key)} is no option. ${adviceFor(key)}.`, [key]);
 }
 
 /** People often write a flag's name as the key, such as `vars` for `env`. */
@@ -83,7 +87,7 @@ function checkPlacingOption(options: Fields): void {
   const { fallback } = options;
   if (fallback !== undefined && !isFields(fallback) && fallback !== 'unconstrained' && fallback !== 'reject') {
     const choices = "'unconstrained', 'reject', or a mapping with `platforms`, `constraints` or `nodeSelector`";
-    throw new OptionError(`\`fallback\` must be ${choices}.`, ['fallback']);
+    throw invalidOption(`\`fallback\` must be ${choices}.`, ['fallback']);
   }
   readCustomResources(options);
   // A fallback may be for Swarm or for Kubernetes alone, so it is wrong only if neither can use it.
@@ -92,7 +96,7 @@ function checkPlacingOption(options: Fields): void {
       scheduler.readSettings(options);
       return [];
     } catch (error) {
-      if (error instanceof OptionError || fallback === undefined) throw error;
+      if ((error as PlacementError).option || fallback === undefined) throw error;
       return error;
     }
   });
@@ -104,3 +108,19 @@ export function needsTrust(key: string, value: unknown): boolean {
   if (key === 'runtimeClasses') return [value].flat().some((item) => typeof item === 'string');
   return ALL_KEYS.includes(key) && !PLACING_KEYS.includes(key);
 }
+
+/** What a configuration file sets. Each path is absolute. */
+export interface Config {
+  /** The top-level keys that the file has. */
+  keys: string[];
+  placing: FilePlacementOptions & VerifyOption;
+  client: RegistryClientOptions;
+  sources?: SourceEntry[] | undefined;
+  /** A string is the path of a pull secret. */
+  credentials?: (string | CredentialProvider)[] | undefined;
+  env?: Environment | undefined;
+  /** Defaults for flags, such as `deadline` from the key `deadlineMs`. */
+  flags?: object;
+}
+
+export const NO_CONFIG: Config = { keys: [], placing: {}, client: {} };

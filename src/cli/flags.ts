@@ -1,5 +1,9 @@
 import { InvalidArgumentError } from 'commander';
+import { WARNING_CODES } from '../errors.js';
 import { parseReference } from '../image/reference.js';
+import { suggestName } from '../util/options.js';
+import { quote } from '../util/text.js';
+import type { Problem } from './report.js';
 
 const UNITS_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -55,4 +59,25 @@ export function pair(example: string): (text: string) => Pair[] {
     if (at < 1 || at === text.length - 1) throw new InvalidArgumentError(`Write it like ${example}.`);
     return [[text.slice(0, at), text.slice(at + 1)]];
   };
+}
+
+export const FAIL_ON_WARNING = '--fail-on-warning';
+const EVERY_CODE = '*';
+
+export function warningCodes(text: string): string[] {
+  const codes = commaList(text);
+  const wrong = codes.find((code) => code !== EVERY_CODE && !WARNING_CODES.some((known) => known === code));
+  if (wrong === undefined) return codes;
+  throw new InvalidArgumentError(`${quote(wrong)} is no warning code. ${suggestName(wrong, WARNING_CODES)}.`);
+}
+
+export function isListed({ code }: Pick<Problem, 'code'>, codes: readonly string[]): boolean {
+  return codes.some((listed) => listed === EVERY_CODE || listed === code);
+}
+
+/** The flag's value is optional. Without this, `--fail-on-warning stack.yml` would take the file for a code. */
+export function withExplicitCodes(args: readonly string[]): string[] {
+  const end = args.includes('--') ? args.indexOf('--') : args.length;
+  const isBare = (at: number): boolean => at < end && !/^[A-Z][A-Z_,]*$/.test(args[at + 1] ?? '');
+  return args.map((arg, at) => (arg === FAIL_ON_WARNING && isBare(at) ? `${arg}=${EVERY_CODE}` : arg));
 }

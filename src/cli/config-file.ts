@@ -1,20 +1,27 @@
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
-import { type FieldPath, invalidOption, PlacementError } from '../../errors.js';
-import { parseDocuments } from '../../files/yaml/parse.js';
-import { readSource, type SourceText } from '../../files/yaml/source-text.js';
-import { refuseCustomTags, repeatedKeyError } from '../../files/yaml/syntax-error.js';
-import { type Document, offsetOf } from '../../files/yaml/tree.js';
-import type { RuntimeClassLike } from '../../schedulers/kubernetes/runtime-class.js';
-import type { RegistryClientOptions } from '../../sources/registry/options.js';
-import { type Fields, isFields, isList, valueAt } from '../../util/data.js';
-import { applyEdits, type Edit } from '../../util/edits.js';
-import { OptionError, readOption } from '../../util/options.js';
-import { pauser } from '../../util/pause.js';
-import { readInput } from '../input.js';
-import { CommandError } from '../terminal.js';
-import { type Config, NO_CONFIG } from './config.js';
-import { checkKey, CLIENT_KEYS, commandKeysSchema, needsTrust, PLACING_KEYS } from './keys.js';
+import { type FieldPath, invalidOption, PlacementError } from '../errors.js';
+import { parseDocuments } from '../files/yaml/parse.js';
+import { readSource, type SourceText } from '../files/yaml/source-text.js';
+import { refuseCustomTags, repeatedKeyError } from '../files/yaml/syntax-error.js';
+import { type Document, offsetOf } from '../files/yaml/tree.js';
+import type { RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import type { RegistryClientOptions } from '../sources/registry/options.js';
+import { type Fields, isFields, isList, valueAt } from '../util/data.js';
+import { applyEdits, type Edit } from '../util/edits.js';
+import { readOption } from '../util/options.js';
+import { pauser } from '../util/pause.js';
+import {
+  checkKey,
+  CLIENT_KEYS,
+  commandKeysSchema,
+  type Config,
+  needsTrust,
+  NO_CONFIG,
+  PLACING_KEYS,
+} from './config-keys.js';
+import { readInput } from './input.js';
+import { CommandError } from './terminal.js';
 
 const MAX_CONFIG_MIB = 1;
 
@@ -65,7 +72,7 @@ export async function readOptions({ source, document, path }: OptionsText, trust
       checkKey(key, options.get(key));
     } catch (error) {
       if (!(error instanceof PlacementError || error instanceof CommandError)) throw error;
-      errors.push(fault(error instanceof OptionError ? error.keys : [key], error.message));
+      errors.push(fault((error instanceof PlacementError ? error.option : undefined) ?? [key], error.message));
     }
   }
   if (errors.length > 0) throw new AggregateError(errors);

@@ -1,7 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { lstat, open, readdir, realpath, rename, rm } from 'node:fs/promises';
+import { constants, lstat, open, readdir, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { systemCode } from '../errors.js';
+
+/** Reads a small file. Gives `undefined` for one that is larger than `maxBytes`, and never waits for a named pipe. */
+export async function readSmallFile(path: string, maxBytes: number): Promise<Buffer | undefined> {
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const bytes = Buffer.concat(await file.createReadStream({ end: maxBytes }).toArray());
+  return bytes.length > maxBytes ? undefined : bytes;
+}
 
 export const TEMPORARY_PREFIX = '.image-placement-';
 const TEMPORARY_NAME = /^\.image-placement-(?:(\d+)\.)?[0-9a-f-]+\.tmp$/;

@@ -1,12 +1,20 @@
 import { mislabelFact } from '../image/finding.js';
-import { ANY_HOST, type HostSet, intersect, isWithin, type RunRules, withoutLevels } from '../image/platform-set.js';
+import {
+  ANY_PLATFORM,
+  type PlatformSet,
+  rangesServed,
+  intersect,
+  isPulledBy,
+  isWithin,
+  type RunRules,
+  withoutLevels,
+} from '../image/platform-set.js';
 import { formatPlatform, type Platform } from '../image/platform.js';
-import { hostsServed, isPulledBy } from '../image/pull.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../image/source.js';
 import { isUnfinished, unusablePlatforms } from '../image/verified.js';
 import { isList } from '../util/data.js';
+import type { ImageUse } from './identity.js';
 import type { Compatibility } from './settings.js';
-import type { ImageUse } from './use.js';
 
 // How the findings of verifying bear on one use of an image.
 
@@ -35,41 +43,41 @@ export function answerForUse(answer: ResolvedImage, use: ImageUse): ResolvedImag
 /** The unusable entries that take hosts away from the usable ones. Others need no place in a record. */
 export function shadowingPlatforms(answer: ResolvedImage, usable: readonly Platform[], rules: RunRules): Platform[] {
   if (answer.kind !== 'index') return [];
-  const hosts = (): HostSet => hostsServed(usable, [], rules);
-  return unusablePlatforms(answer).filter((one) => isPulledBy(hosts(), one, usable, rules));
+  const ranges = (): PlatformSet => rangesServed(usable, [], rules);
+  return unusablePlatforms(answer).filter((one) => isPulledBy(ranges(), one, usable, rules));
 }
 
-export function hostsOf({ platforms, unusable = [], hosts }: Compatibility, rules: RunRules): HostSet {
-  return platforms ? hostsServed(platforms, unusable, rules) : (hosts ?? ANY_HOST);
+export function rangesOf({ platforms, unusable = [], ranges }: Compatibility, rules: RunRules): PlatformSet {
+  return platforms ? rangesServed(platforms, unusable, rules) : (ranges ?? ANY_PLATFORM);
 }
 
 /** The hosts of `one`, in a form that can be compared with `earlier`. A record of hosts keeps no CPU levels. */
-export function hostsAsRecorded(one: Compatibility, earlier: Compatibility, rules: RunRules): HostSet {
-  return earlier.hosts ? withoutLevels(hostsOf(one, rules)) : hostsOf(one, rules);
+export function rangesAsRecorded(one: Compatibility, earlier: Compatibility, rules: RunRules): PlatformSet {
+  return earlier.ranges ? withoutLevels(rangesOf(one, rules)) : rangesOf(one, rules);
 }
 
 /**
  * If a check did not finish, gives the earlier placement less any platform that the check proved bad, so that a slow
  * registry starts no rollout. Gives `undefined` if the image has changed, or if the new answer allows no more than before.
  */
-export function standingPlacement(
+export function keptAfterUnfinishedCheck(
   earlier: Compatibility,
   now: Compatibility,
   answer: ResolvedImage,
   rules: RunRules,
 ): Compatibility | undefined {
-  if (earlier.assumed || !isUnfinished(answer) || !(earlier.platforms ?? earlier.hosts)) return undefined;
-  const hostsFor = (one: Compatibility): HostSet => hostsAsRecorded(one, earlier, rules);
-  const [before, after] = [hostsFor(earlier), hostsFor(now)];
+  if (earlier.assumed || !isUnfinished(answer) || !(earlier.platforms ?? earlier.ranges)) return undefined;
+  const rangesFor = (one: Compatibility): PlatformSet => rangesAsRecorded(one, earlier, rules);
+  const [before, after] = [rangesFor(earlier), rangesFor(now)];
   if (isWithin(after, before)) return undefined;
   // A finished check may have moved a single manifest to another architecture.
   if (answer.kind !== 'index' || isWithin(before, after)) return earlier;
-  const declared = hostsFor({ platforms: [...answer.platforms, ...unusablePlatforms(answer)] });
-  const hosts = intersect(before, after);
-  if (hosts.length === 0 || !isWithin(before, declared)) return undefined;
-  if (earlier.hosts) return { ...earlier, hosts };
+  const declared = rangesFor({ platforms: [...answer.platforms, ...unusablePlatforms(answer)] });
+  const ranges = intersect(before, after);
+  if (ranges.length === 0 || !isWithin(before, declared)) return undefined;
+  if (earlier.ranges) return { ...earlier, ranges };
   const platforms = now.platforms?.filter(
-    (platform) => intersect(hostsServed([platform], [], rules), before).length > 0,
+    (platform) => intersect(rangesServed([platform], [], rules), before).length > 0,
   );
   const unusable = [...(earlier.unusable ?? []), ...(now.unusable ?? [])];
   return { platforms, ...(unusable.length > 0 && { unusable }) };

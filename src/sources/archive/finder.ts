@@ -1,12 +1,12 @@
-import { formatReference, type ImageReference, isImageId, parseReference } from '../image/reference.js';
-import type { ImageSource, ResolvedImage } from '../image/source.js';
-import { unusableImage } from '../image/verified.js';
-import { readVerify } from '../image/verify-option.js';
-import { flawWarnings, type ImageShape } from '../image/walk.js';
-import { raceAbort } from '../util/abort.js';
-import { readOption, signalOption } from '../util/options.js';
-import { type ImageContent, noContent } from './verify/content.js';
-import { verifyImage } from './verify/verify.js';
+import { formatReference, type ImageReference, isImageId, parseReference } from '../../image/reference.js';
+import type { ImageSource, ResolvedImage } from '../../image/source.js';
+import { unusableImage } from '../../image/verified.js';
+import { readVerify } from '../../image/verify-option.js';
+import { flawWarnings, type ImageShape } from '../../image/walk.js';
+import { raceAbort } from '../../util/abort.js';
+import { readOption, signalOption } from '../../util/options.js';
+import { type ImageContent, noContent } from '../verify/content.js';
+import { verifyImage } from '../verify/verify.js';
 
 /** The image to find. For an image id, `image` is that id and there is no `reference`. */
 export interface ImageQuery {
@@ -27,7 +27,7 @@ export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'
 export type FindImage = (query: ImageQuery, signal: AbortSignal | undefined) => Promise<FoundImage>;
 
 /** Makes an image source whose finder is loaded on first use. */
-export function recordedSource(name: string, load: () => Promise<FindImage>): ImageSource {
+export function offlineSource(name: string, load: () => Promise<FindImage>): ImageSource {
   let loading: Promise<FindImage> | undefined;
   return {
     name,

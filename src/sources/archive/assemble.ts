@@ -1,8 +1,8 @@
-import type { Content, ContentReader } from '../image/content.js';
-import { digestOf } from '../image/digest.js';
-import { DOCKER_CONFIG, DOCKER_MANIFEST, OCI_INDEX } from '../image/media-types.js';
-import type { ImageManifest } from '../image/source.js';
-import { walkImage } from '../image/walk.js';
+import type { Content, ContentReader } from '../../image/content.js';
+import { DOCKER_CONFIG, DOCKER_MANIFEST, OCI_INDEX } from '../../image/media-types.js';
+import { digestOf } from '../../image/reference.js';
+import type { ImageManifest } from '../../image/source.js';
+import { walkImage } from '../../image/walk.js';
 
 // Some sources hold manifests with no index, or a config with no manifest. We build the missing document, so that
 // `walkImage` can treat them like a registry's image. No registry has its digest, so that is never reported.
