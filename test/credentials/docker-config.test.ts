@@ -199,6 +199,7 @@ test.each<any>([
   'folder',
   { directory: '' },
   { env: 'x' },
+  { env: { HOME: 7 } },
   { helperTimeoutMs: 0 },
   { helperTimeoutMs: Infinity },
 ])('refuses the options %j', (options) => {

@@ -14,6 +14,11 @@ test.each<[any, string]>([
   [{ timeoutMs: '5000' }, 'timeoutMs'],
   [{ timeoutMs: Infinity }, 'timeoutMs'],
   [{ retries: -1 }, 'retries'],
+  ...['credentials', 'hosts', 'cache', 'timeoutMs', 'retries', 'concurrency', 'allowLocalHosts'].map(
+    (name): [object, string] => [{ [name]: null }, `\`${name}\``],
+  ),
+  [{ cache: { tagTtlMs: null } }, 'cache.tagTtlMs'],
+  [host({ mirrors: null }), 'must be a list'],
   [{ concurrency: 1.5 }, 'concurrency'],
   [{ cache: true }, '`cache`'],
   [{ cache: { maxBytes: NaN } }, 'cache.maxBytes'],

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
-import { type Environment, isFields } from '../../util/data.js';
+import { type Environment, isFields, isIterable } from '../../util/data.js';
 import { readSmallFile } from '../../util/disk.js';
 import { nonEmptyText, optionsObject, readOption, satisfying, timeLimit } from '../../util/options.js';
 import { type LoginFile, loginFiles } from '../config/paths.js';
@@ -8,7 +8,13 @@ import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry 
 import { ExpiringCache } from './expiring-cache.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';
 import { dockerKey, entriesFor, entriesForHost } from './keys.js';
-import { type Credential, type CredentialProvider, type CredentialRequest, withSource } from './provider.js';
+import {
+  type Credential,
+  type CredentialProvider,
+  type CredentialRequest,
+  isOptionalText,
+  withSource,
+} from './provider.js';
 
 /**
  * Options of {@link dockerCredentials}.
@@ -32,9 +38,12 @@ export interface DockerCredentialsOptions {
   helperTimeoutMs?: number | undefined;
 }
 
+const isEnvironment = (env: unknown): boolean =>
+  isFields(env) && !isIterable(env) && Object.values(env).every(isOptionalText);
+
 const optionsSchema = optionsObject({
   directory: v.optional(nonEmptyText),
-  env: v.optional(satisfying<Environment>(isFields, 'an object, such as process.env')),
+  env: v.optional(satisfying<Environment>(isEnvironment, 'an object of strings, such as process.env')),
   helperTimeoutMs: v.optional(timeLimit, 10_000),
 });
 

@@ -72,6 +72,10 @@ export function readCredential(value: unknown): Credential | undefined {
   return typeof username === 'string' && typeof password === 'string' ? { username, password } : undefined;
 }
 
+export function isOptionalText(value: unknown): boolean {
+  return value === undefined || typeof value === 'string';
+}
+
 export function isHeaderSafe(token: string): boolean {
   return /^[\x21-\x7e]+$/.test(token);
 }

@@ -38,7 +38,7 @@ const hostSchema = v.pipe(
     ca: v.optional(oneOrMore(certificates)),
     cert: v.optional(certificates),
     key: v.optional(privateKey),
-    mirrors: v.nullish(v.array(parsedBy(parseMirror), 'must be a list')),
+    mirrors: v.optional(v.array(parsedBy(parseMirror), 'must be a list')),
     mirrorsOnly: flagOption,
     http2: flagOption,
   }),

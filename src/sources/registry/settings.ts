@@ -3,7 +3,6 @@ import type { ConnectOptions } from '../../http/connect.js';
 import type { HttpDispatcher } from '../../http/dispatcher.js';
 import { MAX_TIMER_MS } from '../../util/abort.js';
 import {
-  anything,
   callbackOption,
   hasMethods,
   ignoringFailures,
@@ -36,32 +35,34 @@ const duration = (least: number, most: number): Schema<number> =>
 
 const isAsciiLine = (text: unknown): boolean => typeof text === 'string' && /^[\x20-\x7e]+$/.test(text);
 
-const optionsSchema = optionsObject({
-  credentials: anything,
-  hosts: v.nullish(hostsSchema, {}),
+const providersSchema = satisfying<CredentialProvider | CredentialProvider[]>(
+  (providers) => [providers].flat().every((provider) => typeof provider === 'function'),
+  "a function or a list of them. For a fixed login, use staticCredentials({ 'host': login })",
+);
+
+/** The schema of each option of a client. The configuration file takes its keys from here. */
+export const CLIENT_OPTIONS = {
+  credentials: v.optional(providersSchema),
+  hosts: v.optional(hostsSchema, {}),
   registryConfig: v.optional(oneOrMore(nonEmptyText), []),
-  cache: v.nullish(
+  cache: v.optional(
     optionsObject({
-      maxBytes: v.nullish(count(0), 32 * 2 ** 20),
-      tagTtlMs: v.nullish(duration(0, Infinity), 0),
+      maxBytes: v.optional(count(0), 32 * 2 ** 20),
+      tagTtlMs: v.optional(duration(0, Infinity), 0),
       directory: v.optional(nonEmptyText),
-      staleIfErrorMs: v.nullish(duration(0, Infinity), 0),
+      staleIfErrorMs: v.optional(duration(0, Infinity), 0),
     }),
     {},
   ),
-  timeoutMs: v.nullish(duration(1, MAX_TIMER_MS), 15_000),
-  retries: v.nullish(count(0), 2),
-  concurrency: v.nullish(count(1)),
-  allowLocalHosts: v.nullish(v.boolean('must be true or false'), true),
+  timeoutMs: v.optional(duration(1, MAX_TIMER_MS), 15_000),
+  retries: v.optional(count(0), 2),
+  concurrency: v.optional(count(1)),
+  allowLocalHosts: v.optional(v.boolean('must be true or false'), true),
   dispatcher: v.optional(satisfying<HttpDispatcher>(hasMethods('request'), 'like an undici Agent, with `request`')),
   userAgent: v.optional(satisfying<string>(isAsciiLine, 'one line of ASCII text'), 'image-placement'),
   onEvent: callbackOption,
-});
-
-const providersSchema = satisfying<CredentialProvider[]>(
-  (providers) => (providers as unknown[]).every((provider) => typeof provider === 'function'),
-  "a function or a list of them. For a fixed login, use staticCredentials({ 'host': login })",
-);
+} satisfies Record<keyof RegistryClientOptions, v.GenericSchema>;
+const optionsSchema = optionsObject(CLIENT_OPTIONS);
 
 export function readRegistrySettings(options: RegistryClientOptions): RegistrySettings {
   const given = readOption(optionsSchema, options);
@@ -81,5 +82,5 @@ export function readRegistrySettings(options: RegistryClientOptions): RegistrySe
 }
 
 export function readProviders(credentials: unknown = dockerCredentials()): CredentialProvider[] {
-  return readOption(providersSchema, [credentials].flat(), 'credentials');
+  return [readOption(providersSchema, credentials, 'credentials')].flat();
 }
