@@ -8,7 +8,7 @@ export type { ErrorCode, FieldPath, PlacementErrorDetails, Warning, WarningCode 
 export { parseReference, type ImageReference } from './image/reference.js';
 export { formatPlatform, parsePlatform, type Platform } from './image/platform.js';
 export type { Isolation } from './image/windows.js';
-export type { Content, ContentSource, Descriptor } from './image/content.js';
+export type { Content, Descriptor } from './image/content.js';
 export type {
   AbortOptions,
   ImageAnswers,
@@ -67,7 +67,7 @@ export type { FileResult, PlacedFile } from './files/placing.js';
 export { archiveSource, engineSource, manifestStoreSource } from './sources/offline.js';
 export type { ArchiveSourceOptions, EngineSourceOptions, ManifestStoreSourceOptions } from './sources/offline.js';
 export { saveBundle, type SaveBundleOptions } from './api/save-bundle.js';
-export type { SavedImage } from './sources/archive/bundle.js';
+export type { ContentSource, SavedImage } from './sources/archive/bundle.js';
 export type { DispatchRequest, DispatchResponse, HttpDispatcher } from './http/dispatcher.js';
 export { type RegistryAuth, RegistryClient } from './sources/registry/client.js';
 export type {

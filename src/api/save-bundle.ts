@@ -1,9 +1,8 @@
 import * as v from 'valibot';
-import type { ContentSource } from '../image/content.js';
 import { withoutLogin } from '../image/reference.js';
 import type { AbortOptions } from '../image/source.js';
 import { verifyOption, type VerifyOption } from '../image/verify-option.js';
-import type { SavedImage } from '../sources/archive/bundle.js';
+import type { ContentSource, SavedImage } from '../sources/archive/bundle.js';
 import type { ResolveProgress } from '../sources/resolve.js';
 import { isIterable, isList, unique } from '../util/data.js';
 import { batchOptions, hasMethods, nonEmptyText, optionsObject, readOption, satisfying } from '../util/options.js';

@@ -2,7 +2,6 @@ import { PlacementError } from '../errors.js';
 import { type Fields, getIn, isFields, listIn, textIn } from '../util/data.js';
 import { parseJson } from '../util/text.js';
 import { algorithmOf, type DigestAlgorithm, digestOf } from './reference.js';
-import type { AbortOptions } from './source.js';
 
 /** The limit for one manifest or config. */
 export const MAX_CONTENT_BYTES = 4 * 1024 * 1024;
@@ -35,21 +34,24 @@ export interface Descriptor {
   data?: string | undefined;
 }
 
-/**
- * Hands out the manifests and configs of any image, as {@link RegistryClient} does.
- * @group Resolving images
- */
-export interface ContentSource {
-  /** Gets the manifest or index that a name points to. */
-  getManifest(image: string, options?: AbortOptions): Promise<Content>;
-  /** Gets a config from the image's repository. */
-  getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content>;
+export type ContentKind = 'manifest' | 'config';
+
+export interface Layer {
+  digest: string;
+  size?: number | undefined;
+  /** The layer's file in a classic `docker save`. If it is set, `digest` is that of the unpacked tar. */
+  path?: string | undefined;
 }
 
-/** The same two methods, bound to one repository or archive. Both verify, and reject with `NOT_FOUND` for a gap. */
-export interface ContentReader {
-  getManifest(descriptor: Descriptor): Promise<Content>;
-  getConfig(descriptor: Descriptor): Promise<Content>;
+/** Reads a layer as it arrives, and may stop early. If the connection breaks, it is called again from the start. */
+export type LayerReader = (chunks: AsyncIterable<Uint8Array>) => Promise<void>;
+
+/** The content of one repository or archive. Walking, verifying and saving an image all read through this. */
+export interface ContentStore {
+  /** Gives a manifest or config that matches its digest. Rejects with `NOT_FOUND` if the store lacks it. */
+  fetch(kind: ContentKind, descriptor: Descriptor): Promise<Content>;
+  /** Streams a layer, which may be too large to hold. The reader checks its digest. */
+  readLayer(layer: Layer, read: LayerReader): Promise<void>;
 }
 
 export function manifestDigest(bytes: Uint8Array, algorithm?: DigestAlgorithm): string {
@@ -62,7 +64,7 @@ export function embeddedBytes({ data, digest }: Descriptor): Uint8Array | undefi
   return bytes && digestOf(bytes, algorithmOf(digest)) === digest ? bytes : undefined;
 }
 
-export function verifyContent(what: 'manifest' | 'config', bytes: Uint8Array, digest: string, image: string): void {
+export function verifyContent(what: ContentKind, bytes: Uint8Array, digest: string, image: string): void {
   const actual = digestOf(what === 'manifest' ? manifestPayload(bytes) : bytes, algorithmOf(digest));
   if (actual !== digest) throw digestMismatch(what, digest, actual, image);
 }

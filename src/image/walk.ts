@@ -1,7 +1,7 @@
 import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { uniqueBy } from '../util/data.js';
 import { printable } from '../util/text.js';
-import type { Content, ContentReader, Descriptor } from './content.js';
+import type { Content, ContentStore, Descriptor } from './content.js';
 import {
   configPlatform,
   type IndexEntry,
@@ -11,8 +11,9 @@ import {
   parseManifest,
   readPlatform,
 } from './manifest.js';
-import { DOCKER_PLUGIN_CONFIG, isImageConfigType, manifestKind } from './media-types.js';
+import { DOCKER_PLUGIN_CONFIG, isImageConfigType, manifestKind, OCI_INDEX } from './media-types.js';
 import { formatPlatform, type Platform } from './platform.js';
+import { digestOf } from './reference.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 
 const MAX_INDEX_DEPTH = 4;
@@ -47,7 +48,7 @@ export function flawWarnings(flaws: readonly Flaw[] | undefined, image: string):
 }
 
 interface Walk extends WalkOptions {
-  reader: ContentReader;
+  store: Pick<ContentStore, 'fetch'>;
   fetches: number;
   flaws: Flaw[];
   /** Why an entry was left out. It is the error if no other entry is left. */
@@ -55,9 +56,13 @@ interface Walk extends WalkOptions {
 }
 
 /** Follows a top-level manifest down to its runnable platforms. Every source uses this one walker. */
-export async function walkImage(reader: ContentReader, root: Content, options: WalkOptions): Promise<ImageShape> {
+export async function walkImage(
+  store: Pick<ContentStore, 'fetch'>,
+  root: Content,
+  options: WalkOptions,
+): Promise<ImageShape> {
   const { image } = options;
-  const walk: Walk = { reader, fetches: 0, flaws: [], ...options };
+  const walk: Walk = { store, fetches: 0, flaws: [], ...options };
   const manifest = parseManifest(root, image);
   const manifests = await visit(walk, manifest, root.digest, 1);
   if (manifests.length === 0) throw walk.gap ?? notAnImage(manifest, image);
@@ -66,6 +71,22 @@ export async function walkImage(reader: ContentReader, root: Content, options: W
     manifests: uniqueBy(manifests, ({ platform, digest = '' }) => digest + formatPlatform(platform)),
     ...(walk.flaws.length > 0 && { flaws: uniqueBy(walk.flaws, ({ problem }) => problem).slice(0, MAX_FLAWS) }),
   };
+}
+
+/**
+ * Builds an index of these entries, for a source that holds manifests without one. No registry has its digest, so that
+ * must never be reported.
+ */
+export function indexOf(manifests: readonly unknown[], annotations?: Record<string, string>): Content {
+  const bytes = Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests, annotations }));
+  return { digest: digestOf(bytes), mediaType: OCI_INDEX, bytes };
+}
+
+/** The platform of an image that a source holds as a config with no manifest. */
+export function platformFromConfig(config: Uint8Array, image: string): Platform {
+  const platform = configPlatform(config, false, image);
+  if (!platform) throw notAnImage(undefined, image);
+  return platform;
 }
 
 async function visit(walk: Walk, manifest: Manifest, digest: string, depth: number): Promise<ImageManifest[]> {
@@ -84,10 +105,10 @@ async function visit(walk: Walk, manifest: Manifest, digest: string, depth: numb
 }
 
 async function ownPlatform(walk: Walk, manifest: Manifest): Promise<Platform | undefined> {
-  const { reader, image } = walk;
+  const { store, image } = walk;
   if (manifest.kind === 'schema1') return manifest.platform;
   if (manifest.kind !== 'image') return undefined;
-  const config = await reader.getConfig(manifest.config);
+  const config = await store.fetch('config', manifest.config);
   checkSize(walk, manifest.config, config);
   const platform = configPlatform(config.bytes, manifest.hasImageLayers, image);
   // A plugin can run although its config names no platform, so it gets an error that a fallback covers.
@@ -116,13 +137,13 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
   const platform = declaredPlatform(entry);
   if (platform && !walk.checkPresence) return [{ platform, digest }];
   try {
-    const content = await walk.reader.getManifest(entry);
+    const content = await walk.store.fetch('manifest', entry);
     const child = parseManifest(content, walk.image);
     // The signatures of a schema 1 manifest change with each request, and its size with them.
     if (child.kind !== 'schema1') checkSize(walk, entry, content);
     if (!platform) return await visit(walk, child, digest, depth + 1);
     // Runtimes choose by the index, so its platform stands even where the config differs.
-    if (child.kind === 'image') checkSize(walk, child.config, await walk.reader.getConfig(child.config));
+    if (child.kind === 'image') checkSize(walk, child.config, await walk.store.fetch('config', child.config));
     return [{ platform, digest, present: true }];
   } catch (error) {
     if (hasCode(error, 'INVALID_MANIFEST'))
@@ -170,11 +191,11 @@ function tooLarge({ image }: Walk, problem: string): PlacementError {
   });
 }
 
-function notAnImage(manifest: Manifest, image: string): PlacementError {
+function notAnImage(manifest: Manifest | undefined, image: string): PlacementError {
   const found =
-    manifest.kind === 'artifact'
+    manifest?.kind === 'artifact'
       ? `it is an artifact of type ${printable(manifest.artifactType)}`
-      : `its ${manifest.kind === 'index' ? 'index lists' : 'config names'} no runnable platform`;
+      : `its ${manifest?.kind === 'index' ? 'index lists' : 'config names'} no runnable platform`;
   return new PlacementError('NOT_AN_IMAGE', `${image} is not a container image: ${found}. Check the name and tag.`, {
     image,
   });

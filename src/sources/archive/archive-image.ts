@@ -1,45 +1,48 @@
-import { hasCode, PlacementError } from '../../errors.js';
-import {
-  type Content,
-  type ContentReader,
-  type Descriptor,
-  MAX_CONTENT_BYTES,
-  verifyContent,
-} from '../../image/content.js';
+import * as v from 'valibot';
+import { hasCode, type PlacementError, systemCode } from '../../errors.js';
+import { type Content, type ContentStore, MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
 import { type IndexEntry, parseManifest } from '../../image/manifest.js';
 import { formatPlatform } from '../../image/platform.js';
-import { digestOf } from '../../image/reference.js';
+import { digestOf, isDigest } from '../../image/reference.js';
 import { type ImageManifest, platformsOf } from '../../image/source.js';
-import { type ImageShape, walkImage } from '../../image/walk.js';
+import { type ImageShape, indexOf, platformFromConfig, walkImage } from '../../image/walk.js';
 import { cached, listIn, textIn } from '../../util/data.js';
 import { listSome, parseJson, quote } from '../../util/text.js';
-import { type EntryParts, openManifest } from '../verify/content.js';
-import { archiveContent, classicParts, type VerifiableArchive } from './archive-content.js';
-import { NotListed } from './archive-error.js';
-import { indexOf, walkConfig } from './assemble.js';
+import { cannotCheck, type EntryParts, fetchParts, type VerifyContext } from '../verify/content.js';
+import type { ProgramQueue } from '../verify/queue.js';
+import { archiveError, NotListed } from './archive-error.js';
 import { verifyBundled } from './bundle-verdicts.js';
-import type { ClassicImage } from './catalog.js';
+import type { Catalog, ClassicImage } from './catalog.js';
 import type { FoundImage, ImageQuery } from './finder.js';
 import { type Identity, ImageIds } from './image-ids.js';
 import { type LayerFiles, layerPaths, missingLayers } from './layers.js';
-import { blobPath, type Members } from './members.js';
+import { archiveStore, blobPath, type Members, notFound } from './members.js';
 import type { Listing } from './names.js';
+import { ArchiveFault } from './tar/fault.js';
 
 const NAMES_SHOWN = 5;
 
 const classicIds = new WeakMap<object, ImageIds<ClassicImage>>();
 const layoutIds = new WeakMap<object, ImageIds<IndexEntry>>();
 
-export interface Archive extends VerifiableArchive, Members {}
+export interface Archive extends Members {
+  catalog: Catalog;
+  isBundle: boolean;
+  declared: boolean;
+  queue: ProgramQueue;
+  /** What verifying has found, in this process or when the bundle was saved. */
+  facts: Map<string, unknown>;
+}
 
 interface Search extends Archive, ImageQuery {
+  store: ContentStore;
   signal: AbortSignal | undefined;
 }
 
 type Found = ImageShape & {
   digest?: string;
   /** Needed for a single image whose manifest has no digest in the answer. */
-  open?: () => Promise<EntryParts>;
+  readParts?: VerifyContext['readParts'];
   /** The files of such an image's layers. */
   layers?: readonly string[];
 };
@@ -50,26 +53,41 @@ export async function findImage(
   query: ImageQuery,
   signal: AbortSignal | undefined,
 ): Promise<FoundImage> {
-  const search = { ...archive, ...query, signal };
+  const search = { ...archive, ...query, store: archiveStore(archive, query.image, signal), signal };
   const { catalog } = archive;
-  const { open, layers, ...found } = await (catalog.format === 'classic'
+  const { readParts, layers, ...found } = await (catalog.format === 'classic'
     ? findClassic(search, catalog)
     : findInLayout(search, catalog));
-  const offersAll = archive.declared || catalog.format === 'bundle';
+  const offersAll = archive.declared || archive.isBundle;
   const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
   if (platforms.length === 0) {
     throw notFound(search, 'its index is there, but none of its platforms. Save it again, or pass `declared: true`');
   }
-  const openEntry =
-    open ?? (({ digest = '' }: ImageManifest) => openManifest(blobReader(search), digest, search.image));
-  const content = archiveContent(archive, openEntry, search.image);
-  if (catalog.format === 'bundle') return { ...found, platforms, warnings: [], content, verify: verifyBundled };
+  const context = { ...verifyContext(archive, query.image), readParts };
+  if (archive.isBundle) return { ...found, platforms, warnings: [], context, verify: verifyBundled };
   const filesOf = async ({ platform, digest = '' }: ImageManifest): Promise<LayerFiles> => ({
     platform,
-    paths: layers ?? layerPaths(await blobReader(search).getManifest({ digest })),
+    paths: layers ?? layerPaths(await search.store.fetch('manifest', { digest })),
   });
   const files = await Promise.all(found.manifests.filter(({ present }) => present).map(filesOf));
-  return { ...found, platforms, warnings: await missingLayers(files, archive, search.image), content };
+  return { ...found, platforms, warnings: await missingLayers(files, archive, search.image), context };
+}
+
+function verifyContext(archive: Archive, image: string): VerifyContext {
+  const { path, facts, queue } = archive;
+  return {
+    origin: path,
+    queue,
+    offersAbsent: archive.declared,
+    isPresent: ({ present }) => Promise.resolve(present !== false),
+    withStore: (deadline, work) =>
+      work(archiveStore(archive, image, deadline)).catch((error: unknown) => {
+        const isAboutFile = error instanceof ArchiveFault || systemCode(error);
+        throw isAboutFile ? archiveError(error, `read the archive ${path}`, image) : error;
+      }),
+    recall: (key, schema) => Promise.resolve(facts.has(key) ? v.parse(schema, facts.get(key)) : undefined),
+    remember: (key, fact) => Promise.resolve(void facts.set(key, { ...fact })),
+  };
 }
 
 async function findClassic(search: Search, listing: Listing<ClassicImage>): Promise<Found> {
@@ -91,15 +109,22 @@ async function findClassic(search: Search, listing: Listing<ClassicImage>): Prom
     if (!bytes) throw notFound(search, `its config ${quote(path)} is missing. Save it again`);
     if (named) verifyContent('config', bytes, named, image);
     if (!reference && image !== digestOf(bytes)) continue;
-    const manifests = await walkConfig(bytes, image);
     return {
       kind: 'manifest',
-      manifests: manifests.map((manifest) => ({ ...manifest, present: true })),
-      open: () => Promise.resolve().then(() => classicParts(bytes, layers)),
+      manifests: [{ platform: platformFromConfig(bytes, image), present: true }],
+      readParts: () => Promise.resolve().then(() => classicParts(bytes, layers)),
       layers,
     };
   }
   throw notListed(search, 'no image has that id');
+}
+
+/** A classic `docker save` has no manifest. Its config has the digest of each unpacked layer. */
+function classicParts(config: Uint8Array, paths: readonly string[]): EntryParts {
+  const digests = listIn(parseJson(config), ['rootfs', 'diff_ids']).filter(isDigest);
+  if (digests.length !== paths.length)
+    throw cannotCheck('the archive and its config list different layers. Save it again');
+  return { config, layers: digests.map((digest, at) => ({ digest, path: paths[at] })) };
 }
 
 function classicWithId(search: Search, listing: Listing<ClassicImage>): Promise<ClassicImage[]> {
@@ -123,25 +148,24 @@ function digestInPath(path: string): string | undefined {
 
 async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
   const { reference } = search;
-  const reader = blobReader(search);
   if (!reference) return findById(search, listing);
   // A digest finds its image whatever the name is. It may also be the digest of one platform's manifest.
   const { digest } = reference;
   if (digest && !(await search.has(blobPath(digest))))
     throw notListed(search, `the manifest ${digest} is missing. Save the image again`);
-  if (digest) return { digest, ...(await walk(search, await reader.getManifest({ digest }))) };
+  if (digest) return { digest, ...(await walk(search, await search.store.fetch('manifest', { digest }))) };
 
   const entries = tagged(search, listing);
   const [entry] = entries;
   if (entries.length > 1) return findSplit(search, entries);
-  const root = await reader.getManifest(entry);
+  const root = await search.store.fetch('manifest', entry);
   const shape = await walk(search, root);
   if (search.catalog.format !== 'export' || shape.kind === 'index') return { digest: root.digest, ...shape };
   if (hasUncompressedLayer(root))
     return {
       ...shape,
       manifests: shape.manifests.map(withoutDigest),
-      open: () => openManifest(reader, root.digest, search.image),
+      readParts: (store) => fetchParts(store, root.digest, search.image),
       layers: layerPaths(root),
     };
   // `docker save --platform` lists the entry of one platform, so the digest of the index is lost.
@@ -161,14 +185,13 @@ async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> 
 
 /** An id is the digest of a config or, in Docker's containerd store, of the top-level manifest. */
 async function findById(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
-  const reader = blobReader(search);
   const top = listing.byId.get(search.image);
-  if (top) return walk(search, await reader.getManifest(top));
+  if (top) return walk(search, await search.store.fetch('manifest', top));
 
   const hasConfig = await search.read(blobPath(search.image), MAX_CONTENT_BYTES);
   for (const entry of hasConfig ? await entriesWithId(search, listing) : []) {
     try {
-      const content = await reader.getManifest(entry);
+      const content = await search.store.fetch('manifest', entry);
       const manifest = parseManifest(content, search.image);
       if (manifest.kind === 'image' && manifest.config.digest === search.image) return await walk(search, content);
     } catch (error) {
@@ -180,10 +203,10 @@ async function findById(search: Search, listing: Listing<IndexEntry>): Promise<F
 
 function entriesWithId(search: Search, listing: Listing<IndexEntry>): Promise<IndexEntry[]> {
   // The ids serve later callers too, so this caller's abort must not make a manifest look unreadable.
-  const shared = { ...search, signal: undefined };
+  const store = archiveStore(search, search.image);
   async function identify(entry: IndexEntry): Promise<Identity<IndexEntry>> {
-    if (!(await shared.has(blobPath(entry.digest)))) return {};
-    const manifest = parseManifest(await blobReader(shared).getManifest(entry), shared.image);
+    if (!(await search.has(blobPath(entry.digest)))) return {};
+    const manifest = parseManifest(await store.fetch('manifest', entry), search.image);
     if (manifest.kind === 'index') return { children: manifest.entries };
     return manifest.kind === 'image' ? { id: manifest.config.digest } : {};
   }
@@ -192,19 +215,8 @@ function entriesWithId(search: Search, listing: Listing<IndexEntry>): Promise<In
 }
 
 function walk(search: Search, root: Content): Promise<ImageShape> {
-  const isAbsent = (): boolean => search.catalog.format === 'bundle';
-  return walkImage(blobReader(search), root, { image: search.image, checkPresence: true, isAbsent });
-}
-
-function blobReader(search: Search): ContentReader {
-  async function get(what: 'manifest' | 'config', { digest, mediaType = '' }: Descriptor): Promise<Content> {
-    search.signal?.throwIfAborted();
-    const bytes = await search.read(blobPath(digest), MAX_CONTENT_BYTES);
-    if (!bytes) throw notFound(search, `the ${what} ${digest} is missing. Save the image again`);
-    verifyContent(what, bytes, digest, search.image);
-    return { digest, mediaType, bytes };
-  }
-  return { getManifest: (entry) => get('manifest', entry), getConfig: (entry) => get('config', entry) };
+  const isAbsent = (): boolean => search.isBundle;
+  return walkImage(search.store, root, { image: search.image, checkPresence: true, isAbsent });
 }
 
 /**
@@ -235,8 +247,4 @@ function ambiguous(search: Search, ids: readonly string[]): PlacementError {
 
 function notListed(search: Search, reason: string): PlacementError {
   return notFound(search, reason, NotListed);
-}
-
-function notFound({ image, path }: Search, reason: string, Class = PlacementError): PlacementError {
-  return new Class('NOT_FOUND', `Cannot find ${image} in the archive ${path}: ${reason}.`, { image });
 }

@@ -10,7 +10,7 @@ import { readVerdicts } from './bundle-verdicts.js';
 import { readCatalog } from './catalog.js';
 import type { FindImage } from './finder.js';
 import { listImages } from './listing.js';
-import { LISTINGS, openFolder, type ReadMember, undefinedIfMissing } from './members.js';
+import { LISTINGS, type Members, openFolder, undefinedIfMissing } from './members.js';
 import { openTar } from './tar-members.js';
 import { ArchiveFault } from './tar/fault.js';
 
@@ -37,10 +37,11 @@ export function archiveReader(path: string, name: ImageReference | undefined, de
   let cached: { stamp: string; archive: Archive } | undefined;
 
   async function open({ folder, stamp }: Version, signal: Signal): Promise<Archive> {
-    const { read: readNow, stream, has } = await (folder ? openFolder(folder) : openTar(path, signal));
-    const read: ReadMember = (member, maxBytes) => limit(readNow, member, maxBytes);
-    const catalog = await readCatalog(read, name);
-    const archive = { path, read, stream, has, declared, catalog, queue, facts: await readVerdicts(read, catalog) };
+    const opened = await (folder ? openFolder(folder) : openTar(path, signal));
+    const members: Members = { ...opened, path, read: (member, maxBytes) => limit(opened.read, member, maxBytes) };
+    const catalog = await readCatalog(members, name);
+    const facts = await readVerdicts(members.read, catalog);
+    const archive = { ...members, catalog, isBundle: catalog.format === 'bundle', declared, queue, facts };
     cached = { stamp, archive };
     return archive;
   }
@@ -71,7 +72,7 @@ export function archiveReader(path: string, name: ImageReference | undefined, de
 
   return {
     find: (query, signal) => use((archive) => findImage(archive, query, signal), signal, query.image),
-    list: (signal) => use(({ catalog, read }) => listImages(catalog, read), signal),
+    list: (signal) => use((archive) => listImages(archive.catalog, archive), signal),
   };
 }
 

@@ -1,9 +1,8 @@
 import { hasCode, PlacementError } from '../../errors.js';
-import { type Content, type Descriptor, MAX_CONTENT_BYTES } from '../../image/content.js';
 import { type IndexEntry, parseManifest } from '../../image/manifest.js';
 import { walkImage } from '../../image/walk.js';
 import { textIn } from '../../util/data.js';
-import { blobPath, type ReadMember } from './members.js';
+import { archiveStore, type Members } from './members.js';
 import { ArchiveFault } from './tar/fault.js';
 
 /** The `kind` annotation of cosign and Hauler. */
@@ -13,19 +12,15 @@ const ATTACHMENT_KIND = /\/(?:sigs|atts|sboms|referrers)\b/;
  * Whether an entry of a layout is a signature, an attestation or some other thing that no node runs. Most tools do not
  * mark these in the list, so the manifest itself is read.
  */
-export async function isArtifact(entry: IndexEntry, read: ReadMember): Promise<boolean> {
+export async function isArtifact(entry: IndexEntry, members: Members): Promise<boolean> {
   if (ATTACHMENT_KIND.test(textIn(entry.annotations, ['kind']) ?? '')) return true;
-  async function get({ digest, mediaType = '' }: Descriptor): Promise<Content> {
-    const bytes = await read(blobPath(digest), MAX_CONTENT_BYTES);
-    if (!bytes) throw new PlacementError('NOT_FOUND', `${digest} is missing.`);
-    return { digest, mediaType, bytes };
-  }
+  const store = archiveStore(members, entry.digest);
   let hasOtherLayers = false;
   try {
-    const content = await get(entry);
+    const content = await store.fetch('manifest', entry);
     const manifest = parseManifest(content, entry.digest);
     hasOtherLayers = manifest.kind === 'image' && !manifest.hasImageLayers;
-    await walkImage({ getManifest: get, getConfig: get }, content, { image: entry.digest });
+    await walkImage(store, content, { image: entry.digest });
     return false;
   } catch (error) {
     if (!(error instanceof PlacementError || error instanceof ArchiveFault)) throw error;

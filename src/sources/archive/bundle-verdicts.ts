@@ -39,11 +39,11 @@ export function withFinding(entry: ImageManifest, known: Finding | undefined): I
 }
 
 /** A bundle stands for its registry, so what it knows to be missing or wrong counts even if nobody asks to verify. */
-export const verifyBundled: typeof verifyImage = async (answer, content, settings, signal) => {
+export const verifyBundled: typeof verifyImage = async (answer, context, settings, signal) => {
   const manifests = answer.manifests.map(async (entry): Promise<ImageManifest> => {
     const key = settings.level === false ? undefined : programKey(entry, answer.kind);
-    const stored = key === undefined ? undefined : await content.recall(key, storedFindingSchema);
+    const stored = key === undefined ? undefined : await context.recall(key, storedFindingSchema);
     return withFinding(entry, stored);
   });
-  return verifyImage({ ...answer, manifests: await Promise.all(manifests) }, content, settings, signal);
+  return verifyImage({ ...answer, manifests: await Promise.all(manifests) }, context, settings, signal);
 };

@@ -4,8 +4,8 @@ import { dirname } from 'node:path';
 import { moreImportant, PlacementError, type Warning } from '../../errors.js';
 import {
   type Content,
-  type ContentReader,
-  type ContentSource,
+  type ContentKind,
+  type ContentStore,
   type Descriptor,
   manifestPayload,
   verifyContent,
@@ -21,10 +21,10 @@ import {
   parseReference,
   splitReference,
 } from '../../image/reference.js';
-import type { ImageManifest, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
+import type { AbortOptions, ImageManifest, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
 import { unusableImage, usablePlatforms, warnIfUnchecked } from '../../image/verified.js';
 import { readVerify } from '../../image/verify-option.js';
-import { flawWarnings, type ImageShape, walkImage } from '../../image/walk.js';
+import { flawWarnings, type ImageShape, indexOf, walkImage } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
 import { cached, compareText, textIn } from '../../util/data.js';
 import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/disk.js';
@@ -32,13 +32,23 @@ import { parseJson, printable } from '../../util/text.js';
 import { findingWarnings } from '../verify/report.js';
 import { programKey } from '../verify/verify.js';
 import { archiveError } from './archive-error.js';
-import { indexOf } from './assemble.js';
 import { encodeVerdicts, verdictsIn, withFinding } from './bundle-verdicts.js';
 import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
 import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
 import { ArchiveFault, overLimit } from './tar/fault.js';
 import { tarEntries } from './tar/read.js';
 import { writeTar } from './tar/write.js';
+
+/**
+ * What {@link saveBundle} needs of its `registry` option. A {@link RegistryClient} has both methods.
+ * @group Offline sources
+ */
+export interface ContentSource {
+  /** Gets the manifest or index that a name points to. */
+  getManifest(image: string, options?: AbortOptions): Promise<Content>;
+  /** Gets a config from the image's repository. */
+  getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content>;
+}
 
 /**
  * One image in a bundle.
@@ -141,29 +151,31 @@ async function record(recording: Recording, reference: ImageReference, asked: st
     options: { signal },
   } = recording;
   const image = formatReference(reference);
-  const byDigest = (digest: string): string => `${splitReference(asked).name}@${digest}`;
   const fetched = new Map<string, Promise<Content>>();
 
-  function keep(what: 'manifest' | 'config', content: Content, digest: string): Content {
+  function keep(what: ContentKind, content: Content, digest: string): Content {
     // Signatures change with each request and are outside the digest, so a schema 1 manifest is kept without them.
     const bytes = what === 'manifest' ? manifestPayload(content.bytes) : content.bytes;
     verifyContent(what, bytes, digest, image);
     blobs.set(digest, bytes);
     return { digest, mediaType: content.mediaType, bytes };
   }
-  function once(what: 'manifest' | 'config', digest: string, get: () => Promise<Content>): Promise<Content> {
-    return cached(fetched, digest, () => get().then((got) => keep(what, got, digest)));
+  async function download(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
+    const { digest } = descriptor;
+    const content = await (kind === 'config'
+      ? source.getConfig(asked, descriptor, { signal })
+      : source.getManifest(`${splitReference(asked).name}@${digest}`, { signal }));
+    return keep(kind, content, digest);
   }
-  const reader: ContentReader = {
-    getManifest: ({ digest }) => once('manifest', digest, () => source.getManifest(byDigest(digest), { signal })),
-    getConfig: (config) => once('config', config.digest, () => source.getConfig(asked, config, { signal })),
+  const store: Pick<ContentStore, 'fetch'> = {
+    fetch: (kind, descriptor) => cached(fetched, descriptor.digest, () => download(kind, descriptor)),
   };
 
   const top = await source.getManifest(asked, { signal });
   const root = keep('manifest', top, reference.digest ?? top.digest);
   // Nobody can tell which nodes need a missing entry that names no platform, so that fails unless `verify` is on.
-  if (!readVerify(recording.options).level) await walkImage(reader, root, { image });
-  const shape = await walkImage(reader, root, { image, checkPresence: true, isAbsent: () => true });
+  if (!readVerify(recording.options).level) await walkImage(store, root, { image });
+  const shape = await walkImage(store, root, { image, checkPresence: true, isAbsent: () => true });
 
   const { digest, bytes } = root;
   const { platforms, warnings } = await check(recording, image, `${asked.replace(/@.*/, '')}@${digest}`, {

@@ -7,7 +7,7 @@ import { fieldOf, isFields, textIn } from '../../util/data.js';
 import { decodeFile, NOT_UTF_8 } from '../../util/saved-text.js';
 import { parseJson, quote } from '../../util/text.js';
 import { isArtifact } from './artifacts.js';
-import { DOCKER_LISTING, MAX_LISTING_BYTES, OCI_LISTING, type ReadMember } from './members.js';
+import { DOCKER_LISTING, MAX_LISTING_BYTES, type Members, OCI_LISTING, type ReadMember } from './members.js';
 import { listByName, type Listing, type Named } from './names.js';
 import { ArchiveFault } from './tar/fault.js';
 
@@ -41,7 +41,8 @@ const dockerListingSchema = v.array(
 );
 
 /** Works out which tool wrote the archive, and lists its images. `name` is for those that have none. */
-export async function readCatalog(read: ReadMember, name: ImageReference | undefined): Promise<Catalog> {
+export async function readCatalog(members: Members, name: ImageReference | undefined): Promise<Catalog> {
+  const { read } = members;
   const index = await readListing(read, OCI_LISTING);
   const docker = await readListing(read, DOCKER_LISTING);
   const saved = docker && v.safeParse(dockerListingSchema, parseJson(docker), { abortEarly: true });
@@ -76,20 +77,20 @@ export async function readCatalog(read: ReadMember, name: ImageReference | undef
   const version = bundleVersion(index);
   const format = version ? 'bundle' : saved ? 'export' : 'layout';
   const hasVerdicts = version === BUNDLE_VERSIONS.withVerdicts;
-  return { format, hasVerdicts, ...(await listEntries(indexEntries(index).flatMap(nameEntry), name, read)) };
+  return { format, hasVerdicts, ...(await listEntries(indexEntries(index).flatMap(nameEntry), name, members)) };
 }
 
 /** Lists a layout's entries by name. Where an image and its signature or attestation share a name, only the image is kept. */
 async function listEntries(
   entries: readonly Named<IndexEntry>[],
   name: ImageReference | undefined,
-  read: ReadMember,
+  members: Members,
 ): Promise<Listing<IndexEntry>> {
   const listing = listByName(entries, name);
   const nameless = name ? entries.filter(({ names }) => names.length === 0).map(({ image }) => image) : [];
   const digests = new Set<string>();
   for (const rivals of [nameless, ...listing.tagged.values()].filter(({ length }) => length > 1)) {
-    const verdicts = await Promise.all(rivals.map((entry) => isArtifact(entry, read)));
+    const verdicts = await Promise.all(rivals.map((entry) => isArtifact(entry, members)));
     if (verdicts.includes(false)) for (const { digest } of rivals.filter((_, at) => verdicts[at])) digests.add(digest);
   }
   return digests.size === 0

@@ -5,7 +5,7 @@ import { readVerify } from '../../image/verify-option.js';
 import { flawWarnings, type ImageShape } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
 import { readOption, signalOption } from '../../util/options.js';
-import { type ImageContent, noContent } from '../verify/content.js';
+import { noContent, type VerifyContext } from '../verify/content.js';
 import { verifyImage } from '../verify/verify.js';
 
 /** The image to find. For an image id, `image` is that id and there is no `reference`. */
@@ -18,7 +18,7 @@ export interface ImageQuery {
 export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'> &
   ImageShape & {
     /** Absent if the source cannot show what an image holds. */
-    content?: ImageContent;
+    context?: VerifyContext;
     /** Checks it in the source's own way, in place of `verifyImage`. */
     verify?: typeof verifyImage;
   };
@@ -38,10 +38,10 @@ export function offlineSource(name: string, load: () => Promise<FindImage>): Ima
       const query = readQuery(image);
       loading ??= load();
       const answering = loading.then((find) => find(query, signal));
-      const { flaws, content = noContent(name), verify = verifyImage, ...found } = await raceAbort(answering, signal);
+      const { flaws, context = noContent(name), verify = verifyImage, ...found } = await raceAbort(answering, signal);
       const warnings = [...found.warnings, ...flawWarnings(flaws, query.image)];
       const answer: ResolvedImage = { reference: query.image, ...found, warnings, freshness: 'recorded', source: name };
-      const checked = await verify(answer, content, settings, signal);
+      const checked = await verify(answer, context, settings, signal);
       if (checked.platforms.length === 0) throw unusableImage(checked, image);
       return checked;
     },

@@ -3,19 +3,19 @@ import { digestOf } from '../../image/reference.js';
 import { unique } from '../../util/data.js';
 import { isArtifact } from './artifacts.js';
 import type { Catalog } from './catalog.js';
-import type { ReadMember } from './members.js';
+import type { Members } from './members.js';
 import type { Listing } from './names.js';
 
 /** Every name in an archive, and then the id of each image that has none. Artifacts are left out. */
-export async function listImages(catalog: Catalog, read: ReadMember): Promise<string[]> {
+export async function listImages(catalog: Catalog, members: Members): Promise<string[]> {
   if (catalog.format === 'classic') {
     return namesIn(catalog, async ({ config }) => {
-      const bytes = await read(config, MAX_CONTENT_BYTES);
+      const bytes = await members.read(config, MAX_CONTENT_BYTES);
       return bytes && digestOf(bytes);
     });
   }
   const artifacts = new Set<string>();
-  for (const entry of catalog.images) if (await isArtifact(entry, read)) artifacts.add(entry.digest);
+  for (const entry of catalog.images) if (await isArtifact(entry, members)) artifacts.add(entry.digest);
   return namesIn(
     catalog,
     ({ digest }) => Promise.resolve(digest),

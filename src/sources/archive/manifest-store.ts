@@ -3,16 +3,15 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
-import { MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
+import { type ContentKind, type Descriptor, MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
 import { isDigest } from '../../image/reference.js';
 import { platformsOf } from '../../image/source.js';
-import { walkImage } from '../../image/walk.js';
+import { indexOf, walkImage } from '../../image/walk.js';
 import { compareText } from '../../util/data.js';
 import { parseJsonFile } from '../../util/saved-text.js';
 import { quote } from '../../util/text.js';
 import { dockerFolder } from '../config/paths.js';
 import { archiveError } from './archive-error.js';
-import { indexOf } from './assemble.js';
 import type { FindImage, FoundImage } from './finder.js';
 import { openFolder, undefinedIfMissing } from './members.js';
 import { ArchiveFault } from './tar/fault.js';
@@ -70,8 +69,8 @@ async function readList(folder: string, image: string): Promise<FoundImage | und
   }
 
   // `walkImage` reads a child only if its entry has no platform. That cannot work here, since the store has no configs.
-  const refuse = (entry: { digest: string }): Promise<never> =>
+  const fetch = (_kind: ContentKind, entry: Descriptor): Promise<never> =>
     Promise.reject(new ArchiveFault(`${entry.digest} has no platform. Set one with \`docker manifest annotate\``));
-  const shape = await walkImage({ getManifest: refuse, getConfig: refuse }, indexOf(entries), { image });
+  const shape = await walkImage({ fetch }, indexOf(entries), { image });
   return { ...shape, platforms: platformsOf(shape.manifests), warnings: [] };
 }

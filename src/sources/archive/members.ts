@@ -1,9 +1,11 @@
 import { createReadStream } from 'node:fs';
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, relative, sep } from 'node:path';
-import { systemCode } from '../../errors.js';
+import { PlacementError, systemCode } from '../../errors.js';
+import { type ContentStore, MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
 import type { Signal } from '../../util/abort.js';
 import { quote } from '../../util/text.js';
+import { cannotCheck } from '../verify/content.js';
 import { ArchiveFault, overLimit } from './tar/fault.js';
 
 export const OCI_LISTING = 'index.json';
@@ -16,12 +18,47 @@ export const MAX_LISTING_BYTES = 32 * 1024 * 1024;
 export type ReadMember = (name: string, maxBytes: number) => Promise<Uint8Array | undefined>;
 
 /** Streams one file of an archive; `undefined` if there is none of that name. */
-export type StreamMember = (name: string, signal: Signal) => Promise<AsyncIterable<Uint8Array> | undefined>;
+export type StreamMember = (name: string, signal: Signal | undefined) => Promise<AsyncIterable<Uint8Array> | undefined>;
 
 export interface Members {
+  path: string;
   read: ReadMember;
   stream: StreamMember;
   has: (name: string) => Promise<boolean>;
+}
+
+/** The blobs of an archive. `image` is the name for messages. */
+export function archiveStore(
+  { path, read, stream, isBundle }: Members & { isBundle?: boolean },
+  image: string,
+  signal?: Signal,
+): ContentStore {
+  return {
+    async fetch(kind, { digest, mediaType = '' }) {
+      signal?.throwIfAborted();
+      const bytes = await read(blobPath(digest), MAX_CONTENT_BYTES);
+      if (!bytes) throw notFound({ image, path }, `the ${kind} ${digest} is missing. Save the image again`);
+      verifyContent(kind, bytes, digest, image);
+      return { digest, mediaType, bytes };
+    },
+    async readLayer(layer, readChunks) {
+      const chunks = await stream(layer.path ?? blobPath(layer.digest), signal);
+      if (chunks) return readChunks(chunks);
+      throw cannotCheck(
+        isBundle
+          ? `the bundle ${path} has no layers, and no verdict on it. Save it with \`verify: 'content'\``
+          : `the archive ${path} lacks its layer ${layer.digest}. Save it again`,
+      );
+    },
+  };
+}
+
+export function notFound(
+  { image, path }: { image: string; path: string },
+  reason: string,
+  Class = PlacementError,
+): PlacementError {
+  return new Class('NOT_FOUND', `Cannot find ${image} in the archive ${path}: ${reason}.`, { image });
 }
 
 export function blobPath(digest: string): string {
@@ -56,6 +93,7 @@ export async function openFolder(path: string): Promise<Members> {
   }
 
   return {
+    path,
     async read(name, maxBytes) {
       const found = await locate(name);
       if (found && found.size > maxBytes) throw overLimit(quote(name), maxBytes);

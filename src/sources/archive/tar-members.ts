@@ -35,7 +35,7 @@ interface Member extends TarEntry {
 type Table = ReadonlyMap<string, Member>;
 
 /** Gives the bytes of a compressed tar from its start. */
-type Unpack = (signal: Signal) => AsyncGenerator<Buffer>;
+type Unpack = (signal: Signal | undefined) => AsyncGenerator<Buffer>;
 
 /** Lists a tar, compressed or not, in one pass. No handle stays open: a later read opens the file again. */
 export async function openTar(path: string, signal: Signal): Promise<Members> {
@@ -62,7 +62,7 @@ export async function openTar(path: string, signal: Signal): Promise<Members> {
   };
   const has = (name: string): Promise<boolean> =>
     Promise.resolve().then(() => follow(table, posix.join(root, name)) !== undefined);
-  return { read, stream, has };
+  return { path, read, stream, has };
 }
 
 function unpackerFor(path: string, start: Buffer): Unpack | undefined {
@@ -70,7 +70,7 @@ function unpackerFor(path: string, start: Buffer): Unpack | undefined {
   return isZstd(start) ? (signal) => unzstdFile(path, signal) : undefined;
 }
 
-async function* unzstdFile(path: string, signal: Signal): AsyncGenerator<Buffer> {
+async function* unzstdFile(path: string, signal: Signal | undefined): AsyncGenerator<Buffer> {
   const stored = fileChunks(path);
   try {
     yield* unzstd(streamBytes(stored, pauser(signal)));
@@ -177,7 +177,11 @@ async function scanCompressed(unpack: Unpack, signal: Signal): Promise<Table> {
 }
 
 /** Unpacks the archive again from its start, up to the end of one member. */
-async function* compressedChunks(unpack: Unpack, { position, size }: Member, signal: Signal): AsyncGenerator<Buffer> {
+async function* compressedChunks(
+  unpack: Unpack,
+  { position, size }: Member,
+  signal: Signal | undefined,
+): AsyncGenerator<Buffer> {
   const output = unpack(signal);
   try {
     const bytes = streamBytes(output, pauser(signal));

@@ -21,7 +21,7 @@ export function engineFinder(hostOrClient: string | DockerodeLike | undefined, t
       fail('TIMEOUT', `did not answer within ${timeoutMs} ms. Check it, or raise \`timeoutMs\``);
     const details = await queue.run((own) => describe(engine, query, own), timedOut, signal);
 
-    const shape = await readShape(details, image);
+    const shape = readShape(details, image);
     if (!shape) {
       throw fail('INVALID_MANIFEST', `names no platform for ${image}. Use an archive of it, or \`overrides\``);
     }

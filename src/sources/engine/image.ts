@@ -1,9 +1,9 @@
 import { manifestKind } from '../../image/media-types.js';
+import type { Platform } from '../../image/platform.js';
 import { type ImageReference, isDigest, qualifiedName, tryParseReference } from '../../image/reference.js';
 import type { ImageManifest } from '../../image/source.js';
-import type { ImageShape } from '../../image/walk.js';
+import { type ImageShape, platformFromConfig } from '../../image/walk.js';
 import { fieldOf, type Fields, listIn, textIn, unique, valueAt } from '../../util/data.js';
-import { walkConfig } from '../archive/assemble.js';
 
 // What an engine's description of an image says. Docker's classic image store holds one platform of an image. Its
 // containerd store can hold several, and describes only the engine's own unless it is asked for `manifests`.
@@ -15,12 +15,13 @@ export function isInContainerdStore(details: Fields): boolean {
 }
 
 /** Gives `undefined` if the engine names no platform. */
-export async function readShape(details: Fields, image: string): Promise<ImageShape | undefined> {
+export function readShape(details: Fields, image: string): ImageShape | undefined {
   const entries = imageEntries(details);
   if (entries.length === 0) {
     const { Os: os, Architecture: architecture, Variant: variant, OsVersion: version } = details;
     if (!os || !architecture) return undefined;
-    return { kind: 'manifest', manifests: await labelled({ os, architecture, variant, 'os.version': version }, image) };
+    const platform = platformIn({ os, architecture, variant, 'os.version': version }, image);
+    return { kind: 'manifest', manifests: [{ platform }] };
   }
   const manifests: ImageManifest[] = [];
   for (const entry of entries) {
@@ -32,7 +33,7 @@ export async function readShape(details: Fields, image: string): Promise<ImageSh
       .find((one) => textIn(one, ['os']) && textIn(one, ['os']) !== 'unknown');
     const digest = textIn(entry, ['Descriptor', 'digest']);
     const fields = { ...(isDigest(digest) && { digest }), present: fieldOf(entry, 'Available') === true };
-    if (platform) manifests.push(...(await labelled(platform, image)).map((one) => ({ ...one, ...fields })));
+    if (platform) manifests.push({ platform: platformIn(platform, image), ...fields });
   }
   const isIndex = entries.length > 1 || manifestKind(textIn(details, ['Descriptor', 'mediaType'])) === 'index';
   return manifests.length > 0 ? { kind: isIndex ? 'index' : 'manifest', manifests } : undefined;
@@ -42,8 +43,8 @@ function imageEntries(details: Fields): unknown[] {
   return listIn(details, ['Manifests']).filter((entry) => fieldOf(entry, 'Kind') === 'image');
 }
 
-function labelled(platform: unknown, image: string): Promise<ImageManifest[]> {
-  return walkConfig(Buffer.from(JSON.stringify(platform)), image);
+function platformIn(fields: unknown, image: string): Platform {
+  return platformFromConfig(Buffer.from(JSON.stringify(fields)), image);
 }
 
 /** If an image was pulled by several digests, the engine does not say which one its tag has, so none is given. */

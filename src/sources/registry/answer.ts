@@ -13,7 +13,7 @@ export async function answerFrom(lookup: Lookup, given: VerifySettings, source: 
   const hasNoOrigin = lookup.endpoints.every(({ isMirror }) => isMirror);
   const settings = given.level === undefined && hasNoOrigin ? { ...given, level: 'present' as const } : given;
   const isAbsent = async (digest: string): Promise<boolean> =>
-    !(await (await RegistryContent.open(lookup, digest)).isPresent({ digest }, signal));
+    !(await new RegistryContent(await lookup.forkForChildren(digest)).isPresent({ digest }, signal));
 
   const resolution = await resolveImage(lookup, settings.level ? isAbsent : undefined);
   const { digest, kind, manifests, flaws } = resolution.answer;
@@ -28,5 +28,6 @@ export async function answerFrom(lookup: Lookup, given: VerifySettings, source: 
     warnings: [...resolution.warnings, ...flawWarnings(flaws, image)],
   };
   if (!needsChecking(answer, settings)) return answer;
-  return verifyImage(answer, await RegistryContent.open(lookup, digest, resolution), settings, signal);
+  const context = new RegistryContent(await lookup.forkForChildren(digest), resolution);
+  return verifyImage(answer, context, settings, signal);
 }

@@ -1,5 +1,5 @@
 import { PlacementError } from '../../errors.js';
-import type { Content, ContentSource, Descriptor } from '../../image/content.js';
+import type { Content, Descriptor } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
 import { formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
@@ -64,7 +64,7 @@ export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvide
  * ```
  * @group Registries and logins
  */
-export class RegistryClient implements ImageSource, ContentSource {
+export class RegistryClient implements ImageSource {
   /** The name of this source in results and messages, which is `'registry'`. */
   readonly name: string = 'registry';
   #client: ClientState;
@@ -130,7 +130,9 @@ export class RegistryClient implements ImageSource, ContentSource {
     const { digest, size, mediaType, data } = descriptor;
     const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
       const known = lookup.cache.content('config', digest);
-      return known ?? (await lookup.run(undefined, (repository) => repository.getConfig({ digest, size, data }))).value;
+      return (
+        known ?? (await lookup.run(undefined, (repository) => repository.fetch('config', { digest, size, data }))).value
+      );
     });
     return copyOf({ ...content, mediaType: mediaType ?? content.mediaType });
   }

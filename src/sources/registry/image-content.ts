@@ -1,8 +1,9 @@
 import * as v from 'valibot';
 import { hasCode, isOutage, PlacementError } from '../../errors.js';
+import type { ContentStore } from '../../image/content.js';
 import type { ImageManifest } from '../../image/source.js';
 import { Deadline, type Signal } from '../../util/abort.js';
-import { type EntryParts, type ImageContent, type Layer, type LayerReader, openManifest } from '../verify/content.js';
+import type { VerifyContext } from '../verify/content.js';
 import type { ProgramQueue } from '../verify/queue.js';
 import type { CacheScope } from './cache.js';
 import type { Endpoint } from './endpoints.js';
@@ -13,26 +14,22 @@ import { isYounger, type Resolution } from './resolve.js';
 const presenceSchema = v.object({ present: v.boolean(), checkedAt: v.number() });
 
 /** An image's children and layers, read through the same endpoints, logins and request stack as its manifest. */
-export class RegistryContent implements ImageContent {
+export class RegistryContent implements VerifyContext {
   readonly origin: string;
   readonly queue: ProgramQueue;
   readonly isFromCache: boolean;
   /** The cache that belongs to the logins in use. There is none once another registry's login has been used. */
   #cache: CacheScope | undefined;
 
-  private constructor(
+  /** `lookup` is a fork from `forkForChildren`. */
+  constructor(
     private readonly lookup: Lookup,
-    private readonly resolution: Resolution | undefined,
+    private readonly resolution?: Resolution,
   ) {
     this.origin = lookup.reference.registry;
     this.queue = lookup.shared.programQueue;
     this.isFromCache = resolution?.isKnownDigest ?? false;
     this.#cache = lookup.cache;
-  }
-
-  /** `digest` is any of the image's digests. */
-  static async open(lookup: Lookup, digest: string, resolution?: Resolution): Promise<RegistryContent> {
-    return new RegistryContent(await lookup.forkForChildren(digest), resolution);
   }
 
   /** A child can be pushed or deleted at any time, so what we learn is trusted only as long as a tag is. */
@@ -55,23 +52,13 @@ export class RegistryContent implements ImageContent {
     }
   }
 
-  open({ digest = '' }: ImageManifest, deadline: Deadline): Promise<EntryParts> {
+  withStore<T>(deadline: Deadline, work: (store: ContentStore) => Promise<T>): Promise<T> {
     return this.#ask(deadline, (repository) =>
-      queuedFor(deadline, repository, () => openManifest(repository, digest, this.lookup.image)),
+      work({
+        fetch: (kind, descriptor) => queuedFor(deadline, repository, () => repository.fetch(kind, descriptor)),
+        readLayer: (layer, read) => repository.readLayer(layer, read),
+      }),
     );
-  }
-
-  readLayer({ digest }: Layer, read: LayerReader, deadline: Deadline): Promise<void> {
-    // A fault in the layer itself would be the same at every endpoint.
-    let fault: PlacementError | undefined;
-    const keepingFault: LayerReader = (chunks) =>
-      read(chunks).catch((error: unknown) => {
-        if (!(error instanceof PlacementError)) throw error;
-        fault = error;
-      });
-    return this.#ask(deadline, (repository) => repository.readLayer(digest, keepingFault)).then(() => {
-      if (fault) throw fault;
-    });
   }
 
   async recall<T>(key: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {

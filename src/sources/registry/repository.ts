@@ -4,9 +4,12 @@ import type { DispatchResponse } from '../../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
 import {
   type Content,
-  type ContentReader,
+  type ContentKind,
+  type ContentStore,
   type Descriptor,
   embeddedBytes,
+  type Layer,
+  type LayerReader,
   manifestDigest,
   MAX_CONTENT_BYTES,
   verifyContent,
@@ -14,7 +17,6 @@ import {
 import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../../image/media-types.js';
 import { isDigest } from '../../image/reference.js';
 import { Deadline } from '../../util/abort.js';
-import type { LayerReader } from '../verify/content.js';
 import type { CacheScope } from './cache.js';
 import type { Attempt } from './endpoints.js';
 import { readWarnings, requestFailure } from './status.js';
@@ -30,15 +32,13 @@ const ACCEPT = {
 /** A configured header that is shorter than this is no secret, and hiding it would garble messages. */
 const MIN_SECRET_LENGTH = 6;
 
-type ContentKind = 'manifest' | 'config';
-
 interface Fetched extends Omit<Content, 'digest'> {
   /** The digest header, which is only a claim. */
   announced: string | undefined;
 }
 
 /** The verified manifests and configs of one repository, for the length of one look-up. */
-export class Repository implements ContentReader {
+export class Repository implements ContentStore {
   /** What the registry has said in `Warning` headers. */
   readonly notices = new Set<string>();
   readonly #send: Send;
@@ -61,12 +61,17 @@ export class Repository implements ContentReader {
     return !this.attempt.session.usedRedirectLogin;
   }
 
-  getManifest(descriptor: Descriptor): Promise<Content> {
-    return this.#byDigest('manifest', descriptor);
-  }
-
-  getConfig(descriptor: Descriptor): Promise<Content> {
-    return this.#byDigest('config', descriptor);
+  async fetch(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
+    const { digest, size, mediaType } = descriptor;
+    const known = this.cache.content(kind, digest);
+    if (known) return known;
+    const embedded = embeddedBytes(descriptor);
+    if (embedded) return { digest, bytes: embedded, mediaType: mediaType ?? GENERIC_TYPE };
+    if ((size ?? 0) > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
+    const found = await this.#get(kind, digest, size);
+    verifyContent(kind, found.bytes, digest, this.image);
+    const type = (kind === 'config' ? mediaType : undefined) ?? found.mediaType;
+    return this.#keep(kind, { digest, bytes: found.bytes, mediaType: type });
   }
 
   /** The digest is our own hash of the bytes. The header only says which algorithm the registry knows them by. */
@@ -108,7 +113,7 @@ export class Repository implements ContentReader {
   }
 
   /** Streams a layer. The look-up's time covers the wait for the reply. The caller limits the time of the reading. */
-  async readLayer(digest: string, read: LayerReader): Promise<void> {
+  async readLayer({ digest }: Layer, read: LayerReader): Promise<void> {
     const { deadline, endpoint, session } = this.attempt;
     async function* arriving({ body }: DispatchResponse): AsyncGenerator<Uint8Array> {
       for await (const chunk of body) {
@@ -134,19 +139,6 @@ export class Repository implements ContentReader {
     };
     const response = await this.#send(request, deadline);
     if (!isSuccess(response)) throw requestFailure(response, request, 'layer', session.loginSource);
-  }
-
-  async #byDigest(kind: ContentKind, descriptor: Descriptor): Promise<Content> {
-    const { digest, size, mediaType } = descriptor;
-    const known = this.cache.content(kind, digest);
-    if (known) return known;
-    const embedded = embeddedBytes(descriptor);
-    if (embedded) return { digest, bytes: embedded, mediaType: mediaType ?? GENERIC_TYPE };
-    if ((size ?? 0) > MAX_CONTENT_BYTES) throw tooLarge(MAX_CONTENT_BYTES, this.attempt.endpoint.host.name);
-    const found = await this.#get(kind, digest, size);
-    verifyContent(kind, found.bytes, digest, this.image);
-    const type = (kind === 'config' ? mediaType : undefined) ?? found.mediaType;
-    return this.#keep(kind, { digest, bytes: found.bytes, mediaType: type });
   }
 
   async #get(kind: ContentKind, name: string, size?: number): Promise<Fetched> {

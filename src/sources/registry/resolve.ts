@@ -36,7 +36,7 @@ const WITHDRAWN: readonly ErrorCode[] = ['NOT_FOUND', 'DENIED'];
 
 export function topManifest(lookup: Lookup, repository: Repository): Promise<Content> {
   const { digest } = lookup.reference;
-  return digest ? repository.getManifest({ digest }) : repository.getTag(lookup.name);
+  return digest ? repository.fetch('manifest', { digest }) : repository.getTag(lookup.name);
 }
 
 /** Resolves an image through the cache: uses an entry as it is, confirms it first, or falls back to it in an outage. */

@@ -1,19 +1,12 @@
 import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
-import type { ContentReader } from '../../image/content.js';
+import type { ContentStore, Layer } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
 import { isDigest } from '../../image/reference.js';
 import type { ImageManifest } from '../../image/source.js';
 import type { Deadline } from '../../util/abort.js';
 import { parseJson } from '../../util/text.js';
 import { ProgramQueue } from './queue.js';
-
-export interface Layer {
-  digest: string;
-  size?: number | undefined;
-  /** Where a classic `docker save` keeps it. Its `digest` is then that of the unpacked tar. */
-  path?: string | undefined;
-}
 
 /** What one entry of an image is made of. */
 export interface EntryParts {
@@ -22,25 +15,24 @@ export interface EntryParts {
   layers: Layer[];
 }
 
-/** Reads a layer's bytes as they arrive. It may stop early. After a broken connection it is called again, from the start. */
-export type LayerReader = (chunks: AsyncIterable<Uint8Array>) => Promise<void>;
-
 /**
- * One image, as a source lets us check it. A method that fails with a `PlacementError` leaves the check unfinished,
- * unless the code is `DIGEST_MISMATCH`.
+ * What a source gives the verifier for one image. A method that fails with a `PlacementError` leaves the check
+ * unfinished, unless the code is `DIGEST_MISMATCH`.
  */
-export interface ImageContent {
-  /** The registry or archive. */
+export interface VerifyContext {
+  /** The registry's host, or the archive's path. */
   origin: string;
   queue: ProgramQueue;
-  /** The source offers a platform even if its entry is missing. */
+  /** Set if the source offers a platform even when its entry is missing. */
   offersAbsent?: boolean;
-  /** The source has not been asked for the top manifest, whose digest it knew. */
+  /** Set if the top-level manifest came from a cache, so the source may no longer have it. */
   isFromCache?: boolean;
+  /** Gives the config and layers of a single image whose entry has no digest to fetch them by. */
+  readParts?: ((store: ContentStore) => Promise<EntryParts>) | undefined;
   isPresent(entry: ImageManifest, deadline: Deadline): Promise<boolean>;
-  open(entry: ImageManifest, deadline: Deadline): Promise<EntryParts>;
-  readLayer(layer: Layer, read: LayerReader, deadline: Deadline): Promise<void>;
-  /** What `remember` was given for this key, perhaps by another process. */
+  /** Runs work on the image's store. A registry runs it at each of its endpoints in turn, until it succeeds. */
+  withStore<T>(deadline: Deadline, work: (store: ContentStore) => Promise<T>): Promise<T>;
+  /** Gives what `remember` was given for this key, perhaps in another process. */
   recall<T>(key: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined>;
   remember(key: string, fact: object): Promise<void>;
 }
@@ -49,13 +41,22 @@ const layersSchema = v.object({
   layers: v.nullish(v.array(v.object({ digest: v.custom<string>(isDigest), size: v.nullish(v.number(), 0) })), []),
 });
 
-export async function openManifest(reader: ContentReader, digest: string, image: string): Promise<EntryParts> {
-  const content = await reader.getManifest({ digest });
+export function readEntry(
+  context: VerifyContext,
+  { digest = '' }: ImageManifest,
+  image: string,
+  deadline: Deadline,
+): Promise<EntryParts> {
+  return context.withStore(deadline, context.readParts ?? ((store) => fetchParts(store, digest, image)));
+}
+
+export async function fetchParts(store: ContentStore, digest: string, image: string): Promise<EntryParts> {
+  const content = await store.fetch('manifest', { digest });
   const manifest = parseManifest(content, image);
   const parsed = v.safeParse(layersSchema, parseJson(content.bytes));
   if (manifest.kind !== 'image' || !parsed.success)
     throw cannotCheck('its manifest lists no config and layers that we can read');
-  return { config: (await reader.getConfig(manifest.config)).bytes, layers: parsed.output.layers };
+  return { config: (await store.fetch('config', manifest.config)).bytes, layers: parsed.output.layers };
 }
 
 /** `reason` follows "could not be verified:". */
@@ -64,15 +65,14 @@ export function cannotCheck(reason: string): PlacementError {
 }
 
 /** For a source that knows an image's platforms, and holds nothing more. */
-export function noContent(source: string): ImageContent {
+export function noContent(source: string): VerifyContext {
   const refuse = (): Promise<never> =>
     Promise.reject(cannotCheck(`${source} does not show what an image holds. Use a registry or an archive`));
   return {
     origin: source,
     queue: new ProgramQueue(),
     isPresent: refuse,
-    open: refuse,
-    readLayer: refuse,
+    withStore: refuse,
     recall: () => Promise.resolve(undefined),
     remember: () => Promise.resolve(),
   };

@@ -1,6 +1,6 @@
 import { createHash, type Hash } from 'node:crypto';
 import { type PlacementError, systemCode } from '../../errors.js';
-import { digestMismatch } from '../../image/content.js';
+import { digestMismatch, type Layer } from '../../image/content.js';
 import { algorithmOf } from '../../image/reference.js';
 import type { Signal } from '../../util/abort.js';
 import { type Pause, pauser } from '../../util/pause.js';
@@ -9,7 +9,7 @@ import { ArchiveFault } from '../archive/tar/fault.js';
 import { gunzip, isGzip } from '../archive/tar/gzip.js';
 import { isZstd, unzstd } from '../archive/tar/zstd.js';
 import type { Budget } from './budget.js';
-import { cannotCheck, type Layer } from './content.js';
+import { cannotCheck } from './content.js';
 import { type LayerFile, layerFiles } from './layer-files.js';
 
 export interface LayerScan {

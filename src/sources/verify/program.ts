@@ -1,10 +1,12 @@
+import { PlacementError } from '../../errors.js';
+import type { Layer, LayerReader } from '../../image/content.js';
 import type { Finding } from '../../image/finding.js';
 import { formatPlatform } from '../../image/platform.js';
 import type { ImageManifest } from '../../image/source.js';
 import type { Deadline } from '../../util/abort.js';
 import { parseJson } from '../../util/text.js';
 import type { Budget } from './budget.js';
-import type { ImageContent, Layer, LayerReader } from './content.js';
+import { readEntry, type VerifyContext } from './content.js';
 import { FileTree, MoreNeeded } from './file-tree.js';
 import { judge, type Subject } from './judge.js';
 import type { LayerFile } from './layer-files.js';
@@ -16,17 +18,17 @@ const MAX_EARLY_JUDGEMENTS = 256;
 export interface ProgramCheck {
   image: string;
   isSingle: boolean;
-  content: ImageContent;
+  context: VerifyContext;
   budget: Budget;
   deadline: Deadline;
 }
 
 /** Reads an entry's layers from the top, and only until its verdict is certain. */
 export async function checkProgram(entry: ImageManifest, check: ProgramCheck): Promise<Finding> {
-  const { image, isSingle, content, budget, deadline } = check;
+  const { image, isSingle, context, budget, deadline } = check;
   const { platform: label } = entry;
   budget.beginEntry(formatPlatform(label));
-  const { config, layers } = await content.open(entry, deadline);
+  const { config, layers } = await readEntry(context, entry, image, deadline);
   const subject = { label, isSingle, config: parseJson(config) };
   const files = new FileTree(layers.length);
   const unread = [...layers];
@@ -35,15 +37,22 @@ export async function checkProgram(entry: ImageManifest, check: ProgramCheck): P
     if (!(state instanceof MoreNeeded)) return state;
     const layer = unread.pop() as Layer;
     const waitedFor = state;
-    let early: Finding | undefined;
+    let outcome = undefined as Finding | PlacementError | undefined;
     const read: LayerReader = async (chunks) => {
       const listing = new Listing(files, subject, budget, waitedFor);
       const scan = { image, architecture: label.architecture, budget, signal: deadline, visit: listing.add };
-      if (await scanLayer(chunks, layer, scan)) files.finishLayer();
-      else early = listing.finding;
+      try {
+        if (await scanLayer(chunks, layer, scan)) files.finishLayer();
+        outcome = listing.finding;
+      } catch (error) {
+        if (!(error instanceof PlacementError)) throw error;
+        // A damaged layer is the same at every mirror, so the source must not see this error and try the next.
+        outcome = error;
+      }
     };
-    await content.readLayer(layer, read, deadline);
-    if (early) return early;
+    await context.withStore(deadline, (store) => store.readLayer(layer, read));
+    if (outcome instanceof PlacementError) throw outcome;
+    if (outcome) return outcome;
   }
 }
 

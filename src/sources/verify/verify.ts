@@ -2,14 +2,14 @@ import * as v from 'valibot';
 import { hasCode, PlacementError } from '../../errors.js';
 import { storedFindingSchema } from '../../image/finding.js';
 import { configPlatform } from '../../image/manifest.js';
-import { type PlatformSet, isPulledBy, type RunRules } from '../../image/platform-set.js';
+import { isPulledBy, type PlatformSet, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from '../../image/source.js';
 import { usablePlatforms } from '../../image/verified.js';
 import type { VerifyLevel, VerifySettings } from '../../image/verify-option.js';
 import { Deadline, type Signal } from '../../util/abort.js';
 import { Budget } from './budget.js';
-import { cannotCheck, type ImageContent } from './content.js';
+import { cannotCheck, readEntry, type VerifyContext } from './content.js';
 import { findingWarnings } from './report.js';
 
 // Checks an answer against what its source really holds. docs/verifying.md has the rules.
@@ -34,7 +34,7 @@ export function needsChecking(answer: ResolvedImage, { level }: VerifySettings):
 /** Gives the answer with its findings. It may have no platform left. Even with no level, it reads missing Windows builds. */
 export async function verifyImage(
   answer: ResolvedImage,
-  content: ImageContent,
+  context: VerifyContext,
   settings: VerifySettings,
   signal: Signal | undefined,
 ): Promise<ResolvedImage> {
@@ -46,7 +46,7 @@ export async function verifyImage(
   const offered = manifests.filter(({ platform }) => listed.has(formatPlatform(platform)));
 
   const deadline = new Deadline(timeoutMs);
-  const check = new ImageCheck(answer, content, settings, deadline);
+  const check = new ImageCheck(answer, context, settings, deadline);
   const tooSlow = (): Error =>
     new PlacementError('TIMEOUT', `it took more than ${timeoutMs} ms. Raise \`verify.timeoutMs\`.`);
   const wanted = level ? entriesToCheck(manifests, kind, settings.ranges) : [];
@@ -60,7 +60,7 @@ export async function verifyImage(
   }
 
   const checked = manifests.map((entry) => ({ ...entry }));
-  const usable = usablePlatforms(offered, content.offersAbsent);
+  const usable = usablePlatforms(offered, context.offersAbsent);
   const verified = level && check.completedLevel(wanted);
   const warnings = [...answer.warnings, ...findingWarnings(checked, image)];
   return { ...answer, platforms: usable, manifests: checked, warnings, ...(verified && { verified }) };
@@ -89,7 +89,7 @@ class ImageCheck {
 
   constructor(
     private readonly answer: ResolvedImage,
-    private readonly content: ImageContent,
+    private readonly context: VerifyContext,
     private readonly settings: VerifySettings,
     private readonly deadline: Deadline,
   ) {}
@@ -110,7 +110,7 @@ class ImageCheck {
     );
     await Promise.all(first);
     if (this.#open.size > 0)
-      await this.content.queue.run(this.content.origin, this.deadline, () => this.#readPrograms());
+      await this.context.queue.run(this.context.origin, this.deadline, () => this.#readPrograms());
   }
 
   /** Marks each entry that has no verdict yet. A wrong digest, or a bug, ends the call instead. */
@@ -134,7 +134,7 @@ class ImageCheck {
 
   /** A single manifest has just been read, unless it came from a cache. */
   get #asksPresence(): boolean {
-    return this.answer.kind === 'index' || this.content.isFromCache === true;
+    return this.answer.kind === 'index' || this.context.isFromCache === true;
   }
 
   async #step(entry: ImageManifest, work: () => Promise<void>): Promise<void> {
@@ -147,18 +147,18 @@ class ImageCheck {
   }
 
   async #checkPresence(entry: ImageManifest): Promise<void> {
-    entry.present = await this.content.isPresent(entry, this.deadline);
+    entry.present = await this.context.isPresent(entry, this.deadline);
     if (!entry.present) entry.finding = { verdict: 'absent' };
   }
 
   async #readBuild(entry: ImageManifest): Promise<void> {
     const key = `windows ${entry.digest ?? ''}`;
-    let stored = await this.content.recall(key, storedVersionSchema);
+    let stored = await this.context.recall(key, storedVersionSchema);
     if (!stored) {
-      const { config } = await this.content.open(entry, this.deadline);
+      const { config } = await readEntry(this.context, entry, this.answer.reference, this.deadline);
       const { os, osVersion } = configPlatform(config, true, this.answer.reference) ?? {};
       stored = os === 'windows' && osVersion ? { osVersion } : {};
-      await this.content.remember(key, stored);
+      await this.context.remember(key, stored);
     }
     if (stored.osVersion)
       Object.assign(entry, { platform: { ...entry.platform, ...stored }, osVersionFromConfig: true });
@@ -166,7 +166,7 @@ class ImageCheck {
 
   async #recallProgram(entry: ImageManifest): Promise<void> {
     const key = programKey(entry, this.answer.kind);
-    const finding = key && (await this.content.recall(key, storedFindingSchema));
+    const finding = key && (await this.context.recall(key, storedFindingSchema));
     if (finding) entry.finding = finding;
   }
 
@@ -174,9 +174,9 @@ class ImageCheck {
   async #readPrograms(): Promise<void> {
     // Loaded on first use, since only this level needs the tar, gzip and zstd code.
     const { checkProgram } = await import('./program.js');
-    const { answer, content, deadline } = this;
+    const { answer, context, deadline } = this;
     const budget = new Budget(answer.reference, this.settings);
-    const check = { image: answer.reference, isSingle: answer.kind !== 'index', content, budget, deadline };
+    const check = { image: answer.reference, isSingle: answer.kind !== 'index', context, budget, deadline };
     for (const entry of this.#open) {
       try {
         // Another tag of the same image may have been checked while this one waited.
@@ -184,7 +184,7 @@ class ImageCheck {
         if (!entry.finding) {
           entry.finding = await checkProgram(entry, check);
           const key = programKey(entry, answer.kind);
-          if (key) await content.remember(key, entry.finding);
+          if (key) await context.remember(key, entry.finding);
         }
         this.#open.delete(entry);
       } catch (error) {
