@@ -3,7 +3,7 @@ import { type Fields, getIn, isFields, listIn, textIn } from '../util/data.js';
 import { parseJson } from '../util/text.js';
 import { algorithmOf, type DigestAlgorithm, digestOf } from './reference.js';
 
-/** The limit for one manifest or config. */
+/** The size limit for one manifest or config. */
 export const MAX_CONTENT_BYTES = 4 * 1024 * 1024;
 
 /**
@@ -58,7 +58,7 @@ export function manifestDigest(bytes: Uint8Array, algorithm?: DigestAlgorithm): 
   return digestOf(manifestPayload(bytes), algorithm);
 }
 
-/** The document that a descriptor carries, if it has one that matches its digest. */
+/** The bytes in a descriptor's `data` field, if they match its digest. */
 export function embeddedBytes({ data, digest }: Descriptor): Uint8Array | undefined {
   const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : undefined;
   return bytes && digestOf(bytes, algorithmOf(digest)) === digest ? bytes : undefined;

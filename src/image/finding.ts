@@ -32,10 +32,7 @@ export interface Finding {
    * @internal
    */
   runsOn?: string;
-  /**
-   * The platform in the entry's config, if that is another one and the real program is not known.
-   * @internal
-   */
+  /** The platform in the entry's config, if it differs from the index's and the real program was not found. */
   configPlatform?: string;
   /** Why the verdict is `suspect`, `unknown` or `unfinished`, for people. */
   reason?: string;
@@ -43,7 +40,7 @@ export interface Finding {
 
 const optionalText = v.exactOptional(v.string());
 
-/** A finding about a program that is final. It is stored in the disk cache and in bundles, so later releases must read it. */
+/** A finished verdict on a program. The disk cache and bundles store it, so later releases must still read it. */
 export const storedFindingSchema: v.GenericSchema<unknown, Finding> = v.object({
   verdict: v.picklist(['right', 'wrong', 'suspect', 'unknown']),
   file: optionalText,
@@ -66,7 +63,7 @@ export function movedPlatform(finding: Finding | undefined): Platform | undefine
   return { os: 'linux', architecture, ...(architecture === 'arm' && { variant: 'v5' }) };
 }
 
-/** The start of the warning about a foreign program. It follows the image's name. */
+/** The start of the warning about a program for another CPU. The image's name goes in front of it. */
 export function mislabelFact(label: string, { file = '', architecture = '' }: Finding): string {
   return `is labelled ${label}, but its program ${quote(file)} is for ${printable(architecture)}.`;
 }

@@ -3,9 +3,38 @@ import { PlacementError } from '../errors.js';
 import { isFields, textIn } from '../util/data.js';
 import { parseJson, printable } from '../util/text.js';
 import { type Content, type Descriptor, manifestPayload } from './content.js';
-import { isImageConfigType, manifestKind, OCI_INDEX, OCI_MANIFEST, SCHEMA_1, SCHEMA_1_SIGNED } from './media-types.js';
 import { normalizePlatform, type Platform } from './platform.js';
 import { isDigest } from './reference.js';
+
+export const OCI_INDEX = 'application/vnd.oci.image.index.v1+json';
+export const OCI_MANIFEST = 'application/vnd.oci.image.manifest.v1+json';
+export const OCI_CONFIG = 'application/vnd.oci.image.config.v1+json';
+export const DOCKER_LIST = 'application/vnd.docker.distribution.manifest.list.v2+json';
+export const DOCKER_MANIFEST = 'application/vnd.docker.distribution.manifest.v2+json';
+export const DOCKER_CONFIG = 'application/vnd.docker.container.image.v1+json';
+export const DOCKER_PLUGIN_CONFIG = 'application/vnd.docker.plugin.v1+json';
+const SCHEMA_1 = 'application/vnd.docker.distribution.manifest.v1+json';
+const SCHEMA_1_SIGNED = 'application/vnd.docker.distribution.manifest.v1+prettyjws';
+
+const KINDS = new Map<string, 'index' | 'manifest'>([
+  [OCI_INDEX, 'index'],
+  [DOCKER_LIST, 'index'],
+  [OCI_MANIFEST, 'manifest'],
+  [DOCKER_MANIFEST, 'manifest'],
+  [SCHEMA_1_SIGNED, 'manifest'],
+  [SCHEMA_1, 'manifest'],
+]);
+
+export const MANIFEST_TYPES: readonly string[] = [...KINDS.keys()];
+
+export function manifestKind(mediaType: string | undefined): 'index' | 'manifest' | undefined {
+  return KINDS.get(mediaType ?? '');
+}
+
+/** Docker 1.10 pushed its configs as `application/octet-stream`. */
+export function isImageConfigType(mediaType: string): boolean {
+  return [OCI_CONFIG, DOCKER_CONFIG, DOCKER_PLUGIN_CONFIG, 'application/octet-stream'].includes(mediaType);
+}
 
 // Go writes an empty field as null.
 const optional = <T extends v.GenericSchema>(schema: T): v.NullishSchema<T, () => undefined> =>
@@ -51,7 +80,7 @@ const schema1Schema = v.object({
 export type IndexEntry = v.InferOutput<typeof descriptorSchema>;
 
 export type Manifest = { mediaType: string } &
-  /** `badFields` has the path of the fault in each entry that was left out, such as `manifests.1.digest`. */
+  /** `badFields` names the invalid field of each entry that was left out, such as `manifests.1.digest`. */
   (
     | { kind: 'index'; entries: IndexEntry[]; badFields: string[] }
     | { kind: 'image'; config: Descriptor; hasImageLayers: boolean }
@@ -63,7 +92,9 @@ const IMAGE_LAYER = /^application\/vnd\.(?:oci\.image\.layer|docker\.image\.root
 // Signatures and attestations may carry an ordinary image config, but have layers of their own types.
 const ATTACHMENT_LAYER = /^application\/vnd\.(?:dev\.cosign|dev\.sigstore|dsse|in-toto|cncf\.notary)/;
 
-/** The result's `mediaType` is the document's real one, whatever generic type it was served with. */
+/**
+ * Parses a manifest or index. The result has the document's real media type, even if it was served with a generic one.
+ */
 export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, image: string): Manifest {
   const payload = manifestPayload(content.bytes);
   const document = parseJson(payload);
@@ -99,7 +130,7 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
   const { config, layers = [], artifactType } = check(imageSchema, document, 'manifest', image);
   const mediaType = known ?? OCI_MANIFEST;
   const hasImageLayers = layers.length > 0 && layers.every((layer) => IMAGE_LAYER.test(layer.mediaType ?? ''));
-  // Some registries have put the type that they guessed, such as text/html, in place of a config's own: moby/moby#30083.
+  // Some registries replaced a config's media type with a guess, such as text/html: moby/moby#30083.
   const isGuessed =
     hasImageLayers && /^(?:text\/(?:html|plain)|application\/json)\s*(?:;|$)/.test(config.mediaType ?? '');
   const foreignType =
@@ -111,8 +142,7 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
 }
 
 /**
- * Skips a bad entry, so that the image keeps its other platforms. An entry that is no manifest is skipped without a
- * warning.
+ * Skips invalid entries, so that the image keeps its other platforms. Only those that may be manifests are reported.
  */
 function readEntries(items: readonly unknown[]): { entries: IndexEntry[]; badFields: string[] } {
   const entries: IndexEntry[] = [];
@@ -136,7 +166,7 @@ function schema1Platform(document: unknown, image: string): Platform {
   return platform;
 }
 
-/** The platform in an image's config; `undefined` if it is not a runnable one. */
+/** The platform in an image's config, or `undefined` if the config is not that of a runnable image. */
 export function configPlatform(bytes: Uint8Array, hasImageLayers: boolean, image: string): Platform | undefined {
   const document = parseJson(bytes);
   if (!isFields(document)) throw notJson('config', bytes, image);
@@ -144,7 +174,7 @@ export function configPlatform(bytes: Uint8Array, hasImageLayers: boolean, image
   if (!fields.os !== !fields.architecture) {
     throw invalidContent('config', `names no ${fields.os ? 'architecture' : 'OS'}`, image);
   }
-  // `crane append` with no base makes an image that runs but names no platform, so a fallback may cover it.
+  // `crane append` with no base makes a runnable image with no platform. A fallback can cover this error code.
   if (!fields.os && hasImageLayers && document.rootfs) throw invalidContent('config', 'names no platform', image);
   return isPlaceholder(fields) ? undefined : readPlatform(fields);
 }

@@ -1,14 +1,14 @@
 import { type ErrorCode, PlacementError } from '../errors.js';
 import { isList, uniqueBy } from '../util/data.js';
-import { isUnusable, movedPlatform } from './finding.js';
+import { type Finding, isUnusable, movedPlatform } from './finding.js';
 import { formatPlatform, type Platform } from './platform.js';
 import { type ImageManifest, platformsOf, type ResolvedImage } from './source.js';
 import type { VerifySettings } from './verify-option.js';
 
-// What the findings in an answer mean for those who use it.
+// Reads the findings in a verified answer: which platforms are still usable, and whether the check finished.
 
-/** The error for an image that has no usable entry. It keeps the answer, which an override or a spec may still use. */
-export class UnusableImageError extends PlacementError {
+/** The error for an image with no usable entry. It carries the answer, since an override may still place the image. */
+class UnusableImageError extends PlacementError {
   constructor(
     code: ErrorCode,
     message: string,
@@ -19,7 +19,10 @@ export class UnusableImageError extends PlacementError {
   }
 }
 
-/** The answer itself, or the one behind an {@link UnusableImageError}, also from another copy of this package. */
+/**
+ * The answer, or the one that an {@link UnusableImageError} carries. The error may be from another copy of this
+ * package.
+ */
 export function answerIn(answer: ResolvedImage | PlacementError): ResolvedImage | undefined {
   return answer instanceof PlacementError ? (answer as Partial<UnusableImageError>).answer : answer;
 }
@@ -45,7 +48,7 @@ export function unusablePlatforms({ manifests, platforms }: ResolvedImage): Plat
   );
 }
 
-/** Adds a warning if the answer was not checked to this level, and does not say so itself. */
+/** Adds an `UNVERIFIED` warning if the answer was not checked to this level and has no such warning yet. */
 export function warnIfUnchecked(answer: ResolvedImage, level: VerifySettings['level'], image: string): ResolvedImage {
   const { verified, warnings, source } = answer;
   if (!level || verified === level || verified === 'content' || isUnverified(answer)) return answer;
@@ -57,7 +60,7 @@ function isUnverified({ warnings }: ResolvedImage): boolean {
   return warnings.some(({ code }) => code === 'UNVERIFIED');
 }
 
-/** Whether a check ended early, so that another run might rule out more. One that found no program would not. */
+/** Whether a check ended early, so that another run might rule out more. Finding no program is not ending early. */
 export function isUnfinished(answer: ResolvedImage): boolean {
   if (!isUnverified(answer)) return false;
   const verdicts = (isList(answer.manifests) ? answer.manifests : []).map(({ finding }) => finding?.verdict);
@@ -70,4 +73,10 @@ export function usablePlatforms(manifests: readonly ImageManifest[], offersAbsen
     const isOffered = !isUnusable(finding) || (offersAbsent && finding?.verdict === 'absent');
     return movedPlatform(finding) ?? (isOffered ? platform : []);
   });
+}
+
+/** Adds a known finding to an entry of a bundle. An entry that the bundle lacks is always `absent`. */
+export function withFinding(entry: ImageManifest, known: Finding | undefined): ImageManifest {
+  const finding: Finding | undefined = entry.present === false ? { verdict: 'absent' } : known;
+  return finding ? { ...entry, finding } : entry;
 }

@@ -4,14 +4,17 @@ import { printable } from '../util/text.js';
 import type { Content, ContentStore, Descriptor } from './content.js';
 import {
   configPlatform,
+  DOCKER_PLUGIN_CONFIG,
   type IndexEntry,
   invalidContent,
+  isImageConfigType,
   isPlaceholder,
   type Manifest,
+  manifestKind,
+  OCI_INDEX,
   parseManifest,
   readPlatform,
 } from './manifest.js';
-import { DOCKER_PLUGIN_CONFIG, isImageConfigType, manifestKind, OCI_INDEX } from './media-types.js';
 import { formatPlatform, type Platform } from './platform.js';
 import { digestOf } from './reference.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
@@ -25,15 +28,18 @@ export interface WalkOptions {
   /** The name for messages. */
   image: string;
   /**
-   * Read the manifest and config of every runnable entry, and report in `present` whether both are there. Otherwise
-   * only what is needed to learn the platforms is read, and a gap is an error.
+   * Reads the manifest and config of every runnable entry, and sets `present` if both are there. Without this, only
+   * what gives the platforms is read, and a missing document is an error.
    */
   checkPresence?: boolean;
-  /** Asked about a missing child whose entry names no platform. If it gives true, the child is left out with a flaw. */
+  /** Confirms that a missing child with no declared platform is really gone. If so, it is a flaw and not an error. */
   isAbsent?: ((digest: string) => Promise<boolean> | boolean) | undefined;
 }
 
-/** Something wrong in an image's manifests that did not stop the walk. `problem` follows the image's name. */
+/**
+ * A fault in an image's manifests that did not stop the walk. `problem` completes a sentence that starts with the
+ * image's name.
+ */
 export interface Flaw {
   code: 'ENTRY_IGNORED' | 'SIZE_MISMATCH' | 'PLATFORM_ABSENT';
   problem: string;
@@ -51,8 +57,8 @@ interface Walk extends WalkOptions {
   store: Pick<ContentStore, 'fetch'>;
   fetches: number;
   flaws: Flaw[];
-  /** Why an entry was left out. It is the error if no other entry is left. */
-  gap?: PlacementError;
+  /** Why the first entry was left out. This is thrown if no entry remains. */
+  firstError?: PlacementError;
 }
 
 /** Follows a top-level manifest down to its runnable platforms. Every source uses this one walker. */
@@ -65,28 +71,12 @@ export async function walkImage(
   const walk: Walk = { store, fetches: 0, flaws: [], ...options };
   const manifest = parseManifest(root, image);
   const manifests = await visit(walk, manifest, root.digest, 1);
-  if (manifests.length === 0) throw walk.gap ?? notAnImage(manifest, image);
+  if (manifests.length === 0) throw walk.firstError ?? notAnImage(manifest, image);
   return {
     kind: manifest.kind === 'index' ? 'index' : 'manifest',
     manifests: uniqueBy(manifests, ({ platform, digest = '' }) => digest + formatPlatform(platform)),
     ...(walk.flaws.length > 0 && { flaws: uniqueBy(walk.flaws, ({ problem }) => problem).slice(0, MAX_FLAWS) }),
   };
-}
-
-/**
- * Builds an index of these entries, for a source that holds manifests without one. No registry has its digest, so that
- * must never be reported.
- */
-export function indexOf(manifests: readonly unknown[], annotations?: Record<string, string>): Content {
-  const bytes = Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests, annotations }));
-  return { digest: digestOf(bytes), mediaType: OCI_INDEX, bytes };
-}
-
-/** The platform of an image that a source holds as a config with no manifest. */
-export function platformFromConfig(config: Uint8Array, image: string): Platform {
-  const platform = configPlatform(config, false, image);
-  if (!platform) throw notAnImage(undefined, image);
-  return platform;
 }
 
 async function visit(walk: Walk, manifest: Manifest, digest: string, depth: number): Promise<ImageManifest[]> {
@@ -111,7 +101,7 @@ async function ownPlatform(walk: Walk, manifest: Manifest): Promise<Platform | u
   const config = await store.fetch('config', manifest.config);
   checkSize(walk, manifest.config, config);
   const platform = configPlatform(config.bytes, manifest.hasImageLayers, image);
-  // A plugin can run although its config names no platform, so it gets an error that a fallback covers.
+  // A plugin is runnable but names no platform, so it gets an error code that a fallback can cover.
   if (!platform && manifest.config.mediaType === DOCKER_PLUGIN_CONFIG) {
     throw invalidContent('config', 'belongs to a plugin and names no platform', image);
   }
@@ -142,7 +132,7 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
     // The signatures of a schema 1 manifest change with each request, and its size with them.
     if (child.kind !== 'schema1') checkSize(walk, entry, content);
     if (!platform) return await visit(walk, child, digest, depth + 1);
-    // Runtimes choose by the index, so its platform stands even where the config differs.
+    // Runtimes choose by the index, so its platform counts even if the config names another.
     if (child.kind === 'image') checkSize(walk, child.config, await walk.store.fetch('config', child.config));
     return [{ platform, digest, present: true }];
   } catch (error) {
@@ -153,13 +143,13 @@ async function visitEntry(walk: Walk, entry: IndexEntry, depth: number): Promise
       const problem = `lists an entry of unknown platform, ${digest}, which is missing. Push or copy the whole image again.`;
       walk.flaws.push({ code: 'PLATFORM_ABSENT', problem });
     } else if (!walk.checkPresence) throw error;
-    walk.gap ??= error;
+    walk.firstError ??= error;
     return platform ? [{ platform, digest, present: false }] : [];
   }
 }
 
 function ignoreEntry(walk: Walk, reason: string, error: PlacementError): [] {
-  walk.gap ??= error;
+  walk.firstError ??= error;
   const advice = 'If a node needs that entry, rebuild the image, or give its platforms in `overrides`.';
   walk.flaws.push({
     code: 'ENTRY_IGNORED',
@@ -168,7 +158,7 @@ function ignoreEntry(walk: Walk, reason: string, error: PlacementError): [] {
   return [];
 }
 
-/** The digest has proved the bytes, so the platform stands. But containerd refuses to pull such an image. */
+/** A wrong size is only a warning, since the digest matched. But containerd refuses to pull such an image. */
 function checkSize({ flaws }: Walk, { digest, size }: Descriptor, { bytes }: Content): void {
   if (size === undefined || size === bytes.length) return;
   const problem = `gives the size of ${digest} as ${size} bytes, but it has ${bytes.length}. Nodes may refuse to pull it: push it again.`;
@@ -199,4 +189,20 @@ function notAnImage(manifest: Manifest | undefined, image: string): PlacementErr
   return new PlacementError('NOT_AN_IMAGE', `${image} is not a container image: ${found}. Check the name and tag.`, {
     image,
   });
+}
+
+/**
+ * Builds an index of these entries, for a source that holds manifests without one. No registry has its digest, so that
+ * must never be reported.
+ */
+export function indexOf(manifests: readonly unknown[], annotations?: Record<string, string>): Content {
+  const bytes = Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests, annotations }));
+  return { digest: digestOf(bytes), mediaType: OCI_INDEX, bytes };
+}
+
+/** The platform of an image that a source holds as a config with no manifest. */
+export function platformFromConfig(config: Uint8Array, image: string): Platform {
+  const platform = configPlatform(config, false, image);
+  if (!platform) throw notAnImage(undefined, image);
+  return platform;
 }

@@ -15,12 +15,11 @@ import {
   timeLimit,
 } from '../util/options.js';
 import type { ArchiveReader } from './archive/archive.js';
-import { combineArchives } from './archive/combine.js';
 import { offlineSource } from './archive/finder.js';
-import { type ArchiveSource, LIST_IMAGES } from './archive/listable.js';
-import type { DockerodeLike } from './engine/client.js';
+import { type ArchiveSource, combineArchives, LIST_IMAGES } from './archive/listable.js';
+import type { DockerodeLike } from './engine/connection.js';
 
-// The readers load on first use, so that a program with no offline source pays nothing for them.
+// The public offline sources. Their readers load on first use, so a program that has none does not load them.
 
 /**
  * Options of {@link archiveSource}.

@@ -1,20 +1,13 @@
 import * as v from 'valibot';
 import { invalidOption } from '../errors.js';
-import {
-  DOCKER_CONFIG,
-  DOCKER_LIST,
-  DOCKER_MANIFEST,
-  OCI_CONFIG,
-  OCI_INDEX,
-  OCI_MANIFEST,
-} from '../image/media-types.js';
-import { parsePlatform } from '../image/platform.js';
-import { parseReference } from '../image/reference.js';
+import { type Content, manifestDigest } from '../image/content.js';
+import { DOCKER_CONFIG, DOCKER_LIST, DOCKER_MANIFEST, OCI_CONFIG, OCI_INDEX, OCI_MANIFEST } from '../image/manifest.js';
+import { parsePlatform, parsePlatformPattern } from '../image/platform.js';
+import { type DigestAlgorithm, digestOf, parseReference } from '../image/reference.js';
+import { writeTar } from '../sources/archive/tar/format.js';
 import { isFields, isList } from '../util/data.js';
 import { flagOption, nonEmptyText, optionsObject, readOption } from '../util/options.js';
 import { quote } from '../util/text.js';
-import { PROGRAM_PATH, programLayer } from './program.js';
-import type { Store, StoredDescriptor, StoredRepository } from './store.js';
 
 const FORMATS = {
   oci: {
@@ -156,4 +149,90 @@ export function putAttestation(repository: StoredRepository, subject: string): o
     annotations: { 'vnd.docker.reference.digest': subject, 'vnd.docker.reference.type': 'attestation-manifest' },
     platform,
   };
+}
+
+const PROGRAM_PATH = '/app';
+
+const HEADER_BYTES = 64;
+const EXECUTABLE_TYPE = 2;
+
+/** The `e_machine` of each architecture, and whether its programs are 64-bit and little-endian. */
+const HEADERS = new Map<string, [machine: number, is64: boolean, isLittle: boolean]>([
+  ['386', [3, false, true]],
+  ['amd64', [62, true, true]],
+  ['arm', [40, false, true]],
+  ['arm64', [183, true, true]],
+  ['loong64', [258, true, true]],
+  ['mips64le', [8, true, true]],
+  ['ppc64le', [21, true, true]],
+  ['riscv64', [243, true, true]],
+  ['s390x', [22, true, false]],
+]);
+
+/** A layer whose one file has the ELF header of a static program for this CPU, and no code. */
+function programLayer(cpu: string): Uint8Array {
+  const [machine, is64, isLittle] = HEADERS.get(parsePlatformPattern(cpu).architecture ?? '') ?? [];
+  if (!machine)
+    throw invalidOption(`A test image has no program for ${quote(cpu)}. Use ${[...HEADERS.keys()].join(', ')}.`);
+  const header = new DataView(new ArrayBuffer(HEADER_BYTES));
+  const bytes = new Uint8Array(header.buffer);
+  bytes.set([0x7f, ...Buffer.from('ELF'), is64 ? 2 : 1, isLittle ? 1 : 2, 1]);
+  header.setUint16(16, EXECUTABLE_TYPE, isLittle);
+  header.setUint16(18, machine, isLittle);
+  return writeTar([[PROGRAM_PATH.slice(1), bytes]], 0o755);
+}
+
+/** Bytes and text are stored as they are; anything else as JSON. */
+export type Storable = Uint8Array | string | object;
+
+export interface StoredDescriptor {
+  mediaType: string;
+  digest: string;
+  size: number;
+}
+
+/** The content of one repository. */
+class StoredRepository {
+  /** By tag and by digest. */
+  readonly manifests = new Map<string, Content>();
+  readonly blobs = new Map<string, Uint8Array>();
+
+  putBlob(document: Storable, mediaType: string, algorithm?: DigestAlgorithm): StoredDescriptor {
+    const bytes = toBytes(document);
+    const digest = digestOf(bytes, algorithm);
+    this.blobs.set(digest, bytes);
+    return { mediaType, digest, size: bytes.length };
+  }
+
+  putManifest(
+    document: Storable,
+    mediaType: string,
+    { tag, algorithm }: { tag?: string | undefined; algorithm?: DigestAlgorithm | undefined } = {},
+  ): StoredDescriptor {
+    const bytes = toBytes(document);
+    const content = { mediaType, digest: manifestDigest(bytes, algorithm), bytes };
+    this.manifests.set(content.digest, content);
+    if (tag !== undefined) this.manifests.set(tag, content);
+    return { mediaType, digest: content.digest, size: bytes.length };
+  }
+}
+
+export class Store {
+  readonly #repositories = new Map<string, StoredRepository>();
+
+  find(name: string): StoredRepository | undefined {
+    return this.#repositories.get(name);
+  }
+
+  /** Creates the repository if it is new. */
+  open(name: string): StoredRepository {
+    const repository = this.find(name) ?? new StoredRepository();
+    this.#repositories.set(name, repository);
+    return repository;
+  }
+}
+
+export function toBytes(document: Storable): Uint8Array {
+  if (document instanceof Uint8Array) return document;
+  return Buffer.from(typeof document === 'string' ? document : JSON.stringify(document));
 }

@@ -3,7 +3,6 @@
  * @module
  * @mergeModuleWith <project>
  */
-export type { TestRegistryAuth } from './auth.js';
 export { startTestRegistry } from './registry.js';
-export type { TestRegistry, TestRegistryOptions, TestRegistryRequest } from './registry.js';
+export type { TestRegistry, TestRegistryAuth, TestRegistryOptions, TestRegistryRequest } from './registry.js';
 export type { TestImage, TestImageEntry } from './images.js';

@@ -1,12 +1,11 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer } from 'node:http';
+import type { AddressInfo, Server, Socket } from 'node:net';
 import * as v from 'valibot';
 import { isFields } from '../util/data.js';
 import { optionsObject, readOption, satisfying } from '../util/options.js';
-import { authOption, createGate, type TestRegistryAuth } from './auth.js';
-import { pushImage, SAMPLE_IMAGES, type TestImage } from './images.js';
-import { listenOnLoopback } from './listen.js';
-import { errorReply, parsePath, serveContent } from './routes.js';
-import { Store } from './store.js';
+import { pushImage, SAMPLE_IMAGES, Store, type TestImage, toBytes } from './images.js';
 
 /**
  * Options of {@link startTestRegistry}.
@@ -23,6 +22,22 @@ export interface TestRegistryOptions {
    * @defaultValue none, so anyone may read
    */
   auth?: TestRegistryAuth | undefined;
+}
+
+/**
+ * The one login that a test registry accepts.
+ * @group Testing
+ */
+export interface TestRegistryAuth {
+  /** The user name. */
+  username: string;
+  /** The password. */
+  password: string;
+  /**
+   * `bearer` exchanges the login for a token, as most registries do; `basic` wants it on every request.
+   * @defaultValue `'bearer'`
+   */
+  scheme?: 'basic' | 'bearer' | undefined;
 }
 
 /**
@@ -55,6 +70,17 @@ export interface TestRegistry {
   close(): Promise<void>;
 }
 
+const authOption = v.optional(
+  v.object(
+    {
+      username: v.string('must be a string'),
+      password: v.string('must be a string'),
+      scheme: v.optional(v.picklist(['basic', 'bearer'], 'must be "basic" or "bearer"')),
+    },
+    'needs a `username` and a `password`',
+  ),
+);
+
 const optionsSchema = optionsObject({
   images: v.optional(satisfying(isFields, 'an object of names and platforms: { "team/app:1": ["linux/amd64"] }')),
   auth: authOption,
@@ -84,7 +110,7 @@ const optionsSchema = optionsObject({
 export async function startTestRegistry(options: TestRegistryOptions = {}): Promise<TestRegistry> {
   readOption(optionsSchema, options);
   const { images = SAMPLE_IMAGES, auth } = options;
-  const gate = createGate(auth);
+  const checkAuth = authChecker(auth);
   const store = new Store();
   for (const [name, platforms] of Object.entries(images)) pushImage(store, name, platforms);
 
@@ -93,7 +119,7 @@ export async function startTestRegistry(options: TestRegistryOptions = {}): Prom
     const url = new URL(`http://${host}/${target.replace(/^\//, '')}`);
     const route = parsePath(url.pathname);
     const reply = ['GET', 'HEAD'].includes(method)
-      ? (gate(route, url, headers.authorization) ?? serveContent(store, route))
+      ? (checkAuth(route, url, headers.authorization) ?? serveContent(store, route))
       : errorReply(405, 'UNSUPPORTED', 'this registry is read-only');
     requests.push({ method, path: url.pathname, status: reply.status });
     response.writeHead(reply.status, {
@@ -105,4 +131,116 @@ export async function startTestRegistry(options: TestRegistryOptions = {}): Prom
   });
   const { host, close } = await listenOnLoopback(server);
   return { host, url: `http://${host}`, requests, push: (name, platforms) => pushImage(store, name, platforms), close };
+}
+
+export interface Reply {
+  status: number;
+  /** With lower-case names. */
+  headers: Record<string, string | string[]>;
+  body: Uint8Array;
+}
+
+export type ParsedPath =
+  | { kind: 'manifest' | 'blob'; repository: string; reference: string }
+  | { kind: 'ping' | 'token' | 'other'; repository?: undefined; reference?: undefined };
+
+const TOKEN_PATH = '/token';
+
+export function parsePath(pathname: string): ParsedPath {
+  const [, repository, folder, reference] = /^\/v2\/(.+)\/(manifests|blobs)\/([^/]+)$/.exec(pathname) ?? [];
+  if (repository && reference) {
+    return { kind: folder === 'blobs' ? 'blob' : 'manifest', repository, reference: reference.replace(/%3a/i, ':') };
+  }
+  return { kind: /^\/v2\/?$/.test(pathname) ? 'ping' : pathname === TOKEN_PATH ? 'token' : 'other' };
+}
+
+/** Serves the pull side of the OCI distribution API, once the login has been checked. */
+export function serveContent(store: Store, route: ParsedPath): Reply {
+  if (route.kind === 'ping') return jsonReply(200, {});
+  if (route.repository === undefined) return errorReply(404, 'UNSUPPORTED', 'no such route');
+  const repository = store.find(route.repository);
+  if (!repository) return errorReply(404, 'NAME_UNKNOWN', 'repository name not known to registry');
+  if (route.kind === 'blob') {
+    const bytes = repository.blobs.get(route.reference);
+    if (!bytes) return errorReply(404, 'BLOB_UNKNOWN', 'blob unknown to registry');
+    return contentReply('application/octet-stream', route.reference, bytes);
+  }
+  const manifest = repository.manifests.get(route.reference);
+  if (!manifest) return errorReply(404, 'MANIFEST_UNKNOWN', 'manifest unknown');
+  return contentReply(manifest.mediaType, manifest.digest, manifest.bytes);
+}
+
+function contentReply(mediaType: string, digest: string, body: Uint8Array): Reply {
+  return {
+    status: 200,
+    headers: { 'content-type': mediaType, 'docker-content-digest': digest, etag: `"${digest}"` },
+    body,
+  };
+}
+
+export function jsonReply(status: number, document: object, headers: Reply['headers'] = {}): Reply {
+  return { status, headers: { 'content-type': 'application/json', ...headers }, body: toBytes(document) };
+}
+
+export function errorReply(status: number, code: string, message: string, headers?: Reply['headers']): Reply {
+  return jsonReply(status, { errors: [{ code, message }] }, headers);
+}
+
+/** Gives a challenge or a token, or `undefined` to let the request through. */
+type AuthCheck = (route: ParsedPath, url: URL, authorization: string | undefined) => Reply | undefined;
+
+export function authChecker(auth: TestRegistryAuth | undefined): AuthCheck {
+  if (auth === undefined) return () => undefined;
+  const login = `Basic ${Buffer.from(`${auth.username}:${auth.password}`).toString('base64')}`;
+  if (auth.scheme === 'basic') {
+    return (_route, _url, authorization) => (authorization === login ? undefined : challenge('Basic realm="test"'));
+  }
+
+  const scopesByToken = new Map<string, string[]>();
+  return (route, url, authorization) => {
+    if (route.kind === 'token') {
+      if (authorization !== undefined && authorization !== login) {
+        return errorReply(401, 'UNAUTHORIZED', 'incorrect username or password');
+      }
+      // As on Docker Hub, an anonymous caller gets a token too, but it gives access to nothing.
+      const token = randomUUID();
+      const scopes = url.searchParams.getAll('scope').flatMap((scope) => scope.split(' '));
+      if (authorization) scopesByToken.set(`Bearer ${token}`, scopes);
+      return jsonReply(200, { token, access_token: token, expires_in: 300 });
+    }
+    const granted = scopesByToken.get(authorization ?? '');
+    const realm = `Bearer realm="${url.origin}${TOKEN_PATH}",service="test"`;
+    if (route.repository === undefined) return granted ? undefined : challenge(realm);
+    const scope = `repository:${route.repository}:pull`;
+    return granted?.some((each) => each.startsWith(scope)) ? undefined : challenge(`${realm},scope="${scope}"`);
+  };
+}
+
+function challenge(header: string): Reply {
+  return errorReply(401, 'UNAUTHORIZED', 'authentication required', { 'www-authenticate': header });
+}
+
+interface Listening {
+  host: string;
+  /** Ends open connections too. May be called twice. */
+  close: () => Promise<void>;
+}
+
+export async function listenOnLoopback(server: Server, port = 0): Promise<Listening> {
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+
+  let closed: Promise<void> | undefined;
+  return {
+    host: `127.0.0.1:${(server.address() as AddressInfo).port}`,
+    close: () =>
+      (closed ??= new Promise((resolve) => {
+        server.close(() => resolve());
+        for (const socket of sockets) socket.destroy();
+      })),
+  };
 }

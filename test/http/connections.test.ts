@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { brotliCompressSync, deflateSync } from 'node:zlib';
 import { RegistryClient } from 'image-placement';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { listenOnLoopback } from '../../src/testing/listen.js';
+import { listenOnLoopback } from '../../src/testing/registry.js';
 import { delay, drip, headers, silence, status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
 import { startSilentServer } from '../support/server.js';

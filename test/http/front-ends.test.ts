@@ -3,7 +3,7 @@ import { connect as connectTcp } from 'node:net';
 import { createServer } from 'node:tls';
 import { resolveImages } from 'image-placement';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { listenOnLoopback } from '../../src/testing/listen.js';
+import { listenOnLoopback } from '../../src/testing/registry.js';
 import { connect, withLogins } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';

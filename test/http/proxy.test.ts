@@ -6,7 +6,7 @@ import { inspect } from 'node:util';
 import { RegistryClient } from 'image-placement';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { proxyFor } from '../../src/http/proxy.js';
-import { listenOnLoopback } from '../../src/testing/listen.js';
+import { listenOnLoopback } from '../../src/testing/registry.js';
 import { startRegistry } from '../support/registry.js';
 import { deadHost, startSilentServer } from '../support/server.js';
 import { certificates } from '../support/tls.js';

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { dockerCredentials, type DockerCredentialsOptions } from 'image-placement';
 import { onTestFinished } from 'vitest';
-import { type Storable, toBytes } from '../../src/testing/store.js';
+import { type Storable, toBytes } from '../../src/testing/images.js';
 
 export const base64 = (text: string) => Buffer.from(text).toString('base64');
 

@@ -1,12 +1,10 @@
 import type { TestRegistryOptions } from 'image-placement/testing';
-import { createGate } from '../../src/testing/auth.js';
-import { type ImageFormat, pushImage, SAMPLE_IMAGES } from '../../src/testing/images.js';
-import { serveContent } from '../../src/testing/routes.js';
-import { Store } from '../../src/testing/store.js';
+import { type ImageFormat, pushImage, SAMPLE_IMAGES, Store } from '../../src/testing/images.js';
+import { authChecker, serveContent } from '../../src/testing/registry.js';
 import type { Fault } from './faults.js';
 import { type Reply, type Request, type ServerOptions, startServer } from './server.js';
 
-export * from '../../src/image/media-types.js';
+export * from '../../src/image/manifest.js';
 export { platformFields, putAttestation, putImage } from '../../src/testing/images.js';
 
 export interface When {
@@ -28,12 +26,14 @@ export type Registry = Awaited<ReturnType<typeof startRegistry>>;
 export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...options }: RegistryOptions = {}) {
   const store = new Store();
   for (const [name, platforms] of Object.entries(images)) pushImage(store, name, platforms);
-  let gate = createGate(auth);
+  let checkAuth = authChecker(auth);
   const faults = new Set<When & { fault: Fault; times: number }>();
 
   function normal(request: Request) {
     const content = () => serveContent(store, request);
-    return front ? front(request, content) : (gate(request, request.url, request.headers.authorization) ?? content());
+    return front
+      ? front(request, content)
+      : (checkAuth(request, request.url, request.headers.authorization) ?? content());
   }
 
   const server = await startServer((request, response) => {
@@ -55,7 +55,7 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
     repository: (name: string) => store.open(name),
     /** Changes the login, and forgets every token issued so far. */
     setAuth(next: RegistryOptions['auth']) {
-      gate = createGate(next);
+      checkAuth = authChecker(next);
     },
     /** The first matching fault answers. Returns the function that removes it. */
     inject(fault: Fault, when: When = {}) {

@@ -3,12 +3,11 @@ import { createSecureServer } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { listenOnLoopback } from '../../src/testing/listen.js';
-import { type Reply, type ParsedPath, parsePath } from '../../src/testing/routes.js';
-import { type Storable, toBytes } from '../../src/testing/store.js';
+import { type Storable, toBytes } from '../../src/testing/images.js';
+import { listenOnLoopback, type ParsedPath, parsePath, type Reply } from '../../src/testing/registry.js';
 import { certificates } from './tls.js';
 
-export { errorReply, jsonReply, type Reply } from '../../src/testing/routes.js';
+export { errorReply, jsonReply, type Reply } from '../../src/testing/registry.js';
 
 export type Request = ParsedPath & {
   method: string;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { parsePath, serveContent } from '../../src/testing/routes.js';
+import { parsePath, serveContent } from '../../src/testing/registry.js';
 import { base64 } from './logins.js';
 import { startRegistry } from './registry.js';
 import { errorReply, type Reply, reply, type Request, startServer } from './server.js';

@@ -1,24 +1,22 @@
 import * as v from 'valibot';
-import { hasCode, type PlacementError, systemCode } from '../../errors.js';
+import { hasCode, type PlacementError, systemCode, type Warning } from '../../errors.js';
 import { type Content, type ContentStore, MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
+import { storedFindingSchema } from '../../image/finding.js';
 import { type IndexEntry, parseManifest } from '../../image/manifest.js';
-import { formatPlatform } from '../../image/platform.js';
+import { formatPlatform, type Platform } from '../../image/platform.js';
 import { digestOf, isDigest } from '../../image/reference.js';
 import { type ImageManifest, platformsOf } from '../../image/source.js';
+import { withFinding } from '../../image/verified.js';
 import { type ImageShape, indexOf, platformFromConfig, walkImage } from '../../image/walk.js';
-import { cached, listIn, textIn } from '../../util/data.js';
+import { SharedWork, type Signal } from '../../util/abort.js';
+import { cached, listIn, textIn, unique } from '../../util/data.js';
 import { listSome, parseJson, quote } from '../../util/text.js';
-import { cannotCheck, type EntryParts, fetchParts, type VerifyContext } from '../verify/content.js';
-import type { ProgramQueue } from '../verify/queue.js';
-import { archiveError, NotListed } from './archive-error.js';
-import { verifyBundled } from './bundle-verdicts.js';
-import type { Catalog, ClassicImage } from './catalog.js';
-import type { FoundImage, ImageQuery } from './finder.js';
-import { type Identity, ImageIds } from './image-ids.js';
-import { type LayerFiles, layerPaths, missingLayers } from './layers.js';
-import { archiveStore, blobPath, type Members, notFound } from './members.js';
-import type { Listing } from './names.js';
-import { ArchiveFault } from './tar/fault.js';
+import { cannotCheck, type EntryParts, fetchParts, type ProgramQueue, type VerifyContext } from '../verify/context.js';
+import { programKey, verifyImage } from '../verify/verify.js';
+import type { Catalog, ClassicImage, ImageList } from './catalog.js';
+import { type FoundImage, type ImageQuery, NotListed } from './finder.js';
+import { archiveError, archiveStore, blobPath, type Members, notFound } from './members.js';
+import { ArchiveFault } from './tar/bytes.js';
 
 const NAMES_SHOWN = 5;
 
@@ -41,9 +39,9 @@ interface Search extends Archive, ImageQuery {
 
 type Found = ImageShape & {
   digest?: string;
-  /** Needed for a single image whose manifest has no digest in the answer. */
+  /** Set for a single image whose entry has no digest. */
   readParts?: VerifyContext['readParts'];
-  /** The files of such an image's layers. */
+  /** The paths of that image's layers. */
   layers?: readonly string[];
 };
 
@@ -90,7 +88,7 @@ function verifyContext(archive: Archive, image: string): VerifyContext {
   };
 }
 
-async function findClassic(search: Search, listing: Listing<ClassicImage>): Promise<Found> {
+async function findClassic(search: Search, listing: ImageList<ClassicImage>): Promise<Found> {
   const { image, reference } = search;
   if (reference?.digest) {
     const advice = `Ask by tag, as \`pin: 'remove'\` does, or use a bundle`;
@@ -127,7 +125,7 @@ function classicParts(config: Uint8Array, paths: readonly string[]): EntryParts 
   return { config, layers: digests.map((digest, at) => ({ digest, path: paths[at] })) };
 }
 
-function classicWithId(search: Search, listing: Listing<ClassicImage>): Promise<ClassicImage[]> {
+function classicWithId(search: Search, listing: ImageList<ClassicImage>): Promise<ClassicImage[]> {
   const { read } = search;
   async function identify({ config }: ClassicImage): Promise<Identity<ClassicImage>> {
     const named = digestInPath(config);
@@ -146,7 +144,7 @@ function digestInPath(path: string): string | undefined {
   return hex && `sha256:${hex}`;
 }
 
-async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
+async function findInLayout(search: Search, listing: ImageList<IndexEntry>): Promise<Found> {
   const { reference } = search;
   if (!reference) return findById(search, listing);
   // A digest finds its image whatever the name is. It may also be the digest of one platform's manifest.
@@ -157,7 +155,7 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
 
   const entries = tagged(search, listing);
   const [entry] = entries;
-  if (entries.length > 1) return findSplit(search, entries);
+  if (entries.length > 1) return findAcrossEntries(search, entries);
   const root = await search.store.fetch('manifest', entry);
   const shape = await walk(search, root);
   if (search.catalog.format !== 'export' || shape.kind === 'index') return { digest: root.digest, ...shape };
@@ -172,8 +170,8 @@ async function findInLayout(search: Search, listing: Listing<IndexEntry>): Promi
   return entry.platform ? shape : { digest: root.digest, ...shape };
 }
 
-/** Several entries of one name are one image only if each is for another platform. */
-async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> {
+/** Entries that share a name form one image only if their platforms all differ. */
+async function findAcrossEntries(search: Search, entries: IndexEntry[]): Promise<Found> {
   if (entries.every(({ platform }) => platform)) {
     const shape = await walk(search, indexOf(entries));
     const platforms = new Set(shape.manifests.map(({ platform }) => formatPlatform(platform)));
@@ -184,7 +182,7 @@ async function findSplit(search: Search, entries: IndexEntry[]): Promise<Found> 
 }
 
 /** An id is the digest of a config or, in Docker's containerd store, of the top-level manifest. */
-async function findById(search: Search, listing: Listing<IndexEntry>): Promise<Found> {
+async function findById(search: Search, listing: ImageList<IndexEntry>): Promise<Found> {
   const top = listing.byId.get(search.image);
   if (top) return walk(search, await search.store.fetch('manifest', top));
 
@@ -201,7 +199,7 @@ async function findById(search: Search, listing: Listing<IndexEntry>): Promise<F
   throw notListed(search, 'no image has that id');
 }
 
-function entriesWithId(search: Search, listing: Listing<IndexEntry>): Promise<IndexEntry[]> {
+function entriesWithId(search: Search, listing: ImageList<IndexEntry>): Promise<IndexEntry[]> {
   // The ids serve later callers too, so this caller's abort must not make a manifest look unreadable.
   const store = archiveStore(search, search.image);
   async function identify(entry: IndexEntry): Promise<Identity<IndexEntry>> {
@@ -220,8 +218,7 @@ function walk(search: Search, root: Content): Promise<ImageShape> {
 }
 
 /**
- * Registries hold compressed layers. So a manifest with an uncompressed one was written by `docker save`, and no
- * registry has its digest.
+ * Registries hold compressed layers, so such a manifest was made up by `docker save` and no registry has its digest.
  */
 function hasUncompressedLayer({ bytes }: Content): boolean {
   return listIn(parseJson(bytes), ['layers']).some((layer) => textIn(layer, ['mediaType'])?.endsWith('.tar'));
@@ -231,7 +228,7 @@ function withoutDigest({ platform }: ImageManifest): ImageManifest {
   return { platform, present: true };
 }
 
-function tagged<T>(search: Search, listing: Listing<T>): [T, ...T[]] {
+function tagged<T>(search: Search, listing: ImageList<T>): [T, ...T[]] {
   const [first, ...others] = listing.tagged.get(search.image) ?? [];
   if (first !== undefined) return [first, ...others];
   const names: string[] = [];
@@ -247,4 +244,100 @@ function ambiguous(search: Search, ids: readonly string[]): PlacementError {
 
 function notListed(search: Search, reason: string): PlacementError {
   return notFound(search, reason, NotListed);
+}
+
+/** A bundle stands in for its registry, so its missing entries and stored verdicts apply even without `verify`. */
+const verifyBundled: typeof verifyImage = async (answer, context, settings, signal) => {
+  const manifests = answer.manifests.map(async (entry): Promise<ImageManifest> => {
+    const key = settings.level === false ? undefined : programKey(entry, answer.kind);
+    const stored = key === undefined ? undefined : await context.recall(key, storedFindingSchema);
+    return withFinding(entry, stored);
+  });
+  return verifyImage({ ...answer, manifests: await Promise.all(manifests) }, context, settings, signal);
+};
+
+/** One platform of an image, and the files in the archive that should hold its layers. */
+interface LayerFiles {
+  platform: Platform;
+  paths: readonly string[];
+}
+
+/** Leaves out the layers that a node downloads from their own `urls`, such as those of old Windows base images. */
+function layerPaths({ bytes }: Content): string[] {
+  return listIn(parseJson(bytes), ['layers']).flatMap((layer) => {
+    const digest = textIn(layer, ['digest']);
+    return isDigest(digest) && listIn(layer, ['urls']).length === 0 ? blobPath(digest) : [];
+  });
+}
+
+/** `docker save` can leave the layers out and still succeed: https://github.com/moby/moby/issues/49473 */
+async function missingLayers(
+  entries: readonly LayerFiles[],
+  { has, path }: Pick<Members, 'has'> & { path: string },
+  image: string,
+): Promise<Warning[]> {
+  const isThere = (name: string): Promise<boolean> =>
+    has(name).catch((error: unknown) => {
+      // A link to a shared folder of layers counts as present. It is refused only if the layer must be read.
+      if (error instanceof ArchiveFault) return true;
+      throw error;
+    });
+  const lacking: string[] = [];
+  for (const { platform, paths } of entries) {
+    if ((await Promise.all(paths.map(isThere))).includes(false)) lacking.push(formatPlatform(platform));
+  }
+  if (lacking.length === 0) return [];
+  const message = `The archive ${path} lacks layers of ${image} for ${unique(lacking).join(', ')}, so a node that loads it cannot run it. Pull the image afresh, and save it again.`;
+  return [{ code: 'LAYERS_MISSING', message, image }];
+}
+
+/** An image's id, or the images inside it if it is an index. */
+interface Identity<T> {
+  id?: string | undefined;
+  children?: readonly T[];
+}
+
+interface IdTable<T> {
+  byId: Map<string, T[]>;
+  /**
+   * These could not be read, so any of them may have the wanted id. Each caller retries them and gets its own error.
+   */
+  unreadable: T[];
+}
+
+/** Reads the ids of an archive's images once, so that each later look-up by id reads only its own image. */
+class ImageIds<T> {
+  readonly #reading = new SharedWork<IdTable<T>>();
+  #table: IdTable<T> | undefined;
+
+  constructor(
+    private readonly images: readonly T[],
+    private readonly keyOf: (image: T) => string,
+    private readonly identify: (image: T) => Promise<Identity<T>>,
+  ) {}
+
+  /** The images that have this id, and then those that might. */
+  async candidates(id: string, signal: Signal | undefined): Promise<T[]> {
+    this.#table ??= await this.#reading.run('', signal, (own) => this.#read(own));
+    const table = this.#table;
+    // A read error may be temporary, so do not keep an incomplete table.
+    if (table.unreadable.length > 0) this.#table = undefined;
+    return [...(table.byId.get(id) ?? []), ...table.unreadable];
+  }
+
+  async #read(signal: Signal): Promise<IdTable<T>> {
+    const table: IdTable<T> = { byId: new Map(), unreadable: [] };
+    const pending = new Map(this.images.map((image) => [this.keyOf(image), image]));
+    for (const image of pending.values()) {
+      signal.throwIfAborted();
+      try {
+        const { id, children = [] } = await this.identify(image);
+        if (id !== undefined) cached(table.byId, id, () => []).push(image);
+        for (const child of children) pending.set(this.keyOf(child), child);
+      } catch {
+        table.unreadable.push(image);
+      }
+    }
+    return table;
+  }
 }

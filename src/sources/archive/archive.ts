@@ -1,18 +1,27 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import * as v from 'valibot';
+import { storedFindingSchema } from '../../image/finding.js';
 import type { ImageReference } from '../../image/reference.js';
 import { SharedWork, type Signal } from '../../util/abort.js';
-import { ProgramQueue } from '../verify/queue.js';
-import { archiveError } from './archive-error.js';
+import { parseJson } from '../../util/text.js';
+import { ProgramQueue } from '../verify/context.js';
 import { type Archive, findImage } from './archive-image.js';
-import { readVerdicts } from './bundle-verdicts.js';
-import { readCatalog } from './catalog.js';
+import { type Catalog, listImages, readCatalog } from './catalog.js';
 import type { FindImage } from './finder.js';
-import { listImages } from './listing.js';
-import { LISTINGS, type Members, openFolder, undefinedIfMissing } from './members.js';
+import {
+  archiveError,
+  LISTINGS,
+  MAX_LISTING_BYTES,
+  type Members,
+  openFolder,
+  type ReadMember,
+  undefinedIfMissing,
+  VERDICTS_FILE,
+} from './members.js';
 import { openTar } from './tar-members.js';
-import { ArchiveFault } from './tar/fault.js';
+import { ArchiveFault } from './tar/bytes.js';
 
 const FILES_AT_ONCE = 16;
 const MAX_ATTEMPTS = 3;
@@ -61,7 +70,7 @@ export function archiveReader(path: string, name: ImageReference | undefined, de
         return await work(archive);
       } catch (error) {
         signal?.throwIfAborted();
-        // If the file was replaced during the call, it is not damaged, and the new one is read.
+        // If the file was replaced during the call, the error says nothing about the new one, so try again.
         const now = await versionOf(path).catch(() => undefined);
         if (attempt === MAX_ATTEMPTS || now?.stamp === stamp) {
           throw archiveError(error, `read the archive ${path}`, image);
@@ -90,4 +99,15 @@ async function versionOf(path: string): Promise<Version> {
     folder: isFolder ? folder : undefined,
     stamp: all.map((s) => s && [s.dev, s.ino, s.size, s.mtimeNs, s.ctimeNs].join()).join(';'),
   };
+}
+
+// This is a stored format, which docs/air-gap.md describes. Later releases must still read it.
+const verdictsSchema = v.record(v.pipe(v.string(), v.startsWith('program ')), storedFindingSchema);
+
+/** A bundle has no layers, so it carries the verdicts that were reached when it was saved. */
+async function readVerdicts(read: ReadMember, catalog: Catalog): Promise<Map<string, unknown>> {
+  if (catalog.format === 'classic' || !catalog.hasVerdicts) return new Map();
+  const parsed = v.safeParse(verdictsSchema, parseJson((await read(VERDICTS_FILE, MAX_LISTING_BYTES)) ?? ''));
+  if (!parsed.success) throw new ArchiveFault(`its ${VERDICTS_FILE} is missing or damaged. Copy or save it again`);
+  return new Map(Object.entries(parsed.output));
 }

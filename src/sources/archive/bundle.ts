@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import * as v from 'valibot';
 import { moreImportant, PlacementError, type Warning } from '../../errors.js';
 import {
   type Content,
@@ -10,7 +11,7 @@ import {
   manifestPayload,
   verifyContent,
 } from '../../image/content.js';
-import type { Finding } from '../../image/finding.js';
+import { type Finding, storedFindingSchema } from '../../image/finding.js';
 import { parseManifest } from '../../image/manifest.js';
 import type { Platform } from '../../image/platform.js';
 import {
@@ -22,22 +23,18 @@ import {
   splitReference,
 } from '../../image/reference.js';
 import type { AbortOptions, ImageManifest, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
-import { unusableImage, usablePlatforms, warnIfUnchecked } from '../../image/verified.js';
+import { unusableImage, usablePlatforms, warnIfUnchecked, withFinding } from '../../image/verified.js';
 import { readVerify } from '../../image/verify-option.js';
 import { flawWarnings, type ImageShape, indexOf, walkImage } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
 import { cached, compareText, textIn } from '../../util/data.js';
 import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/disk.js';
 import { parseJson, printable } from '../../util/text.js';
-import { findingWarnings } from '../verify/report.js';
-import { programKey } from '../verify/verify.js';
-import { archiveError } from './archive-error.js';
-import { encodeVerdicts, verdictsIn, withFinding } from './bundle-verdicts.js';
+import { findingWarnings, programKey } from '../verify/verify.js';
 import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
-import { blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
-import { ArchiveFault, overLimit } from './tar/fault.js';
-import { tarEntries } from './tar/read.js';
-import { writeTar } from './tar/write.js';
+import { archiveError, blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
+import { ArchiveFault, overLimit } from './tar/bytes.js';
+import { tarEntries, writeTar } from './tar/format.js';
 
 /**
  * What {@link saveBundle} needs of its `registry` option. A {@link RegistryClient} has both methods.
@@ -67,7 +64,8 @@ export interface SavedImage {
 
 const OCI_LAYOUT = 'oci-layout';
 
-interface Recording {
+/** The bundle so far, and where its content comes from. */
+interface Draft {
   source: ContentSource & Partial<ImageSource>;
   options: SourceOptions;
   /** By digest. */
@@ -75,7 +73,7 @@ interface Recording {
   verdicts: Map<string, Finding>;
 }
 
-interface Recorded {
+interface DraftImage {
   saved: SavedImage;
   root: Descriptor;
 }
@@ -88,9 +86,9 @@ export async function writeBundle(
   onDone: (image: string) => void,
 ): Promise<SavedImage[]> {
   const { signal } = options;
-  const recording: Recording = { source, options, blobs: new Map(), verdicts: new Map() };
-  const byAskedName = new Map<string, Promise<Recorded>>();
-  const byReference = new Map<string, Recorded>();
+  const draft: Draft = { source, options, blobs: new Map(), verdicts: new Map() };
+  const byAskedName = new Map<string, Promise<DraftImage>>();
+  const byReference = new Map<string, DraftImage>();
   const failures = new Map<string, PlacementError>();
 
   const all = images.map(async (image) => {
@@ -99,8 +97,8 @@ export async function writeBundle(
       const name = formatReference(reference);
       // A registry configuration may have an alias for a short name, so the source gets that as it was written.
       const asked = namesRegistry(image) ? name : image;
-      const recorded = await cached(byAskedName, asked, () => record(recording, reference, asked));
-      if (cached(byReference, name, () => recorded).saved.digest !== recorded.saved.digest) {
+      const added = await cached(byAskedName, asked, () => addImage(draft, reference, asked));
+      if (cached(byReference, name, () => added).saved.digest !== added.saved.digest) {
         const message = `A short name and the full name of ${name} are two images here, and a bundle cannot tell them apart. Write the short one's registry.`;
         throw new PlacementError('INVALID_REFERENCE', message, { image });
       }
@@ -114,22 +112,22 @@ export async function writeBundle(
   await raceAbort(Promise.all(all), signal);
   if (failures.size > 0) throw notSaved(path, images, failures);
 
-  const recorded = [...byReference.values()].sort((a, b) => compareText(a.saved.reference, b.saved.reference));
+  const added = [...byReference.values()].sort((a, b) => compareText(a.saved.reference, b.saved.reference));
   const target = await canonicalPath(path);
   await removeAbandoned(dirname(target));
   try {
-    await writeAtomically(target, encodeBundle(recorded, recording), { check: () => checkReplaceable(target) });
+    await writeAtomically(target, encodeBundle(added, draft), { check: () => checkReplaceable(target) });
   } catch (error) {
     throw archiveError(error, `write the bundle ${printable(path, 1000)}`);
   }
-  return recorded.map(({ saved }) => saved);
+  return added.map(({ saved }) => saved);
 }
 
-/** The path may be that of a `docker save` archive, whose layers would be lost. */
+/** Refuses to overwrite anything but a bundle. The path may be a `docker save` archive, whose layers would be lost. */
 async function checkReplaceable(path: string): Promise<void> {
   const existing = await stat(path).catch(() => undefined);
   if (!existing?.isFile() || existing.size === 0) return;
-  // The index is the second member of a bundle. Its limit leaves room for the headers before it.
+  // The index is a bundle's second member. Twice its size limit leaves room for what comes before it.
   const start = Buffer.concat(await createReadStream(path, { end: 2 * MAX_LISTING_BYTES }).toArray());
   if (await isBundle(start).catch(() => false)) return;
   throw new ArchiveFault('a file that is no bundle is there. Remove it, or choose another path');
@@ -144,12 +142,12 @@ async function isBundle(start: Buffer): Promise<boolean> {
   return false;
 }
 
-async function record(recording: Recording, reference: ImageReference, asked: string): Promise<Recorded> {
+async function addImage(draft: Draft, reference: ImageReference, asked: string): Promise<DraftImage> {
   const {
     source,
     blobs,
     options: { signal },
-  } = recording;
+  } = draft;
   const image = formatReference(reference);
   const fetched = new Map<string, Promise<Content>>();
 
@@ -173,12 +171,12 @@ async function record(recording: Recording, reference: ImageReference, asked: st
 
   const top = await source.getManifest(asked, { signal });
   const root = keep('manifest', top, reference.digest ?? top.digest);
-  // Nobody can tell which nodes need a missing entry that names no platform, so that fails unless `verify` is on.
-  if (!readVerify(recording.options).level) await walkImage(store, root, { image });
+  // If a missing entry names no platform, we cannot tell which nodes need it. Without `verify`, this walk fails on one.
+  if (!readVerify(draft.options).level) await walkImage(store, root, { image });
   const shape = await walkImage(store, root, { image, checkPresence: true, isAbsent: () => true });
 
   const { digest, bytes } = root;
-  const { platforms, warnings } = await check(recording, image, `${asked.replace(/@.*/, '')}@${digest}`, {
+  const { platforms, warnings } = await checkImage(draft, image, `${asked.replace(/@.*/, '')}@${digest}`, {
     ...shape,
     digest,
   });
@@ -187,8 +185,8 @@ async function record(recording: Recording, reference: ImageReference, asked: st
 }
 
 /** Finds what the bundle will offer for an image, and keeps any verdicts on its programs. */
-async function check(
-  { source, options, verdicts }: Recording,
+async function checkImage(
+  { source, options, verdicts }: Draft,
   image: string,
   pinned: string,
   { digest, kind, manifests, flaws }: ImageShape & { digest: string },
@@ -220,7 +218,7 @@ async function check(
   return warnIfUnchecked(answer, level, image);
 }
 
-function encodeBundle(images: readonly Recorded[], { blobs, verdicts }: Recording): Uint8Array {
+function encodeBundle(images: readonly DraftImage[], { blobs, verdicts }: Draft): Uint8Array {
   const entries = images.map(({ saved: { reference }, root }) => ({
     ...root,
     annotations: { [FULL_NAME_KEY]: reference, [REF_NAME_KEY]: reference },
@@ -253,7 +251,7 @@ function notSaved(
   const { code, image } = errors.reduce(moreImportant);
   const lines = images.flatMap((name) => {
     const error = failures.get(name);
-    // An invalid name may hold a password, which the error's own copy leaves out.
+    // Use the name in the error, since it leaves out any password that an invalid name holds.
     return error ? `\n- ${printable(error.image ?? name, 1024)} (${error.code}): ${error.message}` : [];
   });
   return new PlacementError(
@@ -261,4 +259,16 @@ function notSaved(
     `The bundle ${printable(path, 1000)} was not written, because ${errors.length} of ${images.length} images failed:${lines.join('')}`,
     { image, cause: new AggregateError(errors, 'The error of each image that failed.') },
   );
+}
+
+/** An answer's finished verdicts on programs, each with its key. */
+function verdictsIn({ manifests, kind }: ResolvedImage): [string, Finding][] {
+  return manifests.flatMap((entry): [string, Finding][] => {
+    const [key, stored] = [programKey(entry, kind), v.safeParse(storedFindingSchema, entry.finding)];
+    return key && stored.success ? [[key, stored.output]] : [];
+  });
+}
+
+function encodeVerdicts(verdicts: ReadonlyMap<string, Finding>): Uint8Array {
+  return Buffer.from(JSON.stringify(Object.fromEntries([...verdicts].sort(([a], [b]) => compareText(a, b)))));
 }

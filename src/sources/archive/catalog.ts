@@ -1,15 +1,21 @@
 import * as v from 'valibot';
-import { type IndexEntry, parseManifest } from '../../image/manifest.js';
-import { manifestKind, OCI_INDEX } from '../../image/media-types.js';
-import { type ImageReference, tryParseReference } from '../../image/reference.js';
-import { mayBeRunnable } from '../../image/walk.js';
-import { fieldOf, isFields, textIn } from '../../util/data.js';
+import { hasCode, PlacementError } from '../../errors.js';
+import { MAX_CONTENT_BYTES } from '../../image/content.js';
+import { type IndexEntry, manifestKind, OCI_INDEX, parseManifest } from '../../image/manifest.js';
+import { digestOf, formatReference, type ImageReference, tryParseReference } from '../../image/reference.js';
+import { mayBeRunnable, walkImage } from '../../image/walk.js';
+import { fieldOf, groupBy, isFields, textIn, unique, uniqueBy } from '../../util/data.js';
 import { decodeFile, NOT_UTF_8 } from '../../util/saved-text.js';
 import { parseJson, quote } from '../../util/text.js';
-import { isArtifact } from './artifacts.js';
-import { DOCKER_LISTING, MAX_LISTING_BYTES, type Members, OCI_LISTING, type ReadMember } from './members.js';
-import { listByName, type Listing, type Named } from './names.js';
-import { ArchiveFault } from './tar/fault.js';
+import {
+  archiveStore,
+  DOCKER_LISTING,
+  MAX_LISTING_BYTES,
+  type Members,
+  OCI_LISTING,
+  type ReadMember,
+} from './members.js';
+import { ArchiveFault } from './tar/bytes.js';
 
 /** Format 1.1 adds the file of verdicts. A bundle without verdicts stays at 1, so that earlier releases read it. */
 export const BUNDLE_VERSIONS = { plain: '1', withVerdicts: '1.1' };
@@ -27,9 +33,9 @@ export interface ClassicImage {
 
 export type Catalog =
   /** A classic `docker save`, which lists each image by the path of its config. It has no manifest from a registry. */
-  | ({ format: 'classic' } & Listing<ClassicImage>)
-  /** `export` is a layout that `docker save` or containerd wrote. */
-  | ({ format: 'bundle' | 'layout' | 'export'; hasVerdicts: boolean } & Listing<IndexEntry>);
+  | ({ format: 'classic' } & ImageList<ClassicImage>)
+  /** An OCI layout. `export` means that `docker save` or containerd wrote it. */
+  | ({ format: 'bundle' | 'layout' | 'export'; hasVerdicts: boolean } & ImageList<IndexEntry>);
 
 const dockerListingSchema = v.array(
   v.object({
@@ -56,7 +62,8 @@ export async function readCatalog(members: Members, name: ImageReference | undef
     throw new ArchiveFault(`its ${DOCKER_LISTING} is damaged, or not the list that \`docker save\` writes`);
   }
 
-  // Docker 25 writes an OCI layout beside the classic format. These two signs tell it from containerd's export.
+  // Docker 25 writes both formats, as containerd does. Only Docker's classic store adds `LayerSources` or
+  // `repositories`.
   if (
     saved &&
     (!index || saved.output.some((image) => image.LayerSources) || (await read('repositories', MAX_LISTING_BYTES)))
@@ -82,16 +89,17 @@ export async function readCatalog(members: Members, name: ImageReference | undef
 
 /** Lists a layout's entries by name. Where an image and its signature or attestation share a name, only the image is kept. */
 async function listEntries(
-  entries: readonly Named<IndexEntry>[],
+  entries: readonly NamedEntry<IndexEntry>[],
   name: ImageReference | undefined,
   members: Members,
-): Promise<Listing<IndexEntry>> {
+): Promise<ImageList<IndexEntry>> {
   const listing = listByName(entries, name);
   const nameless = name ? entries.filter(({ names }) => names.length === 0).map(({ image }) => image) : [];
   const digests = new Set<string>();
-  for (const rivals of [nameless, ...listing.tagged.values()].filter(({ length }) => length > 1)) {
-    const verdicts = await Promise.all(rivals.map((entry) => isArtifact(entry, members)));
-    if (verdicts.includes(false)) for (const { digest } of rivals.filter((_, at) => verdicts[at])) digests.add(digest);
+  for (const sameName of [nameless, ...listing.tagged.values()].filter(({ length }) => length > 1)) {
+    const areArtifacts = await Promise.all(sameName.map((entry) => isArtifact(entry, members)));
+    if (areArtifacts.includes(false))
+      for (const { digest } of sameName.filter((_, at) => areArtifacts[at])) digests.add(digest);
   }
   return digests.size === 0
     ? listing
@@ -101,7 +109,9 @@ async function listEntries(
       );
 }
 
-/** People edit these two files, to name an image. Gives the content in UTF-8. */
+/**
+ * Reads index.json or manifest.json as UTF-8. People edit them to name an image, so they may be in another encoding.
+ */
 async function readListing(read: ReadMember, name: string): Promise<Buffer | undefined> {
   const bytes = await read(name, MAX_LISTING_BYTES);
   const text = bytes && decodeFile(bytes);
@@ -130,7 +140,7 @@ function indexEntries(bytes: Uint8Array): IndexEntry[] {
   throw new ArchiveFault(`its ${OCI_LISTING} is damaged, or not an OCI image index. Copy or save it again`);
 }
 
-function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
+function nameEntry(entry: IndexEntry): NamedEntry<IndexEntry>[] {
   const { annotations = {} } = entry;
   if ('io.containerd.manifest.subject' in annotations) return [];
   const [fullName, refName] = [textIn(annotations, [FULL_NAME_KEY]), textIn(annotations, [REF_NAME_KEY])];
@@ -145,8 +155,130 @@ function nameEntry(entry: IndexEntry): Named<IndexEntry>[] {
   return [{ image: entry, id: entry.digest, names, bareTag, baseName }];
 }
 
-/** Zarf puts an image's own name in this annotation. Builders put its `FROM` there, with that image's digest beside it. */
+/**
+ * Zarf puts an image's own name in `base.name`. Builders put the `FROM` image there, and its digest in `base.digest`.
+ */
 function nameFromBase({ annotations, digest }: IndexEntry): ImageReference | undefined {
   const isOwn = (textIn(annotations, [BASE_DIGEST_KEY]) ?? digest) === digest;
   return isOwn ? tryParseReference(textIn(annotations, [BASE_NAME_KEY]) ?? '') : undefined;
+}
+
+/** An entry of an archive, with every name that the archive gives it. */
+interface NamedEntry<T> {
+  image: T;
+  id: string;
+  names: ImageReference[];
+  /** A tag with no repository. */
+  bareTag?: string | undefined;
+  /** Its `base.name` annotation. It may name the `FROM` image, so it loses to an entry that really has that name. */
+  baseName?: ImageReference | undefined;
+}
+
+/** The images in an archive, and the names that lead to them. */
+export interface ImageList<T> {
+  images: T[];
+  byId: Map<string, T>;
+  /** By `registry/repository:tag`. */
+  tagged: Map<string, T[]>;
+  /** Each name in full, with any digest. */
+  names: { name: string; image: T }[];
+  /** The images that no name leads to. */
+  unnamed: T[];
+}
+
+/** Indexes entries by name and id. `given` is the user's name for those that have none. */
+function listByName<T>(entries: readonly NamedEntry<T>[], given: ImageReference | undefined): ImageList<T> {
+  const all = entries.map((entry) => ({ ...entry, names: [...entry.names] }));
+  if (given)
+    applyName(
+      all.filter(({ names }) => names.length === 0),
+      given,
+    );
+
+  const own = all.flatMap((entry) => entry.names.map((name) => ({ name, entry })));
+  const fromBase = all.flatMap((entry) => (entry.baseName ? { name: entry.baseName, entry } : []));
+  const distinct = (group: readonly NamedEntry<T>[]): T[] => uniqueBy(group, ({ id }) => id).map(({ image }) => image);
+  const tagged = new Map<string, T[]>();
+  // Later groups overwrite earlier ones. So `app:1` finds an entry named `app:1@digest`, unless another is named
+  // `app:1`.
+  for (const claims of [fromBase, own]) {
+    const pinned = claims.filter(({ name }) => name.digest && name.tag);
+    for (const some of [pinned, claims.filter(({ name }) => !name.digest)]) {
+      const groups = groupBy(some, ({ name }) => formatReference(name).replace(/@.*/, ''));
+      for (const [key, group] of groups) tagged.set(key, distinct(group.map(({ entry }) => entry)));
+    }
+  }
+  const names = [...own, ...fromBase];
+  const namedIds = new Set(names.map(({ entry }) => entry.id));
+  return {
+    images: distinct(all),
+    byId: new Map(all.toReversed().map(({ id, image }) => [id, image])),
+    tagged,
+    names: names.map(({ name, entry }) => ({ name: formatReference(name), image: entry.image })),
+    unnamed: distinct(all.filter(({ id }) => !namedIds.has(id))),
+  };
+}
+
+function applyName<T>(unnamed: NamedEntry<T>[], given: ImageReference): void {
+  const { registry, repository, tag = 'latest' } = given;
+  const isTaken = unnamed.some(({ bareTag }) => bareTag === tag);
+  const isAlone = new Set(unnamed.map(({ id }) => id)).size === 1;
+  for (const entry of unnamed) {
+    const { names, bareTag } = entry;
+    // The user has named the only image, so its `baseName` must be that of its `FROM` image.
+    if (isAlone) entry.baseName = undefined;
+    if (bareTag) names.push({ registry, repository, tag: bareTag });
+    if (!isTaken && (!bareTag || isAlone)) names.push({ registry, repository, tag });
+  }
+}
+
+/** The `kind` annotation of cosign and Hauler. */
+const ATTACHMENT_KIND = /\/(?:sigs|atts|sboms|referrers)\b/;
+
+/**
+ * Whether an entry of a layout is a signature, an attestation or some other thing that no node runs. Most tools do not
+ * mark these in the list, so the manifest itself is read.
+ */
+async function isArtifact(entry: IndexEntry, members: Members): Promise<boolean> {
+  if (ATTACHMENT_KIND.test(textIn(entry.annotations, ['kind']) ?? '')) return true;
+  const store = archiveStore(members, entry.digest);
+  let hasOtherLayers = false;
+  try {
+    const content = await store.fetch('manifest', entry);
+    const manifest = parseManifest(content, entry.digest);
+    hasOtherLayers = manifest.kind === 'image' && !manifest.hasImageLayers;
+    await walkImage(store, content, { image: entry.digest });
+    return false;
+  } catch (error) {
+    if (!(error instanceof PlacementError || error instanceof ArchiveFault)) throw error;
+    // A damaged image still counts as an image, so that asking for it reports the damage.
+    return hasOtherLayers || hasCode(error, 'NOT_AN_IMAGE');
+  }
+}
+
+/** Every name in an archive, and then the id of each image that has none. Artifacts are left out. */
+export async function listImages(catalog: Catalog, members: Members): Promise<string[]> {
+  if (catalog.format === 'classic') {
+    return namesIn(catalog, async ({ config }) => {
+      const bytes = await members.read(config, MAX_CONTENT_BYTES);
+      return bytes && digestOf(bytes);
+    });
+  }
+  const artifacts = new Set<string>();
+  for (const entry of catalog.images) if (await isArtifact(entry, members)) artifacts.add(entry.digest);
+  return namesIn(
+    catalog,
+    ({ digest }) => Promise.resolve(digest),
+    ({ digest }) => !artifacts.has(digest),
+  );
+}
+
+async function namesIn<T>(
+  { names, unnamed }: ImageList<T>,
+  idOf: (image: T) => Promise<string | undefined>,
+  isImage: (image: T) => boolean = () => true,
+): Promise<string[]> {
+  const ids = await Promise.all(unnamed.filter(isImage).map(idOf));
+  const named = names.filter(({ image }) => isImage(image)).map(({ name }) => name);
+  return unique([...named.sort(), ...ids.filter((id) => id !== undefined)]);
 }

@@ -1,3 +1,4 @@
+import { PlacementError } from '../../errors.js';
 import { formatReference, type ImageReference, isImageId, parseReference } from '../../image/reference.js';
 import type { ImageSource, ResolvedImage } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
@@ -5,8 +6,10 @@ import { readVerify } from '../../image/verify-option.js';
 import { flawWarnings, type ImageShape } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
 import { readOption, signalOption } from '../../util/options.js';
-import { noContent, type VerifyContext } from '../verify/content.js';
+import { noContent, type VerifyContext } from '../verify/context.js';
 import { verifyImage } from '../verify/verify.js';
+
+// What the offline sources share. This file loads with the package, so it must import no archive code.
 
 /** The image to find. For an image id, `image` is that id and there is no `reference`. */
 export interface ImageQuery {
@@ -19,14 +22,14 @@ export type FoundImage = Pick<ResolvedImage, 'digest' | 'platforms' | 'warnings'
   ImageShape & {
     /** Absent if the source cannot show what an image holds. */
     context?: VerifyContext;
-    /** Checks it in the source's own way, in place of `verifyImage`. */
+    /** Replaces `verifyImage` for this image. */
     verify?: typeof verifyImage;
   };
 
 /** What each offline source implements. */
 export type FindImage = (query: ImageQuery, signal: AbortSignal | undefined) => Promise<FoundImage>;
 
-/** Makes an image source whose finder is loaded on first use. */
+/** Makes an image source from a finder, which is loaded on first use. */
 export function offlineSource(name: string, load: () => Promise<FindImage>): ImageSource {
   let loading: Promise<FindImage> | undefined;
   return {
@@ -53,3 +56,6 @@ function readQuery(text: string): ImageQuery {
   const reference = parseReference(text);
   return { image: formatReference(reference), reference };
 }
+
+/** The archive does not list the image. Any other `NOT_FOUND` means that it is listed, but incomplete or ambiguous. */
+export class NotListed extends PlacementError {}

@@ -11,10 +11,9 @@ import { compareText } from '../../util/data.js';
 import { parseJsonFile } from '../../util/saved-text.js';
 import { quote } from '../../util/text.js';
 import { dockerFolder } from '../config/paths.js';
-import { archiveError } from './archive-error.js';
 import type { FindImage, FoundImage } from './finder.js';
-import { openFolder, undefinedIfMissing } from './members.js';
-import { ArchiveFault } from './tar/fault.js';
+import { archiveError, openFolder, undefinedIfMissing } from './members.js';
+import { ArchiveFault } from './tar/bytes.js';
 
 const LISTS_AT_ONCE = 16;
 const FILE_MANAGER_LITTER = /^(?:\.|thumbs\.db$|desktop\.ini$)/i;
@@ -68,7 +67,7 @@ async function readList(folder: string, image: string): Promise<FoundImage | und
     entries.push(Descriptor);
   }
 
-  // `walkImage` reads a child only if its entry has no platform. That cannot work here, since the store has no configs.
+  // `walkImage` fetches a child only if its entry has no platform, and Docker keeps no configs here to learn one from.
   const fetch = (_kind: ContentKind, entry: Descriptor): Promise<never> =>
     Promise.reject(new ArchiveFault(`${entry.digest} has no platform. Set one with \`docker manifest annotate\``));
   const shape = await walkImage({ fetch }, indexOf(entries), { image });

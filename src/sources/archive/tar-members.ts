@@ -14,15 +14,22 @@ import {
   type StreamMember,
   VERDICTS_FILE,
 } from './members.js';
-import { type ByteSource, readExactly, streamBytes } from './tar/bytes.js';
-import { ArchiveFault, overLimit, TRUNCATED } from './tar/fault.js';
-import { gunzip, isGzip } from './tar/gzip.js';
-import { isFile, tarEntries, type TarEntry } from './tar/read.js';
+import {
+  ArchiveFault,
+  type ByteSource,
+  gunzip,
+  isGzip,
+  overLimit,
+  readExactly,
+  streamBytes,
+  TRUNCATED,
+} from './tar/bytes.js';
+import { isFile, tarEntries, type TarEntry } from './tar/format.js';
 import { isZstd, unzstd } from './tar/zstd.js';
 
 /** The most that one archive may keep in memory: its table of members and, if it is compressed, its JSON. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
-const BYTES_AN_ENTRY = 128;
+const BYTES_PER_ENTRY = 128;
 const READ_AHEAD_BYTES = 4096;
 const CHUNK_BYTES = 256 * 1024;
 const SNIFF_BYTES = 256;
@@ -104,7 +111,7 @@ async function scan(
   for await (const entry of tarEntries(bytes)) {
     signal.throwIfAborted();
     const content = isFile(entry) ? await keep?.(entry) : undefined;
-    keptBytes += BYTES_AN_ENTRY + entry.path.length + entry.linkPath.length + (content?.length ?? 0);
+    keptBytes += BYTES_PER_ENTRY + entry.path.length + entry.linkPath.length + (content?.length ?? 0);
     if (keptBytes > MAX_KEPT_BYTES) throw overLimit('its metadata', MAX_KEPT_BYTES, '. Unpack it, and give the folder');
     // As when a tar is unpacked, the last member of a name wins.
     if (entry.type !== 'Directory') table.set(memberName(entry.path), { ...entry, content });
@@ -116,7 +123,7 @@ function memberName(path: string): string {
   return posix.normalize(path).replace(/^\//, '');
 }
 
-/** `tar cf images.tar layout` puts everything in one folder. */
+/** Finds the folder that holds the layout, since `tar cf images.tar layout` puts everything inside one. */
 function findRoot(table: Table): string {
   if (LISTINGS.some((name) => table.has(name))) return '.';
   const listings = [...table.keys()].filter((name) => LISTINGS.includes(name.slice(name.indexOf('/') + 1)));
@@ -160,8 +167,8 @@ function fileBytes(file: FileHandle, readAhead = READ_AHEAD_BYTES): ByteSource {
 }
 
 /**
- * A compressed stream cannot seek, and the list of images often comes last. So every file that may be a manifest or a config
- * is kept.
+ * Keeps every file that may be a manifest or a config, since the stream cannot seek and the list of images often comes
+ * last.
  */
 async function scanCompressed(unpack: Unpack, signal: Signal): Promise<Table> {
   const output = unpack(signal);

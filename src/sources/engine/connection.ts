@@ -7,12 +7,13 @@ import { readBody } from '../../http/body.js';
 import { isTlsFailure } from '../../http/failure.js';
 import { MAX_CONTENT_BYTES } from '../../image/content.js';
 import { bareHost } from '../../util/address.js';
+import { fieldOf } from '../../util/data.js';
 import { pemText } from '../../util/pem.js';
 import { parseJson, printable } from '../../util/text.js';
 import { undefinedIfMissing } from '../archive/members.js';
 import { dockerFolder, engineAddress } from '../config/paths.js';
 
-/** A way to ask a Docker Engine. */
+/** A connection to a Docker Engine, either our own or that of the user's dockerode instance. */
 export interface Engine {
   /** For messages. */
   title: string;
@@ -57,7 +58,7 @@ function readAddress(host: string): Connection {
   const [, scheme = 'tcp', rest = host] = /^(\w+):\/\/(.*)$/.exec(host) ?? [];
   if (scheme === 'unix' && rest) return { host, address: { socketPath: rest } };
   if (scheme === 'npipe' && rest) return { host, address: { socketPath: rest.replaceAll('/', '\\') } };
-  // Parsed as tcp://, which has no default port that the parser would drop.
+  // Parse it as tcp://, because the URL parser drops a scheme's default port, such as 80.
   if (!['tcp', 'http', 'https'].includes(scheme) || !/^[^/]/.test(rest) || !URL.canParse(`tcp://${rest}`)) {
     throw invalidOption(
       "The Docker Engine's address (`host` or DOCKER_HOST) must be unix://PATH, npipe://PATH or tcp://HOST:PORT. " +
@@ -109,7 +110,7 @@ function reasonOf(cause: unknown): string {
   return printable(systemCode(cause) ?? String(cause));
 }
 
-export function connectionError(engine: Engine, cause: unknown, image: string, advice: string): PlacementError {
+function connectionError(engine: Engine, cause: unknown, image: string, advice: string): PlacementError {
   const reason = reasonOf(cause);
   const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image, cause);
   return reason === 'EACCES' || reason === 'EPERM'
@@ -125,4 +126,33 @@ export function engineError(
   cause?: unknown,
 ): PlacementError {
   return new PlacementError(code, `The ${title} ${problem}.`, { image, cause });
+}
+
+/**
+ * The part of a dockerode instance that {@link engineSource} uses.
+ */
+export interface DockerodeLike {
+  /** Its connection to the engine. */
+  modem: {
+    /** Sends one request. */
+    dial(request: { path: string }, callback: (error: unknown, body: unknown) => void): void;
+  };
+}
+
+export function clientEngine({ modem }: DockerodeLike): Engine {
+  const engine: Engine = {
+    title: 'Docker Engine of `client`',
+    // Use the modem, since dockerode's `inspect` takes no query and no signal.
+    get: (path, query, image, abortSignal) =>
+      new Promise<EngineReply>((resolve, reject) => {
+        abortSignal.throwIfAborted();
+        const request = { path: `${path}?`, options: query, method: 'GET', statusCodes: { 200: true }, abortSignal };
+        modem.dial(request, (error, document) => {
+          const status = error ? fieldOf(error, 'statusCode') : 200;
+          if (typeof status === 'number') resolve({ status, document: error ? fieldOf(error, 'json') : document });
+          else reject(connectionError(engine, error, image, 'Check that it runs, and the settings of `client`'));
+        });
+      }),
+  };
+  return engine;
 }

@@ -9,11 +9,10 @@ import { SharedWork } from '../../util/abort.js';
 import { getIn } from '../../util/data.js';
 import { readOption, satisfying, signalOption } from '../../util/options.js';
 import type { CredentialProvider } from '../credentials/provider.js';
-import { answerFrom } from './answer.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
-import { topManifest } from './resolve.js';
+import { answerFrom, topManifest } from './resolve.js';
 import { ignoredSettingNotes, ignoredSettingWarnings, qualifyName } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
 import { type Lane, SharedState } from './shared-state.js';
@@ -34,8 +33,8 @@ const descriptorSchema = satisfying(
 );
 
 /**
- * A client that tries these logins before its parent's, in a lane of its own. It is for the webhook, and is not public.
- * The class sets it, since only the class can reach a client's state.
+ * Makes a client for the webhook, which tries these logins before its parent's and has its own lane. It is not public,
+ * and is assigned inside the class because it needs private state.
  */
 export let clientInLane: (
   parent: RegistryClient,
@@ -43,7 +42,7 @@ export let clientInLane: (
   onLimited: Lane['onLimited'],
 ) => { client: RegistryClient; tagTtlMs: number };
 
-/** A client that tries this login after its parent's. It is for the pull secrets of a file, and is not public. */
+/** Makes a client for a file's pull secrets, which tries this login after its parent's. It is not public. */
 export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvider) => RegistryClient;
 
 /**
@@ -97,7 +96,7 @@ export class RegistryClient implements ImageSource {
    */
   async resolve(image: string, options?: SourceOptions): Promise<ResolvedImage> {
     const settings = readVerify(options);
-    // The look-up is shared as text, so that each caller gets a copy of its own.
+    // Concurrent callers share the answer as JSON text, so that each gets its own copy.
     const text = await this.#share(`resolve ${settingsKey(settings)}`, image, options, async (lookup) =>
       JSON.stringify(await answerFrom(lookup, settings, this.name)),
     );
@@ -116,7 +115,7 @@ export class RegistryClient implements ImageSource {
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
       if (!digest) lookup.stopSharing();
       const { mediaType } = parseManifest(found, lookup.image);
-      // Only a tag can have moved.
+      // If the tag has moved, its old answer must not be used in a later outage.
       const earlier = digest ? undefined : await lookup.cache.entry(lookup.name);
       if (earlier && earlier.digest !== found.digest) await lookup.cache.deleteEntry(lookup.name);
       return { ...found, mediaType };
@@ -160,7 +159,7 @@ export class RegistryClient implements ImageSource {
    */
   withCredentials(credentials: CredentialProvider | readonly CredentialProvider[]): RegistryClient {
     const { shared } = this.#client;
-    // The list keeps `undefined` from meaning the default: a tenant with no logins must not get this machine's.
+    // Wrap it in a list, or `undefined` would give a tenant with no logins the default ones of this machine.
     const providers = readProviders([credentials].flat());
     const client = new RegistryClient({ credentials: [], cache: { maxBytes: 0 } });
     client.#client = { shared, providers, id: shared.newClient() };
@@ -175,7 +174,10 @@ export class RegistryClient implements ImageSource {
     return this.#client.shared.close();
   }
 
-  /** Concurrent calls for the same thing share one look-up. Each gets an error of its own, under its own spelling. */
+  /**
+   * Lets concurrent calls for the same thing share one look-up. Each caller's error names the image as that caller
+   * wrote it.
+   */
   async #share<T>(
     what: string,
     image: string,

@@ -14,7 +14,7 @@ import {
   MAX_CONTENT_BYTES,
   verifyContent,
 } from '../../image/content.js';
-import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../../image/media-types.js';
+import { DOCKER_CONFIG, MANIFEST_TYPES, OCI_CONFIG } from '../../image/manifest.js';
 import { isDigest } from '../../image/reference.js';
 import { Deadline } from '../../util/abort.js';
 import type { CacheScope } from './cache.js';
@@ -33,11 +33,11 @@ const ACCEPT = {
 const MIN_SECRET_LENGTH = 6;
 
 interface Fetched extends Omit<Content, 'digest'> {
-  /** The digest header, which is only a claim. */
+  /** The Docker-Content-Digest header, which is not trusted. */
   announced: string | undefined;
 }
 
-/** The verified manifests and configs of one repository, for the length of one look-up. */
+/** One repository at one endpoint, for the length of one look-up. Manifests and configs are checked and cached. */
 export class Repository implements ContentStore {
   /** What the registry has said in `Warning` headers. */
   readonly notices = new Set<string>();
@@ -56,7 +56,7 @@ export class Repository implements ContentStore {
     }
   }
 
-  /** The cache is keyed by the logins of the endpoints, so what another registry's login fetched must stay out of it. */
+  /** False once a redirect has used another registry's login, because the cache's key does not include that login. */
   get isCacheable(): boolean {
     return !this.attempt.session.usedRedirectLogin;
   }
@@ -74,18 +74,21 @@ export class Repository implements ContentStore {
     return this.#keep(kind, { digest, bytes: found.bytes, mediaType: type });
   }
 
-  /** The digest is our own hash of the bytes. The header only says which algorithm the registry knows them by. */
+  /** Gets a tag's manifest and computes its digest. The digest header only chooses the algorithm. */
   async getTag(tag: string): Promise<Content> {
     const { bytes, mediaType, announced } = await this.#get('manifest', tag);
     const isSha512 = announced?.startsWith('sha512:') && manifestDigest(bytes, 'sha512') === announced;
     return this.#keep('manifest', { digest: manifestDigest(bytes, isSha512 ? 'sha512' : 'sha256'), bytes, mediaType });
   }
 
-  /** The digest that one HEAD claims for a tag. `undefined` proves nothing, as many registries get HEAD wrong. */
+  /**
+   * Asks for a tag's digest with a HEAD. Many registries get HEAD wrong, so `undefined` does not mean that the tag is
+   * missing.
+   */
   async claimedDigest(tag: string): Promise<string | undefined> {
     const { deadline, endpoint } = this.attempt;
-    // The HEAD has its own time, so that the GET after it has as long as it would have had with nothing cached. That
-    // time is short, so that a dead connection is soon replaced, unless the host is known to be slow.
+    // The HEAD has a separate time limit, so that a GET after it still has the full time. The limit is short, to
+    // replace a dead connection soon, unless the host is known to be slow.
     const limitMs = Math.max(deadline.remainingMs / 4, 2 * endpoint.host.latestRequestMs);
     const limit = new Deadline(Math.min(limitMs, deadline.remainingMs), deadline.askedAt);
     deadline.pause();
@@ -103,7 +106,10 @@ export class Repository implements ContentStore {
     }
   }
 
-  /** Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so only a GET proves that. */
+  /**
+   * Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so a GET confirms a failed
+   * HEAD.
+   */
   async confirmManifest(digest: string): Promise<void> {
     const { deadline } = this.attempt;
     const response = await this.#ask(this.#request('HEAD', 'manifest', digest), deadline).catch((error: unknown) => {
@@ -112,10 +118,10 @@ export class Repository implements ContentStore {
     if (!response || !isSuccess(response)) await this.#get('manifest', digest);
   }
 
-  /** Streams a layer. The look-up's time covers the wait for the reply. The caller limits the time of the reading. */
+  /** The look-up's time limit covers only the wait for the reply. The caller limits the time spent reading. */
   async readLayer({ digest }: Layer, read: LayerReader): Promise<void> {
     const { deadline, endpoint, session } = this.attempt;
-    async function* arriving({ body }: DispatchResponse): AsyncGenerator<Uint8Array> {
+    async function* bodyChunks({ body }: DispatchResponse): AsyncGenerator<Uint8Array> {
       for await (const chunk of body) {
         endpoint.host.queue.noteAnswer();
         yield chunk;
@@ -123,11 +129,11 @@ export class Repository implements ContentStore {
     }
     const request = this.#request('GET', 'layer', digest);
     request.read = async (response, _url, stop) => {
-      // The digest is that of the blob, without any compression for the transfer.
+      // Undo any Content-Encoding, since the digest is that of the stored blob.
       const isEncoded = /gzip/i.test(header(response, 'content-encoding') ?? '');
       const chunks = isEncoded
-        ? (await import('../archive/tar/gzip.js')).gunzip(arriving(response))
-        : arriving(response);
+        ? (await import('../archive/tar/bytes.js')).gunzip(bodyChunks(response))
+        : bodyChunks(response);
       deadline.pause();
       try {
         await read(chunks);

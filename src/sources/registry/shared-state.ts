@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { HostSettings } from '../../http/send.js';
 import type { CombinedConfig } from '../config/registry-config.js';
-import { ProgramQueue } from '../verify/queue.js';
+import { ProgramQueue } from '../verify/context.js';
 import { type Cache, createCache } from './cache.js';
 import type { Emit } from './events.js';
 import { RegistryHost } from './host.js';

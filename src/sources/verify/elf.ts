@@ -4,10 +4,10 @@ const MAGIC = 0x7f454c46;
 const MACHINE_END = 20;
 const PT_INTERP = 3;
 
-type ByOrder = readonly [little: string, big: string];
+type ByByteOrder = readonly [little: string, big: string];
 
-/** By `e_machine`, for 32-bit and for 64-bit programs. */
-const ELF_MACHINES = new Map<number, readonly [ByOrder | undefined, ByOrder | undefined]>([
+/** The architecture for each `e_machine`, by word size (32 or 64 bits) and then by byte order. */
+const ELF_MACHINES = new Map<number, readonly [ByByteOrder | undefined, ByByteOrder | undefined]>([
   [3, [['386', ''], undefined]],
   [
     8,
@@ -58,7 +58,7 @@ export function elfArchitecture(head: Buffer): string | undefined {
 }
 
 /** Where in an ELF file the path of its loader is: `'none'` in a static program, `undefined` if `head` does not show. */
-export function loaderPlace(head: Buffer): { offset: number; length: number } | 'none' | undefined {
+export function loaderLocation(head: Buffer): { offset: number; length: number } | 'none' | undefined {
   const [is64, isLittle] = [head[4] === 2, head[5] === 1];
   // A field beyond `head` reads as NaN, which fails every comparison below.
   const field = (at: number, bytes: number): number => {

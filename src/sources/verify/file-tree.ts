@@ -1,9 +1,9 @@
-// The files of an image, as its layers add up: https://github.com/opencontainers/image-spec/blob/main/layer.md
+// The file system that an image's layers make together: https://github.com/opencontainers/image-spec/blob/main/layer.md
 import { posix } from 'node:path';
 
 const WHITEOUT = '.wh.';
 const OPAQUE = '.wh..wh..opq';
-/** As in Linux. */
+/** Linux follows at most this many links in one path. */
 const MAX_LINKS = 40;
 
 export interface RegularFile {
@@ -11,7 +11,7 @@ export interface RegularFile {
   executable: boolean;
   /** The CPU of an ELF program. */
   architecture?: string;
-  /** The path of its loader, or '' if it has none. Only looked for in a program for another CPU. */
+  /** The path of its loader, or '' if it is static. It is read only for a program for another CPU. */
   loader?: string | undefined;
   /** The first line of a script, without its `#!`. */
   interpreter?: string;
@@ -22,7 +22,7 @@ export type FileEntry = RegularFile | { type: 'symlink' | 'hardlink'; target: st
 type Folder = Map<string, Folder | FileEntry>;
 
 /** Thrown when a question cannot be answered until more of the layers are read. */
-export class MoreNeeded extends Error {
+export class NeedsMoreLayers extends Error {
   constructor(
     /** The entry that was being looked for. */
     readonly path: string,
@@ -70,7 +70,7 @@ export class FileTree {
 
   /**
    * The regular file that an absolute path leads to, through any links; `undefined` if there is none.
-   * @throws {@link MoreNeeded}
+   * @throws {@link NeedsMoreLayers}
    */
   file(path: string): (RegularFile & { path: string }) | undefined {
     const [reached, pending] = [[] as string[], namesOf(path)];
@@ -101,7 +101,7 @@ export class FileTree {
       if (found instanceof Map) return found;
       if (found) return found.type === 'hardlink' ? this.#find(namesOf(found.target), at + 1) : found;
       // The entry, or a whiteout of it, may be anywhere in the rest of the layer.
-      if (at >= this.#finished) throw new MoreNeeded(pathOf(names));
+      if (at >= this.#finished) throw new NeedsMoreLayers(pathOf(names));
       if (hidesLower) return undefined;
     }
     return undefined;

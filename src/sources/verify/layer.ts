@@ -1,20 +1,42 @@
 import { createHash, type Hash } from 'node:crypto';
-import { type PlacementError, systemCode } from '../../errors.js';
+import { posix } from 'node:path';
+import { PlacementError, systemCode } from '../../errors.js';
 import { digestMismatch, type Layer } from '../../image/content.js';
 import { algorithmOf } from '../../image/reference.js';
+import type { VerifySettings } from '../../image/verify-option.js';
 import type { Signal } from '../../util/abort.js';
 import { type Pause, pauser } from '../../util/pause.js';
-import { streamBytes } from '../archive/tar/bytes.js';
-import { ArchiveFault } from '../archive/tar/fault.js';
-import { gunzip, isGzip } from '../archive/tar/gzip.js';
+import { ArchiveFault, type ByteSource, gunzip, isGzip, readExactly, streamBytes } from '../archive/tar/bytes.js';
+import { isFile, tarEntries, type TarEntry } from '../archive/tar/format.js';
 import { isZstd, unzstd } from '../archive/tar/zstd.js';
-import type { Budget } from './budget.js';
-import { cannotCheck } from './content.js';
-import { type LayerFile, layerFiles } from './layer-files.js';
+import { cannotCheck } from './context.js';
+import { elfArchitecture, loaderLocation } from './elf.js';
+import type { FileEntry, RegularFile } from './file-tree.js';
 
-export interface LayerScan {
+// Streams one layer: unpacks it, lists its files, checks its digest, and keeps all of that within a budget.
+
+/** Real layers unpack to between two and ten times their size. */
+const MAX_EXPANSION = 20;
+/** The memory for the file names in one entry's layers, which is enough for about 300,000 files. */
+const MAX_LISTING_MEMORY = 48 * 2 ** 20;
+const BYTES_PER_NAME = 96;
+const REPORT_EVERY_BYTES = 2 ** 20;
+
+/** Enough for the program headers of any usual ELF file. */
+const HEAD_BYTES = 4096;
+/** Linux reads this much of a script's first line. */
+const MAX_INTERPRETER_BYTES = 256;
+const MAX_PATH_BYTES = 4096;
+const EXECUTE_BITS = 0o111;
+
+// Most files are one of these, and sharing the objects keeps a large layer's listing small.
+const PLAIN: RegularFile = { type: 'file', executable: false };
+const EXECUTABLE: RegularFile = { type: 'file', executable: true };
+const SPECIAL: FileEntry = { type: 'special' };
+
+interface LayerScan {
   image: string;
-  /** The one that the entry is labelled with. */
+  /** The architecture that the entry is labelled with. */
   architecture: string;
   budget: Budget;
   signal: Signal;
@@ -25,7 +47,7 @@ export interface LayerScan {
 /** A failure of the source, not of the layer. It goes back to the source, which may try again. */
 class SourceFailure extends Error {}
 
-/** Lists a layer as it arrives. Resolves to whether it was read to its end, and then it matches its digest. */
+/** Lists a layer's files as they arrive. Gives true if the layer was read to its end, and so matched its digest. */
 export async function scanLayer(chunks: AsyncIterable<Uint8Array>, layer: Layer, scan: LayerScan): Promise<boolean> {
   const { architecture, budget, visit } = scan;
   const pause = pauser(scan.signal);
@@ -62,7 +84,7 @@ export async function scanLayer(chunks: AsyncIterable<Uint8Array>, layer: Layer,
     if (error instanceof SourceFailure) throw error.cause;
     throw isDamage(error) ? unreadable(layer, error) : error;
   } finally {
-    // Not awaited: a read that is under way may wait for a silent source, and the source ends that itself.
+    // Do not await this: a pending read may be stuck on a silent source, which times it out itself.
     for (const stream of [tar, stored]) stream.return(undefined).catch(() => undefined);
   }
   checkDigest(layer, hash, length, scan.image);
@@ -84,7 +106,10 @@ async function* tap(chunks: AsyncIterable<Buffer>, observe: (chunk: Buffer) => v
   }
 }
 
-/** Tells the compression by the first bytes, as runtimes do, since media types are often wrong. It leaves `stored` open. */
+/**
+ * Detects the compression from the first bytes, as runtimes do, since media types are often wrong. Leaves `stored`
+ * open.
+ */
 async function* unpack(stored: AsyncIterator<Buffer>, pause: Pause): AsyncGenerator<Buffer> {
   let start: Buffer = Buffer.alloc(0);
   while (start.length < 4) {
@@ -105,7 +130,7 @@ function isDamage(error: unknown): error is Error {
 }
 
 function unreadable({ digest }: Layer, error: Error): PlacementError {
-  // The rest of an archive's message is advice about files.
+  // Keep only the first sentence. The rest is advice about archive files.
   const [problem] = error instanceof ArchiveFault ? error.message.split('. ') : ['its gzip data is damaged'];
   return cannotCheck(`its layer ${digest} cannot be read, as ${problem ?? ''}`);
 }
@@ -116,4 +141,105 @@ function checkDigest({ digest, size = 0 }: Layer, hash: Hash, length: number, im
   // A proxy can end a reply cleanly halfway, which says nothing about the image.
   if (length < size) throw cannotCheck(`its layer ${digest} was cut short`);
   throw digestMismatch('layer', digest, actual, image);
+}
+
+export interface LayerFile {
+  /** Absolute and normalised. */
+  path: string;
+  entry: FileEntry | 'folder';
+}
+
+/** Lists an unpacked layer, and reads the start of each file. `architecture` is the one that the image is labelled with. */
+async function* layerFiles(bytes: ByteSource, architecture: string): AsyncGenerator<LayerFile> {
+  for await (const member of tarEntries(bytes, { needsEnd: false })) {
+    const { type } = member;
+    // Copy the names, since a slice of a large extended header would keep all of that header in memory.
+    const [path, linkPath] = [Buffer.from(member.path).toString(), Buffer.from(member.linkPath).toString()];
+    // Linux refuses longer names, and following one would take long.
+    if (Math.max(path.length, linkPath.length) > MAX_PATH_BYTES) throw new ArchiveFault('a name in it is too long');
+    let entry: LayerFile['entry'] = type === 'Directory' ? 'folder' : SPECIAL;
+    if (type === 'SymbolicLink') entry = { type: 'symlink', target: linkPath };
+    else if (type === 'Link') entry = { type: 'hardlink', target: posix.resolve('/', linkPath) };
+    else if (isFile(member)) entry = await readFileHead(bytes, member, architecture);
+    yield { path: posix.resolve('/', path), entry };
+  }
+}
+
+async function readFileHead(bytes: ByteSource, member: TarEntry, labelled: string): Promise<RegularFile> {
+  const head = await readExactly(bytes, member.position, Math.min(member.size, HEAD_BYTES));
+  const file = member.mode & EXECUTE_BITS ? EXECUTABLE : PLAIN;
+  if (head.toString('latin1', 0, 2) === '#!') {
+    const end = head.indexOf('\n');
+    return {
+      ...file,
+      interpreter: head.toString('utf8', 2, Math.min(end < 0 ? Infinity : end, MAX_INTERPRETER_BYTES)),
+    };
+  }
+  const architecture = elfArchitecture(head);
+  if (architecture === undefined) return file;
+  return {
+    ...file,
+    architecture,
+    loader: architecture === labelled ? undefined : await readLoader(bytes, member, head),
+  };
+}
+
+async function readLoader(bytes: ByteSource, { position, size }: TarEntry, head: Buffer): Promise<string | undefined> {
+  const location = loaderLocation(head);
+  if (location === undefined || location === 'none') return location && '';
+  const { offset, length } = location;
+  if (!(length <= MAX_PATH_BYTES && offset + length <= size)) return undefined;
+  const text = await readExactly(bytes, position + offset, length);
+  return /^[^\0]+/.exec(text.toString())?.[0];
+}
+
+/** Counts what is read for one image, and ends the check at a limit. */
+export class Budget {
+  #read = 0;
+  #unpacked = 0;
+  #listed = 0;
+  #platform = '';
+
+  constructor(
+    private readonly image: string,
+    private readonly settings: VerifySettings,
+  ) {}
+
+  beginEntry(platform: string): void {
+    this.#platform = platform;
+    this.#listed = 0;
+    this.#unpacked = Math.min(this.#unpacked, MAX_EXPANSION * this.#read);
+    this.read(0);
+  }
+
+  read(bytes: number): void {
+    const { maxBytes, onProgress } = this.settings;
+    const isDue = bytes === 0 || (this.#read % REPORT_EVERY_BYTES) + bytes >= REPORT_EVERY_BYTES;
+    this.#read += bytes;
+    if (this.#read > maxBytes) {
+      throw overBudget(
+        `it takes more than ${maxBytes} bytes of layers. Raise \`verify.maxBytes\`, or check fewer platforms`,
+      );
+    }
+    if (isDue) onProgress?.({ image: this.image, platform: this.#platform, bytes: this.#read });
+  }
+
+  unpacked(bytes: number): void {
+    this.#unpacked += bytes;
+    if (this.#unpacked > this.settings.maxBytes + MAX_EXPANSION * this.#read) {
+      throw overBudget(
+        `its layers unpack to more than ${MAX_EXPANSION} times their size. If that is right, raise \`verify.maxBytes\``,
+      );
+    }
+  }
+
+  /** Counts new names in the file tree. `text` is the length of the paths that are kept with them. */
+  listed(names: number, text: number): void {
+    this.#listed += names * BYTES_PER_NAME + text;
+    if (this.#listed > MAX_LISTING_MEMORY) throw overBudget('its layers have too many files to list');
+  }
+}
+
+function overBudget(reason: string): PlacementError {
+  return new PlacementError('TOO_LARGE', `${reason}.`);
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { hasCode, PlacementError } from '../../errors.js';
-import { storedFindingSchema } from '../../image/finding.js';
+import { hasCode, PlacementError, type Warning, type WarningCode } from '../../errors.js';
+import { type Finding, mislabelFact, storedFindingSchema } from '../../image/finding.js';
 import { configPlatform } from '../../image/manifest.js';
 import { isPulledBy, type PlatformSet, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
@@ -8,18 +8,18 @@ import { type ImageManifest, platformsOf, type ResolvedImage } from '../../image
 import { usablePlatforms } from '../../image/verified.js';
 import type { VerifyLevel, VerifySettings } from '../../image/verify-option.js';
 import { Deadline, type Signal } from '../../util/abort.js';
-import { Budget } from './budget.js';
-import { cannotCheck, readEntry, type VerifyContext } from './content.js';
-import { findingWarnings } from './report.js';
+import { cached, unique } from '../../util/data.js';
+import { printable } from '../../util/text.js';
+import { cannotCheck, readEntry, type VerifyContext } from './context.js';
 
 // Checks an answer against what its source really holds. docs/verifying.md has the rules.
 
 const MAX_ENTRIES = 256;
-// The widest rules, since a source does not know how the image will be run.
+// A source does not know how the image will be run, so assume the rules that admit the most entries.
 const ANY_RUNTIME: RunRules = { isolation: 'hyperv', allow32BitOn64Bit: true };
 const storedVersionSchema = v.object({ osVersion: v.exactOptional(v.string()) });
 
-/** The key under which a finding about an entry's programs is stored. The same manifest may have several labels. */
+/** The key of a stored verdict. It includes the architecture, since an index may list one manifest under several. */
 export function programKey({ platform, digest }: ImageManifest, kind: ResolvedImage['kind']): string | undefined {
   return digest && `program ${kind} ${platform.architecture} ${digest}`;
 }
@@ -31,7 +31,10 @@ export function needsChecking(answer: ResolvedImage, { level }: VerifySettings):
   );
 }
 
-/** Gives the answer with its findings. It may have no platform left. Even with no level, it reads missing Windows builds. */
+/**
+ * Adds findings to an answer, which may leave it with no platform. It fills in missing Windows builds even with no
+ * level.
+ */
 export async function verifyImage(
   answer: ResolvedImage,
   context: VerifyContext,
@@ -54,7 +57,7 @@ export async function verifyImage(
     await deadline.run(tooSlow, signal, () => check.run(wanted, kind === 'index' ? offered.filter(lacksBuild) : []));
   } catch (error) {
     signal?.throwIfAborted();
-    check.giveUp(error);
+    check.markUnfinished(error);
   } finally {
     deadline.abort(null);
   }
@@ -66,7 +69,10 @@ export async function verifyImage(
   return { ...answer, platforms: usable, manifests: checked, warnings, ...(verified && { verified }) };
 }
 
-/** `docker manifest create` used to drop the version, and Windows runs an image only on certain builds: docker/cli#2722. */
+/**
+ * Older `docker manifest create` dropped `os.version`, which decides the Windows nodes that can run it:
+ * docker/cli#2722.
+ */
 function lacksBuild({ platform }: ImageManifest): boolean {
   return platform.os === 'windows' && !platform.osVersion;
 }
@@ -83,9 +89,11 @@ function entriesToCheck(
   return pulled.length > 0 ? pulled : all;
 }
 
-/** The steps of one image's check. Each writes what it finds into the entry, so that a timeout loses nothing. */
+/**
+ * The check of one image. Each step writes its result into the entry, so that a timeout keeps what was found so far.
+ */
 class ImageCheck {
-  readonly #open = new Set<ImageManifest>();
+  readonly #pending = new Set<ImageManifest>();
 
   constructor(
     private readonly answer: ResolvedImage,
@@ -95,26 +103,26 @@ class ImageCheck {
   ) {}
 
   async run(wanted: readonly ImageManifest[], withoutBuild: readonly ImageManifest[]): Promise<void> {
-    for (const entry of [...wanted, ...withoutBuild]) this.#open.add(entry);
-    if (this.#open.size > MAX_ENTRIES) throw cannotCheck(`its index has more than ${MAX_ENTRIES} entries`);
+    for (const entry of [...wanted, ...withoutBuild]) this.#pending.add(entry);
+    if (this.#pending.size > MAX_ENTRIES) throw cannotCheck(`its index has more than ${MAX_ENTRIES} entries`);
     const hasProgram = (entry: ImageManifest): boolean =>
       this.settings.level === 'content' && entry.platform.os === 'linux' && wanted.includes(entry);
 
-    const first = [...this.#open].map((entry) =>
+    const first = [...this.#pending].map((entry) =>
       this.#step(entry, async () => {
         if (wanted.includes(entry) && this.#asksPresence) await this.#checkPresence(entry);
         if (!entry.finding && withoutBuild.includes(entry)) await this.#readBuild(entry);
         if (!entry.finding && hasProgram(entry)) await this.#recallProgram(entry);
-        if (entry.finding ?? !hasProgram(entry)) this.#open.delete(entry);
+        if (entry.finding ?? !hasProgram(entry)) this.#pending.delete(entry);
       }),
     );
     await Promise.all(first);
-    if (this.#open.size > 0)
+    if (this.#pending.size > 0)
       await this.context.queue.run(this.context.origin, this.deadline, () => this.#readPrograms());
   }
 
-  /** Marks each entry that has no verdict yet. A wrong digest, or a bug, ends the call instead. */
-  giveUp(error: unknown, entries: Iterable<ImageManifest> = this.#open): void {
+  /** Marks the entries that have no verdict yet. A digest mismatch or a bug is thrown instead. */
+  markUnfinished(error: unknown, entries: Iterable<ImageManifest> = this.#pending): void {
     if (!(error instanceof PlacementError) || error.code === 'DIGEST_MISMATCH') throw error;
     for (const entry of entries) {
       const reason =
@@ -122,17 +130,19 @@ class ImageCheck {
           ? `its index gives no Windows build, and its config could not be read: ${error.message}`
           : error.message;
       entry.finding = { verdict: 'unfinished', reason };
-      this.#open.delete(entry);
+      this.#pending.delete(entry);
     }
   }
 
   completedLevel(wanted: readonly ImageManifest[]): VerifyLevel | undefined {
     if (this.#asksPresence && wanted.some(({ present }) => present === undefined)) return undefined;
-    const isOpen = wanted.some(({ finding }) => finding?.verdict === 'unfinished' || finding?.verdict === 'unknown');
-    return this.settings.level === 'content' && !isOpen ? 'content' : 'present';
+    const isUndecided = wanted.some(
+      ({ finding }) => finding?.verdict === 'unfinished' || finding?.verdict === 'unknown',
+    );
+    return this.settings.level === 'content' && !isUndecided ? 'content' : 'present';
   }
 
-  /** A single manifest has just been read, unless it came from a cache. */
+  /** A single manifest needs no presence check, since resolving has just read it, unless it came from a cache. */
   get #asksPresence(): boolean {
     return this.answer.kind === 'index' || this.context.isFromCache === true;
   }
@@ -142,7 +152,7 @@ class ImageCheck {
       await work();
     } catch (error) {
       this.deadline.throwIfAborted();
-      this.giveUp(error, [entry]);
+      this.markUnfinished(error, [entry]);
     }
   }
 
@@ -170,28 +180,70 @@ class ImageCheck {
     if (finding) entry.finding = finding;
   }
 
-  /** One entry after another, so that the byte limit leaves the last ones unfinished and not all of them. */
+  /** Reads one entry at a time, so that the byte limit leaves only the last entries unfinished. */
   async #readPrograms(): Promise<void> {
     // Loaded on first use, since only this level needs the tar, gzip and zstd code.
-    const { checkProgram } = await import('./program.js');
+    const { programChecker } = await import('./program.js');
     const { answer, context, deadline } = this;
-    const budget = new Budget(answer.reference, this.settings);
-    const check = { image: answer.reference, isSingle: answer.kind !== 'index', context, budget, deadline };
-    for (const entry of this.#open) {
+    const checkProgram = programChecker(answer, context, this.settings, deadline);
+    for (const entry of this.#pending) {
       try {
         // Another tag of the same image may have been checked while this one waited.
         await this.#recallProgram(entry);
         if (!entry.finding) {
-          entry.finding = await checkProgram(entry, check);
+          entry.finding = await checkProgram(entry);
           const key = programKey(entry, answer.kind);
           if (key) await context.remember(key, entry.finding);
         }
-        this.#open.delete(entry);
+        this.#pending.delete(entry);
       } catch (error) {
-        // A source that is silent or refusing would treat the next entry no better.
+        // After a timeout or rate limit, skip the remaining platforms.
         if (deadline.aborted || hasCode(error, 'TIMEOUT') || hasCode(error, 'RATE_LIMITED')) throw error;
-        this.giveUp(error, [entry]);
+        this.markUnfinished(error, [entry]);
       }
     }
   }
+}
+
+/** The warnings for what was found in an image's entries. */
+export function findingWarnings(manifests: readonly ImageManifest[], image: string): Warning[] {
+  const warnings: Warning[] = [];
+  const warn = (code: WarningCode, text: string): unknown =>
+    warnings.push({ code, message: `${image} ${text}`, image });
+  const unverified = new Map<string, string[]>();
+  for (const { platform, digest = '', finding } of manifests) {
+    if (!finding) continue;
+    const name = formatPlatform(platform);
+    const { verdict, configPlatform, reason = '' } = finding;
+    if (verdict === 'absent') {
+      warn(
+        'PLATFORM_ABSENT',
+        `lists ${name}, but its manifest ${digest} is missing, so those nodes cannot pull it. Push or copy the whole image again.`,
+      );
+    } else if (verdict === 'wrong' || verdict === 'suspect') {
+      warn('PLATFORM_MISLABELLED', mislabelMessage(name, finding));
+    } else if (verdict !== 'right') cached(unverified, reason, () => []).push(name);
+    if (configPlatform) {
+      warn(
+        'PLATFORM_MISLABELLED',
+        `lists ${name}, but that entry's config says ${printable(configPlatform)}, and its real program is not known. Check how it was built.`,
+      );
+    }
+  }
+  for (const [reason, names] of unverified) {
+    warn(
+      'UNVERIFIED',
+      `could not be verified for ${unique(names).join(', ')}: ${printable(reason, 2000).replace(/\.$/, '')}.`,
+    );
+  }
+  return warnings;
+}
+
+function mislabelMessage(label: string, finding: Finding): string {
+  const { verdict, runsOn, reason = '' } = finding;
+  const fact = mislabelFact(label, finding);
+  if (verdict === 'suspect')
+    return `${fact} That is no proof that it fails, as ${printable(reason)}. Check how it was built.`;
+  const effect = runsOn ? `It runs on linux/${runsOn} instead.` : 'Those nodes would fail with "exec format error".';
+  return `${fact} ${effect} Rebuild it, or give its true platforms in \`overrides\`.`;
 }

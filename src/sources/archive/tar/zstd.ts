@@ -1,8 +1,8 @@
+import { Decompress } from 'fzstd';
+import { ArchiveFault, type ByteSource, overLimit, readExactly } from './bytes.js';
+
 // The format is RFC 8878. Node.js 20 has no zstd, and later releases stop after the first frame, so fzstd decodes it.
 // We split the stream into blocks ourselves, since fzstd limits neither its memory nor its output.
-import { Decompress } from 'fzstd';
-import { type ByteSource, readExactly } from './bytes.js';
-import { ArchiveFault, overLimit } from './fault.js';
 
 const FRAME_MAGIC = 0xfd2fb528;
 const SKIPPABLE_MAGIC = 0x184d2a50;
@@ -60,7 +60,7 @@ async function* unpackFrame(bytes: ByteSource, start: number, flags: number): As
     } catch {
       throw damaged();
     }
-    // An empty result is passed on too, so that the reader gets its turn to check the time.
+    // Yield even an empty result, so that the reader can check its time limit.
     yield Buffer.concat(output.splice(0));
   }
   return position;

@@ -1,14 +1,19 @@
+import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
 import * as v from 'valibot';
-import { PlacementError } from '../../errors.js';
+import { hasCode, PlacementError } from '../../errors.js';
 import type { ContentStore, Layer } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
 import { isDigest } from '../../image/reference.js';
 import type { ImageManifest } from '../../image/source.js';
-import type { Deadline } from '../../util/abort.js';
+import { type Deadline, raceAbort } from '../../util/abort.js';
 import { parseJson } from '../../util/text.js';
-import { ProgramQueue } from './queue.js';
 
-/** What one entry of an image is made of. */
+// What the verifier needs from a source.
+
+const IMAGES_AT_ONCE = 4;
+
+/** The config and layers of one entry of an image. */
 export interface EntryParts {
   config: Uint8Array;
   /** The base layer first. */
@@ -59,12 +64,12 @@ export async function fetchParts(store: ContentStore, digest: string, image: str
   return { config: (await store.fetch('config', manifest.config)).bytes, layers: parsed.output.layers };
 }
 
-/** `reason` follows "could not be verified:". */
+/** An error that leaves a check unfinished. `reason` completes the warning "could not be verified: …". */
 export function cannotCheck(reason: string): PlacementError {
   return new PlacementError('INVALID_MANIFEST', `${reason}.`);
 }
 
-/** For a source that knows an image's platforms, and holds nothing more. */
+/** The context of a source that knows an image's platforms but cannot show its content. */
 export function noContent(source: string): VerifyContext {
   const refuse = (): Promise<never> =>
     Promise.reject(cannotCheck(`${source} does not show what an image holds. Use a registry or an archive`));
@@ -76,4 +81,40 @@ export function noContent(source: string): VerifyContext {
     recall: () => Promise.resolve(undefined),
     remember: () => Promise.resolve(),
   };
+}
+
+interface TimeoutStreak {
+  /** How many checks in a row have timed out. */
+  timeouts: number;
+  error: PlacementError;
+  at: number;
+}
+
+/**
+ * Limits how many images have their layers read at once, to bound memory. A check's time limit pauses while it waits.
+ */
+export class ProgramQueue {
+  readonly #limit = pLimit(IMAGES_AT_ONCE);
+  #streaks: LRUCache<string, TimeoutStreak> | undefined;
+
+  run(origin: string, deadline: Deadline, check: () => Promise<void>): Promise<void> {
+    const streaks = (this.#streaks ??= new LRUCache({ max: 256 }));
+    const queuedAt = performance.now();
+    deadline.pause();
+    return this.#limit(async () => {
+      deadline.resume();
+      deadline.throwIfAborted();
+      // If the origin has kept timing out while this check waited, fail now instead of waiting for another timeout.
+      const streak = streaks.get(origin);
+      if (streak && streak.timeouts >= IMAGES_AT_ONCE && streak.at > queuedAt) throw streak.error;
+      try {
+        await raceAbort(check(), deadline);
+        streaks.delete(origin);
+      } catch (error) {
+        const timeouts = (streaks.get(origin)?.timeouts ?? 0) + 1;
+        if (hasCode(error, 'TIMEOUT')) streaks.set(origin, { timeouts, error, at: performance.now() });
+        throw error;
+      }
+    });
+  }
 }

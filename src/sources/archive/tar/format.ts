@@ -1,9 +1,8 @@
 import { Header } from 'tar/header';
 import { Pax } from 'tar/pax';
-import { type ByteSource, readExactly } from './bytes.js';
-import { ArchiveFault, TRUNCATED } from './fault.js';
+import { ArchiveFault, type ByteSource, readExactly, TRUNCATED } from './bytes.js';
 
-export const BLOCK = 512;
+const BLOCK = 512;
 const MAX_EXTENSION_BYTES = 1024 * 1024;
 
 export interface TarEntry {
@@ -17,8 +16,8 @@ export interface TarEntry {
 }
 
 /**
- * Reads the headers and nothing else. The caller may read an entry's content before it asks for the next. Pass
- * `needsEnd: false` where a digest proves that nothing is lost, since some tools leave out the closing blocks.
+ * Lists a tar's entries from their headers. The caller may read an entry's content before it asks for the next. Some
+ * tools leave out the closing blocks, so pass `needsEnd: false` if a digest proves that the tar is whole.
  */
 export async function* tarEntries(bytes: ByteSource, { needsEnd = true } = {}): AsyncGenerator<TarEntry> {
   let next: { path?: string | number | undefined; linkpath?: string | number | undefined; size?: number | undefined } =
@@ -63,8 +62,8 @@ function decodeHeader(block: Buffer, position: number): Header {
     // The block is too short, or a number in it is not valid. Both are reported below.
   }
   if (header && (header.cksumValid || header.nullBlock)) return header;
-  if (position === 0) throw new ArchiveFault(describeForeign(block));
-  // A tar ends with an empty block. Without one, members may be lost, and with them platforms.
+  if (position === 0) throw new ArchiveFault(describeNonTar(block));
+  // A tar ends with an empty block. Without one it was cut short, and platforms may be missing.
   throw block.length < BLOCK ? new ArchiveFault(TRUNCATED) : damaged(position);
 }
 
@@ -80,7 +79,7 @@ const COMPRESSIONS = {
   'gzip twice': '1f8b',
 };
 
-function describeForeign(start: Buffer): string {
+function describeNonTar(start: Buffer): string {
   if (start.length === 0) return 'it is empty. Copy or save it again';
   const magic = start.toString('hex', 0, 6);
   const [compression] = Object.entries(COMPRESSIONS).find(([, prefix]) => magic.startsWith(prefix)) ?? [];
@@ -91,10 +90,26 @@ function describeForeign(start: Buffer): string {
   return 'it is not a tar file, or its start is damaged. Give a bundle, an OCI layout or the output of `docker save`';
 }
 
-export function padding(size: number): number {
+function padding(size: number): number {
   return (BLOCK - (size % BLOCK)) % BLOCK;
 }
 
 export function isFile({ type }: TarEntry): boolean {
   return type === 'File' || type === 'OldFile' || type === 'ContiguousFile';
+}
+
+/** Writes members in the order given, with no owner and no time. A path that ends in `/` is a folder. */
+export function writeTar(members: Iterable<readonly [path: string, content: Uint8Array]>, fileMode = 0o644): Buffer {
+  const parts: Uint8Array[] = [];
+  const mtime = new Date(0);
+  for (const [path, content] of members) {
+    const kind = path.endsWith('/')
+      ? ({ type: 'Directory', mode: 0o755 } as const)
+      : ({ type: 'File', mode: fileMode } as const);
+    const block = Buffer.alloc(BLOCK);
+    const needsPax = new Header({ path, size: content.length, uid: 0, gid: 0, mtime, ...kind }).encode(block);
+    if (needsPax) parts.push(new Pax({ path, mtime }).encode());
+    parts.push(block, content, Buffer.alloc(padding(content.length)));
+  }
+  return Buffer.concat([...parts, Buffer.alloc(2 * BLOCK)]);
 }
