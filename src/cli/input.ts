@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { addAbortSignal } from 'node:stream';
 import { systemCode } from '../errors.js';
-import { checkFileSize } from '../files/yaml/size.js';
+import { checkFileSize } from '../files/yaml/source-text.js';
 import { printable } from '../util/text.js';
 import { CommandError } from './terminal.js';
 

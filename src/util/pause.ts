@@ -2,7 +2,7 @@ import type { Signal } from './abort.js';
 
 const LONGEST_RUN_MS = 50;
 
-/** Lets timers, sockets and an abort have their turn during long work. */
+/** Call this between the steps of long work. It lets the event loop run now and then, and throws after an abort. */
 export type Pause = () => Promise<void>;
 
 export function pauser(signal: Signal | undefined): Pause {
@@ -14,18 +14,4 @@ export function pauser(signal: Signal | undefined): Pause {
     }
     signal?.throwIfAborted();
   };
-}
-
-/** Work that yields wherever it can be paused. */
-export type Steps<T> = Generator<undefined, T>;
-
-/** How many entries of a mapping or list make a step. A yield costs more the deeper it is. */
-export const ENTRIES_PER_STEP = 20;
-
-export async function runSteps<T>(steps: Steps<T>, pause: Pause): Promise<T> {
-  for (;;) {
-    const step = steps.next();
-    if (step.done) return step.value;
-    await pause();
-  }
 }

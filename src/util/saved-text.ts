@@ -1,7 +1,7 @@
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { parseJson } from './text.js';
 
-// Files that people save. Notepad may add a byte order mark, and PowerShell's `>` writes UTF-16 with one.
+// Decodes text files that people save. Notepad may add a byte order mark, and PowerShell's `>` writes UTF-16 with one.
 
 /** Why `decodeFile` gave nothing, and what to do. It follows "it is" or "the file is". */
 export const NOT_UTF_8 = 'not UTF-8. Save it as UTF-8';
@@ -15,7 +15,7 @@ export function decodeFile(bytes: Uint8Array): string | undefined {
   }
 }
 
-/** For searching a file for ASCII. A byte that cannot be read becomes U+FFFD. */
+/** Decodes without failing, to search a file for ASCII text. A byte that cannot be read becomes U+FFFD. */
 export function skimFile(bytes: Uint8Array): string {
   return decode(bytes, false);
 }

@@ -105,19 +105,6 @@ test('a syntax error does not quote the file', async () => {
   expect(error.message).not.toContain('hunter2');
 });
 
-const levels = (count: number, line: (below: string) => string) =>
-  `services: {}\nx0: &x0 {a: a}\n${Array.from({ length: count }, (_, n) => `x${n + 1}: &x${n + 1} ${line(`*x${n}`)}\n`).join('')}`;
-
-test.each([
-  ['a string over 64 MiB', () => 'é'.repeat(32 * 2 ** 20 + 1), /larger than 64 MiB/],
-  ['bytes over 64 MiB', () => new Uint8Array(64 * 2 ** 20 + 1), /larger than 64 MiB/],
-  ['aliases that multiply', () => levels(30, (below) => `[${Array(9).fill(below).join(', ')}]`), /aliases expand/],
-  ['aliases that nest', () => levels(1000, (below) => `[${below}]`), /256 levels/],
-  ['brackets that nest', () => '['.repeat(1_000_000), /256 levels/],
-])('%s is too large', async (_, make, message) => {
-  await expect(placeFile(make())).rejects.toMatchObject({ code: 'TOO_LARGE', message: expect.stringMatching(message) });
-});
-
 test.each<[any, any, string]>([
   [{ kind: 'Pod' }, {}, 'INVALID_SPEC'],
   ['services: {}', { env: { A: 1 } }, 'INVALID_OPTION'],

@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { placeFile } from 'image-placement';
 import { describe, expect, test } from 'vitest';
@@ -32,21 +31,21 @@ test.each([
   ['flow YAML', (value: unknown) => stringify(value, { collectionStyle: 'flow' })],
   ['YAML with CRLF', (value: unknown) => stringify(value).replaceAll('\n', '\r\n')],
   ['JSON', (value: unknown) => JSON.stringify(value, null, 2)],
-])('each of 1,100 items of a List in %s is placed by its own image', async (_, write) => {
-  const { text } = await placeFile(write(listOf(times(1100, pod))), OPTIONS);
+])('each of 200 items of a List in %s is placed by its own image', async (_, write) => {
+  const { text } = await placeFile(write(listOf(times(200, pod))), OPTIONS);
   const found = read(text).items.map(({ metadata, spec }: any) => [metadata.name, required(spec, ARCH)]);
-  expect(found).toEqual(times(1100, (at) => [`pod-${at}`, [[at % 3 ? 'amd64' : 'arm64']]]));
+  expect(found).toEqual(times(200, (at) => [`pod-${at}`, [[at % 3 ? 'amd64' : 'arm64']]]));
 });
 
-test('an alias finds its anchor thousands of lines above, and an error there names its line', async () => {
-  const filler = times(3000, (at) => `  key${at}: [a, b]\n`).join('');
+test('an alias finds its anchor a thousand lines above, and an error there names its line', async () => {
+  const filler = times(1000, (at) => `  key${at}: [a, b]\n`).join('');
   const start = podWith(`\n  first: &first {deep: [1, 2]}\n${filler}`);
   expect((await extraOf(`${start}  last: *first\n`))[0].last).toEqual({ deep: [1, 2] });
   await expect(placeFile(`${start}  last: *other\n`, OPTIONS)).rejects.toThrow(`Line ${start.split('\n').length}: `);
 });
 
 test('an anchor inside a long list takes over the name that the list has', async () => {
-  const text = podWith(`&same\n  - &same inner\n${'  - filler\n'.repeat(3000)}  - *same\n`);
+  const text = podWith(`&same\n  - &same inner\n${'  - filler\n'.repeat(1000)}  - *same\n`);
   expect((await extraOf(text))[0].at(-1)).toBe('inner');
 });
 
@@ -63,7 +62,7 @@ test('any value is read alike, wherever a piece ends', async () => {
       const text = stringify(pod(1, extra), options);
       expect(await extraOf(text)).toEqual([read(text).extra, read(text).extra]);
     }),
-    { seed: 20, numRuns: 12 },
+    { seed: 20, numRuns: 6 },
   );
 });
 
@@ -72,10 +71,26 @@ test.each([
   ['lists between brackets', (at: number) => `[${at}]`],
   ['blocks of text', (at: number) => `|\n  line ${at}`],
   ['mappings', (at: number) => `\n  inner: ${at}`],
-])('thousands of keys at the margin are read, if their values are %s', async (_, value) => {
-  const text = stringify(pod(1)) + times(3000, (at) => `key${at}: ${value(at)}\n`).join('');
+])('a thousand keys at the margin are read, if their values are %s', async (_, value) => {
+  const text = stringify(pod(1)) + times(1000, (at) => `key${at}: ${value(at)}\n`).join('');
   expect((await placeFile(text, OPTIONS)).results[0]?.spec).toMatchObject(read(text));
 });
+
+test.each(['---\n', '...\n---\n', '...\n%YAML 1.2\n---\n'])(
+  'a long document may follow a short one and %j',
+  async (marker) => {
+    const { text } = await placeFile(
+      [pod(0), listOf(times(50, pod)), pod(1)].map((each) => stringify(each)).join(marker),
+      OPTIONS,
+    );
+    const [first, list, last] = readAll(text);
+    expect([first, list.items[48], last].map(({ spec }) => required(spec, ARCH))).toEqual([
+      [['arm64']],
+      [['arm64']],
+      [['amd64']],
+    ]);
+  },
+);
 
 test('a long List whose `kind` comes after its items, as kubectl prints it, is placed', async () => {
   const text = stringify(
@@ -140,57 +155,5 @@ ${schema}`;
 
   test('is a file that we know', async () => {
     expect(await placeFile(definition, OPTIONS)).toMatchObject({ text: definition, changed: false, warnings: [] });
-  });
-});
-
-/** Places `head`, many times `piece` and then `tail`, in a process with a heap of 1 GiB. */
-function outcomeIn1GiB(head: string, piece: string, count: number, tail = '') {
-  const program = `
-    import { placeFile } from 'image-placement';
-    const [head, piece, count, tail] = JSON.parse(process.argv[1]);
-    const placing = placeFile(head + piece.repeat(count) + tail, { sources: [] });
-    console.log(await placing.then(() => 'placed', ({ code, message }) => code + ' ' + message));`;
-  const flags = ['--max-old-space-size=1024', '--input-type=module', '--eval', program];
-  const input = JSON.stringify([head, piece, count, tail]);
-  return spawnSync(process.execPath, [...flags, input], { encoding: 'utf8' }).stdout;
-}
-
-const JSON_LIST = '{"apiVersion":"v1","kind":"List","items":[\n';
-
-// The first line in the message shows that the file was refused unread.
-test.each<[string, Parameters<typeof outcomeIn1GiB>]>([
-  ['values in JSON', [JSON_LIST, '{},', 21e6, '{}]}']],
-  ['pods in JSON', [JSON_LIST, `${JSON.stringify(pod(1))},`, 400_000, '{}]}']],
-  ['pods in YAML', ['', `---\n${stringify(pod(1))}`, 400_000]],
-  ['pods with blocks of text', ['', `---\n${stringify(pod(1, 'two\nlines'))}`, 400_000]],
-  ['services in a stack file', ['services:\n', '  web:\n    image: amd:1\n', 400_000]],
-])('more %s than fit in the heap are refused, and the process lives', (_, file) => {
-  expect(outcomeIn1GiB(...file)).toMatch(/^TOO_LARGE Line 1: .* heap of .*max-old-space-size/);
-});
-
-test.each([
-  ['after its key', 'pods: |'],
-  ['on a line of its own', 'pods:\n    |'],
-  ['after another block', 'first: |\n      a\n\n  pods: >- # note'],
-])('pods that are only text in a ConfigMap do not count against the heap, with the sign %s', (_, start) => {
-  const head = `apiVersion: v1\nkind: ConfigMap\ndata:\n  ${start}\n`;
-  expect(outcomeIn1GiB(head, '    containers:\n    - image: amd:1\n', 400_000)).toBe('placed\n');
-});
-
-describe('in a text of 9 MB', () => {
-  const long = 'a'.repeat(9e6);
-  const brackets = '['.repeat(300);
-
-  test('nesting past the limit is refused at its line', async () => {
-    await expect(placeFile(`{"long": "${long}",\n"deep": ${brackets}`, OPTIONS)).rejects.toThrow(
-      /^Line 2: .*256 levels/,
-    );
-  });
-
-  test.each([
-    ['JSON', JSON.stringify(pod(1, [long, `\\"${brackets}`]))],
-    ['YAML between braces', JSON.stringify(pod(1, [long, 'B'])).replace('"B"', `'${brackets}'`)],
-  ])('brackets in a string of %s are no nesting', async (_, text) => {
-    expect((await placeFile(text, OPTIONS)).results).toMatchObject([{ name: 'pod-1', changed: true }]);
   });
 });

@@ -1,16 +1,12 @@
 import { hasCode } from '../../errors.js';
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../../util/data.js';
-import { ENTRIES_PER_STEP, type Pause, runSteps, type Steps } from '../../util/pause.js';
-import { Cutter, type Run } from './cutter.js';
+import type { Pause } from '../../util/pause.js';
 import { applyTextEdits, inTextOrder, type TextEdit } from './editor.js';
 import { parseDocuments } from './parse.js';
 import { SourceText } from './source-text.js';
-import { type Collection, type Document, hasPlainKeys, type YamlNode } from './tree.js';
+import { type Collection, type Document, type Entry, hasPlainKeys, standsAlone, type YamlNode } from './tree.js';
 
-// A long List is checked this many items at a time, so that no second copy of all its values is held.
-const ENTRIES_PER_RUN = 500;
-
-/** Whether the edits give the document this value. It proves that by parsing the edited text. */
+/** Parses the edited text, to check that the edits give the document the wanted value. */
 export async function givesValue(
   source: SourceText,
   document: Document,
@@ -18,52 +14,14 @@ export async function givesValue(
   wanted: unknown,
   pause: Pause,
 ): Promise<boolean> {
-  const reads = (all: readonly TextEdit[], value: unknown): Promise<boolean> =>
-    readsAs(editedDocument(source, document, all), value, pause);
-  for (const { own, run } of splitByRun(inTextOrder(edits), changedCollection(document.root, wanted))) {
-    const cutter = new Cutter(own, run);
-    const rest = await runSteps(cutter.cut(document.root, wanted), pause);
-    // The whole text has the last word, so a cut in the wrong place can refuse nothing.
-    if (!(await reads(own.concat(cutter.cuts), rest))) return cutter.cuts.length > 0 && reads(edits, wanted);
-  }
-  return true;
+  const cutter = new Cutter(inTextOrder(edits));
+  const rest = cutter.cut(document.root, wanted);
+  if (await readsAs(editedDocument(source, document, edits.concat(cutter.cuts)), rest, pause)) return true;
+  // A cut may be what went wrong, so only the whole text can fail the check.
+  return cutter.cuts.length > 0 && readsAs(editedDocument(source, document, edits), wanted, pause);
 }
 
-/** The long collection whose entries hold every change, if there is one and it neither gains nor loses an entry. */
-function changedCollection(node: YamlNode, wanted: unknown): Collection | undefined {
-  if (!('entries' in node) || !node.standsAlone) return undefined;
-  const { entries } = node;
-  const hasItems = node.kind === 'list';
-  const hasSameEntries = hasItems
-    ? isList(wanted) && wanted.length === entries.length
-    : isFields(wanted) &&
-      hasPlainKeys(node) &&
-      keysOf(wanted).length === entries.length &&
-      entries.every(({ key }) => fieldOf(wanted, key) !== undefined);
-  if (!hasSameEntries) return undefined;
-  if (entries.length > ENTRIES_PER_RUN) return node;
-  const [only, second] = hasItems ? [] : entries.filter(({ key, value }) => value !== fieldOf(wanted, key));
-  return only && !second ? changedCollection(only.node, fieldOf(wanted, only.key)) : undefined;
-}
-
-/** Gives each edit to exactly one run. */
-function* splitByRun(
-  edits: readonly TextEdit[],
-  collection: Collection | undefined,
-): Generator<{ own: readonly TextEdit[]; run?: Run }> {
-  if (!collection) {
-    yield { own: edits };
-    return;
-  }
-  const { entries } = collection;
-  for (let [from, done] = [0, 0]; from < entries.length; from += ENTRIES_PER_RUN) {
-    const [first, to] = [done, from + ENTRIES_PER_RUN];
-    while ((edits[done]?.start ?? Infinity) < (entries[to]?.start ?? Infinity)) done += 1;
-    yield { own: edits.slice(first, done), run: { collection, from, to } };
-  }
-}
-
-/** With the next document's marker, which an edit must leave at the start of its line. */
+/** If another document follows, the text ends in `...`, to check that the edits leave that marker at the start of a line. */
 function editedDocument({ original }: SourceText, { start, end }: Document, edits: readonly TextEdit[]): string {
   const isInside = edits.every((edit) => edit.start >= start && edit.end <= end);
   const marker = /^(?:---|\.\.\.)/.test(original.slice(end, end + 3)) ? '...' : '';
@@ -72,27 +30,83 @@ function editedDocument({ original }: SourceText, { start, end }: Document, edit
 
 async function readsAs(text: string, wanted: unknown, pause: Pause): Promise<boolean> {
   const values: unknown[] = [];
+  // Placing adds values, and the limit applies only to the file that the user gave.
+  const documents = parseDocuments(new SourceText(text, undefined), pause, { maxValues: Infinity });
   try {
-    for await (const { root } of parseDocuments(new SourceText(text, undefined), pause)) values.push(root.value);
+    for await (const { root } of documents) values.push(root.value);
   } catch (error) {
     // If the error was an abort, `pause` throws it again.
     await pause();
     if (hasCode(error, 'INVALID_SPEC') || hasCode(error, 'TOO_LARGE')) return false;
     throw error;
   }
-  return values.length === 1 && runSteps(compare(values[0], wanted), pause);
+  return values.length === 1 && sameValue(values[0], wanted);
 }
 
-/** `sameValue`, in steps. */
-function* compare(a: unknown, b: unknown, depth = 0): Steps<boolean> {
-  if (depth > 1 || typeof a !== 'object' || a === null) return sameValue(a, b);
-  const keys = isList(a) ? a.keys() : keysOf(a as Fields);
-  if (isList(a) ? !isList(b) || a.length !== b.length : !isFields(b) || keysOf(b).length !== keysOf(a as Fields).length)
-    return false;
-  let count = 0;
-  for (const key of keys) {
-    if (!(yield* compare(fieldOf(a, key), fieldOf(b, key), depth + 1))) return false;
-    if (++count % ENTRIES_PER_STEP === 0) yield;
+/**
+ * Shortens the text that the check has to parse, which saves about a third of the time and memory of placing a large file.
+ * An entry that no edit touches is cut out, up to the start of the next entry. The next entry then stands in the same
+ * column and after the same text, so a wrong edit before it still shows.
+ */
+class Cutter {
+  readonly cuts: TextEdit[] = [];
+  #nextEdit = 0;
+
+  /** `edits` must be in the order of the text. */
+  constructor(private readonly edits: readonly TextEdit[]) {}
+
+  /** Cuts what it can out of a node, and gives what is then left of `wanted`. */
+  cut(node: YamlNode, wanted: unknown): unknown {
+    // An alias elsewhere may need all that is under an anchor.
+    if (!('entries' in node) || node.anchor !== undefined) return wanted;
+    // An edit at the very end only adds text after the node.
+    const isUnchanged = node.value === wanted && standsAlone(node) && !this.#isEdited(node.start, node.end - 1);
+    if (isUnchanged) return this.#keepLast(node);
+    if (node.kind === 'map') return isFields(wanted) ? this.#cutMap(node, wanted) : wanted;
+    if (!isList(wanted) || wanted.length !== node.entries.length) return wanted;
+    // A list that changed keeps all its items, since only their positions tell them apart.
+    return node.entries.map((entry, at) => this.cut(entry.node, wanted[at]));
   }
-  return true;
+
+  #cutMap(map: Collection, wanted: Fields): Fields {
+    const { entries, value } = map;
+    // With a merge key or a repeated key, cutting one entry would let another give that key's value.
+    if (!hasPlainKeys(map)) return wanted;
+    const rest = keysOf(wanted)
+      .filter((key) => !Object.hasOwn(value as Fields, key))
+      .map((key) => [key, wanted[key]]);
+    for (const [at, entry] of entries.entries()) {
+      const inner = fieldOf(wanted, entry.key);
+      const next = entries[at + 1];
+      if (next && this.#canCut(entry, inner, next)) this.#cutOut(entry.start, next.start);
+      else if (inner !== undefined) rest.push([entry.key, this.cut(entry.node, inner)]);
+    }
+    return Object.fromEntries(rest) as Fields;
+  }
+
+  #canCut({ start, node }: Entry, wanted: unknown, next: Entry): boolean {
+    return standsAlone(node) && node.value === wanted && !this.#isEdited(start, next.start);
+  }
+
+  /** Cuts all but the last entry, at every depth. That one stays because text added after the node could become part of it. */
+  #keepLast(node: YamlNode): unknown {
+    const last = 'entries' in node ? node.entries.at(-1) : undefined;
+    if (!last || !('entries' in node)) return node.value;
+    const start = node.flow ? node.start + 1 : node.start;
+    this.#cutOut(start, last.start);
+    const inner = this.#keepLast(last.node);
+    return node.kind === 'list' ? [inner] : { [last.key]: inner };
+  }
+
+  #cutOut(start: number, end: number): void {
+    const last = this.cuts.at(-1);
+    if (last?.end === start) last.end = end;
+    else if (start < end) this.cuts.push({ start, end, text: '' });
+  }
+
+  /** Calls must come in the order of `start`. */
+  #isEdited(start: number, end: number): boolean {
+    while ((this.edits[this.#nextEdit]?.end ?? Infinity) < start) this.#nextEdit += 1;
+    return (this.edits[this.#nextEdit]?.start ?? Infinity) <= end;
+  }
 }

@@ -37,7 +37,7 @@ export function diffHunks(text: string, edits: readonly TextEdit[]): string {
 }
 
 function lineChanges(text: string, lines: readonly string[], edits: readonly TextEdit[]): Change[] {
-  // Edits that touch the same line belong together.
+  // Edits that touch the same line make one change.
   const groups: { from: number; to: number; start: number; end: number; edits: TextEdit[] }[] = [];
   let [line, lineStart] = [0, 0];
   const moveTo = (offset: number): void => {

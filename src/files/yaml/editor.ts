@@ -1,11 +1,8 @@
-import type { Steps } from '../../util/pause.js';
-import type { NewEntry, Renderer } from './render.js';
+import { columnOf, indentBefore, type NewEntry, type Renderer, type Style } from './render.js';
 import { type Shadowed, withoutShadowComment } from './shadows.js';
-import { columnOf, indentBefore, type Style } from './style.js';
 import type { Collection, Entry, YamlNode } from './tree.js';
 
-const EDITS_PER_STEP = 1000;
-
+/** Replaces the text from `start` up to `end`. */
 export interface TextEdit {
   start: number;
   end: number;
@@ -37,20 +34,6 @@ export function applyTextEdits(text: string, edits: readonly TextEdit[], start =
   return parts.join('');
 }
 
-/** `applyTextEdits`, in steps. */
-export function* applyManyTextEdits(text: string, edits: readonly TextEdit[]): Steps<string> {
-  const sorted = inTextOrder(edits);
-  let [edited, done] = ['', 0];
-  for (let at = 0; at < sorted.length; at += EDITS_PER_STEP) {
-    yield;
-    const some = sorted.slice(at, at + EDITS_PER_STEP);
-    const end = Math.max(done, ...some.map((edit) => edit.end));
-    edited += applyTextEdits(text, some, done, end);
-    done = end;
-  }
-  return edited + text.slice(done);
-}
-
 /** Turns changes to entries into edits of the text that touch as few lines as they can. */
 export class Editor {
   readonly edits: TextEdit[] = [];
@@ -61,7 +44,7 @@ export class Editor {
     private readonly renderer: Renderer,
   ) {}
 
-  /** Writes an entry's value anew. Its key, anchor and comment stay. */
+  /** Replaces an entry's value. Its key, anchor and comment stay. */
   replace(parent: Collection, { start, lead, key, node }: Entry, value: unknown, shadows: Shadowed | undefined): void {
     const draft = { value, origin: node, shadows, ...(parent.kind === 'map' && { key }) };
     if (parent.flow) {
@@ -160,6 +143,7 @@ export class Editor {
     });
   }
 
+  /** Makes `last` the last of the old entries between brackets, and adds the new ones after it. */
   #endWith(last: Entry, drafts: readonly NewEntry[], hadFollowers: boolean): void {
     const { end } = last.node;
     const comma = this.#commaAfter(last);
@@ -173,7 +157,7 @@ export class Editor {
       this.#edit(end, end, `,${separator}${lines}`);
       return;
     }
-    // The old last line keeps its comment, and a file that ends its lists with a comma still does.
+    // The old last line keeps its comment, and a trailing comma stays a trailing comma.
     if (comma === undefined) this.#edit(end, end, ',');
     this.#edit(restOfLine, restOfLine, separator + lines + (comma === undefined ? '' : ','));
   }
@@ -230,7 +214,7 @@ export class Editor {
   }
 
   #edit(start: number, end: number, text: string): void {
-    // Unlike `replaceAll`, `join` gives one flat string, which takes far less memory than the pieces of it.
+    // `join` gives one flat string. `replaceAll` would keep all its pieces, which takes far more memory.
     if (start < end || text) this.edits.push({ start, end, text: text.split('\n').join(this.style.lineEnd) });
   }
 }

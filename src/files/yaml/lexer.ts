@@ -1,7 +1,8 @@
 import { Lexer } from 'yaml';
 
-// kubectl and Docker read YAML with Go's parser, which takes some text that the specification forbids. The `yaml`
-// package has no option for that, so three private steps of its lexer are wrapped. package.json holds it to 2.9.x.
+// kubectl and Docker read YAML with Go's parser, which accepts some text that the specification forbids. The `yaml`
+// package has no option for that, so three private steps of its lexer are wrapped. That is why
+// package.json holds it to 2.9.x.
 
 type Step = (this: Internals) => Iterable<string, unknown>;
 
@@ -34,7 +35,7 @@ export function lex(text: string): IterableIterator<string> {
   return Object.assign(new Lexer(), LENIENT_STEPS).lex(text);
 }
 
-/** Go's parser takes `\'` between double quotes, and the library does not. */
+/** Go's parser accepts `\'` between double quotes, and the library does not. */
 export function withoutEscapedQuotes(source: string): string {
   return source.includes("\\'") ? source.replace(/\\./gs, (escape) => (escape === "\\'" ? "'" : escape)) : source;
 }

@@ -1,48 +1,146 @@
-import { type Pause, runSteps, type Steps } from '../../util/pause.js';
-import { surveyJson } from './json-survey.js';
-import { MemoryBudget } from './memory.js';
-import { parseJsonDocuments } from './parse-json.js';
+import type { Pause } from '../../util/pause.js';
+import { withoutEnvironment } from '../../util/without-environment.js';
 import { YamlReader } from './parse-yaml.js';
-import type { SourceText } from './source-text.js';
-import { readSuspects } from './suspects.js';
+import { MAX_DEPTH, type SourceText, tooDeep, ValueCounter } from './source-text.js';
 import { syntaxError } from './syntax-error.js';
-import type { Document } from './tree.js';
-
-// A shorter text is quick to read to its end as JSON.
-const SURVEYED_CHARACTERS = 8 * 2 ** 20;
-// Shorter YAML is quick to read to its end.
-const LONG_YAML_CHARACTERS = 2 ** 19;
+import { Collection, type Document, type Entry, type YamlNode } from './tree.js';
 
 export interface ParseOptions {
-  /** Takes what the values need, so that the caller can add what it needs itself. */
-  budget?: MemoryBudget;
-  /** Gives YAML of the same length, with a blank comment in place of what need not be read. */
+  /** Replaces YAML that need not be read by a blank comment. The length of the text must stay the same. */
   blankOut?: (text: string) => string;
-  /** Gives the least that the caller will need for a long text, so that a file that cannot fit is refused unread. */
-  callerNeeds?: (text: string, isJson: boolean) => Steps<number>;
+  /** Replaces the usual limit on the number of values. */
+  maxValues?: number;
 }
 
-/** Reads YAML or JSON, and gives each document as soon as it is complete. */
+/** Reads YAML or JSON, and gives its documents one by one, with a pause after each. */
 export async function* parseDocuments(
   source: SourceText,
   pause: Pause,
-  { budget = new MemoryBudget(source), blankOut, callerNeeds }: ParseOptions = {},
+  options: ParseOptions = {},
 ): AsyncGenerator<Document> {
-  if (source.text.length > SURVEYED_CHARACTERS) {
-    const ofValues = await surveyJson(source, pause);
-    const ofCaller = callerNeeds ? await runSteps(callerNeeds(source.text, ofValues !== undefined), pause) : 0;
-    budget.ensureRoom((ofValues ?? 0) + ofCaller, 0);
+  for (const document of (await readJson(source, pause, options)) ?? readYaml(source, options)) {
+    yield document;
+    await pause();
   }
-  const json = await budget.refundIfNothing(() => parseJsonDocuments(source, pause, budget));
-  if (json) {
-    yield* json;
-    return;
-  }
-  // YAML would take such a comment and the JSON after it for one long string.
+}
+
+function* readYaml(source: SourceText, { blankOut, maxValues }: ParseOptions): Generator<Document> {
+  // YAML would read a `//` comment and the JSON after it as one long string.
   if (/^\s*(?:\/\/[\s\w]|\/\*)/.test(source.text) && /(?:^|\*\/ *)[[{]/m.test(source.text)) {
     throw syntaxError(source, source.text.indexOf('/'), 'it starts with a comment');
   }
-  const text = blankOut?.(source.text) ?? source.text;
-  if (text.length > LONG_YAML_CHARACTERS) await readSuspects(source, text, pause);
-  yield* new YamlReader(source, pause, budget).read(text);
+  const reader = new YamlReader(source, new ValueCounter(source, maxValues));
+  const documents = reader.read(blankOut?.(source.text) ?? source.text);
+  for (;;) {
+    const next = withoutEnvironment(() => documents.next());
+    if (next.done) return;
+    yield next.value;
+  }
+}
+
+/** Gives `undefined` if the text is not JSON. The YAML parser then reads it, or says what is wrong. */
+async function readJson(source: SourceText, pause: Pause, options: ParseOptions): Promise<Document[] | undefined> {
+  const reader = new JsonReader(source, new ValueCounter(source, options.maxValues));
+  const documents: Document[] = [];
+  try {
+    for (let document = reader.next(); document; document = reader.next()) {
+      documents.push(document);
+      await pause();
+    }
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  }
+  return documents;
+}
+
+const SPACE = /[ \t\r\n]*/y;
+const LITERAL = /[\w.+-]*/y;
+// The characters that need no escape in a string.
+const UNESCAPED = /[ !#-[\]-\uffff]*/y;
+
+/**
+ * Reads JSON, and throws a `SyntaxError` at anything else. `JSON.parse` gives no offsets. The YAML parser is several times
+ * slower, and cannot read several values in a row, as `jq` prints them.
+ */
+class JsonReader {
+  readonly #text: string;
+  #at = 0;
+
+  constructor(
+    private readonly source: SourceText,
+    private readonly values: ValueCounter,
+  ) {
+    this.#text = source.text;
+  }
+
+  /** Gives `undefined` at the end of the text. */
+  next(): Document | undefined {
+    if (this.#peek() === '') return undefined;
+    const root = this.#readNode(0);
+    if (!(root instanceof Collection)) throw new SyntaxError('Expected an object or array');
+    return { root, start: root.start, end: root.end, repeatedKey: root.repeatedKey };
+  }
+
+  #readNode(depth: number): YamlNode {
+    const first = this.#peek();
+    const start = this.#at;
+    this.values.add(start);
+    if (first === '{' || first === '[') return this.#readCollection(first === '{' ? 'map' : 'list', depth + 1);
+    const value = first === '"' ? this.#readString() : this.#readLiteral();
+    return { kind: 'scalar', start, end: this.#at, value };
+  }
+
+  #readCollection(kind: Collection['kind'], depth: number): Collection {
+    if (depth > MAX_DEPTH) throw tooDeep(this.source, this.#at);
+    const start = this.#at++;
+    const entries: Entry[] = [];
+    while (this.#peek() !== (kind === 'map' ? '}' : ']')) {
+      if (entries.length > 0) this.#take(',');
+      this.#peek();
+      const entryStart = this.#at;
+      const key = kind === 'map' ? this.#readKey() : '';
+      const lead = this.#at;
+      entries.push({ start: entryStart, lead, key, node: this.#readNode(depth) });
+    }
+    return new Collection(kind, true, start, ++this.#at, entries);
+  }
+
+  #readKey(): string {
+    if (this.#peek() !== '"') throw new SyntaxError('Expected a key');
+    const key = this.#readString();
+    this.#take(':');
+    return key;
+  }
+
+  #readString(): string {
+    const text = this.#text;
+    const start = this.#at++;
+    this.#skip(UNESCAPED);
+    if (text[this.#at] === '"') return text.slice(start + 1, this.#at++);
+    while (this.#at < text.length && text[this.#at] !== '"') this.#at += text[this.#at] === '\\' ? 2 : 1;
+    return JSON.parse(text.slice(start, ++this.#at)) as string;
+  }
+
+  #readLiteral(): unknown {
+    const start = this.#at;
+    this.#skip(LITERAL);
+    return JSON.parse(this.#text.slice(start, this.#at));
+  }
+
+  /** Skips white space, and gives the next character. */
+  #peek(): string {
+    if (this.#text.charAt(this.#at) <= ' ') this.#skip(SPACE);
+    return this.#text.charAt(this.#at);
+  }
+
+  #take(character: string): void {
+    if (this.#peek() !== character) throw new SyntaxError(`Expected ${character}`);
+    this.#at += 1;
+  }
+
+  #skip(pattern: RegExp): void {
+    pattern.lastIndex = this.#at;
+    if (pattern.test(this.#text)) this.#at = pattern.lastIndex;
+  }
 }

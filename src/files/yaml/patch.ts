@@ -1,13 +1,19 @@
 import { cached, fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../../util/data.js';
-import { ENTRIES_PER_STEP, type Pause, runSteps, type Steps } from '../../util/pause.js';
-import { align } from './align.js';
+import type { Pause } from '../../util/pause.js';
 import { givesValue } from './check.js';
-import { applyManyTextEdits, Editor, type TextEdit } from './editor.js';
-import { canMerge, type NewEntry, Renderer } from './render.js';
+import { applyTextEdits, Editor, type TextEdit } from './editor.js';
+import { align, canMerge, firstLineEnd, type NewEntry, Renderer, styleOf } from './render.js';
 import { outdatedShadows, type Shadowed } from './shadows.js';
 import type { SourceText } from './source-text.js';
-import { firstLineEnd, styleOf } from './style.js';
-import { type Collection, type Document, type Entry, hasPlainKeys, mergeSources, type YamlNode } from './tree.js';
+import {
+  type Collection,
+  type Document,
+  type Entry,
+  hasPlainKeys,
+  mergeSources,
+  standsAlone,
+  type YamlNode,
+} from './tree.js';
 
 /** A document, and the value that it should have. */
 export interface Revision {
@@ -15,16 +21,16 @@ export interface Revision {
   wanted: unknown;
 }
 
-/** The edited text, and the changes that made it of the original. */
+/** The edited text, and the edits that turn the original into it. */
 export interface EditedText {
   text: string;
   edits: readonly TextEdit[];
 }
 
-// Pairing a list's items by likeness reads all of them, many times over.
+// A longer list that keeps its length is paired by position, since comparing its items with each other would be slow.
 const LONG_LIST_CHARACTERS = 200_000;
 
-/** Edits the text until each of these documents has the wanted value, and proves that by reading the result. */
+/** Edits the text until each of these documents has the wanted value, and checks that by parsing the result. */
 export async function patchText(
   source: SourceText,
   revisions: Iterable<Revision> | AsyncIterable<Revision>,
@@ -35,9 +41,7 @@ export async function patchText(
   for await (const { document, wanted } of revisions) {
     await pause();
     if (sameValue(document.root.value, wanted)) continue;
-    await pause();
-    const own = await runSteps(new Patcher(source, document, lineEnd).editsFor(wanted), pause);
-    await pause();
+    const own = new Patcher(source, document, lineEnd).editsFor(wanted);
     if (!(await givesValue(source, document, own, wanted, pause))) {
       throw source.error(
         'INVALID_SPEC',
@@ -47,9 +51,8 @@ export async function patchText(
       );
     }
     for (const edit of own) edits.push(edit);
-    await pause();
   }
-  return { text: await runSteps(applyManyTextEdits(source.original, edits), pause), edits };
+  return { text: applyTextEdits(source.original, edits), edits };
 }
 
 /**
@@ -61,7 +64,6 @@ class Patcher {
   readonly #anchored = new Map<YamlNode, unknown>();
   readonly #editor: Editor;
   readonly #text: string;
-  #visits = 0;
 
   constructor(
     source: SourceText,
@@ -70,47 +72,46 @@ class Patcher {
   ) {
     const style = styleOf(source, document, lineEnd);
     const renderer = new Renderer(source.text, style, (node) =>
-      document.reusedAnchors.has(node.anchor ?? '') ? undefined : this.#anchored.get(node),
+      document.reusedAnchors?.has(node.anchor ?? '') ? undefined : this.#anchored.get(node),
     );
     this.#text = source.text;
     this.#editor = new Editor(source.text, style, renderer);
   }
 
-  *editsFor(wanted: unknown): Steps<TextEdit[]> {
-    yield* this.#editInPlace(this.document.root, wanted);
+  editsFor(wanted: unknown): TextEdit[] {
+    this.#editInPlace(this.document.root, wanted);
     const { edits } = this.#editor;
-    // Our own edit of a shared value must not look like the user's next time.
+    // If we edited a shared value, update its checksums, or the next placement would take that for an edit by the user.
     const outdated = outdatedShadows(this.#text, this.document, (node) => this.#anchored.get(node));
     const kept = outdated.filter(({ start, end }) => !edits.some((edit) => edit.start < end && edit.end > start));
     return edits.concat(kept.map(({ start, end, checksum }) => ({ start, end, text: checksum })));
   }
 
-  *#visit(parent: Collection, entry: Entry, wanted: unknown): Steps<void> {
+  #visit(parent: Collection, entry: Entry, wanted: unknown): void {
     const { node } = entry;
-    if (!(yield* this.#editInPlace(node, wanted))) this.#editor.replace(parent, entry, wanted, this.#shadowed(node));
+    if (!this.#editInPlace(node, wanted)) this.#editor.replace(parent, entry, wanted, this.#shadowed(node));
     if (node.anchor !== undefined) this.#anchored.set(node, wanted);
-    if (++this.#visits % ENTRIES_PER_STEP === 0) yield;
   }
 
-  /** What is shadowed by writing a value in place of this node. */
+  /** The shared value that would be hidden by writing a value in place of this node. */
   #shadowed(node: YamlNode): Shadowed | undefined {
     const value = node.kind === 'alias' ? this.#anchored.get(node.target) : undefined;
     return node.kind === 'alias' && value !== undefined ? { source: `*${node.target.anchor ?? ''}`, value } : undefined;
   }
 
   /** Gives false and edits nothing if the whole node has to be written again. */
-  *#editInPlace(node: YamlNode, wanted: unknown): Steps<boolean> {
+  #editInPlace(node: YamlNode, wanted: unknown): boolean {
     if (node.kind === 'alias') return sameValue(this.#anchored.get(node.target), wanted);
     if (node.kind === 'scalar') return sameValue(node.value, wanted);
-    if (node.value === wanted && node.standsAlone) return true;
+    if (node.value === wanted && standsAlone(node)) return true;
     if (node.entries.length === 0) return sameValue(node.value, wanted);
-    if (node.kind === 'list') return isList(wanted) && wanted.length > 0 && (yield* this.#editList(node, wanted));
-    return isFields(wanted) && keysOf(wanted).length > 0 && (yield* this.#editMap(node, wanted));
+    if (node.kind === 'list') return isList(wanted) && wanted.length > 0 && this.#editList(node, wanted);
+    return isFields(wanted) && keysOf(wanted).length > 0 && this.#editMap(node, wanted);
   }
 
-  *#editList(list: Collection, wanted: readonly unknown[]): Steps<boolean> {
+  #editList(list: Collection, wanted: readonly unknown[]): boolean {
     if (list.end - list.start > LONG_LIST_CHARACTERS && wanted.length === list.entries.length) {
-      for (const [at, entry] of list.entries.entries()) yield* this.#visit(list, entry, wanted[at]);
+      for (const [at, entry] of list.entries.entries()) this.#visit(list, entry, wanted[at]);
       return true;
     }
     const removed = new Set(list.entries);
@@ -122,7 +123,7 @@ class Patcher {
       if (entry && index !== undefined) {
         removed.delete(entry);
         position = index + 1;
-        yield* this.#visit(list, entry, value);
+        this.#visit(list, entry, value);
       } else {
         cached(added, position, () => []).push({ value });
       }
@@ -131,7 +132,7 @@ class Patcher {
     return true;
   }
 
-  *#editMap(map: Collection, wanted: Fields): Steps<boolean> {
+  #editMap(map: Collection, wanted: Fields): boolean {
     if (map.flow && !this.#canEditBetweenBraces(map, wanted)) return false;
     const removed = new Set<Entry>();
     const isPlain = hasPlainKeys(map);
@@ -139,20 +140,20 @@ class Patcher {
     const inherited = new Map<string, unknown>();
     for (const entry of map.entries) {
       if (entry.merge) {
-        if (!(yield* this.#keepMerge(map, entry, wanted, inherited))) removed.add(entry);
+        if (!this.#keepMerge(map, entry, wanted, inherited)) removed.add(entry);
       } else if (fieldOf(wanted, entry.key) === undefined) {
         removed.add(entry);
       } else {
-        if (entry.standsAlone && entry.value === wanted[entry.key]) continue;
+        if (standsAlone(entry.node) && entry.node.value === wanted[entry.key]) continue;
         // If a key is repeated, only its last entry counts, so the earlier ones stay as they are.
-        yield* this.#visit(
+        this.#visit(
           map,
           entry,
-          isPlain || map.entriesByKey.get(entry.key) === entry ? wanted[entry.key] : entry.value,
+          isPlain || map.entriesByKey.get(entry.key) === entry ? wanted[entry.key] : entry.node.value,
         );
       }
     }
-    // A merge key that goes is written out, and the new keys then shadow the mappings that it named.
+    // If a merge key is removed, its fields are written out, and those shadow the mappings that it named.
     const merges = isPlain ? [] : map.entries.filter(({ merge }) => merge);
     const unmerged = merges
       .flatMap((entry) => (removed.has(entry) ? mergeSources(entry) : []))
@@ -174,13 +175,14 @@ class Patcher {
     return true;
   }
 
-  /** One old entry must stay, to put commas beside. A mapping with no braces, as in `[a: b]`, holds only one entry. */
+  /** One old entry must stay, since new ones are added beside it. A mapping with no braces, as in `[a: b]`, holds only one entry. */
   #canEditBetweenBraces(map: Collection, wanted: Fields): boolean {
     const stays = (entry: Entry): boolean =>
       entry.merge ? this.#mergedValues(entry, wanted) !== undefined : fieldOf(wanted, entry.key) !== undefined;
     return map.entries.some(stays) && (this.#text[map.start] === '{' || keysOf(wanted).length === 1);
   }
 
+  /** The mappings that a merge key will bring in, or `undefined` if one of them has a field that is not wanted. */
   #mergedValues(entry: Entry, wanted: Fields): Fields[] | undefined {
     const values = mergeSources(entry).map((node) =>
       node.kind === 'alias' ? this.#anchored.get(node.target) : node.value,
@@ -188,17 +190,15 @@ class Patcher {
     return values.every((value) => canMerge(value, wanted)) ? values : undefined;
   }
 
-  *#keepMerge(map: Collection, entry: Entry, wanted: Fields, inherited: Map<string, unknown>): Steps<boolean> {
+  #keepMerge(map: Collection, entry: Entry, wanted: Fields, inherited: Map<string, unknown>): boolean {
     const values = this.#mergedValues(entry, wanted);
     if (!values) return false;
-    yield* this.#visit(map, entry, entry.node.kind === 'list' ? values : values[0]);
+    this.#visit(map, entry, entry.node.kind === 'list' ? values : values[0]);
     for (const fields of values.toReversed()) for (const key of keysOf(fields)) inherited.set(key, fields[key]);
     return true;
   }
 
-  /**
-   * The index for new keys. They go after any merge key (`<<`), because kubectl lets a merge overwrite earlier keys.
-   */
+  /** The index for new keys. They go after any merge key, because kubectl lets a merge overwrite earlier keys. */
   #placeForKeys(map: Collection): number {
     const { flow, entries, end } = map;
     const afterMerges = entries.findLastIndex(({ merge }) => merge) + 1;
@@ -211,6 +211,6 @@ class Patcher {
 }
 
 function lastLeaf(node: YamlNode): YamlNode {
-  const last = 'entries' in node ? node.lastEntry : undefined;
+  const last = 'entries' in node ? node.entries.at(-1) : undefined;
   return last ? lastLeaf(last.node) : node;
 }

@@ -1,10 +1,11 @@
 import { fieldOf, type Fields, isFields, isList, keysOf, sameValue } from '../../util/data.js';
-import { align } from './align.js';
 import { shadowComment, type Shadowed } from './shadows.js';
-import type { Style } from './style.js';
-import { resolved, type ScalarNode, type YamlNode } from './tree.js';
+import type { SourceText } from './source-text.js';
+import { type Collection, type Document, resolved, type ScalarNode, type YamlNode } from './tree.js';
 
-/** A value to write. If it replaces a node, it keeps that node's quotes and tags. */
+// Writes new values so that they look like the text around them, and like the nodes that they replace.
+
+/** A value to write. If it replaces a node, its `origin`, it keeps that node's quotes and tags. */
 export interface NewEntry {
   /** Absent in a list. */
   key?: string;
@@ -16,9 +17,10 @@ export interface NewEntry {
 /** What `*name` would give at the place being written, or `undefined` if the node cannot be named there. */
 export type AliasValue = (node: YamlNode) => unknown;
 
+/** The text of a scalar, an alias or an empty collection; or else the entries that are still to be written. */
 type Shape = string | { brackets: '{}' | '[]'; merge?: string; children: NewEntry[] };
 
-// Text is written with no quotes only if these patterns show that no YAML version reads it as another type.
+// A string needs no quotes if it matches `PLAIN` and not `KEYWORD`. Then every YAML version reads it as a string.
 const PLAIN = /^(?:[a-z]|\d[\w.:-]*\/)[\w./@=!<>+:-]*(?: [\w./@=!<>+-]+)*(?<!:)$/i;
 const KEYWORD = /^(?:y|n|yes|no|on|off|true|false|null|e[-+]?\d+)$|: /i;
 
@@ -48,7 +50,7 @@ export class Renderer {
     return (compact && !comment ? ' ' : `${comment}\n${inner}`) + lines.join(`\n${inner}`);
   }
 
-  /** An entry between brackets. Given the indentation of its line, JSON spreads over several. */
+  /** An entry between brackets. JSON is spread over several lines if `indent` is given. */
   flowEntry(draft: NewEntry, indent: string | undefined): string {
     const head = draft.key === undefined ? '' : `${this.#string(draft.key, true)}:${this.style.space}`;
     return head + this.flowValue(draft, indent);
@@ -70,7 +72,7 @@ export class Renderer {
     return shape.brackets.charAt(0) + body + shape.brackets.charAt(1) + comment;
   }
 
-  /** An alias or a merge still follows its anchor, so it needs no comment. */
+  /** The comment for a value that shadows a shared one. An alias or a merge still follows its anchor, so it needs none. */
   #comment({ shadows }: NewEntry, shape: Shape): string {
     const followsAnchor = typeof shape === 'string' ? shape.startsWith('*') : shape.merge !== undefined;
     return shadows && !followsAnchor && !this.style.json ? ` ${shadowComment(shadows)}` : '';
@@ -135,4 +137,130 @@ function escapeCharacter(character: string): string {
 
 function formatTag(tag: string): string {
   return tag.startsWith('!') ? tag : tag.replace(/^tag:yaml\.org,2002:(.*)/, '!!$1').replace(/^[^!].*/, '!<$&>');
+}
+
+/** How a document is laid out, so that what we add looks like the rest. */
+export interface Style {
+  json: boolean;
+  lineEnd: string;
+  /** One level of indentation. */
+  indent: string;
+  /** How far a list's dashes are indented from its key. Kubernetes' own tools do not indent them. */
+  listIndent: string;
+  /** What follows a colon or a comma between brackets. */
+  space: string;
+}
+
+/** The white space before an offset, if nothing else precedes it on its line. */
+export function indentBefore(text: string, offset: number): string | undefined {
+  let start = offset;
+  while (text[start - 1] === ' ' || text[start - 1] === '\t') start -= 1;
+  return start === 0 || text[start - 1] === '\n' ? text.slice(start, offset) : undefined;
+}
+
+export function columnOf(text: string, offset: number): number {
+  return offset === 0 ? 0 : offset - text.lastIndexOf('\n', offset - 1) - 1;
+}
+
+export function firstLineEnd(text: string): string | undefined {
+  // JSON may be one line of many megabytes, which `indexOf` searches far faster than a pattern does.
+  const lineFeed = text.indexOf('\n');
+  const carriageReturn = (lineFeed < 0 ? text : text.slice(0, lineFeed)).indexOf('\r');
+  if (carriageReturn < 0) return lineFeed < 0 ? undefined : '\n';
+  return carriageReturn + 1 === lineFeed ? '\r\n' : '\r';
+}
+
+export function styleOf({ text, original }: SourceText, { root }: Document, fileLineEnd: string): Style {
+  const lineEnd = firstLineEnd(original.slice(root.start, root.end)) ?? fileLineEnd;
+  const top = findMap(root, () => true);
+  const first = top?.entries[0];
+  if (top?.flow && first && text[first.start] === '"') {
+    const inner = indentBefore(text, first.start) ?? '';
+    const indent = inner.slice(indentBefore(text, top.start)?.length ?? 0) || '  ';
+    return { json: true, lineEnd, indent, listIndent: indent, space: first.node.start > first.lead ? ' ' : '' };
+  }
+  const indent = nestedIndent(text, root, 'map') ?? '  ';
+  return { json: false, lineEnd, indent, listIndent: nestedIndent(text, root, 'list') ?? indent, space: ' ' };
+}
+
+/** How far the first nested mapping or list of this kind is indented from its key. */
+function nestedIndent(text: string, root: YamlNode, kind: Collection['kind']): string | undefined {
+  const nestedIn = (map: Collection): YamlNode | undefined =>
+    map.entries.find(({ node }) => node.kind === kind && !node.flow)?.node;
+  // Nothing between brackets is laid out by indentation.
+  const parent = findMap(root, (map) => nestedIn(map) !== undefined, false);
+  const child = parent && nestedIn(parent);
+  return child && ' '.repeat(Math.max(0, columnOf(text, child.start) - columnOf(text, parent.start)));
+}
+
+function findMap(node: YamlNode, test: (map: Collection) => boolean, entersFlow = true): Collection | undefined {
+  if (!('entries' in node) || (node.flow && !entersFlow)) return undefined;
+  if (node.kind === 'map' && test(node)) return node;
+  for (const entry of node.entries) {
+    const found = findMap(entry.node, test, entersFlow);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+// Comparing every old item with every new one takes quadratic time, so longer lists are paired by position.
+const MAX_COMPARISONS = 10_000;
+
+// Any two items score a little, because editing an item keeps its comment and replacing it does not.
+const ANY_PAIR = 0.001;
+
+/** For each new item, the index of the old item that it was made from, if any. The pairs keep their order. */
+export function align(before: readonly unknown[], after: readonly unknown[]): (number | undefined)[] {
+  const shorter = Math.min(before.length, after.length);
+  let head = 0;
+  while (head < shorter && sameValue(before[head], after[head])) head += 1;
+  let tail = 0;
+  while (head + tail < shorter && sameValue(before.at(-1 - tail), after.at(-1 - tail))) tail += 1;
+  const middle = alignByLikeness(before.slice(head, before.length - tail), after.slice(head, after.length - tail));
+  return after.map((_, index) => {
+    if (index < head) return index;
+    if (index >= after.length - tail) return index + before.length - after.length;
+    const paired = middle[index - head];
+    return paired === undefined ? undefined : paired + head;
+  });
+}
+
+/** Finds the pairs with the highest total likeness, as one finds a longest common subsequence. */
+function alignByLikeness(before: readonly unknown[], after: readonly unknown[]): (number | undefined)[] {
+  const comparisons = before.length * after.length;
+  if (comparisons <= 1 || comparisons > MAX_COMPARISONS) {
+    return after.map((_, index) => (index < before.length ? index : undefined));
+  }
+  const newLeaves = after.map((item) => leavesOf(item));
+  const likeness = before.map((item) => {
+    const leaves = [...leavesOf(item)];
+    return newLeaves.map((kept) => ANY_PAIR + leaves.filter((leaf) => kept.has(leaf)).length / (leaves.length || 1));
+  });
+
+  const width = after.length + 1;
+  const best = new Float64Array((before.length + 1) * width);
+  const from = (old: number, next: number): number => best[old * width + next] ?? 0;
+  const paired = (old: number, next: number): number => (likeness[old]?.[next] ?? 0) + from(old + 1, next + 1);
+  for (let old = before.length - 1; old >= 0; old -= 1) {
+    for (let next = after.length - 1; next >= 0; next -= 1) {
+      best[old * width + next] = Math.max(paired(old, next), from(old + 1, next), from(old, next + 1));
+    }
+  }
+
+  let old = 0;
+  return after.map((_, next) => {
+    for (; old < before.length; old += 1) {
+      if (from(old, next) === paired(old, next)) return old++;
+      if (from(old, next) === from(old, next + 1)) break;
+    }
+    return undefined;
+  });
+}
+
+/** Each scalar with the keys that lead to it. Positions in lists are left out, since insertions shift them. */
+function leavesOf(value: unknown, path = '', leaves = new Set<string>()): Set<string> {
+  if (isList(value)) for (const item of value) leavesOf(item, path, leaves);
+  else if (isFields(value)) for (const [key, inner] of Object.entries(value)) leavesOf(inner, `${path}.${key}`, leaves);
+  else leaves.add(`${path}=${String(value)}`);
+  return leaves;
 }

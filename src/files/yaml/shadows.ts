@@ -38,12 +38,12 @@ export function shadowComment({ source, value }: Shadowed): string {
   return `${PREFIX}${source} ${checksumOf(value)}`;
 }
 
-/** What is left of a comment once our part is taken off its start. */
+/** Removes our text from the start of a comment, and leaves what the user added after it. */
 export function withoutShadowComment(comment: string): string {
   return comment.replace(new RegExp(`^${PATTERN}\\s*`), '');
 }
 
-/** The comments whose checksum is not that of the shared value, each with the one that is. */
+/** The comments whose checksum no longer matches the shared value, each with the right checksum. */
 export function outdatedShadows(
   text: string,
   document: Document,
@@ -58,7 +58,7 @@ export function outdatedShadows(
   });
 }
 
-/** An error for each edit of a shared value that has not reached the place where we shadowed it. */
+/** An error for each value of ours that hides a later edit of the shared value that it shadows. */
 export function missedEditErrors(source: SourceText, document: Document): PlacementError[] {
   return outdatedShadows(source.text, document, ({ value }) => value).map(({ entry, source: from, checksum }) => {
     const subject = entry.key ? quote(entry.key) : 'This item';

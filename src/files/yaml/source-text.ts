@@ -8,11 +8,17 @@ import {
 } from '../../errors.js';
 import { decodeFile, NOT_UTF_8, skimFile } from '../../util/saved-text.js';
 import { escapeControls } from '../../util/text.js';
-import { checkFileSize } from './size.js';
+
+// A file's text, and the limits that keep a hostile or runaway file from using up the memory. docs/files.md lists them.
+
+const MAX_MIB = 64;
+export const MAX_DEPTH = 256;
+const MAX_VALUES = 5_000_000;
 
 const BLOCK_CHARACTERS = 2048;
 const BOM = '\uFEFF';
 
+/** Checks and decodes what a user gave as a file. */
 export function readSource(input: string | Uint8Array, filename: string | undefined): SourceText {
   if (typeof input !== 'string' && !types.isUint8Array(input)) {
     throw new PlacementError('INVALID_SPEC', "Give the file's content, as a string or as bytes.");
@@ -42,11 +48,11 @@ export function splitLocation(message: string, filename = ''): { line?: number; 
   return { ...(line && { line: Number(line) }), text };
 }
 
-/** A file's text, and the way to name a place in it. */
+/** A file's text. It turns an offset into a line number, and makes the errors and warnings that name one. */
 export class SourceText {
-  /** As long as the original, but with LF for each lone CR, which the parser would not take for a line end. */
+  /** The original with LF in place of each lone CR, which the parser does not take for a line end. Offsets are the same. */
   readonly text: string;
-  /** The line on which each block of the text starts. It grows as far as it is asked. */
+  /** The line on which each block of the text starts, filled in on demand, so that `lineAt` scans only one block. */
   readonly #blockLines = [1];
 
   constructor(
@@ -83,5 +89,40 @@ export class SourceText {
     let line = this.#blockLines[block] ?? 1;
     for (let at = before.indexOf('\n'); at >= 0; at = before.indexOf('\n', at + 1)) line += 1;
     return line;
+  }
+}
+
+export function checkFileSize(bytes: number, filename: string | undefined, maxMiB = MAX_MIB): void {
+  if (bytes <= maxMiB * 2 ** 20) return;
+  const problem = `is larger than ${maxMiB} MiB, which is the limit. Split it into several files`;
+  throw new PlacementError('TOO_LARGE', `${filename ?? 'The file'} ${problem}.`);
+}
+
+export function tooDeep(source: SourceText, offset: number): PlacementError {
+  return source.error('TOO_LARGE', offset, `The file nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
+}
+
+/** Counts a file's scalars, lists and mappings as they are parsed, and throws at the one that passes the limit. */
+export class ValueCounter {
+  count = 0;
+
+  constructor(
+    private readonly source: SourceText,
+    private readonly limit = MAX_VALUES,
+  ) {}
+
+  add(offset: number): void {
+    if (++this.count > this.limit) throw this.#error(offset, 'The file has', ' Split it into several files.');
+  }
+
+  /** `size` is the number of values that the alias stands for. */
+  addAlias(offset: number, size: number): void {
+    this.count += size;
+    if (this.count > this.limit) throw this.#error(offset, 'With its aliases expanded, the file has');
+  }
+
+  #error(offset: number, subject: string, advice = ''): PlacementError {
+    const problem = `more than ${this.limit / 1e6} million values, which is the limit`;
+    return this.source.error('TOO_LARGE', offset, `${subject} ${problem}.${advice}`);
   }
 }

@@ -14,16 +14,16 @@ const TEMPLATE_HINT = 'If it is a template, render it first, as `helm template` 
 const TEMPLATE_START = /\{%|\{\{(?!\s*\.(?:Node|Service|Task|Name|ID|Image[A-Z]\w*)\b)/;
 const CHARACTERS_NEARBY = 400;
 
-/** Says why the text at `offset` cannot be read. A common slip is named in place of the parser's own `cause`. */
+/** Says why the text at `offset` cannot be read. If a common mistake is nearby, the message names that instead of `cause`. */
 export function syntaxError(source: SourceText, offset: number, cause: string): PlacementError {
   const { start, text } = linesAround(source.text, offset);
-  const slips = [
+  const mistakes = [
     [source.text.search(/^```/m), 0, FENCE],
     [text.search(ODD_SPACE), start, NO_BREAK_SPACE],
     [text.search(/(?<=^|[\s,[{])\/[/*]/), start, JSON_COMMENT],
   ] as const;
-  const slip = slips.find(([at, , why]) => at >= 0 && (why !== JSON_COMMENT || /^\s*[[{/]/.test(source.text)));
-  if (slip) return invalidText(source, slip[0] + slip[1], `${slip[2]}.`);
+  const mistake = mistakes.find(([at, , why]) => at >= 0 && (why !== JSON_COMMENT || /^\s*[[{/]/.test(source.text)));
+  if (mistake) return invalidText(source, mistake[0] + mistake[1], `${mistake[2]}.`);
   // Some of the parser's messages quote the file, which may hold secrets.
   const reason = printable(cause.replace(/(?<=^The) \S+(?= tag)|(?<=^Invalid escape sequence).*|: .*/s, ''));
   return invalidText(source, offset, TEMPLATE_START.test(text) ? `${reason}. ${TEMPLATE_HINT}` : `${reason}.`);
@@ -46,7 +46,7 @@ function linesAround(text: string, offset: number): { start: number; text: strin
   return { start: offset - before.length, text: before + after };
 }
 
-/** Whether a key without quotes is really a slip, which YAML would take for part of the key's name. */
+/** Whether an unquoted key starts with an unusual space or a JSON comment, which YAML would take as part of its name. */
 export function isMistypedKey(key: string, isBetweenBraces: boolean): boolean {
   return ODD_SPACE.test(key.charAt(key.startsWith('-') ? 1 : 0)) || (isBetweenBraces && /^\/[/*].*"/s.test(key));
 }
@@ -55,7 +55,7 @@ export function repeatedKeyError(source: SourceText, { start, key }: Entry): Pla
   return source.error('INVALID_SPEC', start, `The key ${quote(key)} is repeated. Remove one.`);
 }
 
-/** For a file of settings, where a tag would silently leave a value such as a password empty. */
+/** Use this on a file of settings. YAML reads `!secret` as a tag with no value, which would leave a password empty. */
 export function refuseCustomTags(source: SourceText, { customTagAt }: Document): void {
   if (customTagAt === undefined) return;
   throw source.error(
@@ -63,10 +63,4 @@ export function refuseCustomTags(source: SourceText, { customTagAt }: Document):
     customTagAt,
     'YAML takes a value that starts with ! for a tag. Put it in quotes.',
   );
-}
-
-export const MAX_DEPTH = 256;
-
-export function tooDeep(source: SourceText, offset: number): PlacementError {
-  return source.error('TOO_LARGE', offset, `The file nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
 }
