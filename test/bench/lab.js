@@ -40,11 +40,11 @@ export async function startLab(imageCount) {
     return (await once(server, 'message'))[0];
   }
 
-  async function sample(module, args, heapMiB = 4096) {
+  async function sample(module, args) {
     await counts();
     const child = fork(new URL('sample.js', import.meta.url), [JSON.stringify({ module, args })], {
       env,
-      execArgv: ['--expose-gc', `--max-old-space-size=${heapMiB}`],
+      execArgv: ['--expose-gc', '--max-old-space-size=4096'],
       timeout: SAMPLE_LIMIT_MS,
     });
     let result;

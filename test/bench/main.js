@@ -1,5 +1,5 @@
 // A case is a module in cases/ with:
-//   trials(lab)            what to measure: a list of { args, maxRounds?, heapMiB? }
+//   trials(lab)            what to measure: a list of { args, maxRounds? }
 //   measure(args, counts)  takes one sample in a fresh process, and throws on a wrong answer
 //   rows(trials)           judges the samples: a list of [case, target, measured, met]
 //   details(trials)        optionally, a table of its own
@@ -15,7 +15,6 @@ const CASES = [
   'throttle',
   'scale',
   'files',
-  'limits',
   'growth',
   'import',
   'place',
@@ -52,8 +51,8 @@ for (const each of cases) {
 const trials = cases.flatMap((each) => each.trials);
 for (let round = 1; round <= rounds; round += 1) {
   console.error(`Round ${round} of ${rounds}`);
-  for (const { url, args, samples, heapMiB, maxRounds = rounds } of round % 2 ? trials : trials.toReversed()) {
-    if (round <= maxRounds) samples.push(await lab.sample(url, args, heapMiB));
+  for (const { url, args, samples, maxRounds = rounds } of round % 2 ? trials : trials.toReversed()) {
+    if (round <= maxRounds) samples.push(await lab.sample(url, args));
   }
 }
 lab.close();

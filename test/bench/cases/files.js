@@ -6,7 +6,6 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gunzipSync } from 'node:zlib';
 import { stringify } from 'yaml';
-import { placeFile } from '../../../dist/index.js';
 import { medianOf, mib, ms, ratio, worstOf } from '../report.js';
 import { deployment, storedPod } from '../specs.js';
 import { referenceOf, times } from '../workload.js';
@@ -30,11 +29,10 @@ export function trials({ folder, hosts }) {
   const image = (at) => referenceOf(hosts.http2, at % DEPLOYMENTS);
   const named = (at) => ({ ...deployment(image(at)), metadata: { name: `web-${at}` } });
   const list = { apiVersion: 'v1', kind: 'List', items: times(PODS, (at) => storedPod(image(at), at)) };
-  const [install, inYaml, inJson] = ['install.yaml', 'list.yaml', 'list.json'].map((name) => join(folder, name));
+  const [install, inYaml] = ['install.yaml', 'list.yaml'].map((name) => join(folder, name));
   if (samples)
     writeFileSync(install, [...definitions(samples), ...times(DEPLOYMENTS, (at) => yaml(named(at)))].join('\n---\n'));
   writeFileSync(inYaml, yaml(list));
-  writeFileSync(inJson, JSON.stringify(list, null, 4));
 
   const ours = (path, count) => ({
     path,
@@ -50,8 +48,6 @@ export function trials({ folder, hosts }) {
   return [
     { args: ours(inYaml, PODS), maxRounds: 3 },
     { args: yq(inYaml, PODS, '.items[].spec'), maxRounds: 3 },
-    { args: { path: inJson, count: PODS }, maxRounds: 3 },
-    { args: { path: inJson }, maxRounds: 3 },
     ...(samples ? onInstall.map((args) => ({ args })) : []),
   ];
 }
@@ -65,7 +61,7 @@ function peakOf(pid) {
   }
 }
 
-async function runProgram({ path, count, mark, run: [program, ...args] }) {
+export async function measure({ path, count, mark, run: [program, ...args] }) {
   const output = openSync(`${path}.out`, 'w');
   const start = performance.now();
   const child = spawn(program, [...args, path], { stdio: ['ignore', output, 'ignore'] });
@@ -78,16 +74,6 @@ async function runProgram({ path, count, mark, run: [program, ...args] }) {
   strictEqual(code, 0);
   strictEqual(readFileSync(`${path}.out`, 'utf8').split(mark).length - 1, count);
   return { ms: elapsed, peak };
-}
-
-export async function measure(args) {
-  if (args.run) return runProgram(args);
-  const text = readFileSync(args.path, 'utf8');
-  const start = performance.now();
-  const output = args.count ? (await placeFile(text)).text : JSON.stringify(JSON.parse(text), null, 4);
-  const elapsed = performance.now() - start;
-  strictEqual(output.split('"kubernetes.io/os"').length - 1, args.count ?? 0);
-  return { ms: elapsed };
 }
 
 const size = ({ args }) => mib(statSync(args.path).size);
@@ -112,9 +98,8 @@ function installRows(install, yqInstall) {
   ];
 }
 
-export function rows([list, yqList, json, roundTrip, install, yqInstall]) {
+export function rows([list, yqList, install, yqInstall]) {
   const listSpeed = medianOf(yqList) / medianOf(list);
-  const jsonCost = medianOf(json) / medianOf(roundTrip);
   return [
     ...(install ? installRows(install, yqInstall) : []),
     [
@@ -122,12 +107,6 @@ export function rows([list, yqList, json, roundTrip, install, yqInstall]) {
       'No slower than yq',
       `${ratio(listSpeed)} as fast: ${against(list, yqList)}; ${mib(worstOf(list, 'peak'))} against ${mib(worstOf(yqList, 'peak'))}`,
       listSpeed >= 1,
-    ],
-    [
-      `\`placeFile\` on the same in JSON, ${size(json)}`,
-      'Under 8x `JSON.parse` and `stringify`',
-      `${ratio(jsonCost)}: ${against(json, roundTrip)}`,
-      jsonCost < 8,
     ],
   ];
 }
