@@ -44,10 +44,7 @@ export class Connector {
   /** The origins whose HTTP/2 has proved faulty. */
   readonly #http1Only = new Set<string>();
 
-  constructor(
-    private readonly options: ConnectOptions,
-    private readonly onConnected: () => void,
-  ) {}
+  constructor(private readonly options: ConnectOptions) {}
 
   readonly send: Send = async (request, deadline) => {
     deadline.throwIfAborted();
@@ -154,7 +151,7 @@ export class Connector {
     if (known && !known.retired) return known;
     for (const [other, { retired }] of this.#origins) if (retired) this.#origins.delete(other);
     const plan = this.#plan(new URL(url.origin), server, forbidden);
-    const connections = new OriginConnections(plan, offerHttp2, this.options.maxConnections, this.onConnected);
+    const connections = new OriginConnections(plan, offerHttp2, this.options.maxConnections);
     this.#origins.set(key, connections);
     return connections;
   }

@@ -1,9 +1,22 @@
-import { isError, PlacementError, systemCode } from '../errors.js';
+import { type ErrorCode, isError, PlacementError, systemCode } from '../errors.js';
 import { getIn } from '../util/data.js';
 import { printable } from '../util/text.js';
 
 const NOT_TLS = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG|wrong version number|packet length too long/;
 const TLS_CODE = /^ERR_(?:SSL|TLS|OSSL)_|CERT|CRL|^UNABLE_TO_|^INVALID_(?:CA|PURPOSE)$|^PATH_LENGTH_|^EPROTO$/;
+
+/** A reply that says to try again later. */
+export class RetryableError extends PlacementError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    readonly status: number,
+    /** The wait that the server asked for. `Infinity` means that trying again is useless. */
+    readonly waitMs: number | undefined,
+  ) {
+    super(code, message);
+  }
+}
 
 /** The host answered a TLS handshake with something else. */
 export class NotTlsError extends PlacementError {

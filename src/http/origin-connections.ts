@@ -32,13 +32,10 @@ export class OriginConnections {
   #tlsAlert: Error | undefined;
   #idle: NodeJS.Timeout | undefined;
 
-  constructor(plan: Promise<DialPlan>, offerHttp2: boolean, maxConnections: number, onConnected: () => void) {
+  constructor(plan: Promise<DialPlan>, offerHttp2: boolean, maxConnections: number) {
     this.#open = this.#connect(plan, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], maxConnections);
     this.#open.then(
-      ({ transport }) => {
-        this.#transport = transport;
-        onConnected();
-      },
+      ({ transport }) => (this.#transport = transport),
       () => (this.retired = true),
     );
   }

@@ -1,64 +1,90 @@
 import pRetry from 'p-retry';
-import { type ErrorCode, hasCode, PlacementError } from '../errors.js';
+import { hasCode, PlacementError } from '../errors.js';
 import { type Deadline, sleep } from '../util/abort.js';
+import { RetryableError } from './failure.js';
+import type { HostQueue } from './queue.js';
 import type { HttpRequest, HttpResponse, Send } from './send.js';
 
+const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 5000;
+const MAX_THROTTLED_BACKOFF_MS = 1000;
+/** A request that is throttled this often fails, so that a call ends even if the host serves every image but this one. */
+const MAX_REFUSALS = 16;
 // A number of seconds this large is a Unix time, which Docker Hub has sent.
 const SMALLEST_UNIX_TIME = 1e9;
-
-/** A reply that says to try again later. */
-export class RetryableError extends PlacementError {
-  constructor(
-    code: ErrorCode,
-    message: string,
-    readonly status: number,
-    /** The wait that the server asked for. `Infinity` means that trying again is useless. */
-    readonly waitMs: number | undefined,
-  ) {
-    super(code, message);
-  }
-}
 
 export interface RetryOptions {
   retries: number;
   onRetry: (error: PlacementError, attempt: number, delayMs: number) => void;
 }
 
-/** Sends a request again after an outage. A HEAD gets one try, since its caller follows it with a GET. */
-export function retry({ retries, onRetry }: RetryOptions, send: Send): Send {
+interface FailedTry {
+  error: PlacementError;
+  isThrottling: boolean;
+  /** How many earlier tries of the request failed in the same way: by throttling, or by an outage. */
+  earlier: number;
+  retries: number;
+  remainingMs: number;
+  /** A random number from 0 to 1. */
+  jitter: number;
+}
+
+/**
+ * Sends a request at the host's pace, and again after an outage or throttling. Throttling costs the request neither
+ * time nor retries. A HEAD gets one try, since its caller follows it with a GET.
+ */
+export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send: Send): Send {
+  const sendOnce: Send = async (request, deadline) => {
+    const response = await send(request, deadline);
+    queue.pace.noteResponse(request, response);
+    return response;
+  };
+
   function afterFailure(first: unknown, request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
-    // The jitter is chosen here, because p-retry does not tell the delay that it chooses, and `onRetry` reports it.
-    const minTimeout = 100 + Math.round(Math.random() * 100);
     const attempt = (number: number): Promise<HttpResponse> => {
       if (number === 1) throw first;
-      return send(request, deadline);
+      return sendOnce(request, deadline);
     };
+    let isThrottling = false;
+    // p-retry runs and counts the tries. Its own limit and backoff are off, because they know nothing of Retry-After.
     return pRetry(attempt, {
-      retries,
-      minTimeout,
-      maxTimeout: MAX_BACKOFF_MS,
-      // p-retry uses only the methods of a signal that a Deadline has too.
-      signal: deadline as unknown as AbortSignal,
+      retries: Infinity,
+      minTimeout: 0,
+      shouldConsumeRetry: ({ error }) => !(isThrottling = queue.pace.noteFailure(request, error, deadline)),
       shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
-        if (deadline.aborted || !(hasCode(error, 'UNREACHABLE') || hasCode(error, 'RATE_LIMITED'))) return false;
-        const backoffMs = Math.min(minTimeout * 2 ** retriesConsumed, MAX_BACKOFF_MS);
-        const delayMs = Math.max(backoffMs, (error instanceof RetryableError && error.waitMs) || 0);
-        if (delayMs >= deadline.remainingMs) return false;
+        if (deadline.aborted || request.method === 'HEAD' || !(error instanceof PlacementError)) return false;
+        const earlier = isThrottling ? attemptNumber - 1 - retriesConsumed : retriesConsumed;
+        const { remainingMs } = deadline;
+        const delayMs = retryDelay({ error, isThrottling, earlier, retries, remainingMs, jitter: Math.random() });
+        if (delayMs === undefined) return false;
         onRetry(error, attemptNumber, delayMs);
-        // p-retry waits for the backoff itself, but knows nothing of Retry-After.
-        if (delayMs > backoffMs) await sleep(delayMs - backoffMs, deadline);
+        const backOff = (): Promise<void> => sleep(delayMs, deadline);
+        await (isThrottling ? queue.wait(deadline, backOff, error) : backOff());
+        await queue.turn(deadline);
         return true;
       },
     });
   }
 
   // Setting p-retry up costs a tenth of a request's time, so it comes in only once the first try has failed.
-  return (request, deadline) => {
-    const sent = send(request, deadline);
-    if (request.method === 'HEAD' || retries === 0) return sent;
-    return sent.catch((error: unknown) => afterFailure(error, request, deadline));
+  return async (request, deadline) => {
+    await queue.turn(deadline);
+    return sendOnce(request, deadline).catch((error: unknown) => afterFailure(error, request, deadline));
   };
+}
+
+/** How long to wait before the next try, or `undefined` to give up. */
+function retryDelay({ error, isThrottling, earlier, retries, remainingMs, jitter }: FailedTry): number | undefined {
+  if (retries === 0 || !(hasCode(error, 'UNREACHABLE') || hasCode(error, 'RATE_LIMITED'))) return undefined;
+  const askedMs = (error instanceof RetryableError && error.waitMs) || 0;
+  const backoffMs = FIRST_BACKOFF_MS * 2 ** earlier;
+  if (isThrottling) {
+    // The request's clock stops during this wait, so only the wait that the server asks for can be too long.
+    if (earlier + 1 >= MAX_REFUSALS || askedMs >= remainingMs) return undefined;
+    return Math.max(askedMs, Math.round(Math.min(backoffMs, MAX_THROTTLED_BACKOFF_MS) * (0.5 + jitter)));
+  }
+  const delayMs = Math.max(askedMs, Math.min(Math.round(backoffMs * (1 + jitter)), MAX_BACKOFF_MS));
+  return earlier < retries && delayMs < remainingMs ? delayMs : undefined;
 }
 
 /** Reads Retry-After as milliseconds from now. A date is measured by the server's own clock, if it gave its time. */

@@ -16,17 +16,14 @@ async function download(http2: boolean, read: HttpRequest['read']) {
     tls: true,
     http2,
   });
-  const connector = new Connector(
-    {
-      settingsFor: () => ({}),
-      findCertificates: async () => ({ ca: [server.hosts[server.host].ca] }),
-      env: {},
-      userAgent: 'test',
-      maxConnections: 1,
-      onRequest: undefined,
-    },
-    () => {},
-  );
+  const connector = new Connector({
+    settingsFor: () => ({}),
+    findCertificates: async () => ({ ca: [server.hosts[server.host].ca] }),
+    env: {},
+    userAgent: 'test',
+    maxConnections: 1,
+    onRequest: undefined,
+  });
   onTestFinished(() => connector.close());
   const request: HttpRequest = {
     server: { name: server.host, url: new URL(server.url), settings: {} },

@@ -1,7 +1,8 @@
 import { PlacementError } from '../../errors.js';
+import type { HostQueue } from '../../http/queue.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
 import type { Deadline } from '../../util/abort.js';
-import { type Challenge, challengeKey, forRepository, type HostChallenges, readChallenge } from './challenges.js';
+import { type Challenge, challengeKey, forRepository, isReusable, readChallenge } from './challenges.js';
 import type { EndTry } from './login-guard.js';
 import { answerRedirectTarget } from './redirect-login.js';
 import { fetchToken } from './token-service.js';
@@ -10,6 +11,12 @@ import { type AuthSession, type Token, tokenValue } from './tokens.js';
 // The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
 
 const MAX_CHALLENGES = 2;
+
+interface ChallengingHost {
+  /** Reusing the host's last challenge for other repositories saves a 401 for each. */
+  lastChallenge: Challenge | undefined;
+  readonly queue: HostQueue;
+}
 
 /** A token that was sent without a challenge, and refused. */
 interface RefusedToken {
@@ -20,7 +27,7 @@ interface RefusedToken {
 }
 
 /** The layer of the request stack that answers challenges with the session's login. */
-export function authenticate(session: AuthSession, host: HostChallenges, send: Send): Send {
+export function authenticate(session: AuthSession, host: ChallengingHost, send: Send): Send {
   return (request, deadline) => new Handshake(session, host, send, request, deadline).run();
 }
 
@@ -29,7 +36,7 @@ class Handshake {
 
   constructor(
     private readonly session: AuthSession,
-    private readonly host: HostChallenges,
+    private readonly host: ChallengingHost,
     private readonly send: Send,
     private readonly request: HttpRequest,
     private readonly deadline: Deadline,
@@ -48,7 +55,6 @@ class Handshake {
 
   async #exchange(): Promise<HttpResponse> {
     const { host } = this;
-    const release = await host.waitForFirst(this.deadline);
     let refused: RefusedToken | undefined;
     let response: HttpResponse;
     let challenge: Challenge | undefined;
@@ -60,10 +66,10 @@ class Handshake {
       // 2. Ask with no Authorization. Only then do some registries, such as Harbor, give their true challenge.
       response = await this.#sendWith(undefined);
       challenge = this.#challengeIn(response) ?? (await this.#ping(response));
-      if (challenge) host.learn(challenge, this.session.repository);
-      else if (refused && isSuccess(response)) host.last = undefined;
+      if (challenge) host.lastChallenge = isReusable(challenge, this.session.repository) ? challenge : undefined;
+      else if (refused && isSuccess(response)) host.lastChallenge = undefined;
     } finally {
-      release?.();
+      host.queue.openAllSlots();
     }
     if (refused?.final && challenge && challengeKey(challenge) === challengeKey(refused.challenge)) {
       if (refused.outcome instanceof PlacementError) throw refused.outcome;
@@ -85,7 +91,8 @@ class Handshake {
   async #sendUnchallenged(): Promise<HttpResponse | RefusedToken | undefined> {
     const { session } = this;
     let token = session.knownToken;
-    const expected = token?.challenge ?? (this.host.last && forRepository(this.host.last, session.repository));
+    const expected =
+      token?.challenge ?? (this.host.lastChallenge && forRepository(this.host.lastChallenge, session.repository));
     if (!expected) return undefined;
     try {
       if (token?.isLogin) await this.#beginTry(expected);

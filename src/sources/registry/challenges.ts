@@ -1,7 +1,6 @@
 import { header } from '../../http/body.js';
 import { parseChallenges } from '../../http/challenge.js';
 import type { HttpResponse } from '../../http/send.js';
-import { Deadline } from '../../util/abort.js';
 
 /** What a registry's WWW-Authenticate header asks for: https://distribution.github.io/distribution/spec/auth/token/ */
 export type Challenge = { scheme: 'basic' } | BearerChallenge;
@@ -12,8 +11,6 @@ export interface BearerChallenge {
   service: string;
   scope: string;
 }
-
-const MAX_FIRST_WAIT_MS = 1000;
 
 function pullScope(repository: string): string {
   return `repository:${repository}:pull`;
@@ -38,40 +35,7 @@ export function forRepository(challenge: Challenge, repository: string): Challen
   return challenge.scheme === 'basic' ? challenge : { ...challenge, scope: pullScope(repository) };
 }
 
-/** What we know of one host's challenges. */
-export class HostChallenges {
-  /** The host's last challenge. Reusing it for other repositories saves a 401 for each. */
-  last: Challenge | undefined;
-  #firstRequest: Promise<void> | 'done' | undefined;
-
-  /** Remembers a challenge, unless its scope is of a form that we could not repeat for another repository. */
-  learn(challenge: Challenge, repository: string): void {
-    this.last = challenge.scheme === 'basic' || challenge.scope === pullScope(repository) ? challenge : undefined;
-  }
-
-  /**
-   * Makes other requests wait a moment for the host's first one, which learns the challenge for all of them.
-   * The first request gets the function that ends their wait.
-   */
-  async waitForFirst(deadline: Deadline): Promise<(() => void) | undefined> {
-    const first = this.#firstRequest;
-    if (first === 'done') return undefined;
-    if (first) {
-      const wait = new Deadline(Math.min(deadline.remainingMs / 4, MAX_FIRST_WAIT_MS));
-      await wait
-        .run(
-          () => new Error('the first request is slow'),
-          deadline,
-          () => first,
-        )
-        .catch(() => undefined);
-      return undefined;
-    }
-    let release: () => void;
-    this.#firstRequest = new Promise((resolve) => (release = resolve));
-    return () => {
-      this.#firstRequest = 'done';
-      release();
-    };
-  }
+/** Whether `forRepository` can adapt the challenge, which it cannot if the scope has an unusual form. */
+export function isReusable(challenge: Challenge, repository: string): boolean {
+  return challenge.scheme === 'basic' || challenge.scope === pullScope(repository);
 }

@@ -1,4 +1,3 @@
-import pLimit, { type LimitFunction } from 'p-limit';
 import { PlacementError } from '../../errors.js';
 import { Connector } from '../../http/connect.js';
 import { refusingOwnAddress } from '../../http/guard.js';
@@ -7,18 +6,16 @@ import { HostQueue } from '../../http/queue.js';
 import { followRedirects } from '../../http/redirects.js';
 import { retry, type RetryOptions } from '../../http/retry.js';
 import type { HostSettings, Send, Server } from '../../http/send.js';
-import { throttle } from '../../http/throttle.js';
 import { digestOf } from '../../image/reference.js';
 import { authenticate } from './authenticate.js';
-import { HostChallenges } from './challenges.js';
-import { HeadStart } from './head-start.js';
+import type { Challenge } from './challenges.js';
 import { apiHost } from './hosts-option.js';
 import type { RegistrySettings } from './settings.js';
 import { raiseOutages, type RateLimit } from './status.js';
 import type { AuthSession } from './tokens.js';
 
-// A look-up takes several times the memory once it has begun, so a huge batch begins this many at a time.
-const MIN_OPEN_LOOKUPS = 1024;
+// A look-up takes several times the memory once it has begun, so beyond this many they begin only as slots come free.
+const EAGER_LOOKUPS = 1024;
 // Many servers name no limit, and each request may bring 4 MiB.
 const MAX_STREAMS = 200;
 
@@ -32,13 +29,12 @@ export class RegistryHost {
   readonly connector: Connector;
   /** All of the request stack that is below `authenticate`. */
   readonly #send: Send;
-  readonly #openLookups: LimitFunction;
-  readonly #headStart = new HeadStart();
+  #lookups = 0;
   readonly timedOut: () => PlacementError;
   /** How long the latest manifest or config took, with its token. */
   latestRequestMs = 0;
   readonly #configuredUrl: URL;
-  #challenges = new HostChallenges();
+  lastChallenge: Challenge | undefined;
 
   constructor(name: string, settings: HostSettings, client: RegistrySettings) {
     const { concurrency, maxConnections, timeoutMs, retries, emit } = client;
@@ -54,8 +50,7 @@ export class RegistryHost {
     let streams = 0;
     const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
-    this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
-    this.connector = new Connector(client, this.#headStart.onConnected);
+    this.connector = new Connector(client);
 
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
@@ -69,16 +64,22 @@ export class RegistryHost {
       if (streams > before) this.queue.fillSlots();
       return response;
     };
-    this.#send = retry({ retries, onRetry }, throttle({ retries, onRetry }, this.queue, timeoutMs, once));
+    this.#send = retry({ retries, onRetry }, this.queue, once);
   }
 
   get idle(): boolean {
-    return this.queue.idle && this.#openLookups.activeCount === 0;
+    return this.queue.idle && this.#lookups === 0;
   }
 
-  /** Runs a look-up when its turn comes. */
-  open<T>(lookUp: () => Promise<T>): Promise<T> {
-    return this.#openLookups(() => this.#headStart.run(lookUp));
+  /** Runs a look-up. The host is not idle until it ends. */
+  async open<T>(askedAt: number, lookUp: () => Promise<T>): Promise<T> {
+    this.#lookups += 1;
+    try {
+      if (this.#lookups > EAGER_LOOKUPS) await this.queue.roomFor(askedAt);
+      return await lookUp();
+    } finally {
+      this.#lookups -= 1;
+    }
   }
 
   /** The whole request stack for one repository and login. */
@@ -86,8 +87,9 @@ export class RegistryHost {
     if (this.queue.idle && this.queue.failing) {
       // Another server may come back after an outage, so we forget what we learnt, and try TLS again.
       this.server.url = this.#configuredUrl;
-      this.#challenges = new HostChallenges();
+      this.lastChallenge = undefined;
+      this.queue.startOver();
     }
-    return this.queue.limit(authenticate(session, this.#challenges, this.#send), isMirror);
+    return this.queue.limit(authenticate(session, this, this.#send), isMirror);
   }
 }

@@ -57,7 +57,7 @@ export class Lookup implements LookupState {
     };
     return this.shared
       .host(this.reference.registry, undefined, this.client.lane)
-      .open(begin)
+      .open(this.askedAt, begin)
       .finally(() => this.shared.dropIdleHosts());
   }
 

@@ -1,7 +1,7 @@
 import { PlacementError } from '../../errors.js';
 import { header } from '../../http/body.js';
-import { redact } from '../../http/failure.js';
-import { parseRetryAfter, RetryableError } from '../../http/retry.js';
+import { redact, RetryableError } from '../../http/failure.js';
+import { parseRetryAfter } from '../../http/retry.js';
 import type { HttpRequest, HttpResponse, Send } from '../../http/send.js';
 import { canonicalHost } from '../../image/reference.js';
 import { isFields, isList } from '../../util/data.js';
