@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { constants } from 'node:http2';
 import { createServer } from 'node:net';
 import { promisify } from 'node:util';
@@ -8,7 +9,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { listenOnLoopback } from '../../src/testing/registry.js';
 import { delay, drip, headers, silence, status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
-import { startSilentServer } from '../support/server.js';
+import { reply, startSilentServer } from '../support/server.js';
 
 async function setUp(count: number, server = {}, options = {}) {
   const registry = await startRegistry({ images: {}, ...server });
@@ -72,6 +73,19 @@ describe('HTTP/2', () => {
       expect((await client.resolve(`${registry.host}/app:1`)).digest).toBe(digest);
     },
   );
+
+  test('a manifest that is reset before its last newline is read again, although it parses', async () => {
+    const { registry, one } = await setUp(1, { http2: true });
+    let whole = '';
+    registry.inject((normal, _request, response) => {
+      const isFirst = whole === '';
+      whole = `${Buffer.from(normal.body)}\n`;
+      const headers = { 'content-type': normal.headers['content-type'] };
+      if (!isFirst) return reply(200, whole, headers);
+      response.writeHead(200, headers).write(normal.body, () => response.stream.close(constants.NGHTTP2_CANCEL));
+    });
+    expect(await one()).toBe(`sha256:${createHash('sha256').update(whole).digest('hex')}`);
+  });
 
   test('a connection that has gone silent is not used again', async () => {
     const { registry, digests, one } = await setUp(1, { http2: true }, { timeoutMs: 3000 });

@@ -69,6 +69,19 @@ test("behind a mirror that needs a login, it is empty only if the image's own re
   expect(await client.authFor(`${closed.host}/sample/web:1`)).toBeUndefined();
 });
 
+test("after a mirror has served the image, it is the registry's first login, whichever the mirror took", async () => {
+  const [first, second] = ['first', 'second'].map((username) => ({ username, password: `${username}-secret` }));
+  const [mirror, origin] = [await startRegistry({ auth }), await startRegistry({ auth: first })];
+  const { client, resolve } = connect(origin, {
+    credentials: ({ registry }) => (registry === mirror.host ? [WRONG, auth] : [first, second]),
+    hosts: { [origin.host]: { mirrors: [mirror.host] } },
+  });
+  await resolve('sample/web:1');
+  expect(origin.requests).toEqual([]);
+  const header = await client.authFor(`${origin.host}/sample/web:1`);
+  expect(decode(header?.base64)).toEqual({ ...first, serveraddress: origin.host });
+});
+
 test('with no login on file it is undefined unless anonymous access works, so Swarm keeps its login', async () => {
   const [registry, host] = [await startRegistry(), await deadHost()];
   const cache = { directory: scratch('cache') };
