@@ -10,9 +10,8 @@ export async function readSmallFile(path: string, maxBytes: number): Promise<Buf
   return bytes.length > maxBytes ? undefined : bytes;
 }
 
-export const TEMPORARY_PREFIX = '.image-placement-';
 const TEMPORARY_NAME = /^\.image-placement-(?:(\d+)\.)?[0-9a-f-]+\.tmp$/;
-export const ABANDONED_AFTER_MS = 60_000;
+const ABANDONED_AFTER_MS = 60_000;
 
 /** The temporary files that this process is writing now. */
 const writing = new Set<string>();
@@ -67,7 +66,7 @@ export function canonicalPath(path: string): Promise<string> {
 
 /** The name has our process id, which tells a later run whether the file is still in use. */
 export function temporaryName(): string {
-  return `${TEMPORARY_PREFIX}${process.pid}.${randomUUID()}.tmp`;
+  return `.image-placement-${process.pid}.${randomUUID()}.tmp`;
 }
 
 /** Removes the temporary files that a killed run has left in a folder. A failure is no reason to stop the caller. */

@@ -156,9 +156,8 @@ test('a folder that is removed under a running client comes back', async () => {
 test('the folder stays within the bound, loses what a killed writer left, and keeps what is not ours', async () => {
   const { registry, folder, fresh, entries } = await setUp();
   mkdirSync(folder, { recursive: true });
-  const [abandoned, inProgress, foreign] = ['.image-placement-a.tmp', '.image-placement-b.tmp', 'notes'].map((name) =>
-    join(folder, name),
-  );
+  const temporary = (id: string) => `.image-placement-${process.ppid}.${id}.tmp`;
+  const [abandoned, inProgress, foreign] = [temporary('a'), temporary('b'), 'notes'].map((name) => join(folder, name));
   for (const path of [abandoned, inProgress, foreign]) writeFileSync(path, 'x');
   for (const path of [abandoned, foreign]) utimesSync(path, 0, 0);
   const cache = { maxBytes: 10 * 4096 };

@@ -7,13 +7,7 @@ import pLimit from 'p-limit';
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
 import { digestOf } from '../../image/reference.js';
-import {
-  ABANDONED_AFTER_MS,
-  readSmallFile,
-  TEMPORARY_PREFIX,
-  temporaryName,
-  writeAtomically,
-} from '../../util/disk.js';
+import { readSmallFile, removeAbandoned, temporaryName, writeAtomically } from '../../util/disk.js';
 import { parseJson } from '../../util/text.js';
 
 export interface DiskKey {
@@ -128,6 +122,7 @@ export class DiskCache {
 
   async #writeFile(path: string, bytes: Uint8Array): Promise<void> {
     const write = (): Promise<void> => writeAtomically(path, bytes, { mode: 0o600, durable: false });
+    // The folder may be missing, or a process in another container may have taken our temporary file for abandoned.
     await write().catch(async () => {
       await mkdir(this.#folder, { recursive: true, mode: 0o700 });
       await write();
@@ -137,16 +132,13 @@ export class DiskCache {
   /** Counts the entries and, if they are over the bound, removes the oldest. Touches only files of its own making. */
   async #prune(): Promise<void> {
     this.#usedBytes = 0;
-    const names = (await readdir(this.#folder)).filter(
-      (name) => ENTRY_NAME.test(name) || name.startsWith(TEMPORARY_PREFIX),
-    );
+    await removeAbandoned(this.#folder);
+    const names = (await readdir(this.#folder)).filter((name) => ENTRY_NAME.test(name));
     const entries: { path: string; bytes: number; writtenAt: number }[] = [];
     await this.#files.map(names, async (name) => {
       const path = join(this.#folder, name);
       const file = await stat(path).catch(() => undefined);
-      if (!file?.isFile()) return;
-      if (ENTRY_NAME.test(name)) entries.push({ path, bytes: onDisk(file.size), writtenAt: file.mtimeMs });
-      else if (Date.now() - file.mtimeMs > ABANDONED_AFTER_MS) await rm(path, { force: true });
+      if (file?.isFile()) entries.push({ path, bytes: onDisk(file.size), writtenAt: file.mtimeMs });
     });
     let total = entries.reduce((sum, { bytes }) => sum + bytes, 0);
     const target = total > this.#maxBytes ? this.#maxBytes * PRUNE_TO : total;

@@ -3,6 +3,7 @@ import { Deadline, type Signal } from '../../util/abort.js';
 import type { EndpointConfig } from '../config/route.js';
 import type { UsedAccess } from './cache-entry.js';
 import type { RegistryHost } from './host.js';
+import type { LoginGuard } from './login-guard.js';
 import type { Login, LoginFinder, Logins } from './logins.js';
 import { AuthSession, type TokenCache } from './tokens.js';
 
@@ -86,8 +87,8 @@ async function tryLogins<T>(
     login: -1,
   });
   // Sending a wrong password again for each public image would get the account locked.
-  const refusalKey = `${host.name} ${logins.map(({ id }) => id).join()}`;
-  if (tokens.refusedLogins.has(refusalKey)) {
+  const guardOf = (login: Login): LoginGuard => tokens.guardOf(host.server.url, login);
+  if (logins.length > 0 && logins.every((login) => guardOf(login).isRefusedForPublic)) {
     try {
       return await anonymously();
     } catch (error) {
@@ -99,7 +100,7 @@ async function tryLogins<T>(
     const session = sessionFor(logins[login]);
     try {
       const value = await work(session);
-      tokens.refusedLogins.delete(refusalKey);
+      if (session.login) guardOf(session.login).isRefusedForPublic = false;
       return { value, login };
     } catch (error) {
       // Some registries tell a login that may not read a repository that it does not exist.
@@ -110,7 +111,7 @@ async function tryLogins<T>(
   }
   try {
     const outcome = await anonymously();
-    if (failure?.code === 'DENIED') tokens.refusedLogins.set(refusalKey, true);
+    if (failure?.code === 'DENIED') for (const login of logins) guardOf(login).isRefusedForPublic = true;
     return outcome;
   } catch (error) {
     if (failure?.code === 'NOT_FOUND' && error instanceof PlacementError && isRecoverable(error)) throw failure;

@@ -36,6 +36,8 @@ export type EndTry = (response: HttpResponse | undefined, error?: unknown) => vo
  * password is refused too, for a repository that it may not read, so a few refusals alone do not rule it out.
  */
 export class LoginGuard {
+  /** The host refused this login for an image that anyone may read, so the next image is tried without it first. */
+  isRefusedForPublic = false;
   /** False at first, and after a refusal. */
   #isTrusted = false;
   #refusals = 0;

@@ -26,16 +26,18 @@ const TOKEN_OVERHEAD_BYTES = 600;
 export class TokenCache {
   readonly known: LRUCache<string, Token>;
   readonly requests = new SharedWork<Token>();
-  /** The logins that a host has refused in the last minute for an image that anyone may read. */
-  readonly refusedLogins = new LRUCache<string, true>({ max: 1000, ttl: 60_000 });
   /** By host and login. A guard expires after a minute, so a password that it held back is then tried again. */
-  readonly guards = new LRUCache<string, LoginGuard>({ max: 1000, ttl: 60_000 });
+  readonly #guards = new LRUCache<string, LoginGuard>({ max: 1000, ttl: 60_000 });
 
   constructor(maxBytes: number) {
     this.known = new LRUCache({
       maxSize: Math.max(maxBytes, MIN_CACHE_BYTES),
       sizeCalculation: ({ authorization }) => authorization.length + TOKEN_OVERHEAD_BYTES,
     });
+  }
+
+  guardOf(url: URL, login: Login): LoginGuard {
+    return cached<string, LoginGuard>(this.#guards, `${url.host} ${login.id}`, () => new LoginGuard(login));
   }
 }
 
@@ -81,8 +83,7 @@ export class AuthSession {
   async beginTry(attempt: LoginTry): Promise<EndTry | undefined> {
     const { login, tokens } = this;
     if (!login || !('password' in login.credential)) return undefined;
-    const key = `${attempt.issuer.host} ${login.id}`;
-    return cached<string, LoginGuard>(tokens.guards, key, () => new LoginGuard(login)).beginTry(attempt);
+    return tokens.guardOf(attempt.issuer, login).beginTry(attempt);
   }
 
   get knownToken(): Token | undefined {
