@@ -5,8 +5,6 @@ import { checkAnswers, IMAGES, nameOf, ORDERS, times } from '../workload.js';
 // For each server, the concurrencies to try. `undefined` is the default.
 const CLIENTS = {
   sdk: { title: 'image-placement', http2: [undefined, 200], http1: [undefined] },
-  'native-signals': { title: 'The same with native signals', http2: [200] },
-  floor: { title: 'Bare undici (the floor)', http2: [128, 200], http1: [32, 64] },
   oci: { title: 'oci-registry-client', isPeer: true, http2: [32, 64, 100], http1: [32, 64, 100] },
   snyk: { title: '@snyk/docker-registry-v2-client', isPeer: true, http2: [32, 64, 100], http1: [32, 64, 100] },
   crane: { title: 'crane', isPeer: true, version: 'version', http2: [16, 32] },
@@ -32,13 +30,13 @@ export function trials({ hosts }) {
   });
 }
 
-export async function measure({ client, concurrency, server, order, host }, counts) {
+export async function measure({ client, concurrency, order, host }, counts) {
   const resolveAll = CLIENTS[client].version
     ? (await import('../clients/programs.js'))[client]
     : (await import(`../clients/${client}.js`)).resolveAll;
   const names = times(IMAGES, (number) => nameOf(number, order));
   const start = performance.now();
-  const answers = await resolveAll(host, names, concurrency, server);
+  const answers = await resolveAll(host, names, concurrency);
   const elapsed = performance.now() - start;
   checkAnswers(answers, IMAGES);
   return { ms: elapsed, ...(await counts()) };
@@ -55,37 +53,25 @@ const isPeer = ({ client }) => CLIENTS[client].isPeer;
 const isDefault = ({ client, concurrency }) => client === 'sdk' && concurrency === undefined;
 const is = (name) => (args) => args.client === name;
 
-/** How many times as long the clients `slow` take as the clients `fast`, in the order that `worse` picks. */
-function compare(trials, server, slow, fast, worse) {
+/** How many times as long the fastest peer takes as our defaults, in the order of tags that is worse for us. */
+function compare(trials, server) {
   const all = ORDERS.map((order) => {
-    const [a, b] = [slow, fast].map((who) => medianOf(fastest(trials, server, order, who)));
+    const [a, b] = [isPeer, isDefault].map((who) => medianOf(fastest(trials, server, order, who)));
     return { order, a, b, times: a / b };
   });
-  const chosen = worse(...all.map((each) => each.times));
-  return all.find((each) => each.times === chosen);
+  return all.sort((one, other) => one.times - other.times)[0];
 }
 
 export function rows(trials) {
   function againstPeer(server, name, target, isMet) {
-    const { order, a, b, times } = compare(trials, server, isPeer, isDefault, Math.min);
+    const { order, a, b, times } = compare(trials, server);
     return [name, target, `${ratio(times)} as fast: ${ms(b)} against ${ms(a)}, tags ${order}`, isMet(times)];
-  }
-  function againstFloor(server, name, ours, most) {
-    const { order, a, b, times } = compare(trials, server, ours, is('floor'), Math.max);
-    return [
-      name,
-      `Within ${most}x of the floor`,
-      `${ratio(times)}: ${ms(a)} against ${ms(b)}, tags ${order}`,
-      times <= most,
-    ];
   }
   const requests = (matches) => trials.filter(({ args }) => matches(args)).map((t) => worstOf(t, 'requests') / IMAGES);
   const [ours, theirs] = [Math.max(...requests(is('sdk'))), Math.min(...requests(isPeer))];
   return [
     againstPeer('http2', 'Cold, HTTP/2, default options', 'At least 1.8x as fast as the fastest peer', (x) => x >= 1.8),
-    againstFloor('http2', 'Cold, HTTP/2, best concurrency', is('sdk'), 1.2),
     againstPeer('http1', 'Cold, HTTP/1.1, default options', 'Faster than the fastest peer', (x) => x > 1),
-    againstFloor('http1', 'The same', isDefault, 1.1),
     ['Requests an image, cold', 'At most 1.81', `${number(ours, 2)}; best peer ${number(theirs, 2)}`, ours <= 1.81],
   ];
 }

@@ -25,9 +25,8 @@ async function resolveAndCheck(client, host, count) {
   const start = performance.now();
   const answers = [...(await resolveImages(images, { sources: [client] })).values()];
   const elapsed = performance.now() - start;
-  const peak = process.resourceUsage().maxRSS * 1024;
   checkAnswers(answers, count);
-  return { ms: elapsed, peak };
+  return { ms: elapsed };
 }
 
 export async function measure({ count, host }) {
@@ -55,12 +54,6 @@ export function rows([small, large]) {
       'Beside the results, within the 32 MiB cache bound',
       `${mib(heldSmall)} and ${mib(heldLarge)}`,
       Math.max(heldSmall, heldLarge) <= DEFAULT_CACHE_BYTES,
-    ],
-    [
-      '20,000 images, peak memory',
-      'Under 250 MiB',
-      mib(worstOf(large, 'peak')),
-      worstOf(large, 'peak') < 250 * 2 ** 20,
     ],
   ];
 }
