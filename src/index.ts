@@ -76,7 +76,7 @@ export type {
   RegistryEvent,
   RequestEvent,
   RetryEvent,
-} from './sources/registry/events.js';
+} from './sources/registry/options.js';
 export type { CacheOptions, HostOptions, RegistryClientOptions } from './sources/registry/options.js';
 export type { Credential, CredentialProvider, CredentialRequest } from './sources/credentials/provider.js';
 export type {
@@ -86,4 +86,4 @@ export type {
 } from './sources/credentials/provider.js';
 export { dockerCredentials, type DockerCredentialsOptions } from './sources/credentials/docker.js';
 export { pullSecretCredentials, type PullSecretLike } from './sources/credentials/pull-secrets.js';
-export { staticCredentials } from './sources/credentials/static.js';
+export { staticCredentials } from './sources/credentials/provider.js';

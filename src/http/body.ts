@@ -6,13 +6,14 @@ import type { DispatchResponse } from './dispatcher.js';
 
 const MAX_ERROR_BYTES = 64 * 1024;
 const ERROR_BODY_WAIT_MS = 500;
+const MAX_UNREAD_BYTES = 128 * 1024;
 
 export function header({ headers }: Pick<DispatchResponse, 'headers'>, name: string): string | undefined {
   const value = headers[name];
   return Array.isArray(value) ? value.join(', ') : value;
 }
 
-/** Reads and decompresses a body. The limit holds both before and after. */
+/** Reads and decompresses a body. The size limit applies both before and after decompression. */
 export async function readBody(response: DispatchResponse, maxBytes: number, host: string): Promise<Buffer> {
   const declared = Number(header(response, 'content-length'));
   if (declared > maxBytes) throw tooLarge(maxBytes, host);
@@ -31,8 +32,8 @@ export async function readBody(response: DispatchResponse, maxBytes: number, hos
 }
 
 /**
- * Reads a JSON document. A proxy can end a reply of no stated length cleanly although its backend died halfway, so a
- * document that starts as JSON and does not parse is then an outage. One of `expectedBytes` is whole in any case.
+ * Reads a JSON document. When its backend dies, a proxy may end a reply with no Content-Length as if it were complete.
+ * So such a reply counts as cut short if it starts as JSON, does not parse, and is smaller than `expectedBytes`.
  */
 export function readDocument(
   maxBytes: number,
@@ -77,4 +78,54 @@ export function tooLarge(maxBytes: number, host: string): PlacementError {
     'TOO_LARGE',
     `${host} has a reply of more than ${maxBytes / 2 ** 20} MiB, the limit. Check the image, or give its platforms in \`overrides\`.`,
   );
+}
+
+/** How a body controls the stream that feeds it. */
+export interface Flow {
+  pause(): void;
+  resume(): void;
+  abort(reason: Error): void;
+}
+
+/** A response body that costs far less than a Node.js stream. It pauses the connection while its reader is behind. */
+export class Chunks implements AsyncIterableIterator<Uint8Array> {
+  readonly #unread: Uint8Array[] = [];
+  #unreadBytes = 0;
+  #ended = false;
+  #error: Error | undefined;
+  #wake: (() => void) | undefined;
+
+  constructor(private readonly flow: () => Flow | undefined) {}
+
+  push(chunk: Uint8Array): void {
+    this.#unread.push(chunk);
+    this.#unreadBytes += chunk.length;
+    if (this.#unreadBytes >= MAX_UNREAD_BYTES) this.flow()?.pause();
+    this.#wake?.();
+  }
+
+  end(error?: Error): void {
+    if (!this.#ended) this.#error = error;
+    this.#ended = true;
+    this.#wake?.();
+  }
+
+  async next(): Promise<IteratorResult<Uint8Array>> {
+    if (this.#unread.length === 0) this.flow()?.resume();
+    if (this.#unread.length === 0 && !this.#ended) await new Promise<void>((resolve) => (this.#wake = resolve));
+    if (this.#error) throw this.#error;
+    const value = this.#unread.shift();
+    this.#unreadBytes -= value?.length ?? 0;
+    return value ? { value } : { done: true, value };
+  }
+
+  /** Called when the reader stops early. */
+  return(): Promise<IteratorResult<Uint8Array>> {
+    if (!this.#ended) this.flow()?.abort(new Error('the rest of the body is not needed'));
+    return Promise.resolve({ done: true, value: undefined });
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
 }

@@ -1,15 +1,16 @@
-import { Cancellation, onAbort, raceAbort } from '../util/abort.js';
-import type { LocalKind } from '../util/address.js';
+import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
+import { TLSSocket } from 'node:tls';
+import { Cancellation, onAbort, raceAbort, type Signal } from '../util/abort.js';
+import { isLoopback, type LocalKind } from '../util/address.js';
 import type { Environment } from '../util/data.js';
 import type { Certificates } from '../util/pem.js';
 import { drain, readErrorBody } from './body.js';
-import { type DialPlan, secureContextFor, type TlsOptions } from './dial.js';
-import type { DispatchResponse, HttpDispatcher } from './dispatcher.js';
-import { networkFailure, refusesHttp1 } from './failure.js';
+import { dial, type DialPlan, proxyFor, secureContextFor, type TlsOptions } from './dial.js';
+import type { DispatchResponse, HttpDispatcher, Transport, TransportRequest } from './dispatcher.js';
+import { isTlsFailure, networkFailure, refusesHttp1 } from './failure.js';
 import { checkAddress, checkScheme, forbiddenKinds } from './guard.js';
-import { ReplayError } from './http2.js';
-import { OriginConnections } from './origin-connections.js';
-import { proxyFor } from './proxy.js';
+import { http2Transport, ReplayError } from './http2.js';
 import {
   type HostSettings,
   type HttpRequest,
@@ -33,9 +34,11 @@ export interface ConnectOptions {
   onRequest: ((report: { method: string; url: string; status?: number; durationMs: number }) => void) | undefined;
 }
 
-/** After this many connections that took no request, a request goes over HTTP/1.1. */
+/** Once this many HTTP/2 connections have refused a request, it is sent over HTTP/1.1. */
 const MAX_REFUSALS = 3;
 const MAX_REPLAYS = 100;
+// A firewall may forget an idle connection without telling either end.
+const MAX_IDLE_MS = 120_000;
 const NO_BODY = Buffer.alloc(0);
 
 /** The bottom of the request stack: sends one request over one of a server's connections, or a caller's dispatcher. */
@@ -56,7 +59,7 @@ export class Connector {
       if (from.host !== to.host || from.protocol !== to.protocol)
         checkScheme(from, to, { plainHttp: this.#settings(to, server).plainHttp === true, secret });
     };
-    // A redirect to `via` carried no secret. Now that there is one for that host, its scheme is checked again.
+    // The redirect to `via` was checked as a request with no secret. This one has a secret, so check that step again.
     if (via && secret) checkStep(server.url, via);
     checkStep(via ?? server.url, url);
     const forbidden = forbiddenKinds(url, server);
@@ -135,7 +138,7 @@ export class Connector {
         }
         return response;
       } catch (error) {
-        // A server that has only HTTP/2 must not be left with no way to reach it.
+        // The server refuses HTTP/1.1, so HTTP/2 is the only way to reach it, even if it is faulty.
         if (refusesHttp1(error)) this.#http1Only.delete(url.origin);
         if (!(error instanceof ReplayError) || replays === MAX_REPLAYS) throw error;
         if (error.why === 'broken') this.#http1Only.add(url.origin);
@@ -163,7 +166,7 @@ export class Connector {
     return { url, forbidden, tls, proxy: proxy && { ...proxy, tls: proxyTls } };
   }
 
-  /** As in Docker, a registry's authorities also vouch for the token service and the storage that it names. */
+  /** As in Docker, a registry's CAs are also trusted for the token service and the storage that it names. */
   async #tls(url: URL, settings: HostSettings, server?: Server): Promise<TlsOptions | undefined> {
     if (url.protocol !== 'https:') return undefined;
     const { findCertificates } = this.options;
@@ -177,4 +180,120 @@ export class Connector {
   #settings(url: URL, server: Server): HostSettings {
     return url.host === server.url.host ? server.settings : this.options.settingsFor(url);
   }
+}
+
+interface OpenConnections {
+  plan: DialPlan;
+  transport: Transport;
+  first: Socket;
+}
+
+/** The connections to one origin: one for HTTP/2 or a pool for HTTP/1.1, as the first handshake decides. */
+class OriginConnections {
+  /** Takes no more requests, and closes once those in flight have ended. */
+  retired = false;
+  /** Whether the origin turned out to be this machine, whatever its name. */
+  onLoopback = false;
+  readonly #open: Promise<OpenConnections>;
+  #transport: Transport | undefined;
+  #dials = new Cancellation();
+  #inFlight = 0;
+  #responses = 0;
+  #tlsAlert: Error | undefined;
+  #idle: NodeJS.Timeout | undefined;
+
+  constructor(plan: Promise<DialPlan>, offerHttp2: boolean, maxConnections: number) {
+    this.#open = this.#connect(plan, offerHttp2 ? ['h2', 'http/1.1'] : ['http/1.1'], maxConnections);
+    this.#open.then(
+      ({ transport }) => (this.#transport = transport),
+      () => (this.retired = true),
+    );
+  }
+
+  /** How many requests the server takes at once over HTTP/2. */
+  get streams(): number | undefined {
+    return this.#transport?.streams?.();
+  }
+
+  async exchange<T>(
+    request: TransportRequest,
+    signal: Signal,
+    read: (response: DispatchResponse) => Promise<T>,
+  ): Promise<T> {
+    const responsesBefore = this.#responses;
+    this.#inFlight += 1;
+    clearTimeout(this.#idle);
+    try {
+      const open = await raceAbort(this.#open, signal);
+      const response = await open.transport.request(forProxy(request, open.plan), signal);
+      const result = await read(response);
+      this.#responses += 1;
+      return result;
+    } catch (error) {
+      // If nothing has answered, a firewall may have dropped the connection, so the next request gets a new one.
+      if (this.#responses === responsesBefore && (signal.aborted || this.#responses === 0)) this.retired = true;
+      throw this.#tlsAlert ?? error;
+    } finally {
+      this.#inFlight -= 1;
+      if (this.#inFlight === 0) void this.#onIdle();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.retired = true;
+    if (this.#inFlight === 0) await this.#onIdle();
+  }
+
+  async #connect(pending: Promise<DialPlan>, protocols: string[], maxConnections: number): Promise<OpenConnections> {
+    const signal = this.#dials;
+    const plan = await pending;
+    const first = await this.#dial(plan, protocols, signal);
+    this.onLoopback = !plan.proxy && isLoopback(first.remoteAddress ?? '');
+    const { origin } = plan.url;
+    if (plan.tls && first instanceof TLSSocket && first.alpnProtocol === 'h2') {
+      return { plan, first, transport: http2Transport(origin, first, () => void this.close()) };
+    }
+    // Loaded on first use: most registries speak HTTP/2, and undici is a fifth of this package's import time.
+    const { http1Transport } = await import('./http1.js');
+    const unused = [first];
+    let turn = Promise.resolve();
+    const next = async (): Promise<Socket> => {
+      const socket = unused.pop();
+      if (socket && !socket.destroyed) return socket;
+      const dials = this.#dials;
+      // TLS handshakes are CPU-heavy. Starting one for each turn of the event loop lets the open connections keep working.
+      await (turn = turn.then(() => setImmediate()));
+      return this.#dial(plan, ['http/1.1'], dials);
+    };
+    return { plan, first, transport: http1Transport(origin, next, maxConnections) };
+  }
+
+  async #dial(plan: DialPlan, protocols: string[], signal: Signal): Promise<Socket> {
+    const socket = await dial(plan, protocols, signal);
+    // TLS 1.3 refuses a client certificate after the handshake, and the transport reports only that the socket closed.
+    return socket.on('error', (error) => {
+      if (this.#responses === 0 && isTlsFailure(error)) this.#tlsAlert = error;
+    });
+  }
+
+  /** Cancels pending dials. Then it closes the connections if they are retired, or else starts the idle timer. */
+  async #onIdle(): Promise<void> {
+    this.#dials.abort(null);
+    this.#dials = new Cancellation();
+    clearTimeout(this.#idle);
+    if (!this.retired) {
+      this.#idle = setTimeout(() => void this.close(), MAX_IDLE_MS).unref();
+      return;
+    }
+    const open = await this.#open.catch(() => undefined);
+    const destroyed = open?.transport.destroy();
+    open?.first.destroy();
+    await destroyed;
+  }
+}
+
+/** Plain HTTP goes through an HTTP proxy as a request for the whole URL. */
+function forProxy(request: TransportRequest, { proxy, tls }: DialPlan): TransportRequest {
+  if (!proxy || proxy.socks || tls) return request;
+  return { ...request, path: request.origin + request.path, headers: { ...request.headers, ...proxy.headers } };
 }

@@ -1,12 +1,20 @@
-import { isIP, type Socket } from 'node:net';
+import dns, { type LookupAddress } from 'node:dns';
+import { connect, isIP, type Socket } from 'node:net';
+import { unescape } from 'node:querystring';
 import { connect as connectTls, type ConnectionOptions, createSecureContext, type SecureContext } from 'node:tls';
 import { PlacementError, systemCode } from '../errors.js';
-import { MAX_TIMER_MS, type Signal } from '../util/abort.js';
-import { bareHost, type LocalKind, portOf } from '../util/address.js';
+import { Cancellation, MAX_TIMER_MS, onAbort, raceAbort, type Signal, sleep } from '../util/abort.js';
+import { bareHost, inRange, isLoopback, type LocalKind, portOf } from '../util/address.js';
+import type { Environment } from '../util/data.js';
 import type { Certificates } from '../util/pem.js';
-import type { Proxy } from './proxy.js';
+import { guardedLookup } from './guard.js';
 import { isSuccess } from './send.js';
-import { established, openTcp } from './tcp.js';
+
+// Opens sockets: TCP, then any proxy tunnel, then TLS.
+
+const KEEP_ALIVE_MS = 30_000;
+const NEXT_ADDRESS_AFTER_MS = 250;
+const SOCKS_PORT = 1080;
 
 export interface TlsOptions {
   secureContext: SecureContext;
@@ -21,6 +29,14 @@ export interface DialPlan {
   tls: TlsOptions | undefined;
   proxy: (Proxy & { tls: TlsOptions | undefined }) | undefined;
   forbidden: readonly LocalKind[];
+}
+
+export interface Proxy {
+  /** Without the login. */
+  url: URL;
+  headers: Record<string, string>;
+  /** Present for a SOCKS 5 proxy, with its login if it has one. */
+  socks?: { userId?: string; password?: string };
 }
 
 /** Opens one connection. Unlike undici's own connector, it can be aborted at any stage. */
@@ -49,7 +65,7 @@ function openTunnel(socket: Socket, url: URL, proxy: Proxy, signal: Signal): Pro
   const { request } = process.getBuiltinModule('node:http');
   const target = `${url.hostname}:${portOf(url)}`;
   const headers = { host: target, ...proxy.headers };
-  return established(socket, signal, (done, fail) => {
+  return setUpStep(socket, signal, (done, fail) => {
     request({ method: 'CONNECT', path: target, headers, createConnection: () => socket })
       .on('error', fail)
       .once('connect', ({ statusCode = 0 }) => {
@@ -68,7 +84,7 @@ async function openSocksTunnel(socket: Socket, url: URL, proxy: Proxy, signal: S
     'UNREACHABLE',
     `the proxy ${proxy.url.host} did not connect to ${url.host}. ${advice}.`,
   );
-  return established(socket, signal, (done, fail) => {
+  return setUpStep(socket, signal, (done, fail) => {
     // The library's own error holds the proxy's password.
     SocksClient.createConnection({
       command: 'connect',
@@ -111,7 +127,123 @@ function startTls(socket: Socket, url: URL, tls: TlsOptions, protocols: string[]
   const host = bareHost(url.hostname);
   const options: ConnectionOptions = { ...tls, socket, host, ALPNProtocols: protocols };
   const secure = connectTls(isIP(host) ? options : { ...options, servername: host });
-  // Node.js skips the host name check on a resumed session, so only a connection that passed it may leave one.
+  // Node.js skips the host name check on a resumed session, so keep a session only after that check has passed.
   secure.once('secureConnect', () => secure.on('session', (session: Buffer) => (tls.session = session)));
-  return established(secure, signal, (done) => secure.once('secureConnect', done));
+  return setUpStep(secure, signal, (done) => secure.once('secureConnect', done));
+}
+
+/**
+ * Connects to the first of a host's addresses that answers: https://www.rfc-editor.org/rfc/rfc8305#section-5.
+ * Node's own version gives up on each address after 250 ms, which is too soon for a distant host: nodejs/node#54359.
+ */
+async function openTcp(url: URL, forbidden: readonly LocalKind[], signal: Signal): Promise<Socket> {
+  const host = bareHost(url.hostname);
+  if (isIP(host)) return connectTo(host, portOf(url), signal);
+  const addresses = alternateFamilies(await raceAbort(findAddresses(host, forbidden), signal));
+  const race = new Cancellation();
+  const stop = onAbort(signal, () => race.abort());
+  const attempts: Promise<Socket>[] = [];
+  let winner: Socket | undefined;
+  try {
+    for (const address of addresses) {
+      const attempt = connectTo(address, portOf(url), race).then((socket) => {
+        if (winner) socket.destroy();
+        else winner = socket;
+        race.abort();
+        return winner;
+      });
+      attempts.push(attempt);
+      await Promise.race([attempt, sleep(NEXT_ADDRESS_AFTER_MS, race)]).catch(() => undefined);
+      if (race.aborted) break;
+    }
+    return await Promise.any(attempts);
+  } finally {
+    race.abort();
+    stop();
+  }
+}
+
+function findAddresses(host: string, forbidden: readonly LocalKind[]): Promise<LookupAddress[]> {
+  return new Promise((resolve, reject) => {
+    const hints = process.platform === 'win32' ? 0 : dns.ADDRCONFIG;
+    guardedLookup(forbidden, dns.lookup)(host, { all: true, hints }, (error, found) =>
+      error ? reject(error) : resolve(found as LookupAddress[]),
+    );
+  });
+}
+
+/** IPv6 and IPv4 take turns, so that a broken family delays the other only once. */
+function alternateFamilies(found: readonly LookupAddress[]): string[] {
+  const turns = found.map(({ address, family }, at) => ({
+    address,
+    turn: found.slice(0, at).filter((other) => other.family === family).length,
+  }));
+  return turns.sort((a, b) => a.turn - b.turn).map(({ address }) => address);
+}
+
+function connectTo(host: string, port: number, signal: Signal): Promise<Socket> {
+  const socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS });
+  return setUpStep(socket, signal, (done) => socket.once('connect', done));
+}
+
+/** Waits for one step of setting up a socket. The socket is destroyed if the step fails or is aborted. */
+function setUpStep(
+  socket: Socket,
+  signal: Signal,
+  start: (done: () => void, fail: (error: Error) => void) => void,
+): Promise<Socket> {
+  // An idle client must not keep the process alive. During a request, the deadline's timer does that.
+  socket.unref();
+  return new Promise((resolve, reject) => {
+    const fail = (error: Error): void => {
+      socket.destroy();
+      reject(error);
+    };
+    const stop = onAbort(signal, () => fail(new Error('the connection is no longer needed')));
+    socket.on('error', reject).once('close', () => {
+      stop();
+      reject(new Error('the connection was closed'));
+    });
+    start(() => {
+      stop();
+      resolve(socket);
+    }, fail);
+  });
+}
+
+/** The proxy for a URL, by the rules of Go's net/http, which Docker follows. */
+export function proxyFor(target: URL, env: Environment): Proxy | undefined {
+  const name = target.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const value = proxyVariable(env, name);
+  if (!value || isLoopback(target.hostname)) return undefined;
+  const exceptions = proxyVariable(env, 'NO_PROXY').toLowerCase();
+  if (exceptions.split(/[\s,]+/).some((entry) => matchesNoProxy(entry, target))) return undefined;
+
+  const text = value.includes('://') ? value : `http://${value}`;
+  if (!/^(?:https?|socks5h?):\/\/[^/]/i.test(text) || !URL.canParse(text)) {
+    // The value is not shown: it may hold a password.
+    throw new PlacementError('UNREACHABLE', `${name} is not an http://, https:// or socks5:// URL. Correct it.`);
+  }
+  const { origin, protocol, hostname, port, username, password } = new URL(text);
+  if (protocol.startsWith('socks')) {
+    const socks = username ? { userId: unescape(username), password: unescape(password) } : {};
+    return { url: new URL(`socks5://${hostname}:${port || SOCKS_PORT}`), headers: {}, socks };
+  }
+  const login = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64');
+  return { url: new URL(origin), headers: username || password ? { 'proxy-authorization': `Basic ${login}` } : {} };
+}
+
+function proxyVariable(env: Environment, name: string): string {
+  return [env[name], env[name.toLowerCase()]].map((value) => value?.trim()).find(Boolean) ?? '';
+}
+
+function matchesNoProxy(entry: string, target: URL): boolean {
+  if (entry === '*') return true;
+  const host = bareHost(target.hostname).replace(/\.$/, '');
+  if (entry.includes('/') || isIP(entry)) return inRange(host, entry);
+  const [, pattern = '', port] = /^(.+?)(?::(\d+))?$/.exec(entry) ?? [];
+  if (!pattern || (port && Number(port) !== portOf(target))) return false;
+  if (isIP(host)) return inRange(host, bareHost(pattern));
+  const domain = pattern.replace(/^\*(?=\.)/, '');
+  return domain.startsWith('.') ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
 }

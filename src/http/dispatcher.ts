@@ -1,3 +1,5 @@
+import type { Signal } from '../util/abort.js';
+
 /**
  * One request, as a {@link HttpDispatcher} receives it.
  * @group Registries and logins
@@ -37,4 +39,14 @@ export interface DispatchResponse {
 export interface HttpDispatcher {
   /** Sends one request, and follows no redirect. */
   request(options: DispatchRequest): Promise<DispatchResponse>;
+}
+
+export type TransportRequest = Omit<DispatchRequest, 'signal'>;
+
+/** Carries requests over connections that are already chosen: HTTP/1.1 by undici, or HTTP/2 by Node.js. */
+export interface Transport {
+  request(request: TransportRequest, signal: Signal): Promise<DispatchResponse>;
+  /** How many requests the server takes at once, if they share one connection. */
+  streams?(): number | undefined;
+  destroy(): Promise<void> | void;
 }

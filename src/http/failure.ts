@@ -36,7 +36,7 @@ export function isTlsFailure(error: unknown): boolean {
   return !refusesHttp1(error) && TLS_CODE.test(systemCode(error) ?? '');
 }
 
-/** Makes text from outside fit for a message. A server may echo a secret, or a signed URL. */
+/** Removes secrets and signed URLs from a server's text, so that a message may quote it. */
 export function redact(text: string, secrets: Iterable<string>): string {
   let clean = text;
   for (const secret of [...secrets].filter(Boolean).sort((a, b) => b.length - a.length)) {

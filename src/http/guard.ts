@@ -1,7 +1,44 @@
 import type { LookupFunction } from 'node:net';
-import { PlacementError } from '../errors.js';
+import { hasCode, PlacementError, systemCode } from '../errors.js';
 import { isLoopback, localKind, type LocalKind } from '../util/address.js';
-import type { Send, Server } from './send.js';
+import { header } from './body.js';
+import { NotTlsError } from './failure.js';
+import { type HttpRequest, type HttpResponse, type Send, type Server, urlOf } from './send.js';
+
+// Where a request may go: redirects, local addresses and plain HTTP.
+
+const MAX_REDIRECTS = 10;
+const REDIRECTS = [301, 302, 303, 307, 308];
+
+/** Follows redirects. A login goes only to the origin that it was meant for. */
+export function followRedirects(send: Send): Send {
+  return async (request, deadline) => {
+    let hop = request;
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects += 1) {
+      const response = await send(hop, deadline);
+      if (!REDIRECTS.includes(response.status)) return response;
+      hop = nextHop(request, hop, response);
+    }
+    throw new PlacementError(
+      'TOO_LARGE',
+      `${urlOf(request).host} redirected more than ${MAX_REDIRECTS} times. Check it and any proxy for a loop.`,
+    );
+  };
+}
+
+function nextHop(first: HttpRequest, hop: HttpRequest, response: HttpResponse): HttpRequest {
+  const { url: via, status } = response;
+  const location = header(response, 'location');
+  const target = location && URL.canParse(location, via.href) ? new URL(location, via) : undefined;
+  if (!target || !/^https?:$/.test(target.protocol)) {
+    throw new PlacementError('UNREACHABLE', `${via.host} redirected to no valid address. Check it and any proxy.`);
+  }
+  const sameOrigin = target.origin === urlOf(first).origin;
+  // Only a 307 or 308 keeps the method and the body: https://www.rfc-editor.org/rfc/rfc9110#section-15.4
+  const keepsForm = sameOrigin && status >= 307;
+  const authorization = sameOrigin ? first.authorization : undefined;
+  return { ...hop, target, via, authorization, ...(hop.form && !keepsForm && { method: 'GET', form: undefined }) };
+}
 
 /** The kinds of address that a server may not send us to. A server on loopback may name others there. */
 export function forbiddenKinds(url: URL, server: Server): readonly LocalKind[] {
@@ -32,7 +69,7 @@ class LocalAddressError extends PlacementError {
 }
 
 /** Gives a clearer error when the refused address is the registry's own, and not one that it pointed to. */
-export function refusingOwnAddress(send: Send): Send {
+export function explainLocalRegistry(send: Send): Send {
   return (request, deadline) =>
     send(request, deadline).catch((error: unknown) => {
       if (!(error instanceof LocalAddressError) || typeof request.target !== 'string') throw error;
@@ -42,7 +79,7 @@ export function refusingOwnAddress(send: Send): Send {
     });
 }
 
-/** Checks the addresses that the socket will use. With a separate DNS query, a name could give another answer later. */
+/** Checks the very addresses that the socket will use, because a second DNS query could give different ones. */
 export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFunction): LookupFunction {
   return (hostname, options, callback) => {
     resolve(hostname, options, (error, found, family) => {
@@ -63,7 +100,7 @@ export function guardedLookup(forbidden: readonly LocalKind[], resolve: LookupFu
 export function checkScheme(from: URL, to: URL, { plainHttp, secret }: { plainHttp: boolean; secret: boolean }): void {
   if (to.protocol === 'https:') return;
   const downgrade = from.protocol === 'https:';
-  if (downgrade ? plainHttp && !secret : plainHttp || !secret || isNear(from, to)) return;
+  if (downgrade ? plainHttp && !secret : plainHttp || !secret || isSameNameOrLoopback(from, to)) return;
   const advice =
     downgrade && secret
       ? 'A login never goes from HTTPS to HTTP; have the registry name an HTTPS address.'
@@ -71,6 +108,35 @@ export function checkScheme(from: URL, to: URL, { plainHttp, secret }: { plainHt
   throw new PlacementError('TLS', `${from.host} pointed to ${to.host} over plain HTTP. ${advice}`);
 }
 
-function isNear(from: URL, to: URL): boolean {
+function isSameNameOrLoopback(from: URL, to: URL): boolean {
   return to.hostname === from.hostname || isLoopback(to.hostname);
+}
+
+/** As Docker does, uses plain HTTP for a server that does not speak TLS, if it is on loopback or marked as insecure. */
+export function fallBackToHttp(send: Send): Send {
+  return (request, deadline) => {
+    const { server, target } = request;
+    const { url } = server;
+    return send(request, deadline).catch(async (error: unknown) => {
+      if (typeof target !== 'string' || url.protocol !== 'https:' || !mayUseHttp(server, error)) throw error;
+      server.url = new URL(`http://${server.name}`);
+      if (error instanceof NotTlsError) return send(request, deadline);
+      // Nothing listens for HTTPS. That may be an outage, so HTTP is kept only if it works.
+      return send(request, deadline).catch((second: unknown) => {
+        server.url = url;
+        throw second;
+      });
+    });
+  };
+}
+
+function mayUseHttp({ name, url, settings }: Server, error: unknown): boolean {
+  if (error instanceof NotTlsError) return settings.httpFallback === true || isLoopback(url.hostname);
+  // With no port in the name, HTTP is on port 80, so it is also worth trying when port 443 is closed.
+  return (
+    settings.httpFallback === true &&
+    hasCode(error, 'UNREACHABLE') &&
+    !/:\d+$/.test(name) &&
+    systemCode(error.cause) === 'ECONNREFUSED'
+  );
 }

@@ -1,11 +1,12 @@
-// The only file that loads undici. It imports two inner modules, since the entry point is slow and sets a global
-// dispatcher.
 import type { Socket } from 'node:net';
 import type { buildConnector, Dispatcher } from 'undici';
 import Pool from 'undici/lib/dispatcher/pool.js';
 import { onAbort, type Signal } from '../util/abort.js';
-import type { DispatchResponse } from './dispatcher.js';
-import { Chunks, type Transport, type TransportRequest } from './transport.js';
+import { Chunks } from './body.js';
+import type { DispatchResponse, Transport, TransportRequest } from './dispatcher.js';
+
+// The only file that loads undici. It imports an inner module, since the entry point is slow and sets a global
+// dispatcher.
 
 // The caller's deadline is the only timeout.
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };

@@ -1,9 +1,9 @@
-import type { ClientHttp2Stream, Settings } from 'node:http2';
+import type { ClientHttp2Session, ClientHttp2Stream, Settings } from 'node:http2';
 import type { Socket } from 'node:net';
 import { systemCode } from '../errors.js';
 import { onAbort } from '../util/abort.js';
-import { watchForStall } from './http2-stall.js';
-import { Chunks, type Transport } from './transport.js';
+import { Chunks } from './body.js';
+import type { Transport } from './dispatcher.js';
 
 // HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
 // cannot cancel one stream of a connection.
@@ -18,6 +18,11 @@ const HTTP_1_1_REQUIRED = 13;
 // With the default window of 64 KiB, a layer would arrive at only 2 MB a second from 30 ms away.
 const SETTINGS = { enablePush: false, initialWindowSize: 512 * 1024 };
 const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
+
+const STALL_CHECK_MS = 200;
+// The sizes of the server's answers to the two probes.
+const PING_ACK_BYTES = 17;
+const SETTINGS_ACK_BYTES = 9;
 
 /** The server did not answer a request on this connection, and it is safe to send again on another. */
 export class ReplayError extends Error {
@@ -88,12 +93,12 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
         resolve({ statusCode: received[':status'] ?? 0, headers: received, body });
       });
       stream.on('data', (chunk: Buffer) => body.push(chunk));
-      // A stream that was reset ends too, so only its code shows that the body is whole.
+      // A stream that was reset also emits 'end', so the body is complete only if there is no reset code.
       stream.on('end', () => stream.rstCode || body.end());
       stream.on('error', (error: Error) => (failure = error));
       stream.on('close', () => {
         stop();
-        // Node.js holds a stream until the next full collection, and these listeners would keep the whole look-up with it.
+        // Node.js keeps a stream until the next full garbage collection, and these listeners would keep the look-up too.
         for (const event of ['response', 'data', 'end', 'error', 'close']) stream.removeAllListeners(event);
         stream.on('error', ignore);
         if (answered && !stream.rstCode && stream.readableEnded) return;
@@ -108,7 +113,7 @@ export function http2Transport(origin: string, socket: Socket, onClosing: () => 
 }
 
 function ignore(): void {
-  // An error after the close has nobody left to tell.
+  // The stream is closed, so there is no caller to report the error to.
 }
 
 function cancel(stream: ClientHttp2Stream): void {
@@ -119,4 +124,40 @@ function cancel(stream: ClientHttp2Stream): void {
 
 function isProtocolError(error: unknown): boolean {
   return systemCode(error) === 'ERR_HTTP2_ERROR';
+}
+
+/**
+ * Calls `onStall` if the session has died silently. Pass each new stream to the function that this returns.
+ *
+ * In some builds of Node.js 24, a forbidden header ends an HTTP/2 session with no event, and its streams hang:
+ * https://github.com/nodejs/node/pull/62867. To notice that, we send a probe (a ping, or empty settings) while streams
+ * are open and nothing is being written. A live session writes it to the socket, however slow the server is.
+ */
+function watchForStall(
+  session: ClientHttp2Session,
+  socket: Socket,
+  onStall: () => void,
+): (stream: ClientHttp2Stream) => void {
+  let [openStreams, written, readAtLastAnswer, hasProbed] = [0, 0, 0, false];
+  let timer: NodeJS.Timeout | undefined;
+  function check(): void {
+    if (openStreams === 0 || session.destroyed) {
+      clearInterval(timer);
+      timer = undefined;
+    } else if (socket.bytesWritten !== written) [written, hasProbed] = [socket.bytesWritten, false];
+    else if (hasProbed) onStall();
+    else if (socket.bytesRead !== readAtLastAnswer) {
+      // Only bytes from the server can end the session. So no probe is sent if nothing has arrived since the last answer.
+      const before = socket.bytesRead;
+      hasProbed = true;
+      // After a GOAWAY Node.js sends no ping, but it still sends settings.
+      if (session.closed) session.settings({}, (error) => error ?? (readAtLastAnswer = before + SETTINGS_ACK_BYTES));
+      else hasProbed = session.ping((error) => error ?? (readAtLastAnswer = before + PING_ACK_BYTES));
+    }
+  }
+  return (stream) => {
+    openStreams += 1;
+    stream.on('close', () => (openStreams -= 1));
+    timer ??= setInterval(check, STALL_CHECK_MS).unref();
+  };
 }

@@ -2,6 +2,9 @@ import type { Deadline } from '../util/abort.js';
 import type { Certificates } from '../util/pem.js';
 import type { DispatchRequest, DispatchResponse } from './dispatcher.js';
 
+// A request goes down a stack of layers, each of them a `Send`: a slot in the host's queue, authentication, retries at
+// the host's pace, redirects, the fallback to plain HTTP, and a connection. `RegistryHost` builds the stack.
+
 /** How to reach one host, from the options or from a configuration file. An absent field has its default. */
 export interface HostSettings extends Certificates {
   plainHttp?: boolean | undefined;
@@ -9,7 +12,7 @@ export interface HostSettings extends Certificates {
   /** Use plain HTTP if the host does not speak TLS, as engines do for a registry that they call insecure. */
   httpFallback?: boolean | undefined;
   http2?: boolean | undefined;
-  /** The options or the registry configuration name this very host, so it may be a local one. */
+  /** The options or the registry configuration name this host, so it is allowed even if its address is local. */
   isNamed?: boolean | undefined;
   /** Sent to this host alone. Names are in lower case, and values may be secrets. */
   headers?: Readonly<Record<string, string>> | undefined;
@@ -22,9 +25,9 @@ export interface Server {
   /** Its origin. The scheme changes to HTTP if `fallBackToHttp` finds that it does not speak TLS. */
   url: URL;
   readonly settings: HostSettings;
-  /** A stranger may have chosen it, so it must not be local, and must send us to nothing local. */
+  /** An untrusted user may have chosen it, so neither it nor a host that it names may have a local address. */
   readonly isUntrusted: boolean;
-  /** Whether its name led to this machine. */
+  /** Whether its name resolved to a loopback address. */
   onLoopback?: boolean;
   /** How many requests it takes at once, if its latest answer came over HTTP/2. */
   streams?: number | undefined;
@@ -48,7 +51,7 @@ export interface HttpRequest {
   read: (response: DispatchResponse, url: URL, stop: () => void) => Promise<Buffer>;
   /** Another endpoint can be asked if this request fails. */
   hasAlternative?: boolean | undefined;
-  /** Throws if the settings rule out a host other than the server, which a redirect or a challenge has named. */
+  /** Throws if the settings rule out a host other than the server, such as one that a redirect or a challenge names. */
   checkHost?: ((host: string) => void) | undefined;
   /** What must be kept out of messages. */
   secrets: Set<string>;

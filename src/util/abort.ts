@@ -1,7 +1,7 @@
 /** The longest delay that a timer takes. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** A light AbortController and AbortSignal in one. docs/performance.md shows what Node's own would cost a batch. */
+/** A light AbortController and AbortSignal in one. Node's own are too slow to make several for each request. */
 export class Cancellation {
   aborted = false;
   reason: unknown;
@@ -57,7 +57,7 @@ function follow(signal: AbortSignal): Cancellation {
   return follower;
 }
 
-/** Rejects with the signal's reason as soon as it aborts, even if the work takes no notice. */
+/** Rejects with the signal's reason as soon as it aborts, even if the work ignores the signal. */
 export function raceAbort<T>(work: Promise<T>, signal: Signal | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
@@ -136,7 +136,7 @@ export class Deadline extends Cancellation {
     for (const other of this.#waiting) other.resume();
   }
 
-  /** `other` waits for this deadline's work, so its clock stops whenever this one does. Returns the way to undo that. */
+  /** `other` waits for this deadline's work, so its clock stops whenever this one does. Returns the function that undoes this. */
   sharePauses(other: Deadline): () => void {
     this.#waiting.push(other);
     if (this.#pauses > 0) other.pause();

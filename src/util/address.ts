@@ -31,7 +31,7 @@ export function familyOf(address: string): 'ipv4' | 'ipv6' {
 const LOOPBACK = ['127.0.0.0/8', '::1', '0.0.0.0/8', '::'];
 const LINK_LOCAL = ['169.254.0.0/16', 'fe80::/10'];
 
-/** Judges a host name or an address by its text alone. */
+/** Classifies a host name or an address without a DNS query. */
 export function localKind(hostname: string): LocalKind | undefined {
   const host = bareHost(hostname);
   if (/(?:^|\.)localhost\.?$/i.test(host)) return 'loopback';

@@ -18,7 +18,7 @@ export function readCertificates(input: string | Uint8Array): string[] {
   }
 }
 
-/** PEM is ASCII. Dropping every other byte reads it in any encoding that an editor saves, whatever its comments hold. */
+/** Keeps only printable ASCII and line breaks. That reads PEM in any encoding, including UTF-16. */
 export function pemText(input: string | Uint8Array): string {
   return Buffer.from(input)
     .toString('latin1')

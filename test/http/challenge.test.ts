@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseChallenges } from '../../src/http/challenge.js';
+import { parseChallenges } from '../../src/sources/registry/token-service.js';
 import { parseRetryAfter } from '../../src/http/retry.js';
 
 const parse = (header: string) =>

@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { inspect } from 'node:util';
 import { RegistryClient } from 'image-placement';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { proxyFor } from '../../src/http/proxy.js';
+import { proxyFor } from '../../src/http/dial.js';
 import { listenOnLoopback } from '../../src/testing/registry.js';
 import { startRegistry } from '../support/registry.js';
 import { deadHost, startSilentServer } from '../support/server.js';

@@ -6,8 +6,8 @@ import { type ImageReference, namesRegistry } from '../../image/reference.js';
 import type { Schema } from '../../util/options.js';
 import type { Certificates } from '../../util/pem.js';
 import { listOf, mapping, text } from '../../util/schema.js';
-import { readCertsFolder } from './certs.js';
-import { type ConfigFile, type ReadConfigFile, remember } from './config-file.js';
+import { type ConfigFile, flagSetting, parsedText, type ReadConfigFile, remember, tableOf } from './config-file.js';
+import { readCertsFolder } from './paths.js';
 import {
   originEndpoint,
   parseAddress,
@@ -16,13 +16,12 @@ import {
   type ServerAddress,
   withSettings,
 } from './route.js';
-import { flagSetting, parsedText, tableOf } from './schemas.js';
 
 // containerd's hosts.toml: https://github.com/containerd/containerd/blob/main/docs/hosts.md
 
 const ADDRESS = 'an address of the form [http[s]://]host[:port][/path], with no login';
 const CAPABILITIES = ['pull', 'resolve', 'push', 'referrers'];
-/** These describe one connection, or are set by the request itself. */
+/** Headers that a file may not set, because they belong to the connection or to the request itself. */
 const RESERVED_HEADERS =
   /^(?:host|connection|keep-alive|proxy-connection|te|transfer-encoding|upgrade|expect|content-length|http2-settings)$/;
 
@@ -58,7 +57,7 @@ export function isHostsFile({ value }: ConfigFile): boolean {
   return Object.keys(value).some((key) => key in hostFields || key === 'server' || key === 'host');
 }
 
-/** Whether a folder is named after a registry, or is `_default`. A name such as `certs.d` is no registry's. */
+/** Whether a folder is named after a registry, or is `_default`. A name such as `certs.d` does not count. */
 export function isHostFolder(name: string): boolean {
   if (name === '_default') return true;
   return (
@@ -89,7 +88,7 @@ export async function readHostsFolder(
   return hostsConfig(byName);
 }
 
-/** A hosts.toml that was named alone still serves the registry that its folder is named after. */
+/** Reads a single hosts.toml. It applies to the registry that its folder is named after. */
 export function readHostsFile(file: ConfigFile): RegistryConfig {
   const name = basename(dirname(file.path)).toLowerCase();
   const folder = fromHostsFile(file, name);

@@ -8,9 +8,8 @@ import { bareHost, inRange, isLoopback } from '../../util/address.js';
 import { uniqueBy } from '../../util/data.js';
 import { anything } from '../../util/options.js';
 import { listOf, mapping } from '../../util/schema.js';
-import type { ConfigFile } from './config-file.js';
+import { type ConfigFile, parsedText, textsSetting } from './config-file.js';
 import { type EndpointConfig, INSECURE, originEndpoint, parseAddress, type RegistryConfig } from './route.js';
-import { parsedText, textsSetting } from './schemas.js';
 
 // Docker's daemon.json: https://docs.docker.com/reference/cli/dockerd/#insecure-registries
 

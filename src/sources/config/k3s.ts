@@ -4,7 +4,7 @@ import { canonicalHost, type ImageReference, tryParseReference } from '../../ima
 import { isLoopback } from '../../util/address.js';
 import { fieldOf, uniqueBy } from '../../util/data.js';
 import { mapping, text } from '../../util/schema.js';
-import type { ConfigFile } from './config-file.js';
+import { type ConfigFile, flagSetting, parsedText, tableOf, textSetting, textsSetting } from './config-file.js';
 import {
   type EndpointConfig,
   originEndpoint,
@@ -13,7 +13,6 @@ import {
   type ServerAddress,
   withSettings,
 } from './route.js';
-import { flagSetting, parsedText, tableOf, textSetting, textsSetting } from './schemas.js';
 
 // The registries.yaml of k3s and RKE2: https://docs.k3s.io/installation/private-registry
 

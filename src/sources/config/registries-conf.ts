@@ -13,9 +13,8 @@ import { compareText, unique } from '../../util/data.js';
 import { anything } from '../../util/options.js';
 import { listOf, mapping, text } from '../../util/schema.js';
 import { listSome, printable } from '../../util/text.js';
-import type { ConfigFile } from './config-file.js';
+import { type ConfigFile, flagSetting, tableOf, textSetting, textsSetting } from './config-file.js';
 import { type EndpointConfig, INSECURE, originEndpoint, type RegistryConfig, type Route } from './route.js';
-import { flagSetting, tableOf, textSetting, textsSetting } from './schemas.js';
 
 // The registries.conf of Podman and CRI-O:
 // https://github.com/containers/image/blob/main/docs/containers-registries.conf.5.md
@@ -89,7 +88,7 @@ interface Table extends v.InferOutput<typeof tableSchema> {
   at: FieldPath;
 }
 
-/** Debian's file has only comments. */
+/** An empty file counts too, since the one that Debian ships has only comments. */
 export function isRegistriesConf({ value }: ConfigFile): boolean {
   const keys = Object.keys(value);
   return keys.length === 0 || keys.some((key) => key in fileFields);
@@ -179,7 +178,7 @@ function routeBy(tables: readonly Table[], reference: ImageReference): Route | u
     const rewritten = source.location ? source.location + rest : name;
     const target = namesRegistry(rewritten) ? tryParseReference(rewritten) : undefined;
     if (!target) throw table.file.error(table.at, `this registry rewrites ${name} to a name that is not valid`);
-    // A block is on the place that is contacted, so the mirrors of a blocked registry still work.
+    // `blocked` applies to the location that is contacted, so the mirrors of a blocked registry still work.
     if (tableFor(qualifiedName(target))?.blocked) return [];
     const settings = source.insecure ? INSECURE : undefined;
     return [{ ...originEndpoint(target), tag: target.tag, isMirror: source !== table, settings }];

@@ -26,13 +26,13 @@ export interface EndpointConfig {
   failure?: PlacementError;
 }
 
-/** The way to one image. */
+/** The endpoints to ask for one image. */
 export interface Route {
   /** In the order in which they are asked. A blocked one is left out. */
   endpoints: EndpointConfig[];
   /** The file that they come from. */
   file: string;
-  /** It has only defaults for the host, so a later configuration that names the host comes first. */
+  /** The file does not name the host, so a later configuration that does name it wins. */
   isDefault?: boolean;
 }
 
@@ -55,7 +55,7 @@ export function originEndpoint({ registry, repository }: ImageReference): Endpoi
   return { host: registry, apiPath: '/v2', repository, isMirror: false };
 }
 
-/** Adds settings that come from files. The nodes may have keys that this user cannot read, for hosts that we never need. */
+/** Adds settings that come from files. A failure is deferred, since the unreadable key may be for a host that we never ask. */
 export async function withSettings(endpoint: EndpointConfig, reading: Promise<HostSettings>): Promise<EndpointConfig> {
   try {
     return { ...endpoint, settings: { ...endpoint.settings, ...(await reading) } };

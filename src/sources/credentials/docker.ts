@@ -1,17 +1,19 @@
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
+import { SharedWork, type Signal } from '../../util/abort.js';
 import { type Environment, isFields, isIterable } from '../../util/data.js';
 import { readSmallFile } from '../../util/disk.js';
 import { nonEmptyText, optionsObject, readOption, satisfying, timeLimit } from '../../util/options.js';
 import { type LoginFile, loginFiles } from '../config/paths.js';
 import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
-import { ExpiringCache } from './expiring-cache.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';
-import { dockerKey, entriesFor, entriesForHost } from './keys.js';
 import {
   type Credential,
   type CredentialProvider,
   type CredentialRequest,
+  dockerKey,
+  entriesFor,
+  entriesForHost,
   isOptionalText,
   withSource,
 } from './provider.js';
@@ -77,7 +79,7 @@ export function dockerCredentials(options: DockerCredentialsOptions = {}): Crede
 
   return withSource('docker', async (request) => {
     const { registry } = request;
-    // Files are cheap to read, so any limit on age reads them again.
+    // Files are cheap to read, so they are read again whenever `maxAgeMs` is given.
     const maxAgeMs = request.maxAgeMs === undefined ? undefined : 0;
     const snapshot = await snapshots.get('', { maxAgeMs }, readSnapshot);
     const collector = new LoginCollector();
@@ -155,4 +157,45 @@ function addStored(collector: LoginCollector, config: StoredConfig, { registry, 
   // Docker ignores the path in a key, so any entry for the host is used when none fits the repository.
   const entries = config.format === 'podman' || fitting.length > 0 ? fitting : entriesForHost(config.auths, registry);
   for (const [, entry] of entries) collector.add(() => readEntry(entry, config.origin, registry));
+}
+
+// A failure is kept long enough to serve a whole batch of images, and short enough that a repair is soon noticed.
+const FAILURE_LIFETIME_MS = 5000;
+
+interface Outcome<T> {
+  result: Promise<T>;
+  at: number;
+  lifetimeMs: number;
+}
+
+/** Remembers the outcome of slow work by key, and lets concurrent callers share one run. */
+class ExpiringCache<T> {
+  readonly #outcomes = new Map<string, Outcome<T>>();
+  readonly #running = new SharedWork<T>();
+
+  constructor(private readonly lifetimeMs: number) {}
+
+  async get(
+    key: string,
+    { signal, maxAgeMs = Infinity }: { signal?: Signal | undefined; maxAgeMs?: number | undefined },
+    work: (signal: Signal) => Promise<T>,
+  ): Promise<T> {
+    signal?.throwIfAborted();
+    const known = this.#outcomes.get(key);
+    if (known && performance.now() - known.at < Math.min(maxAgeMs, known.lifetimeMs)) return known.result;
+    return this.#running.run(key, signal, (shared) => this.#remember(key, work(shared), shared));
+  }
+
+  async #remember(key: string, result: Promise<T>, signal: Signal): Promise<T> {
+    const lifetimeMs = await result.then(
+      () => this.lifetimeMs,
+      () => Math.min(this.lifetimeMs, FAILURE_LIFETIME_MS),
+    );
+    const at = performance.now();
+    for (const [other, outcome] of this.#outcomes) {
+      if (at - outcome.at >= outcome.lifetimeMs) this.#outcomes.delete(other);
+    }
+    if (!signal.aborted) this.#outcomes.set(key, { result, at, lifetimeMs });
+    return result;
+  }
 }

@@ -1,4 +1,7 @@
-import { isFields } from '../../util/data.js';
+import { invalidOption } from '../../errors.js';
+import { canonicalHost, DOCKER_HUB, isRegistryHost } from '../../image/reference.js';
+import { isFields, isIterable } from '../../util/data.js';
+import { readOption, satisfying } from '../../util/options.js';
 
 /**
  * A user name and a password or access token.
@@ -62,7 +65,7 @@ export interface CredentialRequest {
  */
 export type CredentialProvider = (request: CredentialRequest) => Credential[] | Promise<Credential[]>;
 
-/** A copy of a caller's login, or `undefined` if it is none. */
+/** A copy of a caller's login, or `undefined` if the value is not a valid login. */
 export function readCredential(value: unknown): Credential | undefined {
   const { username, password, identityToken, registryToken } = isFields(value) ? value : {};
   if (typeof registryToken === 'string' && registryToken) {
@@ -97,3 +100,83 @@ export function sourceOf(provider: CredentialProvider): LoginSource {
 
 /** The user name that marks a password as an identity token. */
 export const IDENTITY_TOKEN_USER = '<token>';
+
+const LOGIN_FIELDS = ['username', 'password', 'identityToken', 'registryToken'];
+const loginsSchema = satisfying((value) => isFields(value) && !isIterable(value), 'a plain object of logins by host');
+
+/**
+ * Logins that you already hold, by `host[:port]`. A key such as `ghcr.io/team` covers only the repositories under it.
+ * @throws {@link PlacementError} `INVALID_OPTION`, for a bad key or a login that is incomplete or has an unknown field.
+ * @group Registries and logins
+ */
+export function staticCredentials(logins: Readonly<Record<string, Credential>>): CredentialProvider {
+  readOption(loginsSchema, logins, 'logins');
+  const entries = Object.entries(logins).map(([key, login], at): [string, Credential] => {
+    const { host } = parseKey(key);
+    // A bad key is not shown: it may be a URL with a password in it.
+    if (!isRegistryHost(host)) throw invalidOption(`Key ${at + 1} of staticCredentials is not a host[:port].`);
+    const credential = readCredential(login);
+    if (credential && hasOnlyLoginFields(login)) return [key, credential];
+    throw invalidOption(
+      `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or a one-word \`registryToken\`, as strings, and no other field.`,
+    );
+  });
+  return withSource('static', ({ registry, repository }) =>
+    entriesFor(entries, registry, repository).map(([, login]) => ({ ...login })),
+  );
+}
+
+function hasOnlyLoginFields(login: Credential): boolean {
+  return Object.entries(login).every(([name, value]) => LOGIN_FIELDS.includes(name) && isOptionalText(value));
+}
+
+/** Where a stored login applies. */
+export interface LoginKey {
+  /** `host[:port]`, in lower case. */
+  host: string;
+  /** Empty, or with its leading slash. */
+  path: string;
+  hasScheme: boolean;
+}
+
+export const DOCKER_HUB_KEY = 'https://index.docker.io/v1/';
+
+export function parseKey(key: string): LoginKey {
+  const rest = key.trim().replace(/^https?:\/\//i, '');
+  const slash = `${rest}/`.indexOf('/');
+  return { host: rest.slice(0, slash).toLowerCase(), path: rest.slice(slash), hasScheme: rest !== key.trim() };
+}
+
+/** The key under which `docker login` stores a registry, in its file and in a helper. */
+export function dockerKey(registry: string): string {
+  const host = canonicalHost(registry);
+  return host === DOCKER_HUB ? DOCKER_HUB_KEY : host;
+}
+
+/** The repositories that a key covers, by Podman's rule: a URL's path is an API prefix, any other is a namespace. */
+function namespaceOf({ path, hasScheme }: LoginKey): string {
+  return hasScheme ? '' : path.replace(/\/$/, '');
+}
+
+/** The entries whose key names this registry and a namespace that holds this repository, the narrowest first. */
+export function entriesFor<T>(entries: readonly [string, T][], registry: string, repository: string): [string, T][] {
+  if (entries.length === 0) return [];
+  const namespace = ([key]: [string, T]): string => namespaceOf(parseKey(key));
+  return entriesForHost(entries, registry)
+    .filter((entry) => `/${repository}/`.startsWith(`${namespace(entry)}/`))
+    .sort((a, b) => namespace(b).length - namespace(a).length);
+}
+
+/** The entries whose key names this registry, whatever its path; the key that Docker would write comes first. */
+export function entriesForHost<T>(entries: readonly [string, T][], registry: string): [string, T][] {
+  if (entries.length === 0) return [];
+  const [host, exact] = [canonicalHost(registry), dockerKey(registry)];
+  return entries
+    .filter(([key]) => canonicalHost(parseKey(key).host) === host && !isWebLoginKey(key))
+    .sort(([a], [b]) => Number(b === exact) - Number(a === exact));
+}
+
+/** Docker Hub's web login keeps its own OAuth tokens beside the registry's login. */
+function isWebLoginKey(key: string): boolean {
+  return key === `${DOCKER_HUB_KEY}access-token` || key === `${DOCKER_HUB_KEY}refresh-token`;
+}

@@ -3,8 +3,7 @@ import { compareText, isFields, isList } from '../../util/data.js';
 import { readOption, satisfying } from '../../util/options.js';
 import { matchesWildcards, quote } from '../../util/text.js';
 import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
-import { parseKey } from './keys.js';
-import { type CredentialProvider, withSource } from './provider.js';
+import { type CredentialProvider, parseKey, withSource } from './provider.js';
 
 /**
  * The fields of a Kubernetes Secret that are read. `V1Secret` of `@kubernetes/client-node` fits.

@@ -1,12 +1,9 @@
-import { PlacementError } from '../../errors.js';
+import { hasCode, PlacementError } from '../../errors.js';
 import type { HostQueue } from '../../http/queue.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
 import type { Deadline } from '../../util/abort.js';
-import { type Challenge, challengeKey, forRepository, isReusable, readChallenge } from './challenges.js';
-import type { EndTry } from './login-guard.js';
-import { answerRedirectTarget } from './redirect-login.js';
-import { fetchToken } from './token-service.js';
-import { type AuthSession, type Token, tokenValue } from './tokens.js';
+import { type Challenge, challengeKey, fetchToken, forRepository, isReusable, readChallenge } from './token-service.js';
+import { type AuthSession, type EndTry, type Token, tokenValue } from './tokens.js';
 
 // The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
 
@@ -21,7 +18,7 @@ interface ChallengingHost {
 /** A token that was sent without a challenge, and refused. */
 interface RefusedToken {
   challenge: Challenge;
-  /** Whether answering the same challenge again would only be refused again. */
+  /** A new answer to the same challenge would be refused too. */
   final: boolean;
   outcome: HttpResponse | PlacementError;
 }
@@ -161,4 +158,49 @@ class Handshake {
 /** A token can expire while its request waits for a throttled host. */
 function hasExpired({ expiresAt }: Token): boolean {
   return expiresAt <= Date.now();
+}
+
+/**
+ * Answers a 401 from the host that a redirect led to, as when a registry has been renamed. That host never sees the
+ * first host's login. It gets one of its own, or an anonymous token.
+ */
+async function answerRedirectTarget(
+  challenged: HttpResponse,
+  request: HttpRequest,
+  deadline: Deadline,
+  origin: AuthSession,
+  sendBelow: Send,
+): Promise<HttpResponse> {
+  const { url } = challenged;
+  const send: Send = (next, limit) => sendBelow({ ...next, via: url }, limit);
+  let refusal: HttpResponse | PlacementError | undefined;
+  for (const session of await origin.sessionsAt(url, deadline)) {
+    const challenge = readChallenge(challenged, session.repository);
+    if (!challenge) break;
+    for (const secret of session.secrets) request.secrets.add(secret);
+    let endTry: EndTry | undefined;
+    try {
+      endTry = await session.beginTry({ challenge, issuer: url, request, deadline, send });
+      const token = await session.answer(challenge, false, deadline, (bearer, shared) =>
+        fetchToken(bearer, url, session, request, (next) => send(next, shared)),
+      );
+      if (!token) continue;
+      const { authorization } = token;
+      request.secrets.add(tokenValue(authorization));
+      const response = await send({ ...request, target: url, authorization }, deadline);
+      endTry?.(response);
+      if (response.status !== 401 && response.status !== 403) {
+        origin.usedRedirectLogin ||= session.login !== undefined;
+        return response;
+      }
+      session.forget(token);
+      refusal ??= response;
+    } catch (error) {
+      endTry?.(undefined, error);
+      if (!hasCode(error, 'DENIED')) throw error;
+      refusal ??= error;
+    }
+  }
+  if (refusal instanceof PlacementError) throw refusal;
+  return refusal ?? challenged;
 }

@@ -10,13 +10,11 @@ import { getIn } from '../../util/data.js';
 import { readOption, satisfying, signalOption } from '../../util/options.js';
 import type { CredentialProvider } from '../credentials/provider.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
-import { type ClientState, Lookup } from './lookup.js';
+import { type ClientState, Lookup, workingLogin } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { answerFrom, topManifest } from './resolve.js';
-import { ignoredSettingNotes, ignoredSettingWarnings, qualifyName } from './route.js';
 import { readProviders, readRegistrySettings } from './settings.js';
-import { type Lane, SharedState } from './shared-state.js';
-import { workingLogin } from './working-login.js';
+import { ignoredSettingNotes, ignoredSettingWarnings, type Lane, qualifyName, SharedState } from './shared-state.js';
 
 /**
  * A login in the form that the Docker Engine takes.

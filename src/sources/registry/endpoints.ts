@@ -1,11 +1,10 @@
 import { hasCode, isRecoverable, moreImportant, PlacementError } from '../../errors.js';
 import { Deadline, type Signal } from '../../util/abort.js';
 import type { EndpointConfig } from '../config/route.js';
-import type { UsedAccess } from './cache-entry.js';
+import type { UsedAccess } from './cache.js';
 import type { RegistryHost } from './host.js';
-import type { LoginGuard } from './login-guard.js';
 import type { Login, LoginFinder, Logins } from './logins.js';
-import { AuthSession, type TokenCache } from './tokens.js';
+import { AuthSession, type LoginGuard, type TokenCache } from './tokens.js';
 
 /** A place to ask for a repository, with the logins for it. */
 export interface Endpoint extends Logins, Omit<EndpointConfig, 'host'> {

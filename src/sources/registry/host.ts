@@ -1,28 +1,25 @@
 import { PlacementError } from '../../errors.js';
 import { Connector } from '../../http/connect.js';
-import { refusingOwnAddress } from '../../http/guard.js';
-import { fallBackToHttp } from '../../http/plain-http.js';
+import { fallBackToHttp, followRedirects, explainLocalRegistry } from '../../http/guard.js';
 import { HostQueue } from '../../http/queue.js';
-import { followRedirects } from '../../http/redirects.js';
 import { retry, type RetryOptions } from '../../http/retry.js';
 import type { HostSettings, Send, Server } from '../../http/send.js';
 import { digestOf } from '../../image/reference.js';
 import { authenticate } from './authenticate.js';
-import type { Challenge } from './challenges.js';
-import { apiHost } from './hosts-option.js';
-import type { RegistrySettings } from './settings.js';
+import { apiHost, type RegistrySettings } from './settings.js';
 import { raiseOutages, type RateLimit } from './status.js';
+import type { Challenge } from './token-service.js';
 import type { AuthSession } from './tokens.js';
 
 // A look-up takes several times the memory once it has begun, so beyond this many they begin only as slots come free.
 const EAGER_LOOKUPS = 1024;
-// Many servers name no limit, and each request may bring 4 MiB.
+// Many HTTP/2 servers set no limit on streams, and each reply may hold 4 MiB.
 const MAX_STREAMS = 200;
 
 /** One registry or mirror, and the request stack that every login shares for it. */
 export class RegistryHost {
   readonly name: string;
-  /** Differs for two sets of headers or client certificates, to which a host may give different tokens. */
+  /** The key for its tokens. It covers the headers and the client certificate, since those may change a token's rights. */
   readonly id: string;
   readonly server: Server;
   readonly queue: HostQueue;
@@ -46,7 +43,7 @@ export class RegistryHost {
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
     const advice = 'Check the network and any proxy, or raise `timeoutMs`';
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
-    // A host that is down gets no more requests at once than any other, whatever it offers.
+    // A failing host gets only the default number of slots, however many HTTP/2 streams it offers.
     let streams = 0;
     const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
@@ -55,7 +52,7 @@ export class RegistryHost {
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
     const onRateLimit = (limit: RateLimit): void => emit?.({ type: 'rate-limit', host: name, ...limit });
-    const connect = isUntrusted ? refusingOwnAddress(this.connector.send) : this.connector.send;
+    const connect = isUntrusted ? explainLocalRegistry(this.connector.send) : this.connector.send;
     const answering = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
     const once: Send = async (request, deadline) => {
       const response = await answering(request, deadline);

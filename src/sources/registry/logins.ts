@@ -4,11 +4,11 @@ import { Deadline, type Signal } from '../../util/abort.js';
 import { type Fields, isList, uniqueBy } from '../../util/data.js';
 import { printable } from '../../util/text.js';
 import { readEntry } from '../credentials/config.js';
-import { DOCKER_HUB_KEY } from '../credentials/keys.js';
 import {
   type Credential,
   type CredentialProvider,
   type CredentialRequest,
+  DOCKER_HUB_KEY,
   type LoginSource,
   readCredential,
   sourceOf,
@@ -23,13 +23,13 @@ export interface Login {
 
 export interface Logins {
   logins: Login[];
-  /** Why a provider gave nothing. */
+  /** The error of the first provider that failed, if any did. */
   problem: PlacementError | undefined;
 }
 
 /** What a session needs to know about logins beyond its own. */
 export interface LoginFinder {
-  /** Where a missing login should be added. */
+  /** The kind of provider that a message should name when there is no login. */
   readonly source: LoginSource | undefined;
   /** The logins for another registry, which a redirect has led to. A blocked one gets no login and no token request. */
   forRedirect(registry: string, repository: string, deadline: Deadline): Promise<Login[] | 'blocked'>;
@@ -42,7 +42,7 @@ export async function findLogins(
   timeoutMs: number,
   signal: Signal,
 ): Promise<Logins> {
-  const tooSlow = (): Error => broken(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
+  const tooSlow = (): Error => providerError(request, `gave no answer within ${Math.round(timeoutMs)} ms`);
   const results = await Promise.allSettled(
     providers.map((provider) =>
       new Deadline(timeoutMs).run(tooSlow, signal, async (deadline) => {
@@ -51,14 +51,17 @@ export async function findLogins(
         if (credentials.every((credential) => credential !== undefined)) {
           return credentials.map((credential) => toLogin(credential, sourceOf(provider)));
         }
-        throw broken(request, 'must return a list of { username, password }, { identityToken } or { registryToken }');
+        throw providerError(
+          request,
+          'must return a list of { username, password }, { identityToken } or { registryToken }',
+        );
       }),
     ),
   );
   signal.throwIfAborted();
   const logins = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
   const failed = results.find((result) => result.status === 'rejected');
-  return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && describe(failed.reason, request) };
+  return { logins: uniqueBy(logins, ({ id }) => id), problem: failed && explainFailure(failed.reason, request) };
 }
 
 /** The signal is made on demand, since most providers answer at once. */
@@ -104,14 +107,14 @@ export function loginAdvice(source: LoginSource | undefined, host: string): stri
   }
 }
 
-/** The message of someone else's exception may quote a secret, so only its kind is shown. */
-function describe(error: unknown, request: CredentialRequest): PlacementError {
+/** A provider's exception may quote a secret, so only its code or name is shown. */
+function explainFailure(error: unknown, request: CredentialRequest): PlacementError {
   if (error instanceof PlacementError) return error;
   const kind = systemCode(error) ?? (error instanceof Error ? error.name : typeof error);
-  return broken(request, `failed (${printable(kind, 40)})`);
+  return providerError(request, `failed (${printable(kind, 40)})`);
 }
 
-function broken({ registry }: CredentialRequest, problem: string): PlacementError {
+function providerError({ registry }: CredentialRequest, problem: string): PlacementError {
   return new PlacementError(
     'CREDENTIALS',
     `The credential provider for ${registry} ${problem}. Check \`credentials\`.`,

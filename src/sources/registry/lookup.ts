@@ -1,15 +1,13 @@
-import { hasCode, PlacementError, type Warning } from '../../errors.js';
+import { hasCode, isOutage, PlacementError, type Warning } from '../../errors.js';
 import { digestOf, formatReference, type ImageReference, qualifiedName } from '../../image/reference.js';
 import type { Signal } from '../../util/abort.js';
 import { uniqueBy } from '../../util/data.js';
 import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
-import type { UsedAccess } from './cache-entry.js';
-import { CacheScope } from './cache.js';
+import { CacheScope, type UsedAccess } from './cache.js';
 import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } from './endpoints.js';
 import { findLogins, type Login, type LoginFinder, withConfiguredLogin } from './logins.js';
 import { Repository } from './repository.js';
-import { findRoute, type ImageRoute, isBlocked } from './route.js';
-import type { Lane, SharedState } from './shared-state.js';
+import { findRoute, type ImageRoute, isBlocked, type Lane, type SharedState } from './shared-state.js';
 
 /** One client: its logins, and what it shares with others. */
 export interface ClientState {
@@ -24,13 +22,15 @@ type RepositoryWork<T> = (repository: Repository) => Promise<T>;
 // A stuck provider must leave time to try without a login. This share is still longer than a helper's default limit.
 const PROVIDER_SHARE = 3 / 4;
 const MAX_LOGIN_AGE_AFTER_REFUSAL_MS = 1000;
+/** `authFor` does not check a login again if it worked this recently. */
+const TRUSTED_FOR_MS = 10_000;
 
 /** One call's look-up of one image: its endpoints, their logins, the cache that those may see, and the time left. */
 export class Lookup implements LookupState {
   /** The fully qualified name. */
   readonly image: string;
   readonly shared: SharedState;
-  /** Taken before the look-up waits for its turn to begin. */
+  /** When the caller asked. The host's queue serves the oldest call first. */
   askedAt = performance.now();
   endpoints: readonly Endpoint[] = [];
   remainingMs: number;
@@ -130,7 +130,7 @@ export class Lookup implements LookupState {
           deadline.remainingMs * PROVIDER_SHARE,
           deadline,
         );
-        // A caller's provider may give one login whatever it is asked, and that must not reach another host.
+        // A caller's provider may return the same login for every registry, and that login must not reach another host.
         const used = this.endpoints.flatMap((endpoint) => endpoint.logins.map(({ id }) => id));
         return logins.filter(({ id, source }) => source !== 'provider' || !used.includes(id));
       },
@@ -208,7 +208,7 @@ export class Lookup implements LookupState {
   /** Returns whether there are other logins to try now. */
   async #renewLogins(): Promise<boolean> {
     if (this.remainingMs <= 0) return false;
-    // Any answer that a provider got since this look-up began is new enough, so one run of a helper serves many images.
+    // A login that was read after this look-up began is fresh enough. So one run of a helper serves many images.
     const maxAgeMs = Math.min(performance.now() - this.askedAt, MAX_LOGIN_AGE_AFTER_REFUSAL_MS);
     const endpoints = await this.#findEndpoints(maxAgeMs);
     const changed = this.#ownerOf(endpoints) !== this.#cacheOwner && endpoints.some(({ logins }) => logins.length > 0);
@@ -250,5 +250,43 @@ export class Lookup implements LookupState {
     );
     if (providers.length > 0) this.remainingMs -= Math.min(performance.now() - started, timeoutMs);
     return endpoints;
+  }
+}
+
+/**
+ * The login that the image's registry accepts, or `'anonymous'` if the image needs none. If that cannot be learnt, the
+ * first login on file.
+ */
+export async function workingLogin(lookup: Lookup): Promise<Login | 'anonymous' | undefined> {
+  // The nodes already have the logins of their own configuration, and a tenant must not learn them.
+  const isOwn = (login: Login | undefined): boolean => login?.source !== 'registry configuration';
+  const onFile = (await lookup.registryLogins()).find(isOwn);
+  if (onFile && !lookup.registry) return onFile;
+  const access = await workingAccess(lookup);
+  const { registry } = lookup;
+  const login = access && lookup.endpointOf(access) === registry ? registry?.logins[access.login] : registry?.logins[0];
+  if (login) return isOwn(login) ? login : undefined;
+  // A mirror may need a login although the image is public, so the registry itself is asked.
+  const usedMirrorLogin = access && access.login >= 0 && registry;
+  const ofRegistry = usedMirrorLogin ? await workingAccess(lookup.forkAt(registry)) : access;
+  return ofRegistry?.login === -1 ? 'anonymous' : undefined;
+}
+
+async function workingAccess(lookup: Lookup): Promise<UsedAccess | undefined> {
+  const known = await lookup.cache.entry(lookup.name);
+  // A cached digest never expires, but the login that fetched it may have been revoked since.
+  const isRecent = known && known.checkedAt >= Math.max(lookup.shared.createdAt, Date.now() - TRUSTED_FOR_MS);
+  // After a look-up that has just timed out, the caller should not have to wait a second time.
+  if (isRecent || lookup.endpoints.at(-1)?.host.queue.failing) return known?.access;
+  const { name } = lookup;
+  try {
+    const { value: usedOther, access } = await lookup.run(known?.access, async (repository) => {
+      if (!(await repository.claimedDigest(name))) await repository.getTag(name);
+      return repository.attempt.session.usedRedirectLogin;
+    });
+    // If another registry's login was needed, the image is not public.
+    return usedOther && access.login < 0 ? undefined : access;
+  } catch (error) {
+    return isOutage(error) ? known?.access : undefined;
   }
 }

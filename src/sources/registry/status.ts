@@ -7,7 +7,7 @@ import { canonicalHost } from '../../image/reference.js';
 import { isFields, isList } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import type { LoginSource } from '../credentials/provider.js';
-import type { RateLimitEvent } from './events.js';
+import type { RateLimitEvent } from './options.js';
 import { loginAdvice } from './logins.js';
 
 export type RateLimit = Omit<RateLimitEvent, 'type' | 'host'>;
@@ -22,7 +22,7 @@ const MISSING_CODES = /^(?:NAME_UNKNOWN|NAME_INVALID|MANIFEST_UNKNOWN|BLOB_UNKNO
 const MAX_WARNING_BYTES = 4096;
 const LONGEST_USEFUL_WAIT_MS = 60_000;
 
-/** A layer of the request stack that throws for a response which is about the server, and not about the request. */
+/** A layer of the request stack that turns a rate limit or a server error into a `RetryableError`. */
 export function raiseOutages(onRateLimit: (limit: RateLimit) => void, send: Send): Send {
   return async (request, deadline) => {
     const response = await send(request, deadline);

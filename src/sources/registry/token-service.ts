@@ -1,24 +1,87 @@
 import { PlacementError } from '../../errors.js';
-import { readDocument } from '../../http/body.js';
+import { header, readDocument } from '../../http/body.js';
 import type { DispatchResponse } from '../../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess } from '../../http/send.js';
 import { canonicalHost } from '../../image/reference.js';
 import { isFields } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import { IDENTITY_TOKEN_USER, isHeaderSafe, type LoginSource } from '../credentials/provider.js';
-import type { BearerChallenge } from './challenges.js';
 import { basicValue, type Login, loginAdvice } from './logins.js';
 import { denied } from './status.js';
+
+// Reads a registry's challenge, and gets a token for it: https://distribution.github.io/distribution/spec/auth/token/
+
+const MAX_TOKEN_BYTES = 1024 * 1024;
+const DEFAULT_LIFETIME_S = 60;
+const RENEW_EARLY_MS = 5000;
+
+/** What a registry's WWW-Authenticate header asks for. */
+export type Challenge = { scheme: 'basic' } | BearerChallenge;
+
+export interface BearerChallenge {
+  scheme: 'bearer';
+  realm: string;
+  service: string;
+  scope: string;
+}
+
+function pullScope(repository: string): string {
+  return `repository:${repository}:pull`;
+}
+
+/** Bearer wins where both are offered. */
+export function readChallenge(response: HttpResponse, repository: string): Challenge | undefined {
+  const challenges = parseChallenges(header(response, 'www-authenticate') ?? '');
+  for (const { scheme, params } of challenges) {
+    const { realm, service = '', scope = '' } = Object.fromEntries(params);
+    if (scheme === 'bearer' && realm) return { scheme, realm, service, scope: scope || pullScope(repository) };
+  }
+  return challenges.some(({ scheme }) => scheme === 'basic') ? { scheme: 'basic' } : undefined;
+}
+
+export function challengeKey(challenge: Challenge): string {
+  return challenge.scheme === 'basic' ? 'basic' : JSON.stringify([challenge.realm, challenge.service, challenge.scope]);
+}
+
+/** The same challenge, as the host would give it for another repository. */
+export function forRepository(challenge: Challenge, repository: string): Challenge {
+  return challenge.scheme === 'basic' ? challenge : { ...challenge, scope: pullScope(repository) };
+}
+
+/** Whether `forRepository` can adapt the challenge, which it cannot if the scope has an unusual form. */
+export function isReusable(challenge: Challenge, repository: string): boolean {
+  return challenge.scheme === 'basic' || challenge.scope === pullScope(repository);
+}
+
+/** One challenge of a WWW-Authenticate header. The scheme and the parameter names are in lower case. */
+export interface AuthScheme {
+  scheme: string;
+  params: Map<string, string>;
+}
+
+/**
+ * Parses RFC 9110 challenges, and what registries really send: any case, values with or without quotes, and several
+ * challenges in one header. It never throws, and takes time linear in the header's length.
+ */
+export function parseChallenges(header: string): AuthScheme[] {
+  // A comma ends a value without quotes, except between the actions of a scope, as in `pull,push`.
+  const item = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\[^])*)"?|([^\s,]*(?:,(?:pull|push)\b)*)))?/g;
+  const challenges: AuthScheme[] = [];
+  for (const [, name = '', quoted, bare] of header.matchAll(item)) {
+    const value = quoted?.replace(/\\([^])/g, '$1') ?? bare;
+    const key = name.toLowerCase();
+    const params = challenges.at(-1)?.params;
+    if (value === undefined) challenges.push({ scheme: key, params: new Map() });
+    else if (params && !params.has(key)) params.set(key, value);
+  }
+  return challenges;
+}
 
 export interface IssuedToken {
   value: string;
   /** On the clock of `Date.now()`, which keeps running while the machine sleeps. */
   expiresAt: number;
 }
-
-const MAX_TOKEN_BYTES = 1024 * 1024;
-const DEFAULT_LIFETIME_S = 60;
-const RENEW_EARLY_MS = 5000;
 
 /**
  * Gets a token for the challenge that `issuer` gave in answer to `request`. A password goes by GET, since many token
