@@ -52,8 +52,9 @@ test('it is a standard layout with no layers and no attestations', async () => {
     schemaVersion: 2,
     mediaType: INDEX,
     manifests: [{ mediaType: INDEX, digest: digests.web, size, annotations: { [FULL_NAME]: web, [REF_NAME]: web } }],
-    annotations: { 'image-placement.bundle.version': '1' },
+    annotations: { 'image-placement.bundle.version': '1.1' },
   });
+  expect(read('verdicts.json')).toEqual({});
   const images = children(registry, 'web', '1').slice(0, 2);
   const expected = images.flatMap(({ digest }: any) => [digest, read(blob(digest)).config.digest]);
   const held = readdirSync(join(cwd, 'blobs/sha256')).map((hex) =>

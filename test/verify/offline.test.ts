@@ -64,14 +64,13 @@ describe('a bundle', () => {
     push(entries);
     const path = join(scratch(), 'bundle.tar');
     const saving = saveBundle([image], path, { registry: client, ...options }).finally(registry.close);
-    const version = () => /bundle\.version":"([\d.]+)"/.exec(readFileSync(path, 'latin1'))?.[1];
-    return { saving, path, image, version };
+    return { saving, path, image };
   }
 
   test('of a sparse index warns, and offers only what is there unless `declared`', async () => {
-    const { saving, path, image, version } = await save([app(AMD), { platform: ARM64, absent: true }]);
+    const { saving, path, image } = await save([app(AMD), { platform: ARM64, absent: true }]);
     const [saved] = await saving;
-    expect([platformsOf(saved), codes(saved as any), version()]).toEqual([[AMD], ['PLATFORM_ABSENT'], '1']);
+    expect([platformsOf(saved), codes(saved as any)]).toEqual([[AMD], ['PLATFORM_ABSENT']]);
     const answer = await archiveSource(path).resolve(image);
     expect([platformsOf(answer), codes(answer)]).toEqual([[AMD], ['PLATFORM_ABSENT']]);
     expect(platformsOf(await archiveSource(path, { declared: true }).resolve(image))).toEqual([AMD, ARM64]);
@@ -83,9 +82,9 @@ describe('a bundle', () => {
   });
 
   test('carries its verdicts', async () => {
-    const { saving, path, image, version } = await save(MISLABELLED, CONTENT);
+    const { saving, path, image } = await save(MISLABELLED, CONTENT);
     const [saved] = await saving;
-    expect([platformsOf(saved), codes(saved as any), version()]).toEqual([[AMD], ['PLATFORM_MISLABELLED'], '1.1']);
+    expect([platformsOf(saved), codes(saved as any)]).toEqual([[AMD], ['PLATFORM_MISLABELLED']]);
     for (const source of [archiveSource(path), archiveSource(writeBytes(gzipSync(readFileSync(path))))]) {
       const answer = await source.resolve(image, CONTENT);
       expect([platformsOf(answer), codes(answer), answer.verified]).toEqual([
@@ -101,8 +100,8 @@ describe('a bundle', () => {
   });
 
   test('carries no unfinished verdict, and says so when asked for one', async () => {
-    const { saving, path, image, version } = await save(MISLABELLED, { verify: { level: 'content', maxBytes: 1 } });
-    expect([codes((await saving)[0] as any), version()]).toEqual([['UNVERIFIED'], '1']);
+    const { saving, path, image } = await save(MISLABELLED, { verify: { level: 'content', maxBytes: 1 } });
+    expect(codes((await saving)[0] as any)).toEqual(['UNVERIFIED']);
     const { warnings } = await archiveSource(path).resolve(image, CONTENT);
     expect(warnings).toMatchObject([{ code: 'UNVERIFIED', message: expect.stringContaining('has no layers') }]);
   });

@@ -31,7 +31,7 @@ import { cached, compareText, textIn } from '../../util/data.js';
 import { canonicalPath, removeAbandoned, writeAtomically } from '../../util/disk.js';
 import { parseJson, printable } from '../../util/text.js';
 import { findingWarnings, programKey } from '../verify/verify.js';
-import { BUNDLE_VERSION_KEY, BUNDLE_VERSIONS, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
+import { BUNDLE_VERSION, BUNDLE_VERSION_KEY, FULL_NAME_KEY, REF_NAME_KEY } from './catalog.js';
 import { archiveError, blobPath, MAX_LISTING_BYTES, OCI_LISTING, VERDICTS_FILE } from './members.js';
 import { ArchiveFault, overLimit } from './tar/bytes.js';
 import { tarEntries, writeTar } from './tar/format.js';
@@ -223,17 +223,16 @@ function encodeBundle(images: readonly DraftImage[], { blobs, verdicts }: Draft)
     ...root,
     annotations: { [FULL_NAME_KEY]: reference, [REF_NAME_KEY]: reference },
   }));
-  const version = verdicts.size > 0 ? BUNDLE_VERSIONS.withVerdicts : BUNDLE_VERSIONS.plain;
-  const index = indexOf(entries, { [BUNDLE_VERSION_KEY]: version }).bytes;
-  const carried = encodeVerdicts(verdicts);
-  if (Math.max(index.length, carried.length) > MAX_LISTING_BYTES)
+  const index = indexOf(entries, { [BUNDLE_VERSION_KEY]: BUNDLE_VERSION }).bytes;
+  const verdictsFile = encodeVerdicts(verdicts);
+  if (Math.max(index.length, verdictsFile.length) > MAX_LISTING_BYTES)
     throw overLimit('its list of images', MAX_LISTING_BYTES, '. Save several');
 
   const nothing = new Uint8Array();
   const members = new Map<string, Uint8Array>([
     [OCI_LAYOUT, Buffer.from('{"imageLayoutVersion":"1.0.0"}')],
     [OCI_LISTING, index],
-    ...(verdicts.size > 0 ? [[VERDICTS_FILE, carried] as const] : []),
+    [VERDICTS_FILE, verdictsFile],
     ['blobs/', nothing],
   ]);
   for (const [digest, bytes] of [...blobs].sort(([a], [b]) => compareText(a, b))) {

@@ -17,8 +17,8 @@ import {
 } from './members.js';
 import { ArchiveFault } from './tar/bytes.js';
 
-/** Format 1.1 adds the file of verdicts. A bundle without verdicts stays at 1, so that earlier releases read it. */
-export const BUNDLE_VERSIONS = { plain: '1', withVerdicts: '1.1' };
+/** The format that we write. Format 1, which we still read, has no file of verdicts. */
+export const BUNDLE_VERSION = '1.1';
 export const BUNDLE_VERSION_KEY = 'image-placement.bundle.version';
 export const FULL_NAME_KEY = 'io.containerd.image.name';
 export const REF_NAME_KEY = 'org.opencontainers.image.ref.name';
@@ -83,7 +83,7 @@ export async function readCatalog(members: Members, name: ImageReference | undef
   }
   const version = bundleVersion(index);
   const format = version ? 'bundle' : saved ? 'export' : 'layout';
-  const hasVerdicts = version === BUNDLE_VERSIONS.withVerdicts;
+  const hasVerdicts = version === BUNDLE_VERSION;
   return { format, hasVerdicts, ...(await listEntries(indexEntries(index).flatMap(nameEntry), name, members)) };
 }
 
@@ -123,10 +123,10 @@ function bundleVersion(index: Uint8Array): string | undefined {
   const document = parseJson(index);
   const version = isFields(document) && isFields(document.annotations) && document.annotations[BUNDLE_VERSION_KEY];
   if (!version) return undefined;
-  if (version === BUNDLE_VERSIONS.plain || version === BUNDLE_VERSIONS.withVerdicts) return version;
+  if (version === '1' || version === BUNDLE_VERSION) return version;
   throw new ArchiveFault(
     `it is a bundle of format ${typeof version === 'string' ? quote(version) : 'unknown'}, ` +
-      `and this release reads format ${BUNDLE_VERSIONS.plain} and ${BUNDLE_VERSIONS.withVerdicts}. Upgrade image-placement`,
+      `and this release reads format 1 and ${BUNDLE_VERSION}. Upgrade image-placement`,
   );
 }
 
