@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { invalidOption } from '../errors.js';
 import { type Content, manifestDigest } from '../image/content.js';
-import { DOCKER_CONFIG, DOCKER_LIST, DOCKER_MANIFEST, OCI_CONFIG, OCI_INDEX, OCI_MANIFEST } from '../image/manifest.js';
+import { OCI_CONFIG, OCI_INDEX, OCI_MANIFEST } from '../image/manifest.js';
 import { parsePlatform, parsePlatformPattern } from '../image/platform.js';
 import { type DigestAlgorithm, digestOf, parseReference } from '../image/reference.js';
 import { writeTar } from '../sources/archive/tar/format.js';
@@ -9,23 +9,7 @@ import { isFields, isList } from '../util/data.js';
 import { flagOption, nonEmptyText, optionsObject, readOption } from '../util/options.js';
 import { quote } from '../util/text.js';
 
-const FORMATS = {
-  oci: {
-    index: OCI_INDEX,
-    manifest: OCI_MANIFEST,
-    config: OCI_CONFIG,
-    layer: 'application/vnd.oci.image.layer.v1.tar',
-  },
-  docker: {
-    index: DOCKER_LIST,
-    manifest: DOCKER_MANIFEST,
-    config: DOCKER_CONFIG,
-    layer: 'application/vnd.docker.image.rootfs.diff.tar',
-  },
-};
-
-export type ImageFormat = keyof typeof FORMATS;
-
+const OCI_LAYER = 'application/vnd.oci.image.layer.v1.tar';
 const WINDOWS = ['windows(10.0.17763.6532)/amd64', 'windows(10.0.20348.2849)/amd64'];
 
 export const SAMPLE_IMAGES = {
@@ -35,7 +19,23 @@ export const SAMPLE_IMAGES = {
   'sample/mixed:1': ['linux/amd64', 'linux/arm64', ...WINDOWS],
 };
 
-const EMPTY_TAR_BYTES = 1024;
+const PROGRAM_PATH = '/app';
+
+const HEADER_BYTES = 64;
+const EXECUTABLE_TYPE = 2;
+
+/** The `e_machine` of each architecture, and whether its programs are 64-bit and little-endian. */
+const ELF_HEADERS = new Map<string, [machine: number, is64: boolean, isLittle: boolean]>([
+  ['386', [3, false, true]],
+  ['amd64', [62, true, true]],
+  ['arm', [40, false, true]],
+  ['arm64', [183, true, true]],
+  ['loong64', [258, true, true]],
+  ['mips64le', [8, true, true]],
+  ['ppc64le', [21, true, true]],
+  ['riscv64', [243, true, true]],
+  ['s390x', [22, true, false]],
+]);
 
 /**
  * One platform of a test image, with a fault for `verify` to find.
@@ -45,7 +45,7 @@ export interface TestImageEntry {
   /** The platform that it is labelled with, such as `linux/arm64`. */
   platform: string;
   /**
-   * The CPU of the program that it starts, such as `amd64`.
+   * The CPU of the program that it starts, such as `amd64`. Only a Linux entry has a program.
    * @defaultValue that of `platform`
    */
   program?: string | undefined;
@@ -65,74 +65,65 @@ export type TestImage = string | TestImageEntry | readonly (string | TestImageEn
 const entrySchema = optionsObject({ platform: nonEmptyText, program: v.optional(nonEmptyText), absent: flagOption });
 
 /** Stores an index for a list of entries, or a single manifest for one, and gives its digest. */
-export function pushImage(store: Store, name: string, given: TestImage, format: ImageFormat = 'oci'): string {
+export function pushImage(store: Store, name: string, given: TestImage): string {
   const { repository: path, tag = 'latest', digest } = parseReference(`localhost/${name}`);
   if (digest) throw invalidOption(`Push ${quote(name)} by its tag alone: the digest follows from the content.`);
-  const isSingle = !isList(given);
   const entries = readEntries(given, name);
   const repository = store.open(path);
-  const images = entries.map(({ platform, program, absent }) => {
-    const image = putImage(repository, platform, `${path}:${tag}`, format, isSingle ? tag : undefined, program);
+  const images = entries.map(({ platform, layer, absent }) => {
+    const image = putImage(repository, platform, layer, `${path}:${tag}`, isList(given) ? undefined : tag);
     if (absent) repository.manifests.delete(image.digest);
     return { ...image, platform };
   });
-  if (isSingle && images[0]) return images[0].digest;
+  if (!isList(given) && images[0]) return images[0].digest;
 
-  const attestations = format === 'oci' ? images.map((image) => putAttestation(repository, image.digest)) : [];
-  const mediaType = FORMATS[format].index;
-  const index = { schemaVersion: 2, mediaType, manifests: [...images, ...attestations] };
-  return repository.putManifest(index, mediaType, { tag }).digest;
+  const attestations = images.map((image) => putAttestation(repository, image.digest));
+  const index = { schemaVersion: 2, mediaType: OCI_INDEX, manifests: [...images, ...attestations] };
+  return repository.putManifest(index, OCI_INDEX, { tag }).digest;
 }
 
-function readEntries(
-  given: TestImage,
-  name: string,
-): { platform: object; program?: string; absent?: boolean | undefined }[] {
+function readEntries(given: TestImage, name: string): { platform: object; layer: Uint8Array; absent: boolean }[] {
   const all = [given].flat();
   if (all.length === 0 || !all.every((entry) => typeof entry === 'string' || isFields(entry))) {
     throw invalidOption(`Give ${quote(name)} a platform, such as "linux/amd64", or a list of them.`);
   }
-  const entries = all.map((entry) =>
-    readOption(entrySchema, typeof entry === 'string' ? { platform: entry } : entry, name),
-  );
-  if (!isList(given) && entries[0]?.absent)
-    throw invalidOption(`Only an entry of a list can be absent, and ${quote(name)} is no list.`);
-  // An image of plain platforms has no files, so that it keeps the digest which earlier releases gave it.
-  const hasPrograms = all.some((entry) => typeof entry !== 'string');
-  return entries.map(({ platform, program, absent }) => {
-    const { os, architecture } = parsePlatform(platform);
-    const holdsOne = hasPrograms && os === 'linux';
-    return { platform: platformFields(platform), absent, ...(holdsOne && { program: program ?? architecture }) };
+  return all.map((entry) => {
+    const fields = typeof entry === 'string' ? { platform: entry } : entry;
+    const { platform, program, absent = false } = readOption(entrySchema, fields, name);
+    const { os, architecture, variant, osVersion, osFeatures } = parsePlatform(platform);
+    if (absent && !isList(given))
+      throw invalidOption(`Only an entry of a list can be absent, and ${quote(name)} is no list.`);
+    if (program && os !== 'linux')
+      throw invalidOption(`Only a Linux entry has a \`program\`, and ${quote(name)} gives one for ${quote(platform)}.`);
+    const cpu = program ?? (os === 'linux' && ELF_HEADERS.has(architecture) ? architecture : undefined);
+    return {
+      platform: { architecture, os, 'os.version': osVersion, 'os.features': osFeatures, variant },
+      layer: writeTar(cpu ? [[PROGRAM_PATH.slice(1), elfHeader(cpu)]] : [], 0o755),
+      absent,
+    };
   });
 }
 
-/** A platform as an index entry and a config spell it. */
-export function platformFields(text: string): object {
-  const { os, architecture, variant, osVersion, osFeatures } = parsePlatform(text);
-  return { architecture, os, 'os.version': osVersion, 'os.features': osFeatures, variant };
-}
-
 /** The title goes into the config, so that two names never share a digest. */
-export function putImage(
+function putImage(
   repository: StoredRepository,
   platform: object,
+  tar: Uint8Array,
   title: string,
-  format: ImageFormat,
-  tag?: string,
-  program?: string,
+  tag: string | undefined,
 ): StoredDescriptor {
-  const types = FORMATS[format];
-  const layer = repository.putBlob(program ? programLayer(program) : new Uint8Array(EMPTY_TAR_BYTES), types.layer);
+  const layer = repository.putBlob(tar, OCI_LAYER);
   const config = repository.putBlob(
     {
       ...platform,
-      config: { Labels: { 'org.opencontainers.image.title': title }, ...(program && { Entrypoint: [PROGRAM_PATH] }) },
+      config: { Labels: { 'org.opencontainers.image.title': title }, Entrypoint: [PROGRAM_PATH] },
       rootfs: { type: 'layers', diff_ids: [layer.digest] },
     },
-    types.config,
+    OCI_CONFIG,
   );
-  const manifest = { schemaVersion: 2, mediaType: types.manifest, config, layers: [layer] };
-  return repository.putManifest(manifest, types.manifest, { tag });
+  return repository.putManifest({ schemaVersion: 2, mediaType: OCI_MANIFEST, config, layers: [layer] }, OCI_MANIFEST, {
+    tag,
+  });
 }
 
 /** The entry that BuildKit adds to an index for each image. */
@@ -151,35 +142,17 @@ export function putAttestation(repository: StoredRepository, subject: string): o
   };
 }
 
-const PROGRAM_PATH = '/app';
-
-const HEADER_BYTES = 64;
-const EXECUTABLE_TYPE = 2;
-
-/** The `e_machine` of each architecture, and whether its programs are 64-bit and little-endian. */
-const HEADERS = new Map<string, [machine: number, is64: boolean, isLittle: boolean]>([
-  ['386', [3, false, true]],
-  ['amd64', [62, true, true]],
-  ['arm', [40, false, true]],
-  ['arm64', [183, true, true]],
-  ['loong64', [258, true, true]],
-  ['mips64le', [8, true, true]],
-  ['ppc64le', [21, true, true]],
-  ['riscv64', [243, true, true]],
-  ['s390x', [22, true, false]],
-]);
-
-/** A layer whose one file has the ELF header of a static program for this CPU, and no code. */
-function programLayer(cpu: string): Uint8Array {
-  const [machine, is64, isLittle] = HEADERS.get(parsePlatformPattern(cpu).architecture ?? '') ?? [];
+/** The ELF header of a static program for this CPU. No code follows it. */
+function elfHeader(cpu: string): Uint8Array {
+  const [machine, is64, isLittle] = ELF_HEADERS.get(parsePlatformPattern(cpu).architecture ?? '') ?? [];
   if (!machine)
-    throw invalidOption(`A test image has no program for ${quote(cpu)}. Use ${[...HEADERS.keys()].join(', ')}.`);
+    throw invalidOption(`A test image has no program for ${quote(cpu)}. Use ${[...ELF_HEADERS.keys()].join(', ')}.`);
   const header = new DataView(new ArrayBuffer(HEADER_BYTES));
   const bytes = new Uint8Array(header.buffer);
   bytes.set([0x7f, ...Buffer.from('ELF'), is64 ? 2 : 1, isLittle ? 1 : 2, 1]);
   header.setUint16(16, EXECUTABLE_TYPE, isLittle);
   header.setUint16(18, machine, isLittle);
-  return writeTar([[PROGRAM_PATH.slice(1), bytes]], 0o755);
+  return bytes;
 }
 
 /** Bytes and text are stored as they are; anything else as JSON. */

@@ -13,7 +13,7 @@ import { AMD, ARM64, windows } from '../support/answers.js';
 import { connect } from '../support/client.js';
 import { ARCH, deployment, kubeNode, OS, requiring, rule, term } from '../support/kubernetes.js';
 import { failure } from '../support/outcomes.js';
-import { OCI_INDEX, putImage, startRegistry } from '../support/registry.js';
+import { OCI_INDEX, OCI_MANIFEST, startRegistry } from '../support/registry.js';
 import { service, swarmNode } from '../support/swarm.js';
 
 const FORGERY = '\x1b[2J\n::error::forged';
@@ -128,7 +128,8 @@ test("a registry's text stays text in every message", async () => {
   const registry = await startRegistry();
   const repository = registry.repository('app');
   const platform = { os: 'windows', architecture: 'amd64', variant: 'v1', 'os.version': '10.0.17763.1' };
-  const entry = { ...putImage(repository, platform, 'app', 'oci'), platform };
+  const config = repository.putBlob(platform, 'application/vnd.oci.image.config.v1+json');
+  const entry = { ...repository.putManifest({ schemaVersion: 2, config, layers: [] }, OCI_MANIFEST), platform };
   const gone = {
     ...entry,
     digest: `sha256:${'0'.repeat(64)}`,

@@ -1,11 +1,11 @@
 import type { TestRegistryOptions } from 'image-placement/testing';
-import { type ImageFormat, pushImage, SAMPLE_IMAGES, Store } from '../../src/testing/images.js';
+import { pushImage, SAMPLE_IMAGES, Store } from '../../src/testing/images.js';
 import { authChecker, serveContent } from '../../src/testing/registry.js';
 import type { Fault } from './faults.js';
 import { type Reply, type Request, type ServerOptions, startServer } from './server.js';
 
 export * from '../../src/image/manifest.js';
-export { platformFields, putAttestation, putImage } from '../../src/testing/images.js';
+export { putAttestation } from '../../src/testing/images.js';
 
 export interface When {
   /** Which requests; all by default. */
@@ -49,8 +49,7 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
   return {
     ...server,
     store,
-    push: (name: string, platforms: string | readonly string[], format?: ImageFormat) =>
-      pushImage(store, name, platforms, format),
+    push: (name: string, platforms: string | readonly string[]) => pushImage(store, name, platforms),
     /** For raw content: `putBlob`, `putManifest`, and the `manifests` and `blobs` maps. */
     repository: (name: string) => store.open(name),
     /** Changes the login, and forgets every token issued so far. */

@@ -201,3 +201,10 @@ test('startTestRegistry serves a sparse index and mislabelled images', async () 
   expect(() => registry.push('a:1', { platform: AMD, absent: true })).toThrow(/Only an entry of a list/);
   expect(() => registry.push('a:1', { platform: AMD, program: 'wasm' })).toThrow(/no program for "wasm"/);
 });
+
+test('a test image of plain platforms holds a program for each Linux CPU that it knows', async () => {
+  const registry = await startTestRegistry({ images: { 'app:1': [AMD, ARM64, 'linux/sparc64', 'windows/amd64'] } });
+  onTestFinished(() => registry.close());
+  const { manifests } = await connect(registry).client.resolve(`${registry.host}/app:1`, { verify: 'content' });
+  expect(manifests.map(({ finding }) => finding?.verdict)).toEqual(['right', 'right', 'unknown', undefined]);
+});
