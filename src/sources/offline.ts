@@ -4,7 +4,6 @@ import { invalidOption } from '../errors.js';
 import { type ImageReference, parseReference } from '../image/reference.js';
 import type { ImageSource } from '../image/source.js';
 import {
-  anything,
   flagOption,
   hasMethods,
   nonEmptyText,
@@ -74,7 +73,7 @@ export interface EngineSourceOptions {
   timeoutMs?: number | undefined;
 }
 
-const archiveSchema = optionsObject({ name: anything, declared: flagOption });
+const archiveSchema = optionsObject({ name: v.optional(nonEmptyText), declared: flagOption });
 const manifestStoreSchema = optionsObject({ directory: v.optional(nonEmptyText) });
 const pathsSchema = v.pipe(oneOrMore(nonEmptyText), v.nonEmpty('must not be an empty list'));
 const isDockerode = (value: unknown): boolean => hasMethods('dial')((value as Partial<DockerodeLike> | null)?.modem);
@@ -108,9 +107,9 @@ const engineSchema = optionsObject({
  * @group Offline sources
  */
 export function archiveSource(path: string | readonly string[], options: ArchiveSourceOptions = {}): ImageSource {
-  const { declared = false } = readOption(archiveSchema, options);
+  const { name: given, declared = false } = readOption(archiveSchema, options);
   const paths = readOption(pathsSchema, path, 'path');
-  const name = options.name === undefined ? undefined : parseReference(options.name);
+  const name = given === undefined ? undefined : parseReference(given);
   const archives = paths.map((one) => singleArchive(one, name, declared));
   const [only] = archives.length === 1 ? archives : [];
   return only ?? combineArchives(archives, `archives ${paths.join(', ')}`, declared);

@@ -70,20 +70,17 @@ export interface TestRegistry {
   close(): Promise<void>;
 }
 
-const authOption = v.optional(
-  v.object(
-    {
-      username: v.string('must be a string'),
-      password: v.string('must be a string'),
-      scheme: v.optional(v.picklist(['basic', 'bearer'], 'must be "basic" or "bearer"')),
-    },
-    'needs a `username` and a `password`',
-  ),
+const authSchema = v.pipe(
+  satisfying((auth) => isFields(auth) && 'username' in auth && 'password' in auth, 'an object with a `username` and a `password`'),
+  optionsObject({
+    username: v.string('must be a string'),
+    password: v.string('must be a string'),
+    scheme: v.optional(v.picklist(['basic', 'bearer'], 'must be "basic" or "bearer"')),
+  }),
 );
-
 const optionsSchema = optionsObject({
   images: v.optional(satisfying(isFields, 'an object of names and platforms: { "team/app:1": ["linux/amd64"] }')),
-  auth: authOption,
+  auth: v.optional(authSchema),
 });
 
 /**

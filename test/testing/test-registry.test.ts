@@ -112,6 +112,7 @@ test.each<[any, string, RegExp]>([
   [{ images: { 'app:1': ['amd64'] } }, 'INVALID_OPTION', /both the OS/],
   [{ images: { 'app:1': { platform: 'windows/amd64', program: 'arm64' } } }, 'INVALID_OPTION', /Only a Linux entry/],
   [{ auth: { username: 'ci' } }, 'INVALID_OPTION', /`password`/],
+  [{ auth: { ...auth, schema: 'basic' } }, 'INVALID_OPTION', /unknown option "schema"/],
   [{ auth: { ...auth, scheme: 'digest' } }, 'INVALID_OPTION', /`auth.scheme`/],
 ])('refuses %j', async (options, code, message) => {
   await expect(startTestRegistry(options)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });

@@ -2,12 +2,10 @@ import { PlacementError } from '../../errors.js';
 import { formatReference, type ImageReference, isImageId, parseReference } from '../../image/reference.js';
 import type { ImageSource, ResolvedImage } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
-import { readVerify } from '../../image/verify-option.js';
 import { flawWarnings, type ImageShape } from '../../image/walk.js';
 import { raceAbort } from '../../util/abort.js';
-import { readOption, signalOption } from '../../util/options.js';
 import { noContent, type VerifyContext } from '../verify/context.js';
-import { verifyImage } from '../verify/verify.js';
+import { readSourceOptions, verifyImage } from '../verify/verify.js';
 
 // What the offline sources share. This file loads with the package, so it must import no archive code.
 
@@ -35,9 +33,8 @@ export function offlineSource(name: string, load: () => Promise<FindImage>): Ima
   return {
     name,
     async resolve(image, options) {
-      const signal = readOption(signalOption, options?.signal, 'signal');
+      const { signal, settings } = readSourceOptions(options);
       signal?.throwIfAborted();
-      const settings = readVerify(options);
       const query = readQuery(image);
       loading ??= load();
       const answering = loading.then((find) => find(query, signal));

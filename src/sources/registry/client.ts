@@ -1,14 +1,16 @@
+import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
 import type { Content, Descriptor } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
 import { formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
-import { readVerify, settingsKey } from '../../image/verify-option.js';
+import { settingsKey } from '../../image/verify-option.js';
 import { SharedWork } from '../../util/abort.js';
-import { getIn } from '../../util/data.js';
-import { readOption, satisfying, signalOption } from '../../util/options.js';
+import { type Fields, getIn } from '../../util/data.js';
+import { optionsObject, readOption, satisfying, signalOption } from '../../util/options.js';
 import type { CredentialProvider } from '../credentials/provider.js';
+import { readSourceOptions } from '../verify/verify.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup, workingLogin } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
@@ -25,9 +27,18 @@ export interface RegistryAuth {
   base64: string;
 }
 
-const descriptorSchema = satisfying(
-  (descriptor) => isDigest(getIn(descriptor, ['digest'])),
-  'the `config` of a manifest, with a sha256 or sha512 `digest`',
+const abortSchema = v.optional(optionsObject({ signal: signalOption }));
+// A descriptor comes from a manifest, where Go writes an empty field as null, and may have other fields.
+const descriptorSchema = v.pipe(
+  satisfying<Fields>(
+    (descriptor) => isDigest(getIn(descriptor, ['digest'])),
+    'the `config` of a manifest, with a sha256 or sha512 `digest`',
+  ),
+  v.object({
+    mediaType: v.nullish(v.string('must be a string')),
+    size: v.nullish(v.number('must be a number')),
+    data: v.nullish(v.string('must be a string')),
+  }),
 );
 
 /**
@@ -93,9 +104,9 @@ export class RegistryClient implements ImageSource {
    * `NOT_FOUND`, `DENIED` or `UNREACHABLE`.
    */
   async resolve(image: string, options?: SourceOptions): Promise<ResolvedImage> {
-    const settings = readVerify(options);
+    const { signal, settings } = readSourceOptions(options);
     // Concurrent callers share the answer as JSON text, so that each gets its own copy.
-    const text = await this.#share(`resolve ${settingsKey(settings)}`, image, options, async (lookup) =>
+    const text = await this.#share(`resolve ${settingsKey(settings)}`, image, signal, async (lookup) =>
       JSON.stringify(await answerFrom(lookup, settings, this.name)),
     );
     const resolved = JSON.parse(text) as ResolvedImage;
@@ -107,7 +118,7 @@ export class RegistryClient implements ImageSource {
 
   /** Gets the manifest or index that an image's name points to. A tag is never answered from the cache. */
   async getManifest(image: string, options?: AbortOptions): Promise<Content> {
-    const content = await this.#share('manifest', image, options, async (lookup) => {
+    const content = await this.#share('manifest', image, signalIn(options), async (lookup) => {
       const { digest } = lookup.reference;
       const known = digest ? lookup.cache.content('manifest', digest) : undefined;
       const found = known ?? (await lookup.run(undefined, (repository) => topManifest(lookup, repository))).value;
@@ -125,7 +136,7 @@ export class RegistryClient implements ImageSource {
   async getConfig(image: string, descriptor: Descriptor, options?: AbortOptions): Promise<Content> {
     readOption(descriptorSchema, descriptor, 'descriptor');
     const { digest, size, mediaType, data } = descriptor;
-    const content = await this.#share(`config ${digest}`, image, options, async (lookup) => {
+    const content = await this.#share(`config ${digest}`, image, signalIn(options), async (lookup) => {
       const known = lookup.cache.content('config', digest);
       return (
         known ?? (await lookup.run(undefined, (repository) => repository.fetch('config', { digest, size, data }))).value
@@ -142,8 +153,9 @@ export class RegistryClient implements ImageSource {
    * service's last image. The result is `undefined` if the image is not known to be public, and no login is on file.
    */
   async authFor(image: string, options?: AbortOptions): Promise<RegistryAuth | undefined> {
+    const signal = signalIn(options);
     if (isImageId(image)) return undefined;
-    const base64 = await this.#share('login', image, options, async (lookup) => {
+    const base64 = await this.#share('login', image, signal, async (lookup) => {
       const login = await workingLogin(lookup);
       if (login === 'anonymous') return EMPTY_REGISTRY_AUTH;
       return login && encodeRegistryAuth(login.credential, lookup.reference.registry);
@@ -179,10 +191,9 @@ export class RegistryClient implements ImageSource {
   async #share<T>(
     what: string,
     image: string,
-    options: AbortOptions | undefined,
+    signal: AbortSignal | undefined,
     work: (lookup: Lookup) => Promise<T>,
   ): Promise<T> {
-    const signal = readOption(signalOption, options?.signal, 'signal');
     signal?.throwIfAborted();
     if (isImageId(image)) {
       const message = `${image} is an image id, which no registry can look up. Use a name, an archive or the engine.`;
@@ -204,6 +215,10 @@ export class RegistryClient implements ImageSource {
       throw new PlacementError(error.code, [message, ...notes].join(' '), { image, cause: error.cause });
     }
   }
+}
+
+function signalIn(options: AbortOptions | undefined): AbortSignal | undefined {
+  return readOption(abortSchema, options)?.signal;
 }
 
 function copyOf({ digest, mediaType, bytes }: Content): Content {

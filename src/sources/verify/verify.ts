@@ -4,11 +4,12 @@ import { type Finding, mislabelFact, storedFindingSchema } from '../../image/fin
 import { configPlatform } from '../../image/manifest.js';
 import { isPulledBy, type PlatformSet, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
-import { type ImageManifest, platformsOf, type ResolvedImage } from '../../image/source.js';
+import { type ImageManifest, platformsOf, type ResolvedImage, type SourceOptions } from '../../image/source.js';
 import { usablePlatforms } from '../../image/verified.js';
-import type { VerifyLevel, VerifySettings } from '../../image/verify-option.js';
+import { readVerify, type VerifyLevel, type VerifySettings } from '../../image/verify-option.js';
 import { Deadline, type Signal } from '../../util/abort.js';
-import { cached, unique } from '../../util/data.js';
+import { cached, type Fields, isFields, unique } from '../../util/data.js';
+import { readOption, satisfying, signalOption } from '../../util/options.js';
 import { printable } from '../../util/text.js';
 import { cannotCheck, readEntry, type VerifyContext } from './context.js';
 
@@ -18,6 +19,22 @@ const MAX_ENTRIES = 256;
 // A source does not know how the image will be run, so assume the rules that admit the most entries.
 const ANY_RUNTIME: RunRules = { isolation: 'hyperv', allow32BitOn64Bit: true };
 const storedVersionSchema = v.object({ osVersion: v.exactOptional(v.string()) });
+
+// Other names are let through, since a caller may pass on the options of a placing call.
+const sourceOptionsSchema = v.optional(
+  v.pipe(
+    satisfying<Fields>((value) => isFields(value) && !(value instanceof AbortSignal), 'an object, such as { signal }'),
+    v.object({ signal: signalOption }),
+  ),
+);
+
+/** Checks the options of a source's `resolve`. */
+export function readSourceOptions(options: SourceOptions | undefined): {
+  signal: AbortSignal | undefined;
+  settings: VerifySettings;
+} {
+  return { signal: readOption(sourceOptionsSchema, options)?.signal, settings: readVerify(options) };
+}
 
 /** The key of a stored verdict. It includes the architecture, since an index may list one manifest under several. */
 export function programKey({ platform, digest }: ImageManifest, kind: ResolvedImage['kind']): string | undefined {
