@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import { basename, join } from 'node:path';
 import Docker from 'dockerode';
@@ -126,38 +126,76 @@ test('refuses an address that it cannot use, without repeating it', async () => 
   expect(() => engineSource({ timeoutMs: 0 })).toThrow(/`timeoutMs`/);
 });
 
-test('time in the queue is free, and a silent engine fails the queue at once', async () => {
-  let [isSilent, requests] = [false, 0];
-  const host = await startEngine((_, response) => {
-    requests += 1;
-    if (!isSilent) setTimeout(() => response.end(JSON.stringify(ARM)), 150);
+/** An engine that holds each request until the test answers it. Time moves only when the test moves it. */
+async function startHeldEngine() {
+  const held: { url: string; answer: () => void }[] = [];
+  const arrivals = new EventEmitter();
+  const host = await startEngine(({ url = '' }, response) => {
+    held.push({ url, answer: () => response.end(JSON.stringify(ARM)) });
+    arrivals.emit('request');
   });
-  const source = engineSource({ host, timeoutMs: 1500 });
-  const outcomes = async () => {
-    const resolving = Array.from({ length: 200 }, (_, at) => source.resolve(`app:${at}`).catch((error) => error));
-    return new Set((await Promise.all(resolving)).map(({ code }) => code));
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const source = engineSource({ host, timeoutMs: 1000 });
+  return {
+    held,
+    /** Gives `'ok'` or the error's code for each name. */
+    outcomes: (names: string[]) =>
+      Promise.all(
+        names.map((name) =>
+          source.resolve(name).then(
+            () => 'ok',
+            ({ code }) => code,
+          ),
+        ),
+      ),
+    async untilHolding(count: number) {
+      while (held.length < count) await once(arrivals, 'request');
+    },
   };
-  expect(await outcomes()).toEqual(new Set([undefined]));
-  [isSilent, requests] = [true, 0];
-  expect([await outcomes(), requests]).toEqual([new Set(['TIMEOUT']), 16]);
+}
+
+const apps = (length: number) => Array.from({ length }, (_, at) => `app:${at}`);
+
+test('time in the queue is free', async () => {
+  const { held, outcomes, untilHolding } = await startHeldEngine();
+  const resolving = outcomes(apps(3 * 16));
+  for (let round = 0; round < 3; round += 1) {
+    await untilHolding(16);
+    vi.advanceTimersByTime(900);
+    for (const { answer } of held.splice(0)) answer();
+  }
+  expect(await resolving).toEqual(Array(3 * 16).fill('ok'));
+});
+
+test('a silent engine fails the queue at once', async () => {
+  const { held, outcomes, untilHolding } = await startHeldEngine();
+  const resolving = outcomes(apps(200));
+  await untilHolding(16);
+  vi.advanceTimersByTime(1000);
+  expect([await resolving, held.length]).toEqual([Array(200).fill('TIMEOUT'), 16]);
+});
+
+test('one slow request fails alone, though others wait in the queue', async () => {
+  const { held, outcomes, untilHolding } = await startHeldEngine();
+  const resolving = outcomes(['slow', ...apps(15 + 15 + 16)]);
+  await untilHolding(16);
+  vi.advanceTimersByTime(600);
+  for (const { url, answer } of held.splice(0)) if (!url.includes('slow')) answer();
+  await untilHolding(15);
+  // The slow request times out here, and its place goes to the next in the queue.
+  vi.advanceTimersByTime(600);
+  await untilHolding(16);
+  for (const { answer } of held.splice(0)) answer();
+  await untilHolding(15);
+  for (const { answer } of held.splice(0)) answer();
+  expect(await resolving).toEqual(['TIMEOUT', ...Array(15 + 15 + 16).fill('ok')]);
 });
 
 test('DOCKER_TLS alone uses TLS, and accepts any certificate as the Docker CLI does', async () => {
   const { host } = await startServer(() => jsonReply(200, ARM), { tls: true });
   vi.stubEnv('DOCKER_TLS', '1');
   expect(platforms(await engineSource({ host: `tcp://${host}` }).resolve('app'))).toEqual(['linux/arm/v6']);
-});
-
-test('one slow request fails alone, however long the queue', async () => {
-  const host = await startEngine((request, response) => {
-    if (!request.url?.includes('slow')) setTimeout(() => response.end(JSON.stringify(ARM)), 100);
-  });
-  const source = engineSource({ host, timeoutMs: 1000 });
-  const names = ['slow', ...Array.from({ length: 240 }, (_, at) => `app:${at}`)];
-  const outcomes = await Promise.all(names.map((name) => source.resolve(name).catch((error) => error)));
-  expect(outcomes.flatMap(({ code, image }) => (code ? `${code} ${image}` : []))).toEqual([
-    'TIMEOUT docker.io/library/slow:latest',
-  ]);
 });
 
 // No engine with this store runs in the tests. The answers follow moby's daemon/containerd/image_inspect.go.

@@ -330,7 +330,7 @@ describe('layer requests', () => {
     const digests = tags.map((tag) => push([arm64(layer(file(tag)))], tag).children[0].layers[0].digest);
     const isLayer = ({ reference = '' }) => digests.includes(reference);
     registry.inject(faults.silence, { on: isLayer });
-    const verify = { level: 'content', timeoutMs: 1000 } as const;
+    const verify = { level: 'content', timeoutMs: 300 } as const;
     const answers = await Promise.all(tags.map((tag) => client.resolve(image.replace(/1$/, tag), { verify })));
     expect(answers.map(codes)).toEqual(tags.map(() => ['UNVERIFIED']));
     expect(registry.requests.filter(isLayer).length).toBeLessThan(10);
