@@ -4,8 +4,17 @@ import { authChecker, serveContent } from '../../src/testing/registry.js';
 import type { Fault } from './faults.js';
 import { type Reply, type Request, type ServerOptions, startServer } from './server.js';
 
-export * from '../../src/image/manifest.js';
 export { putAttestation } from '../../src/testing/images.js';
+
+export const OCI_INDEX = 'application/vnd.oci.image.index.v1+json';
+export const OCI_MANIFEST = 'application/vnd.oci.image.manifest.v1+json';
+export const OCI_CONFIG = 'application/vnd.oci.image.config.v1+json';
+export const DOCKER_LIST = 'application/vnd.docker.distribution.manifest.list.v2+json';
+export const DOCKER_MANIFEST = 'application/vnd.docker.distribution.manifest.v2+json';
+export const DOCKER_CONFIG = 'application/vnd.docker.container.image.v1+json';
+export const DOCKER_PLUGIN_CONFIG = 'application/vnd.docker.plugin.v1+json';
+export const SCHEMA_1 = 'application/vnd.docker.distribution.manifest.v1+json';
+export const SCHEMA_1_SIGNED = 'application/vnd.docker.distribution.manifest.v1+prettyjws';
 
 export interface When {
   /** Which requests; all by default. */
