@@ -99,7 +99,7 @@ export class YamlReader {
 
   #readParts(): void {
     // Finish the previous document first, so that values are counted in the order of the text.
-    if (this.#parser.stack.length > 0) this.#finish(this.#composer.end());
+    if (this.#parser.stack[0]?.type === 'document') this.#finish(this.#composer.end());
     const { builder, directives } = this.#draft;
     const countBefore = this.values.count;
     for (const { token, document } of takeParts(this.#parser)) {

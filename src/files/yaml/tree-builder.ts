@@ -22,6 +22,8 @@ import { Collection, type Document, type Entry, mergeSources, type YamlNode } fr
 
 // Through an alias, a string counts as one more value for each run of this many characters.
 const CHARACTERS_PER_VALUE = 64;
+// See `valueOf`. A string this short is not worth copying.
+const LONGEST_UNCOPIED = 20;
 
 /** The tokens that may come before a value: `?`, `:`, `-`, an anchor and a tag. */
 const LEADING_TOKENS: readonly string[] = ['explicit-key-ind', 'map-value-ind', 'seq-item-ind', 'anchor', 'tag'];
@@ -256,8 +258,11 @@ function isForgiven({ code, message }: YAMLError): boolean {
 }
 
 function valueOf({ value, type, srcToken }: Scalar.Parsed): unknown {
-  if (type !== 'QUOTE_DOUBLE' || !CST.isScalar(srcToken) || !srcToken.source.includes("\\'")) return value;
-  return CST.resolveAsScalar({ ...srcToken, source: withoutEscapedQuotes(srcToken.source) }).value;
+  if (type !== 'QUOTE_DOUBLE' || !CST.isScalar(srcToken)) return value;
+  const source = withoutEscapedQuotes(srcToken.source);
+  const text = source === srcToken.source ? value : CST.resolveAsScalar({ ...srcToken, source }).value;
+  // The library joins this string from single characters, and V8 keeps 32 bytes for each join. A copy is flat.
+  return source.length > LONGEST_UNCOPIED ? structuredClone(text) : text;
 }
 
 // The library builds a string one character or line at a time, which takes about 30 bytes for each. A scalar that fills
