@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { archiveSource, RegistryClient, saveBundle } from 'image-placement';
 import { extract } from 'tar';
 import { expect, test } from 'vitest';
-import { DOCKER_CONFIG, DOCKER_MANIFEST, type Registry, startRegistry } from '../support/registry.js';
+import { type Registry, startRegistry } from '../support/registry.js';
 import { blob, failure, FULL_NAME, INDEX, MANIFEST, platforms, REF_NAME, scratch, sha256 } from './archives.js';
 import { writeBytes } from './archives.js';
 
@@ -11,10 +11,7 @@ const BOTH = ['linux/amd64', 'linux/arm64'];
 
 async function setUp() {
   const registry = await startRegistry({ images: {} });
-  const tools = registry.repository('tool');
-  const config = tools.putBlob({ os: 'linux', architecture: 's390x' }, DOCKER_CONFIG);
-  const single = tools.putManifest({ schemaVersion: 2, config }, DOCKER_MANIFEST, { tag: 'latest' });
-  const digests = { web: registry.push('web:1', BOTH), tool: single.digest };
+  const digests = { web: registry.push('web:1', BOTH), tool: registry.push('tool', 'linux/s390x', 'docker') };
   const path = join(scratch(), 'bundle.tar');
   return { registry, digests, path, web: `${registry.host}/web:1`, tool: `${registry.host}/tool` };
 }

@@ -1,3 +1,4 @@
+import { parsePlatform } from 'image-placement';
 import type { TestRegistryOptions } from 'image-placement/testing';
 import { pushImage, SAMPLE_IMAGES, Store } from '../../src/testing/images.js';
 import { authChecker, serveContent } from '../../src/testing/registry.js';
@@ -58,7 +59,8 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
   return {
     ...server,
     store,
-    push: (name: string, platforms: string | readonly string[]) => pushImage(store, name, platforms),
+    push: (name: string, platforms: string | readonly string[], format: 'oci' | 'docker' = 'oci') =>
+      (format === 'oci' ? pushImage : pushDockerImage)(store, name, platforms),
     /** For raw content: `putBlob`, `putManifest`, and the `manifests` and `blobs` maps. */
     repository: (name: string) => store.open(name),
     /** Changes the login, and forgets every token issued so far. */
@@ -74,4 +76,20 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
     count: (kind: Request['kind'], method?: string) =>
       server.requests.filter((request) => request.kind === kind && (!method || request.method === method)).length,
   };
+}
+
+/** Like `pushImage`, but with Docker's media types, and so with no attestations. */
+function pushDockerImage(store: Store, name: string, platforms: string | readonly string[]) {
+  const [path, tag = 'latest'] = name.split(':');
+  const repository = store.open(path);
+  const manifests = [platforms].flat().map((text) => {
+    const { os, architecture, variant, osVersion, osFeatures } = parsePlatform(text);
+    const platform = { os, architecture, variant, 'os.version': osVersion, 'os.features': osFeatures };
+    const config = repository.putBlob(platform, DOCKER_CONFIG);
+    const layers = [repository.putBlob(new Uint8Array(1024), 'application/vnd.docker.image.rootfs.diff.tar')];
+    const manifest = { schemaVersion: 2, mediaType: DOCKER_MANIFEST, config, layers };
+    return { ...repository.putManifest(manifest, DOCKER_MANIFEST, { tag }), platform };
+  });
+  if (typeof platforms === 'string') return manifests[0].digest;
+  return repository.putManifest({ schemaVersion: 2, mediaType: DOCKER_LIST, manifests }, DOCKER_LIST, { tag }).digest;
 }
