@@ -14,7 +14,7 @@ export default defineConfig({
   },
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: ['test/real/**', 'test/compat/**', 'test/release/**', '**/node_modules/**'],
+    exclude: ['test/real/**', 'test/compat/**', 'test/release/**', 'test/promises/manual/**', '**/node_modules/**'],
     setupFiles: ['test/support/isolate.ts'],
     testTimeout: 30_000,
     // Most tests wait on sockets and deadlines, so even a small machine has room for several files at once.
