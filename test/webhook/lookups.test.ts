@@ -132,6 +132,21 @@ describe('a slow registry', () => {
     expect(admitted((await admit(handle, pod('arm:1'))).stored)).toEqual(['arm64']);
   });
 
+  test('lets a pod join a running look-up when no more may start', async () => {
+    const [{ opened, open }, table] = [gate(), sourceOf()];
+    const resolve = (image: string) =>
+      image.startsWith('hung.test') ? new Promise<never>(() => {}) : opened.then(() => table.resolve(image));
+    const handle = admissionHandler({ ...LONG, sources: [{ name: 'slow', resolve }] });
+    await admit(handle, pod('arm:1'), {}, SHORT);
+    await admit(handle, pod(Array.from({ length: 300 }, (_, at) => `hung.test/app:${at}`)), {}, SHORT);
+
+    const joining = admit(handle, pod('arm:1'));
+    // This pod asked second, so once it is refused the other has had its turn.
+    expect(admitted((await admit(handle, pod('x86:1'))).stored)).toEqual(EVERY_NODE);
+    open();
+    expect([admitted((await joining).stored), table.asked]).toEqual([['arm64'], ['arm:1']]);
+  });
+
   test('lets a stale answer that came too late for one pod place the next', async () => {
     const registry = await startRegistry({ images });
     const client = new RegistryClient({ timeoutMs: 1000, retries: 0, cache: { staleIfErrorMs: 60_000 } });
@@ -224,7 +239,7 @@ describe('pull secrets', () => {
   });
 });
 
-describe('an outcome that is used again for a like pod', () => {
+describe('the outcome for a pod whose image an earlier pod had', () => {
   test('is what a new handler gives, whichever field differs', async () => {
     const registry = await startRegistry({ images: { ...images, 'mixed:1': [AMD, ARM64, windows(20348)] } });
     const [mixed, arm] = [`${registry.host}/mixed:1`, `${registry.host}/a:1`];
@@ -257,7 +272,7 @@ describe('an outcome that is used again for a like pod', () => {
       expect(await admit(handle, object)).toEqual(await admit(handlerFor(registry, options), object));
   });
 
-  test('ends with the trust in its tag', async () => {
+  test('follows the tag once the answer for it has expired', async () => {
     const registry = await startRegistry({ images });
     const handle = admissionHandler({ registry: new RegistryClient({ cache: { tagTtlMs: 100 } }) });
     const nodesNow = async () => admitted((await admit(handle, pod(`${registry.host}/a:1`))).stored);
@@ -267,7 +282,7 @@ describe('an outcome that is used again for a like pod', () => {
     expect(await nodesNow()).toEqual(['amd64']);
   });
 
-  test('is not given to a pod whose secret has gone', async () => {
+  test('is no placement if the secret has gone', async () => {
     const login = { username: 'shop', password: 'opensesame' };
     const registry = await startRegistry({ images, auth: login });
     const secrets = [pullSecret(registry.host, login)];
