@@ -15,7 +15,11 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/real/**', 'test/compat/**', 'test/release/**', 'test/promises/manual/**', '**/node_modules/**'],
+    globalSetup: ['test/cli/bundle.ts'],
     setupFiles: ['test/support/isolate.ts'],
+    // The library keeps no state outside its objects, so a worker loads it once for all of its files. A test that changes
+    // the environment, a clock or a built-in module must put it back.
+    isolate: false,
     testTimeout: 30_000,
     // Most tests wait on sockets and deadlines, so even a small machine has room for several files at once.
     maxWorkers: Math.max(availableParallelism(), 3),

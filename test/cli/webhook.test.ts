@@ -23,9 +23,9 @@ async function tlsFlags() {
   return { cert, key, flags: ['webhook', '--listen=127.0.0.1:0', '--tls-cert', cert, '--tls-key', key] };
 }
 
-async function startWebhook(flags: string[] = [], env?: Record<string, string>) {
+async function startWebhook(flags: string[] = [], options?: Parameters<typeof start>[1]) {
   const [{ ca }, files] = [await certificates(), await tlsFlags()];
-  const { child, result } = start([...files.flags, ...flags], { env });
+  const { child, result } = start([...files.flags, ...flags], options);
   onTestFinished(() => void child.kill('SIGKILL'));
   let output = '';
   child.stdout.on('data', (text) => (output += text));
@@ -55,7 +55,7 @@ async function startWebhook(flags: string[] = [], env?: Record<string, string>) 
 
 test('places a pod over HTTPS, logs one line for it, and counts it without naming the image', async () => {
   const registry = await startRegistry({ images });
-  const webhook = await startWebhook(['--allow-host', registry.host, '--tolerate']);
+  const webhook = await startWebhook(['--allow-host', registry.host, '--tolerate'], { unbundled: true });
   const object = pod(`${registry.host}/private-name:1`);
   object.spec.containers[0].env = [{ name: 'PASSWORD', value: 'opensesame' }];
   const [{ stored }] = [await webhook.create(object), await webhook.create(object)];
@@ -191,8 +191,7 @@ describe('--pull-secrets', () => {
       registry.host,
     ];
     const webhook = await startWebhook(flags, {
-      KUBERNETES_SERVICE_HOST: '127.0.0.1',
-      KUBERNETES_SERVICE_PORT: api.host.split(':')[1],
+      env: { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: api.host.split(':')[1] },
     });
     const create = (namespace: string, ...names: string[]) =>
       webhook.create(pod(`${registry.host}/private-name:1`, withSecrets(...names)), { namespace });
