@@ -227,3 +227,26 @@ export function withPlainMessage<T extends { message: string }>(item: T): T {
   const message = escapeControls(item.message.replaceAll('\n', ' '));
   return message === item.message ? item : { ...item, message };
 }
+
+/** Runs work, and adds an error about the input to `errors`, so that one run finds every problem. */
+export function collectErrors<T>(errors: PlacementError[], work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (!isAboutInput(error)) throw error;
+    errors.push(error);
+    return undefined;
+  }
+}
+
+/** Runs work that gives a result or a list of errors. An error about the input that it throws becomes such a list. */
+export function orErrors<T>(work: () => T | PlacementError[]): T | PlacementError[] {
+  const errors: PlacementError[] = [];
+  return collectErrors(errors, work) ?? errors;
+}
+
+/** For a caller that reports only the first error. */
+export function orThrow<T>(result: T | PlacementError[]): T {
+  if (Array.isArray(result)) throw result[0] as PlacementError;
+  return result;
+}

@@ -1,12 +1,16 @@
+import * as v from 'valibot';
 import type { AuditReport } from '../audit/result.js';
-import type { FilePlacementOptions } from '../files/options.js';
+import { targetOption } from '../image/fleet.js';
 import type { VerifyLevel, VerifyOptions } from '../image/verify-option.js';
+import { objectsIn } from '../schedulers/detect.js';
 import type { NodeListLike } from '../schedulers/kubernetes/node-filter.js';
-import { auditOptionNamesSchema } from '../schedulers/settings.js';
 import type { ResolveOptions } from '../sources/resolve.js';
-import { readOption } from '../util/options.js';
+import { isFields, isList } from '../util/data.js';
+import { readOption, satisfying } from '../util/options.js';
 import { pauser } from '../util/pause.js';
-import { resolveImages } from './resolve.js';
+import { optionsReader } from './options.js';
+import type { FilePlacementOptions } from './place-file.js';
+import { resolveNames } from './resolve.js';
 
 /**
  * Options of {@link audit}. Also give it the options that you place with. `fallback`, `pin` and `repin` have no effect.
@@ -32,6 +36,14 @@ export interface AuditOptions extends FilePlacementOptions, ResolveOptions {
    */
   verify?: VerifyLevel | VerifyOptions | false | undefined;
 }
+
+const objectsSchema = satisfying(
+  (given) => isList(given) || isFields(given),
+  'a list of objects, as the API returns them',
+);
+
+export const AUDIT_OPTIONS = { nodes: v.optional(objectsSchema), target: targetOption };
+const readAuditOptions = optionsReader(AUDIT_OPTIONS);
 
 /**
  * Says which workloads can land on a node that cannot run them, and what keeps each workload off a `target` platform.
@@ -62,13 +74,18 @@ export interface AuditOptions extends FilePlacementOptions, ResolveOptions {
  * @group Auditing
  */
 export async function audit(specs: readonly object[] | object, options: AuditOptions = {}): Promise<AuditReport> {
-  readOption(auditOptionNamesSchema, options);
-  const { sources, signal, onProgress, fleet, verify = 'present' } = options;
+  const { settings: given, own } = readAuditOptions(options);
+  const objects = objectsIn(readOption(objectsSchema, specs, 'specs'));
+  const settings = { ...given, verify: given.verify ?? 'present' };
   // Loaded on first use, so that a program which only places starts sooner.
   const { Audit } = await import('../audit/audit.js');
-  const input = new Audit(specs, { ...options, verify });
+  const input = new Audit({ objects, nodes: objectsIn(own.nodes ?? []), target: own.target }, settings);
+  const { signal, verify = 'present' } = settings.sourceOptions;
   // With a fleet, the entries that nothing would pull are not verified.
-  const platforms = fleet && input.platforms.length > 0 ? input.platforms : undefined;
-  const resolving = { sources, signal, onProgress, verify, platforms };
-  return input.judge(await resolveImages(input.images, resolving), pauser(signal));
+  const sourceOptions = {
+    signal,
+    verify,
+    ...(settings.fleet && input.platforms.length > 0 && { platforms: input.platforms }),
+  };
+  return input.judge(await resolveNames(input.images, { ...settings, sourceOptions }), pauser(signal));
 }

@@ -1,12 +1,39 @@
+import * as v from 'valibot';
 import type { NodeReport } from '../nodes/report.js';
 import { checkNodes } from '../schedulers/check-nodes.js';
+import { wrongKind } from '../schedulers/detect.js';
+import { customResourcesSchema } from '../schedulers/kubernetes/custom-resources.js';
 import type { KubernetesCheckOptions, NodeListLike } from '../schedulers/kubernetes/node-filter.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
+import { KUBERNETES_OPTIONS } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
 import type { Checkable } from '../schedulers/result.js';
+import type { Scheduler } from '../schedulers/scheduler.js';
+import { buildLabelOption } from '../schedulers/swarm/build-label.js';
 import type { SwarmCheckOptions } from '../schedulers/swarm/node-filter.js';
 import { swarm } from '../schedulers/swarm/scheduler.js';
 import type { SwarmServiceLike } from '../schedulers/swarm/service.js';
+import { type Fields, getIn, isFields, isList } from '../util/data.js';
+import { readOption, satisfying } from '../util/options.js';
+import { AUDIT_OPTIONS } from './audit.js';
+import { type CallSettings, optionsReader } from './options.js';
+
+const placedSchema = satisfying(
+  (placed) => isFields(placed) && isFields(placed.spec) && (!placed.kind || isList(placed.images)),
+  'the result of placing, or `{ spec }`, not the spec itself',
+);
+const nodesSchema = satisfying<readonly unknown[]>(isList, 'given as a list, as the API returns them');
+const nodeImagesSchema = satisfying<Fields | Map<string, unknown>>(
+  (images) => isFields(images) || images instanceof Map,
+  "an object or a Map of each node's images",
+);
+
+const readSwarmOptions = optionsReader({
+  ...AUDIT_OPTIONS,
+  buildLabel: buildLabelOption,
+  images: v.optional(nodeImagesSchema),
+});
+const readKubernetesOptions = optionsReader({ ...AUDIT_OPTIONS, ...KUBERNETES_OPTIONS });
 
 /**
  * Says which nodes Swarm would give a service to, why it would not use the others, and which nodes already hold the
@@ -38,7 +65,10 @@ export function checkSwarmNodes(
   nodes: readonly object[],
   options: SwarmCheckOptions = {},
 ): NodeReport {
-  return checkNodes(swarm, placed, nodes, options);
+  const { settings, own } = readSwarmOptions(options);
+  const { buildLabel = settings.buildLabel, images } = own;
+  const nodeImages = images instanceof Map ? images : new Map(Object.entries(images ?? {}));
+  return check(swarm, placed, nodes, { ...settings, buildLabel, nodeImages });
 }
 
 /**
@@ -73,5 +103,21 @@ export function checkKubernetesNodes(
   nodes: readonly object[] | NodeListLike,
   options: KubernetesCheckOptions = {},
 ): NodeReport {
-  return checkNodes(kubernetes, placed, nodes, options);
+  const { settings, own } = readKubernetesOptions(options);
+  const carried = getIn(placed, ['requirements']) ?? getIn(placed, ['pods', 0, 'requirements']);
+  // Checking changes nothing, so by default it reads every custom kind that we know.
+  const described = getIn(carried, ['customResources']) ?? true;
+  const customResources = own.customResources ?? readOption(customResourcesSchema, described, 'customResources');
+  return check(kubernetes, placed, nodes, { ...settings, customResources });
+}
+
+function check(scheduler: Scheduler, placed: Checkable<unknown>, nodes: unknown, settings: CallSettings): NodeReport {
+  readOption(placedSchema, placed, 'placed');
+  if (!scheduler.recognise(placed.spec)) throw wrongKind(placed.spec);
+  return checkNodes(
+    scheduler,
+    placed,
+    readOption(nodesSchema, isFields(nodes) ? nodes.items : nodes, 'nodes'),
+    settings,
+  );
 }

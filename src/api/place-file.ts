@@ -1,10 +1,67 @@
-import type { FileOptions } from '../files/options.js';
 import type { FileOutcome, PlacedFile } from '../files/placing.js';
-import { optionNamesSchema } from '../schedulers/settings.js';
+import type { RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
+import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
+import type { PlacementOptions, SwarmWindowsOptions } from '../schedulers/options.js';
+import type { ResolveOptions } from '../sources/resolve.js';
 import { unique } from '../util/data.js';
-import { readOption } from '../util/options.js';
-import type { PlaceFileOptions } from './file-options.js';
+import { readOptions } from './options.js';
 import { nameToResolve } from './resolve.js';
+
+/**
+ * How to read a file.
+ * @group Placing
+ */
+export interface FileOptions {
+  /**
+   * The values of variables such as `${TAG:-1}`. Pass `process.env` to see what `docker stack deploy` will see, but
+   * only for a file that you trust: an image's name can send any variable to a host that the file chooses.
+   * @defaultValue `{}`
+   */
+  env?: Readonly<Record<string, string | undefined>> | undefined;
+  /**
+   * The name that messages use for the file. No file is opened.
+   * @defaultValue none, so messages give only the line
+   */
+  filename?: string | undefined;
+}
+
+/**
+ * How to place a file. Each service or workload takes the options that its scheduler can use.
+ * @group Placing
+ */
+export interface FilePlacementOptions extends PlacementOptions, KubernetesOptions {
+  /**
+   * How Windows images are matched to the builds of your nodes.
+   * @defaultValue `{}`
+   */
+  windows?: SwarmWindowsOptions | undefined;
+  /**
+   * What to do with `Placement.Platforms` in Swarm service JSON that this package did not write. `'narrow'` takes them
+   * as your own limit, and narrows the result by them. `'replace'` takes them as the Docker CLI's, and replaces them.
+   * @defaultValue `'narrow'`
+   */
+  existingPlatforms?: 'narrow' | 'replace' | undefined;
+  /**
+   * The cluster's RuntimeClasses. If the file has a class of the same name, that one is used, since applying the file
+   * replaces the cluster's.
+   * @defaultValue `[]`
+   */
+  runtimeClasses?: readonly RuntimeClassLike[] | undefined;
+}
+
+/**
+ * Options of {@link placeFile}.
+ * @group Placing
+ */
+export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {
+  /**
+   * What is deployed at present. With it, a registry outage changes nothing, and a Job keeps its placement. Give live
+   * objects, the last placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect`
+   * prints. Each service and workload is found there by its kind, name and namespace.
+   * @defaultValue none
+   */
+  previous?: string | Uint8Array | object | readonly (string | Uint8Array | object)[] | undefined;
+}
 
 /**
  * Places every service or workload in a Compose or stack file, in Kubernetes YAML or JSON, or in Swarm service JSON. It
@@ -32,11 +89,11 @@ import { nameToResolve } from './resolve.js';
  * @group Placing
  */
 export async function placeFile(content: string | Uint8Array, options: PlaceFileOptions = {}): Promise<PlacedFile> {
-  readOption(optionNamesSchema, options);
+  const settings = readOptions(options);
   // Loaded on first use, because the YAML parser is slow to import.
   const { DeploymentFile, placeFiles } = await import('./place-files.js');
-  const file = await DeploymentFile.read(content, options);
-  const [{ placed, errors }] = (await placeFiles([file], options)) as [FileOutcome];
+  const file = await DeploymentFile.read(content, settings);
+  const [{ placed, errors }] = (await placeFiles([file], settings)) as [FileOutcome];
   if (errors[0]) throw errors[0];
   return placed;
 }
@@ -63,13 +120,8 @@ export async function findImagesInFile(
   content: string | Uint8Array,
   options: Pick<PlaceFileOptions, keyof FileOptions | 'repin' | 'overrides' | 'customResources' | 'signal'> = {},
 ): Promise<string[]> {
-  readOption(optionNamesSchema, options);
+  const settings = readOptions(options);
   const { DeploymentFile } = await import('./place-files.js');
-  const { placeables } = await DeploymentFile.read(content, options);
-  return unique(
-    placeables.flatMap(({ uses, variableImages }) => [
-      ...uses.map((use) => nameToResolve(use, options)),
-      ...variableImages,
-    ]),
-  );
+  const { uses } = await DeploymentFile.read(content, settings);
+  return unique(uses.map((use) => nameToResolve(use, settings)));
 }

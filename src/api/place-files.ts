@@ -1,30 +1,25 @@
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { type FileOutcome, type PendingSpec, placeSpecs, prepareSpecs } from '../files/placing.js';
 import { previousFinder, readPrevious } from '../files/previous.js';
-import type { PullSecret } from '../files/pull-secrets.js';
 import type { ImageAnswers, ImageSource } from '../image/source.js';
 import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
 import { clientWithLastLogin, RegistryClient } from '../sources/registry/client.js';
-import { checkSources, resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
-import { cached, groupBy, isList, unique } from '../util/data.js';
-import { type Pause, pauser } from '../util/pause.js';
-import type { PlaceFileOptions } from './file-options.js';
+import { resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
+import { cached, type Fields, groupBy, isList, unique } from '../util/data.js';
+import { pauser } from '../util/pause.js';
+import type { CallSettings } from './options.js';
 import { resolveWith, usingSources } from './resolve.js';
 
 export { DeploymentFile } from '../files/deployment-file.js';
 
 /** Places files that have been read, with one batch of look-ups for all of them. Each outcome lists its own errors. */
-export async function placeFiles(files: readonly DeploymentFile[], options: PlaceFileOptions): Promise<FileOutcome[]> {
-  const { env = {}, overrides, signal } = options;
-  const variables = { inStacks: env, elsewhere: env };
-  const previousOf = previousFinder(
-    await readPrevious(options.previous, { filename: 'previous', variables, overrides, signal }),
-  );
-  const pause = pauser(signal);
+export async function placeFiles(files: readonly DeploymentFile[], settings: CallSettings): Promise<FileOutcome[]> {
+  const previousOf = previousFinder(await readPrevious(settings.previous, { ...settings, filename: 'previous' }));
+  const pause = pauser(settings.signal);
   const planned = [];
-  for (const file of files) planned.push({ file, specs: await prepareSpecs(file, options, previousOf, pause) });
+  for (const file of files) planned.push({ file, specs: await prepareSpecs(file, settings, previousOf, pause) });
   const all = planned.flatMap(({ specs }) => specs);
-  const answers = await usingSources(options, (sources) => resolveSpecs(all, { ...options, sources }, pause));
+  const answers = await usingSources(settings, (sources) => resolveSpecs(all, { ...settings, sources }));
   const outcomes = [];
   for (const { file, specs } of planned) {
     outcomes.push(await placeSpecs(file, specs, (pending) => answers.get(pending) ?? new Map(), pause));
@@ -35,27 +30,20 @@ export async function placeFiles(files: readonly DeploymentFile[], options: Plac
 /** A pull secret serves only the pods that name it, so the specs with the same secrets are resolved together. */
 async function resolveSpecs(
   specs: readonly PendingSpec[],
-  options: PlaceFileOptions & { sources: Sources },
-  pause: Pause,
+  settings: CallSettings & { sources: Sources },
 ): Promise<Map<PendingSpec, ImageAnswers>> {
-  checkSources(options.sources);
   const groups = [...groupBy(specs, ({ secrets }) => JSON.stringify(secrets)).values()];
-  await pause();
   const answersOf = new Map<PendingSpec, ImageAnswers>();
-  const progressOf = sharedProgress(options.onProgress);
+  const progressOf = sharedProgress(settings.onProgress);
   const resolved = groups.map(async (group) => {
-    const sources = withPullSecrets(options.sources, group[0]?.secrets ?? []);
+    const sources = withPullSecrets(settings.sources, group[0]?.secrets ?? []);
     const resolve = (names: string[]): Promise<ImageAnswers> =>
-      resolveFrom(sources, names, { ...options, onProgress: progressOf(names) });
-    const found = await resolveWith(
+      resolveFrom(sources, names, { ...settings, onProgress: progressOf(names) });
+    const answers = await resolveWith(
       group.flatMap(({ uses }) => uses),
-      options,
+      settings,
       resolve,
     );
-    await pause();
-    // `repin` cannot move a digest that comes from a variable, so that digest has to be resolved too.
-    const unmoved = group.flatMap(({ placeable }) => placeable.variableImages).filter((image) => !found.has(image));
-    const answers = unmoved.length > 0 ? new Map([...found, ...(await resolve(unmoved))]) : found;
     for (const pending of group) answersOf.set(pending, answers);
   });
   await Promise.all(resolved);
@@ -71,7 +59,7 @@ function sharedProgress(report: ResolveOptions['onProgress']): (names: string[])
   };
 }
 
-function withPullSecrets(sources: Sources, secrets: readonly PullSecret[]): Sources {
+function withPullSecrets(sources: Sources, secrets: readonly Fields[]): Sources {
   if (secrets.length === 0) return sources;
   const provider = pullSecretCredentials(secrets);
   const clients = new Map<ImageSource, ImageSource>();

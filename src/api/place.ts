@@ -1,18 +1,18 @@
-import { schedulerFor } from '../schedulers/detect.js';
+import { invalidOption, orThrow } from '../errors.js';
+import { detect, wrongKind } from '../schedulers/detect.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
-import type { PlacementOptions, ResolvedImagesOption } from '../schedulers/options.js';
-import { findUses, place, withRunningTags } from '../schedulers/pipeline.js';
+import type { ResolvedImagesOption } from '../schedulers/options.js';
+import { findUses, place, settingsFor, withRunningTags } from '../schedulers/pipeline.js';
 import type { Placed } from '../schedulers/result.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
-import { optionNamesSchema } from '../schedulers/settings.js';
 import { swarm } from '../schedulers/swarm/scheduler.js';
 import type { SwarmServiceLike } from '../schedulers/swarm/service.js';
 import type { ServiceOptions } from '../schedulers/swarm/settings.js';
 import type { ResolveOptions } from '../sources/resolve.js';
 import { unique } from '../util/data.js';
-import { readOption } from '../util/options.js';
+import { readOptions } from './options.js';
 import { nameToResolve, resolveUses } from './resolve.js';
 
 /**
@@ -114,8 +114,7 @@ export function placeServiceSync<T extends SwarmServiceLike>(
   spec: T,
   options: ServiceOptions<NoInfer<T> | SwarmServiceLike> & ResolvedImagesOption,
 ): Placed<T> {
-  readOption(optionNamesSchema, options);
-  return place(swarm, spec, options).placed;
+  return placeResolved(swarm, spec, options);
 }
 
 /**
@@ -141,8 +140,7 @@ export function placeWorkloadSync<T extends KubernetesObjectLike | PodSpecLike>(
   object: T,
   options: WorkloadOptions<NoInfer<T> | KubernetesObjectLike | PodSpecLike> & ResolvedImagesOption,
 ): Placed<T> {
-  readOption(optionNamesSchema, options);
-  return place(kubernetes, object, options).placed;
+  return placeResolved(kubernetes, object, options);
 }
 
 /**
@@ -171,20 +169,28 @@ export function findImages(
   spec: SwarmServiceLike | KubernetesObjectLike | PodSpecLike,
   options: Pick<WorkloadOptions<unknown>, 'repin' | 'overrides' | 'customResources'> = {},
 ): string[] {
-  readOption(optionNamesSchema, options);
-  return unique(findUses(schedulerFor(spec), spec, options).map((use) => nameToResolve(use, options)));
+  const settings = readOptions(options);
+  const scheduler = detect(spec)?.scheduler;
+  if (!scheduler) throw wrongKind(spec);
+  return unique(findUses(scheduler, spec, settings).map((use) => nameToResolve(use, settings)));
 }
 
 /** Resolves a spec's images, and runs the pipeline. */
-export async function resolveAndPlace<T>(
-  scheduler: Scheduler,
-  value: T,
-  options: PlacementOptions & ResolveOptions & { previous?: unknown },
-): Promise<Placed<T>> {
-  readOption(optionNamesSchema, options);
-  const uses = findUses(scheduler, value, options);
-  // A wrong option is reported before any registry is asked.
-  if (uses.length > 0) scheduler.readSettings(options);
-  const images = await resolveUses(withRunningTags(scheduler, uses, options), options);
-  return place(scheduler, value, { ...options, images }).placed;
+export async function resolveAndPlace<T>(scheduler: Scheduler, value: T, options: object): Promise<Placed<T>> {
+  const settings = readOptions(options);
+  const { previous } = settings;
+  if (!scheduler.recognise(value)) throw wrongKind(value);
+  const uses = findUses(scheduler, value, settings);
+  // A fallback that this scheduler cannot use fails here, before any registry is asked.
+  if (uses.length > 0) settingsFor(scheduler, settings);
+  const answers = await resolveUses(withRunningTags(scheduler, uses, previous, settings), settings);
+  return orThrow(place(scheduler, value, settings, { answers, previous })).placed;
+}
+
+function placeResolved<T>(scheduler: Scheduler, value: T, options: object): Placed<T> {
+  const settings = readOptions(options);
+  const { images: answers, previous } = settings;
+  if (!answers) throw invalidOption('`images` must be the Map from `resolveImages`.', ['images']);
+  if (!scheduler.recognise(value)) throw wrongKind(value);
+  return orThrow(place(scheduler, value, settings, { answers, previous })).placed;
 }

@@ -1,13 +1,14 @@
 import type { PlacementError } from '../errors.js';
-import type { ImageAnswers, ResolvedImage } from '../image/source.js';
+import type { ImageAnswer, ImageAnswers, ResolvedImage } from '../image/source.js';
 import { type ImageUse, tagToFollow } from '../placement/identity.js';
 import { movesPin, needsTagAnswer } from '../placement/pin.js';
-import type { PlacementOptions } from '../schedulers/options.js';
-import { optionNamesSchema } from '../schedulers/settings.js';
+import type { Settings } from '../placement/settings.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import type { RegistryClientOptions } from '../sources/registry/options.js';
-import { resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
-import { readOption } from '../util/options.js';
+import { resolveFrom, type ResolveOptions, type ResolveSettings, type Sources } from '../sources/resolve.js';
+import { isIterable } from '../util/data.js';
+import { readOption, satisfying } from '../util/options.js';
+import { readOptions } from './options.js';
 
 /**
  * Finds the digest and the platforms of many images at once. An image that fails does not fail the call.
@@ -32,43 +33,50 @@ export async function resolveImages(
   images: Iterable<string>,
   options: ResolveOptions = {},
 ): Promise<Map<string, ResolvedImage | PlacementError>> {
-  readOption(optionNamesSchema, options);
-  return usingSources(options, (sources) => resolveFrom(sources, images, options));
+  const settings = readOptions(options);
+  readOption(imagesSchema, images, 'images');
+  return resolveNames(images, settings);
 }
 
-type BatchOptions = ResolveOptions & Pick<PlacementOptions, 'pin' | 'repin'>;
+const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
+
+export function resolveNames(images: Iterable<string>, settings: ResolveSettings): Promise<Map<string, ImageAnswer>> {
+  return usingSources(settings, (sources) => resolveFrom(sources, images, settings));
+}
+
+type PinSettings = Pick<Settings, 'pin' | 'repin'>;
 
 /** Resolves, in one batch, all that placing these images needs. */
-export function resolveUses(uses: readonly ImageUse[], options: BatchOptions): Promise<ImageAnswers> {
-  return usingSources(options, (sources) =>
-    resolveWith(uses, options, (names) => resolveFrom(sources, names, options)),
+export function resolveUses(uses: readonly ImageUse[], settings: ResolveSettings & PinSettings): Promise<ImageAnswers> {
+  return usingSources(settings, (sources) =>
+    resolveWith(uses, settings, (names) => resolveFrom(sources, names, settings)),
   );
 }
 
 /** The same, with the caller's own way to resolve a batch of names. */
 export async function resolveWith(
   uses: readonly ImageUse[],
-  options: BatchOptions,
+  settings: PinSettings,
   resolve: (names: string[]) => Promise<ImageAnswers>,
 ): Promise<ImageAnswers> {
-  const answers = await resolve(uses.map((use) => nameToResolve(use, options)));
-  const more = uses.flatMap((use) => secondName(use, answers, options) ?? []).filter((name) => !answers.has(name));
+  const answers = await resolve(uses.map((use) => nameToResolve(use, settings)));
+  const more = uses.flatMap((use) => secondName(use, answers, settings) ?? []).filter((name) => !answers.has(name));
   return more.length > 0 ? new Map([...answers, ...(await resolve(more))]) : answers;
 }
 
 /** The name that has to be resolved too, now that the answer for the first is known. */
-function secondName(use: ImageUse, answers: ImageAnswers, options: BatchOptions): string | undefined {
-  const answer = answers.get(nameToResolve(use, options));
-  if (options.pin === 'remove') return needsTagAnswer(answer) ? tagToFollow(use.image, use.recordedTag) : undefined;
+function secondName(use: ImageUse, answers: ImageAnswers, settings: PinSettings): string | undefined {
+  const answer = answers.get(nameToResolve(use, settings));
+  if (settings.pin === 'remove') return needsTagAnswer(answer) ? tagToFollow(use.image, use.recordedTag) : undefined;
   // If `repin` cannot follow a tag, the old digest stays.
-  return movesPin(answer, options.pin ?? false) ? undefined : use.image;
+  return movesPin(answer, settings.pin ?? false) ? undefined : use.image;
 }
 
-export function nameToResolve({ image, recordedTag }: ImageUse, { repin }: BatchOptions): string {
-  return (repin ? tagToFollow(image, recordedTag) : undefined) ?? image;
+export function nameToResolve({ image, recordedTag, isReadOnly }: ImageUse, { repin }: PinSettings): string {
+  return (repin && !isReadOnly ? tagToFollow(image, recordedTag) : undefined) ?? image;
 }
 
-export function usingSources<T>({ sources }: ResolveOptions, work: (sources: Sources) => Promise<T>): Promise<T> {
+export function usingSources<T>({ sources }: ResolveSettings, work: (sources: Sources) => Promise<T>): Promise<T> {
   return sources === undefined ? withClient({}, (registry) => work([registry])) : work(sources);
 }
 

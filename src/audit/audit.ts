@@ -1,29 +1,29 @@
-import * as v from 'valibot';
 import { invalidOption, withPlainMessage } from '../errors.js';
-import { type FleetMember, fleetOption, targetOption } from '../image/fleet.js';
+import type { FleetMember } from '../image/fleet.js';
 import type { ImageAnswers } from '../image/source.js';
 import { platformName } from '../nodes/verdict.js';
-import type { PlacementSettings } from '../placement/settings.js';
-import { objectsIn } from '../schedulers/list.js';
-import { type Fields, isFields, isList, unique } from '../util/data.js';
-import { readOption, satisfying } from '../util/options.js';
+import type { PlacementSettings, Settings } from '../placement/settings.js';
+import { detect, wrongKind } from '../schedulers/detect.js';
+import { settingsFor } from '../schedulers/pipeline.js';
+import type { Scheduler } from '../schedulers/scheduler.js';
+import { unique } from '../util/data.js';
 import type { Pause } from '../util/pause.js';
 import { imageJudge } from './images.js';
-import { workloadJudge } from './item.js';
+import { emptyItem, notAudited, workloadJudge } from './item.js';
 import { type Cluster, readCluster } from './nodes.js';
 import { type AuditItem, type AuditReport, summarizeAudit } from './result.js';
-import { type Audited, auditedAs } from './schedulers.js';
 import { type AuditedWorkload, findWorkloadsIn, usesToResolve } from './workloads.js';
 
-const ownOptionsSchema = v.object({ target: targetOption, fleet: fleetOption });
+/** What to audit. Nodes may also be among the objects. */
+export interface AuditInput {
+  objects: readonly unknown[];
+  nodes: readonly unknown[];
+  target: FleetMember | undefined;
+}
 
-const objectsSchema = satisfying(
-  (given) => isList(given) || isFields(given),
-  'a list of objects, as the API returns them',
-);
-
-interface Part extends Audited {
-  options: Fields;
+/** One scheduler's share of the input. */
+interface Part {
+  scheduler: Scheduler;
   settings: PlacementSettings;
   cluster: Cluster;
   /** Each with its position in the input. */
@@ -33,39 +33,37 @@ interface Part extends Audited {
 /** The objects of a cluster that have been read, and can be judged once their images are known. */
 export class Audit {
   readonly #parts: Part[] = [];
+  /** The items for the objects that belong to no scheduler. */
+  readonly #unread: { at: number; item: AuditItem }[];
   readonly #target: FleetMember | undefined;
 
-  constructor(specs: unknown, given: Fields) {
-    const { target, fleet } = readOption(ownOptionsSchema, given);
+  constructor({ objects, nodes: listed, target }: AuditInput, given: Settings) {
     this.#target = target;
-    const input = objectsIn(readOption(objectsSchema, specs, 'specs')).map((object, at) => {
-      const audited = auditedAs(object);
-      return { object, at, audited, isNode: audited.reader.isNode(object) };
+    const input = objects.map((object, at) => {
+      const { scheduler, kind } = detect(object) ?? {};
+      const isNode = scheduler?.cluster.isNode(object) ?? false;
+      return { object, at, isNode, scheduler: kind?.role === 'document' ? undefined : scheduler };
     });
-    const nodes = [
-      ...objectsIn(readOption(objectsSchema, given.nodes ?? [], 'nodes')),
-      ...input.filter(({ isNode }) => isNode).map(({ object }) => object),
-    ];
-    if (nodes.length === 0 && !fleet) {
+    this.#unread = input.flatMap(({ object, at, scheduler }) =>
+      scheduler ? [] : { at, item: notAudited(emptyItem({ kind: 'workload', name: '' }), wrongKind(object).message) },
+    );
+    const nodes = [...listed, ...input.filter(({ isNode }) => isNode).map(({ object }) => object)];
+    if (nodes.length === 0 && !given.fleet)
       throw invalidOption('An audit needs nodes to judge by. Put them in the input or in `nodes`, or give `fleet`.');
-    }
 
-    for (const audited of unique(input.map((each) => each.audited))) {
-      const { scheduler, reader } = audited;
-      const own = input.filter((each) => each.audited === audited && !each.isNode);
-      const objects = own.map(({ object }) => object);
-      const options = asItStands(scheduler.optionsFrom?.(objects, given) ?? given);
-      const settings = scheduler.readSettings(options);
-      const cluster = readCluster(
-        reader,
-        nodes.filter((node) => auditedAs(node) === audited),
-        settings,
-        target,
-      );
-      const workloads = findWorkloadsIn(audited, objects, options).flatMap((workload, position) =>
+    // An audit moves no pin and trusts no fallback.
+    const asItStands: Settings = { ...given, readsAllKinds: true, pin: false, repin: false, fallback: 'reject' };
+    for (const scheduler of unique(input.flatMap((each) => each.scheduler ?? []))) {
+      const own = input.filter((each) => each.scheduler === scheduler && !each.isNode);
+      const specs = own.map(({ object }) => object);
+      const settings = settingsFor(scheduler, scheduler.settingsFrom?.(specs, asItStands) ?? asItStands);
+      // A node of no scheduler is kept, so that the warning about unreadable nodes counts it.
+      const ownNodes = nodes.filter((node) => (detect(node)?.scheduler ?? scheduler) === scheduler);
+      const cluster = readCluster(scheduler.cluster, ownNodes, settings, target);
+      const workloads = findWorkloadsIn(scheduler, specs, settings).flatMap((workload, position) =>
         workload ? { at: own[position]?.at ?? 0, workload } : [],
       );
-      this.#parts.push({ ...audited, options, settings, cluster, workloads });
+      this.#parts.push({ scheduler, settings, cluster, workloads });
     }
   }
 
@@ -80,7 +78,7 @@ export class Audit {
   }
 
   async judge(answers: ImageAnswers, pause: Pause): Promise<AuditReport> {
-    const judged: { at: number; item: AuditItem }[] = [];
+    const judged = [...this.#unread];
     for (const { workloads, ...part } of this.#parts) {
       const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
       const judgeWorkload = workloadJudge({ ...part, answers, judgeImage, rules: new Map() });
@@ -102,13 +100,4 @@ function withPlainMessages(item: AuditItem): AuditItem {
     blockers: blockers.map(withPlainMessage),
     warnings: warnings.map(withPlainMessage),
   };
-}
-
-/** An audit moves no pin and trusts no fallback. It changes nothing, so it reads every custom kind that we know. */
-function asItStands(options: Fields): Fields {
-  const { customResources: described } = options;
-  // A value of a wrong type is passed on, so that the scheduler reports it.
-  const isOnOrOff = typeof (described ?? false) === 'boolean';
-  const customResources = isFields(described) ? { '*': true, ...described } : isOnOrOff ? true : described;
-  return { ...options, customResources, pin: false, repin: false, fallback: 'reject' };
 }

@@ -31,7 +31,7 @@ export interface Explanation {
   warnings: readonly Warning[];
 }
 
-export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, reader }: AuditContext): Explanation {
+export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler }: AuditContext): Explanation {
   const { rules, verdicts, wrong, onTarget } = onNodes;
   // If a target node admits the spec, no option such as `platforms` is keeping it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
@@ -42,8 +42,8 @@ export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, reader }: 
     blockers: cluster.target ? blockersOf(onTarget, cluster.target.name, restrictions) : [],
     warnings: [
       ...rules.warnings,
-      ...(reader.warnings?.(unit, verdicts) ?? []),
-      ...unprovenWarnings(onNodes, cluster, reader.name),
+      ...(scheduler.cluster.warnings?.(unit, verdicts) ?? []),
+      ...unprovenWarnings(onNodes, cluster, scheduler.name),
     ],
   };
 }
@@ -135,7 +135,7 @@ const AMONG_PODS: readonly PlatformStatus[] = ['wrong', 'image', 'constraint', '
 
 type Statuses = Record<string, PlatformStatus>;
 
-export function platformStatuses({ verdicts, onTarget }: NodeVerdicts): Statuses {
+function platformStatuses({ verdicts, onTarget }: NodeVerdicts): Statuses {
   const statuses: Statuses = {};
   for (const verdict of [...verdicts, ...onTarget.filter(({ group }) => group.sample.standsFor === 'target')]) {
     keepWinner(statuses, platformName(verdict.platform), statusOn(verdict), AMONG_NODES);

@@ -1,4 +1,4 @@
-import { isAboutInput, messagesAt, type Warning } from '../errors.js';
+import { isAboutInput, messagesAt, orThrow, type Warning } from '../errors.js';
 import { ANY_PLATFORM, intersect } from '../image/platform-set.js';
 import { type ClusterNode, rejectionsOf } from '../nodes/inventory.js';
 import { isFit } from '../nodes/verdict.js';
@@ -7,7 +7,7 @@ import { placeUnit } from '../schedulers/unit.js';
 import { unique } from '../util/data.js';
 import { applyEdits, type Edit } from '../util/edits.js';
 import type { AuditFix } from './result.js';
-import { type AuditContext, auditUnit, type TaskOnNode, type NodeVerdicts, type UnitAudit } from './unit.js';
+import { type AuditContext, auditUnit, type NodeVerdicts, type TaskOnNode, type UnitAudit } from './unit.js';
 import type { AuditedWorkload } from './workloads.js';
 
 export interface Fixing {
@@ -59,7 +59,7 @@ export function fixWorkload(
     return nodes.some((node) => isClosed(node, after));
   });
   const onFitNodes = tasks.length > 0 ? fit.map(({ task }) => task.spec) : undefined;
-  const restarts = context.reader.restarts(workload.spec, { onFitNodes, losesFitNode });
+  const restarts = context.scheduler.cluster.restarts(workload.spec, { onFitNodes, losesFitNode });
   return { fix: { spec: spec as object, restarts }, warnings };
 }
 
@@ -80,16 +80,16 @@ function fixUnit(
   strays: readonly ClusterNode[],
   context: AuditContext,
 ): Attempt {
-  const { scheduler, reader, cluster, answers, options } = context;
+  const { scheduler, cluster, answers } = context;
   const { unit, injected, onNodes: before } = audit;
-  const placing = { object: workload.spec, unit, previous: reader.previousFor?.(unit, strays.length > 0) };
+  const placing = { object: workload.spec, unit, previous: scheduler.cluster.previousFor?.(unit, strays.length > 0) };
   const located = (warnings: Warning[]): Warning[] => messagesAt(unit.part?.path ?? [], warnings);
 
   function attempt(settings: PlacementSettings): Attempt {
     try {
-      const { edits, warnings } = placeUnit(scheduler, placing, settings, answers);
+      const { edits, warnings } = orThrow(placeUnit(scheduler, placing, settings, answers));
       const spec = applyEdits(workload.spec, edits);
-      const fixed = scheduler.find(spec, [], options)[workload.units.indexOf(unit)] ?? unit;
+      const fixed = scheduler.find(spec, [], settings)[workload.units.indexOf(unit)] ?? unit;
       const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).onNodes;
       return { before, after, edits, spec, warnings: located(warnings) };
     } catch (error) {
@@ -113,5 +113,5 @@ function fixUnit(
     after.wrong.length === 0 && unfit.every((node) => isClosed(node, after));
   const first = attempt(settings);
   if (closesAll(first)) return first;
-  return reader.stricterSettings?.(settings, cluster.members).map(attempt).find(closesAll) ?? first;
+  return scheduler.cluster.stricterSettings?.(settings, cluster.members).map(attempt).find(closesAll) ?? first;
 }

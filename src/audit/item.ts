@@ -14,19 +14,8 @@ export type WorkloadJudge = (workload: AuditedWorkload) => AuditItem;
 export function workloadJudge(context: AuditContext): WorkloadJudge {
   const explanations = new Map<NodeVerdicts, Explanation>();
   return (workload) => {
-    const { kind, name, namespace, units, fault, isSkipped, isOver } = workload;
-    const item: AuditItem = {
-      kind,
-      name,
-      status: 'unknown',
-      images: [],
-      wrongNodes: [],
-      platforms: {},
-      reasons: [],
-      blockers: [],
-      warnings: [],
-    };
-    if (namespace !== undefined) item.namespace = namespace;
+    const { units, fault, isSkipped, isOver } = workload;
+    const item = emptyItem(workload);
     if (isSkipped || isOver) return { ...item, status: 'skipped', warnings: units.flatMap(({ warnings }) => warnings) };
     if (fault) return notAudited(item, fault.message);
     if (!context.cluster.isKnown) return notAudited(item, 'No node of its scheduler was given. Add those, or `fleet`.');
@@ -45,7 +34,12 @@ export function workloadJudge(context: AuditContext): WorkloadJudge {
   };
 }
 
-function notAudited(item: AuditItem, message: string): AuditItem {
+export function emptyItem({ kind, name, namespace }: Pick<Resource, 'kind' | 'name' | 'namespace'>): AuditItem {
+  const lists = { images: [], wrongNodes: [], platforms: {}, reasons: [], blockers: [], warnings: [] };
+  return { kind, name, status: 'unknown', ...lists, ...(namespace !== undefined && { namespace }) };
+}
+
+export function notAudited(item: AuditItem, message: string): AuditItem {
   return { ...item, warnings: [{ code: 'NOT_AUDITED', message }] };
 }
 
@@ -69,7 +63,8 @@ function judgeWorkload(
   const explained = ({ onNodes, unit }: UnitAudit): Explanation =>
     cached(explanations, onNodes, () => explain(onNodes, unit, context));
   for (const audit of audits) {
-    const anew = workload.node !== undefined && audit.unit.isLive ? context.reader.unbound?.(audit.unit) : undefined;
+    const anew =
+      workload.node !== undefined && audit.unit.isLive ? context.scheduler.cluster.unbound?.(audit.unit) : undefined;
     addUnit(
       item,
       audit,
@@ -80,7 +75,7 @@ function judgeWorkload(
   for (const { images } of tasks) for (const image of images) item.warnings.push(...image.warnings);
 
   const isStale = item.status !== 'unknown' && audits.some(({ onNodes }) => onNodes.isStale);
-  if ((item.status === 'at-risk' || isStale) && workload.kind !== 'task') {
+  if ((item.status === 'at-risk' || isStale) && !workload.isReadOnly) {
     const { fix, warnings } = fixWorkload(workload, audits, tasks, context);
     if (fix) item.fix = fix;
     item.warnings.push(...warnings, ...(fix ? ownedWarnings(workload) : []));

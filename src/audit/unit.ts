@@ -17,18 +17,17 @@ import type { ImageUse } from '../placement/identity.js';
 import { optionRestrictions } from '../placement/plan.js';
 import { narrowedBy, type PlacementSettings, type Restriction } from '../placement/settings.js';
 import type { Found } from '../schedulers/cluster.js';
-import type { NodeFilter, Unit } from '../schedulers/scheduler.js';
-import { cached, type Fields } from '../util/data.js';
+import type { NodeFilter, Scheduler, Unit } from '../schedulers/scheduler.js';
+import { cached } from '../util/data.js';
 import type { AuditedImage, ImageJudge } from './images.js';
 import type { Cluster } from './nodes.js';
-import type { Audited } from './schedulers.js';
 import type { AuditedWorkload } from './workloads.js';
 
 // Many workloads have the same rules, and most images run everywhere. So each combination is judged only once.
 
 /** What all of one scheduler's workloads are judged by. */
-export interface AuditContext extends Audited {
-  options: Fields;
+export interface AuditContext {
+  scheduler: Scheduler;
   settings: PlacementSettings;
   cluster: Cluster;
   answers: ImageAnswers;
@@ -78,7 +77,7 @@ export interface UnitAudit {
 }
 
 export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext): UnitAudit {
-  const rules = cached(context.rules, context.reader.rulesKey(unit), () => readRules(unit, context));
+  const rules = cached(context.rules, context.scheduler.cluster.rulesKey(unit), () => readRules(unit, context));
   const judge = (use: ImageUse): AuditedImage => context.judgeImage(use, rules.isolation);
   const injected = added.map(judge);
   const images = unit.uses.map(judge).concat(injected);
@@ -91,11 +90,11 @@ export function auditUnit(unit: Unit, added: readonly ImageUse[], context: Audit
   };
 }
 
-function readRules(unit: Unit, { scheduler, reader, options, cluster, settings: given }: AuditContext): UnitRules {
-  const settings = reader.settingsFor(unit, options, given);
+function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditContext): UnitRules {
+  const settings = scheduler.cluster.settingsFor(unit, given);
   const { isolation, restrictions: own, warnings } = scheduler.read(unit, settings);
   const restrictions = [...optionRestrictions(settings), ...own];
-  const filter = scheduler.nodeFilter(unit, undefined, reader.filterOptions(options, settings));
+  const filter = scheduler.nodeFilter(unit, undefined, settings);
   const groups = cluster.inventory.groupsUnder(filter);
   return {
     settings,
@@ -104,7 +103,7 @@ function readRules(unit: Unit, { scheduler, reader, options, cluster, settings: 
     restrictions,
     filter,
     groups,
-    isDaemon: reader.isDaemon(unit),
+    isDaemon: scheduler.cluster.isDaemon(unit),
     warnings,
     verdictsByImages: new Map(),
   };

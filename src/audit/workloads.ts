@@ -1,9 +1,10 @@
 import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/identity.js';
+import type { Settings } from '../placement/settings.js';
 import type { Found, Resource } from '../schedulers/cluster.js';
+import { findUnits } from '../schedulers/pipeline.js';
 import type { Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';
-import type { Audited } from './schedulers.js';
 
 /** A service or an object, with all that was folded into it. */
 export interface AuditedWorkload extends Found {
@@ -20,17 +21,17 @@ export interface AuditedWorkload extends Found {
 
 /** Reads one scheduler's objects. Gives `undefined` for each that runs no image or is folded into its owner. */
 export function findWorkloadsIn(
-  { scheduler, reader }: Audited,
+  scheduler: Scheduler,
   objects: readonly unknown[],
-  options: object,
+  settings: Settings,
 ): (AuditedWorkload | undefined)[] {
   const byId = new Map<string, AuditedWorkload>();
   const byKey = new Map<string, AuditedWorkload>();
   const all = objects.map((object) => {
-    const resource = reader.describe(object);
+    const resource = scheduler.cluster.describe(object);
     // Two listings may overlap.
     if (resource.id !== undefined && byId.has(`${resource.id} ${resource.name}`)) return undefined;
-    const workload = readWorkload(scheduler, resource, options);
+    const workload = readWorkload(scheduler, resource, settings);
     if (resource.id !== undefined) byId.set(resource.id, workload).set(`${resource.id} ${resource.name}`, workload);
     if (resource.key !== undefined) byKey.set(resource.key, workload);
     return workload;
@@ -53,7 +54,7 @@ export function findWorkloadsIn(
     const parent = child.fault ? undefined : ownerOf(child);
     const root = parent && rootOf(parent);
     if (!parent || !root || root === child) return child;
-    const added = root.isSkipped ? new Map<Unit, ImageUse[]>() : reader.fold(child, parent, root);
+    const added = root.isSkipped ? new Map<Unit, ImageUse[]>() : scheduler.cluster.fold(child, parent, root);
     if (!added) return child;
     adopt(root, child, added);
     roots.set(child, root);
@@ -64,7 +65,7 @@ export function findWorkloadsIn(
   );
 }
 
-function readWorkload(scheduler: Scheduler, resource: Resource, options: object): AuditedWorkload {
+function readWorkload(scheduler: Scheduler, resource: Resource, settings: Settings): AuditedWorkload {
   const workload: AuditedWorkload = {
     units: [],
     injected: new Map(),
@@ -75,9 +76,9 @@ function readWorkload(scheduler: Scheduler, resource: Resource, options: object)
     ...resource,
   };
   try {
-    const units = scheduler.find(resource.spec, [], options);
+    const units = findUnits(scheduler, resource.spec, [], settings);
     workload.units = units;
-    workload.unplaced = scheduler.unplaced?.(resource.spec, units, options) ?? [];
+    workload.unplaced = scheduler.unplaced?.(resource.spec, units, settings) ?? [];
     workload.isSkipped =
       scheduler.isSkipped?.(resource.spec) === true || (units.length > 0 && units.every((unit) => unit.frozenUses));
   } catch (error) {

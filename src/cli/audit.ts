@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { audit } from '../api/audit.js';
+import { readOptions } from '../api/options.js';
 import type { AuditItem, AuditReport } from '../audit/result.js';
 import type { Warning } from '../errors.js';
 import type { ClusterFile } from '../files/cluster-file.js';
@@ -59,18 +60,18 @@ async function auditFiles(paths: string[], given: AuditFlags, context: CommandCo
   const { nodes: nodePaths = [], target } = flags;
   checkOneStdin(paths, nodePaths, flags.runtimeClasses, flags.vars, flags.pullSecret);
   const options = await placementOptions(flags, context);
-  const variables = await readVariables(flags, signal);
+  const settings = { ...readOptions({ ...options, signal }), variables: await readVariables(flags, signal) };
   const { readClusterFile } = await import('../files/cluster-file.js');
   async function readAll(names: readonly string[]): Promise<ClusterFile[]> {
     const files = [];
     for (const name of names) {
       const { bytes, filename } = await readInput(name, signal, { maxMiB: MAX_LISTING_MIB });
-      files.push(await readClusterFile(bytes, { filename, variables, overrides: options.overrides, signal }));
+      files.push(await readClusterFile(bytes, { ...settings, filename }));
     }
     return files;
   }
   const files = await readAll(paths);
-  if (flags.fixes && files.some(({ isStack }) => isStack)) {
+  if (flags.fixes && files.some(({ isTranslated }) => isTranslated)) {
     throw new CommandError('--fixes cannot write a stack file. Use `image-placement place` on that.', 2);
   }
   const [specs = [], nodes] = [files, await readAll(nodePaths)].map(

@@ -45,13 +45,13 @@ export async function readConfigFile(path: string, isNamed: boolean, signal: Abo
   if (!document) return NO_CONFIG;
   refuseCustomTags(source, document);
   const advice = `Without that flag, the file may hold only placing options. If you trust it, pass --config ${filename}.`;
-  return readOptions({ source, document, path: [] }, isNamed ? { folder: dirname(path), signal } : { advice });
+  return readConfig({ source, document, path: [] }, isNamed ? { folder: dirname(path), signal } : { advice });
 }
 
 /** Trusted options may name files, relative to `folder`. Untrusted ones are refused if they do, with `advice`. */
 export type Trust = { folder: string; signal: AbortSignal } | { advice: string };
 
-export async function readOptions({ source, document, path }: OptionsText, trust: Trust): Promise<Config> {
+export async function readConfig({ source, document, path }: OptionsText, trust: Trust): Promise<Config> {
   const fault = (keys: FieldPath, message: string): PlacementError =>
     source.error('INVALID_OPTION', offsetOf(document.root, [...path, ...keys]), message);
   const written = valueAt(document.root.value, path) ?? {};

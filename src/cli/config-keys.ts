@@ -1,13 +1,12 @@
 import * as v from 'valibot';
-import { invalidOption, type PlacementError } from '../errors.js';
-import type { FilePlacementOptions } from '../files/options.js';
+import { PLACING_OPTIONS, readOptions } from '../api/options.js';
+import type { FilePlacementOptions } from '../api/place-file.js';
+import { invalidOption } from '../errors.js';
 import type { VerifyOption } from '../image/verify-option.js';
-import { SCHEDULERS } from '../schedulers/detect.js';
-import { readCustomResources } from '../schedulers/kubernetes/custom-resources.js';
 import { type CredentialProvider, staticCredentials } from '../sources/credentials/provider.js';
 import type { RegistryClientOptions } from '../sources/registry/options.js';
 import { readRegistrySettings } from '../sources/registry/settings.js';
-import { type Environment, type Fields, isFields, unique } from '../util/data.js';
+import { type Environment, isFields, unique } from '../util/data.js';
 import {
   flagOption,
   keyedBy,
@@ -19,21 +18,18 @@ import {
   readOption,
   type Schema,
   suggestName,
-  timeLimit,
 } from '../util/options.js';
 import { quote } from '../util/text.js';
+import { ADMISSION_OPTIONS } from '../webhook/options.js';
 import { FLAG_NAMES } from './flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.
 
-/** These name no host to contact and no file to read, so they are safe in a file that we do not trust. */
-export const PLACING_KEYS: readonly string[] = [
-  ...['platforms', 'fleet', 'overrides', 'pin', 'repin', 'fallback', 'allow32BitOn64Bit', 'windows', 'verify'],
-  ...['existingPlatforms', 'runtimeClasses', 'customResources', 'tolerate', 'prefer'],
-];
-export const CLIENT_KEYS: readonly string[] = [
-  ...['hosts', 'registryConfig', 'cache', 'timeoutMs', 'retries', 'concurrency', 'allowLocalHosts', 'userAgent'],
-];
+export const PLACING_KEYS = Object.keys(PLACING_OPTIONS);
+
+/** A file cannot hold a function. */
+const FUNCTION_OPTIONS = ['credentials', 'dispatcher', 'onEvent'];
+export const CLIENT_KEYS = Object.keys(CLIENT_OPTIONS).filter((key) => !FUNCTION_OPTIONS.includes(key));
 
 const paths = oneOrMore(nonEmptyText);
 const pathOr = <T>(other: Schema<T>): Schema<string | T> =>
@@ -56,8 +52,8 @@ export const commandKeysSchema = v.object({
   nodes: v.optional(paths),
   env: v.optional(keyedBy(v.string(), v.string('must be a string. Put it in quotes'), 'a mapping of variables')),
   target: v.optional(nonEmptyText),
-  deadlineMs: v.optional(timeLimit),
-  enforce: flagOption,
+  deadlineMs: ADMISSION_OPTIONS.deadlineMs,
+  enforce: ADMISSION_OPTIONS.enforce,
 });
 
 const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--diff', '--json', '--verbose'];
@@ -69,7 +65,7 @@ export function checkKey(key: string, value: unknown): void {
   const options = { [key]: value };
   if (Object.hasOwn(commandKeysSchema.entries, key)) readOption(commandKeysSchema, options);
   else if (CLIENT_KEYS.includes(key)) readRegistrySettings(options);
-  else if (PLACING_KEYS.includes(key)) checkPlacingOption(options);
+  else if (PLACING_KEYS.includes(key)) readOptions(options);
   else throw invalidOption(`${quote(key)} is no option. ${adviceFor(key)}.`, [key]);
 }
 
@@ -80,26 +76,6 @@ function adviceFor(key: string): string {
   const [option] =
     Object.entries({ ...FLAG_NAMES, ...MORE_FLAGS }).find(([, flags]) => flags.split(/,? /).includes(flag)) ?? [];
   return option ? `For ${flag}, write \`${option}\`` : suggestName(key, ALL_KEYS);
-}
-
-function checkPlacingOption(options: Fields): void {
-  const { fallback } = options;
-  if (fallback !== undefined && !isFields(fallback) && fallback !== 'unconstrained' && fallback !== 'reject') {
-    const choices = "'unconstrained', 'reject', or a mapping with `platforms`, `constraints` or `nodeSelector`";
-    throw invalidOption(`\`fallback\` must be ${choices}.`, ['fallback']);
-  }
-  readCustomResources(options);
-  // A fallback may be for Swarm or for Kubernetes alone, so it is wrong only if neither can use it.
-  const unsuited = SCHEDULERS.flatMap((scheduler) => {
-    try {
-      scheduler.readSettings(options);
-      return [];
-    } catch (error) {
-      if ((error as PlacementError).option || fallback === undefined) throw error;
-      return error;
-    }
-  });
-  if (unsuited.length === SCHEDULERS.length) throw unsuited[0];
 }
 
 /** Whether a key reaches a host or a file, or sets something other than placement. */

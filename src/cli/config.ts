@@ -6,7 +6,7 @@ import { type Config, NO_CONFIG } from './config-keys.js';
 import { nonEmpty } from './flags.js';
 import { type CommandContext, CommandError } from './terminal.js';
 
-export const CONFIG_NAMES = ['image-placement.config.yaml', 'image-placement.config.yml'];
+const CONFIG_NAMES = ['image-placement.config.yaml', 'image-placement.config.yml'];
 
 export interface ConfigFlags {
   config?: string | false;

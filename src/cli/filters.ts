@@ -84,13 +84,13 @@ async function readFunctionConfig(list: ResourceList): Promise<Config> {
   }
   const stray = keysOf(config as Fields).find((key) => !['apiVersion', 'kind', 'metadata', 'spec'].includes(key));
   if (stray) throw invalidOption(`The ${FUNCTION_KIND} has the field ${quote(stray)}. Options go in its \`spec\`.`);
-  const { readOptions } = await import('./config-file.js');
+  const { readConfig } = await import('./config-file.js');
   const advice = `An ${FUNCTION_KIND} may hold only placing options. Add --config FILE to the function's \`args\`.`;
-  return readOptions({ ...list, path: ['functionConfig', 'spec'] }, { advice });
+  return readConfig({ ...list, path: ['functionConfig', 'spec'] }, { advice });
 }
 
 /** Places one input. Gives `undefined` if anything failed. */
-export async function placeStream(
+async function placeStream(
   input: Input,
   flags: Configured<PlacingFlags>,
   context: CommandContext,
@@ -102,7 +102,7 @@ export async function placeStream(
 }
 
 /** Adds a command that another tool runs on its standard input. That tool reads the output, so there is no `--json`. */
-export function addFilterCommand(
+function addFilterCommand(
   program: Command,
   { name, description, help }: Record<'name' | 'description' | 'help', string>,
   run: (flags: PlacingFlags) => Promise<void>,

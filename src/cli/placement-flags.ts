@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { FilePlacementOptions } from '../files/options.js';
+import { readOptions } from '../api/options.js';
+import type { FilePlacementOptions } from '../api/place-file.js';
 import type { VerifyOption } from '../image/verify-option.js';
 import type { Isolation } from '../image/windows.js';
 import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
@@ -140,11 +141,11 @@ function fallbackFrom(flags: PlacementFlags): FilePlacementOptions['fallback'] {
 
 async function readRuntimeClasses(paths: string[], signal: AbortSignal): Promise<RuntimeClassLike[]> {
   const { readClusterFile } = await import('../files/cluster-file.js');
-  const options = { variables: { inStacks: {}, elsewhere: {} }, overrides: undefined, signal };
+  const settings = readOptions({ signal });
   const classes: RuntimeClassLike[] = [];
   for (const path of paths) {
     const { bytes, filename } = await readInput(path, signal);
-    classes.push(...runtimeClassesIn((await readClusterFile(bytes, { ...options, filename })).objects));
+    classes.push(...runtimeClassesIn((await readClusterFile(bytes, { ...settings, filename })).objects));
   }
   return classes;
 }
@@ -215,7 +216,7 @@ export function customResourcesFrom({
   return Object.fromEntries(kinds);
 }
 
-export function kubernetesOptions(flags: KubernetesFlags): KubernetesOptions {
+function kubernetesOptions(flags: KubernetesFlags): KubernetesOptions {
   const own = new Map<string, TolerationLike[]>();
   for (const [platform, one] of flags.toleration ?? []) cached(own, platform, () => []).push(one);
   const tolerate = own.size > 0 ? Object.fromEntries(own) : flags.tolerate;

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import type { PlaceFileOptions } from '../api/file-options.js';
+import { type CallSettings, readOptions } from '../api/options.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
-import type { FileVariables } from '../files/interpolate.js';
 import { describePlatforms, type FileOutcome, type FileResult } from '../files/placing.js';
 import { unique } from '../util/data.js';
 import { printable } from '../util/text.js';
@@ -51,8 +50,7 @@ export class Placing {
 
   private constructor(
     private readonly flags: Configured<PlacingFlags>,
-    private readonly options: PlaceFileOptions,
-    private readonly variables: FileVariables,
+    private readonly settings: CallSettings,
     private readonly context: CommandContext,
     private readonly report: Report,
   ) {}
@@ -64,21 +62,20 @@ export class Placing {
     { printsStack = false } = {},
   ): Promise<Placing> {
     const { terminal, signal } = context;
-    const placing = await placementOptions(flags, context);
-    const variables = await readVariables(flags, signal, { printsStack });
+    const options = { ...(await placementOptions(flags, context)), signal, onProgress: terminal.progress };
+    const settings = { ...readOptions(options), variables: await readVariables(flags, signal, { printsStack }) };
     const previous: unknown[][] = [];
     for (const path of flags.previous ?? []) {
       const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
       const { readPrevious } = await import('../files/previous.js');
-      previous.push(await readPrevious(bytes, { filename, variables, overrides: placing.overrides, signal }));
+      previous.push(await readPrevious(bytes, { ...settings, filename }));
     }
-    const options = { ...placing, previous, signal, onProgress: terminal.progress };
-    return new Placing(flags, options, variables, context, report);
+    return new Placing(flags, { ...settings, previous }, context, report);
   }
 
   async read({ bytes, filename }: Input): Promise<DeploymentFile> {
     const { DeploymentFile } = await import('../api/place-files.js');
-    return DeploymentFile.readAll(bytes, { ...this.options, filename }, this.variables);
+    return DeploymentFile.readAll(bytes, { ...this.settings, filename });
   }
 
   add(input: Input, file: DeploymentFile): void {
@@ -90,7 +87,7 @@ export class Placing {
     const { flags, context, report } = this;
     const { placeFiles } = await import('../api/place-files.js');
     const files = this.#read.map(({ file }) => file);
-    const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...this.options, sources }));
+    const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...this.settings, sources }));
     const all = this.#read.map(({ input }, at) => ({ ...input, ...(outcomes[at] as FileOutcome) }));
     for (const { filename, placed, errors, changes } of all) {
       report.warn(placed.warnings, filename);

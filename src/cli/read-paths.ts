@@ -1,7 +1,9 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { hasCode, type Warning } from '../errors.js';
-import { mayBeDeploymentFile, NO_DEPLOYMENT_FILE, whyPassedOver } from '../files/recognise.js';
+import type { DeploymentFile } from '../files/deployment-file.js';
+import { isInTemplate } from '../files/yaml/syntax-error.js';
+import { detectInFile, SCHEDULERS } from '../schedulers/detect.js';
 import { compareText, listIn, textIn, unique } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
@@ -9,6 +11,9 @@ import { displayName, fileError, readInput } from './input.js';
 import type { Placing, PlacingFlags } from './placing.js';
 import type { PassedOver, Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
+
+const NO_DEPLOYMENT_FILE = 'it is no deployment file';
+const TEMPLATE = 'it is a template. Place what is rendered from it';
 
 export interface PathReading {
   folders: ReadonlySet<string>;
@@ -61,7 +66,7 @@ async function readFound(path: string, { placing, report, context }: PathReading
     const input = await readInput(path, context.signal);
     // Only a deployment file has to be UTF-8, so the ASCII in a file decides whether it is one.
     const text = skimFile(input.bytes).replaceAll('\0', '');
-    if (mayBeDeploymentFile(text)) {
+    if (SCHEDULERS.some(({ files }) => files.mayMatch.test(text))) {
       const file = await placing.read(input).catch(async (error: unknown) => {
         if (!whyPassedOver(await placing.read({ ...input, bytes: Buffer.from(text) }), basename(path))) throw error;
       });
@@ -75,6 +80,19 @@ async function readFound(path: string, { placing, report, context }: PathReading
   }
   if (reason) report.passedOver.push({ file: displayName(path), reason });
   return !reason;
+}
+
+/** Why a file that was found in a folder is not placed, if it is not. A folder holds much YAML and JSON that is not ours. */
+function whyPassedOver({ source, values, errors, uses, isParsed }: DeploymentFile, name: string): string | undefined {
+  if (errors.some(isInTemplate) || uses.some(({ image }) => image.includes('{{'))) return TEMPLATE;
+  const isHelmValues = /(?:^|[._-])values[._-]/.test(name);
+  const verdicts = values
+    .flat(Infinity)
+    .map((value) => detectInFile(value)?.kind.isPlacedInFolder?.(value, { name, isHelmValues }));
+  if (verdicts.includes(true)) return undefined;
+  // A deployment file with a syntax error must be reported, but a JSON file with comments need not be.
+  const isBroken = !isParsed && !isHelmValues && SCHEDULERS.some(({ files }) => files.mustMatch.test(source.text));
+  return verdicts.find((verdict) => typeof verdict === 'string') ?? (isBroken ? undefined : NO_DEPLOYMENT_FILE);
 }
 
 async function reporting(path: string, { report, context }: PathReading, work: () => Promise<void>): Promise<void> {
@@ -114,7 +132,7 @@ export async function foldersAmong(paths: readonly string[]): Promise<Set<string
 }
 
 /** Lists the YAML and JSON files under a folder. No link is followed, so nothing outside it is read or written. */
-export async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
+async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
   const listing: FolderListing = { files: [], passedOver: [], changingImages: [] };
   /** The kustomization of each patch. */
   const patches = new Map<string, string>();

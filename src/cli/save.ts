@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
+import { readOptions } from '../api/options.js';
 import { nameToResolve } from '../api/resolve.js';
 import { saveBundle } from '../api/save-bundle.js';
 import type { FileVariables } from '../files/interpolate.js';
 import { locateWarning } from '../files/located.js';
-import { type PullSecret, pullSecretFinder } from '../files/pull-secrets.js';
 import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
 import { clientWithLastLogin, type RegistryClient } from '../sources/registry/client.js';
-import { unique } from '../util/data.js';
+import { type Fields, unique } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { type Configured, withConfig, withConfigured } from './config.js';
 import { each, nonEmpty } from './flags.js';
@@ -57,7 +57,7 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   }
   const verify = verifyFrom(flags, terminal);
   const images = [named];
-  const secrets: PullSecret[] = [];
+  const secrets: Fields[] = [];
   const variables = await readVariables(flags, signal);
   for (const file of files) {
     const found = await readImages(file, variables, flags, context);
@@ -87,20 +87,21 @@ async function readImages(
   variables: FileVariables,
   flags: Configured<SaveFlags>,
   context: CommandContext,
-): Promise<{ images: string[]; secrets: PullSecret[] }> {
+): Promise<{ images: string[]; secrets: Fields[] }> {
   const { terminal, signal } = context;
   const options = withConfigured(
     { customResources: customResourcesFrom(flags), repin: flags.repin },
     flags.configured.placing,
   );
+  const settings = { ...readOptions({ ...options, signal }), variables };
   const { bytes, filename } = await readInput(path, signal);
   const { DeploymentFile } = await import('../files/deployment-file.js');
-  const file = await DeploymentFile.read(bytes, { ...options, filename, signal }, variables);
+  const file = await DeploymentFile.read(bytes, { ...settings, filename });
   const ofServices = file.placeables.flatMap((one) => one.warnings.map((warning) => locateWarning(one, warning)));
   terminal.warn(
     [...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED' || code === 'AMBIGUOUS_TEXT'),
   );
-  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, options)]);
+  const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, settings)]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
-  return { images, secrets: file.placeables.flatMap(pullSecretFinder(file.objects)) };
+  return { images, secrets: file.placeables.flatMap(file.pullSecretFinder()) };
 }

@@ -2,10 +2,10 @@ import { access } from 'node:fs/promises';
 import { type Command, Option } from 'commander';
 import { type ClientWork, withClient } from '../api/resolve.js';
 import { PlacementError } from '../errors.js';
-import { isPullSecret } from '../files/pull-secrets.js';
 import type { ImageSource } from '../image/source.js';
 import type { VerifyLevel, VerifyOption } from '../image/verify-option.js';
-import { objectsIn } from '../schedulers/list.js';
+import { objectsIn } from '../schedulers/detect.js';
+import { isPullSecret } from '../schedulers/kubernetes/files.js';
 import { dockerCredentials } from '../sources/credentials/docker.js';
 import type { CredentialProvider } from '../sources/credentials/provider.js';
 import { pullSecretCredentials, type PullSecretLike } from '../sources/credentials/pull-secrets.js';
@@ -181,7 +181,7 @@ function describeEvent({ type, ...details }: { type: string }): string {
 }
 
 /** The logins of `--pull-secret`, then those of the configuration, then Docker's own. */
-export async function loginsFrom(
+async function loginsFrom(
   { pullSecret, configured }: Configured<{ pullSecret?: string[] }>,
   signal: AbortSignal,
 ): Promise<CredentialProvider[]> {
@@ -213,7 +213,7 @@ export interface VerifyFlags {
   verifyTimeout?: number;
 }
 
-export function addVerifyFlags(command: Command): void {
+function addVerifyFlags(command: Command): void {
   command
     .optionsGroup('Verifying:')
     .addOption(

@@ -56,7 +56,7 @@ export async function readVariables(
     return sources.reduce((earlier: Variables, source) => parseEnvFile(source, earlier, outer), first);
   };
   const elsewhere = read(ofFlags);
-  return { inStacks: printsStack ? read({ ...process.env, ...ofFlags }) : elsewhere, elsewhere };
+  return { inTranslated: printsStack ? read({ ...process.env, ...ofFlags }) : elsewhere, elsewhere };
 }
 
 function entryOf(flag: string): [string, string][] {

@@ -103,7 +103,7 @@ async function webhook(given: WebhookFlags, context: CommandContext): Promise<vo
     cache: { tagTtlMs: TAG_TTL_MS },
     allowLocalHosts: false,
   });
-  // A client reads these at its first look-up. By then, a fault in one would let every pod through unplaced.
+  // Load the registry configuration now, so that a bad file stops start-up.
   if (client.registryConfig)
     await (await import('../sources/config/registry-config.js')).readRegistryConfigs([client.registryConfig].flat());
   const allowed = Object.fromEntries((flags.allowHost ?? []).map((host) => [host, {}]));

@@ -1,19 +1,15 @@
-import { isAboutInput, PlacementError, type Warning } from '../errors.js';
+import { collectErrors, isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
-import { schedulerFor } from '../schedulers/detect.js';
-import { EMPTY_FILE, kindOf, KNOWN_KINDS } from '../schedulers/kind.js';
-import { inMember, objectsIn } from '../schedulers/list.js';
-import type { Expand } from '../schedulers/scheduler.js';
-import { stackServices, translateStackService } from '../schedulers/swarm/stack.js';
-import { fieldOf, getIn, isList, textIn } from '../util/data.js';
+import { detect, objectsIn } from '../schedulers/detect.js';
+import { inMember } from '../schedulers/pipeline.js';
+import type { Expand, Kind } from '../schedulers/scheduler.js';
+import { isList } from '../util/data.js';
 import { pauser } from '../util/pause.js';
 import { parseJsonFile } from '../util/saved-text.js';
 import { parseJson, quote } from '../util/text.js';
-import { blankOutDefinitions } from './definitions.js';
-import { type FileVariables, WithheldError } from './interpolate.js';
-import { collectErrors } from './located.js';
-import { includeWarnings } from './unread.js';
-import { expander, expandImages } from './variables.js';
+import type { FileSettings } from './deployment-file.js';
+import { expander, type Variables, WithheldError } from './interpolate.js';
+import { blankOutUnread, expandImages, specsIn, unknownFile } from './located.js';
 import { parseDocuments } from './yaml/parse.js';
 import { readSource } from './yaml/source-text.js';
 import { refuseCustomTags } from './yaml/syntax-error.js';
@@ -21,89 +17,86 @@ import { refuseCustomTags } from './yaml/syntax-error.js';
 /** What a file holds for an audit. */
 export interface ClusterFile {
   objects: unknown[];
-  /** Its services came from a stack file, so they have only the fields that bear on placement. */
-  isStack: boolean;
+  /** Its specs were translated from another format, so they have only the fields that bear on placement. */
+  isTranslated: boolean;
   warnings: Warning[];
 }
 
-export interface ClusterFileOptions extends AbortOptions {
+export interface ClusterFileSettings extends FileSettings {
   filename: string;
-  variables: FileVariables;
-  overrides: unknown;
   /** Takes an empty file, and leaves text with an unset variable as it is. */
   isLenient?: boolean;
 }
 
 /** Reads a listing of a cluster, or a file that could be placed. Nothing is edited, so an object at fault is kept. */
-export async function readClusterFile(bytes: string | Uint8Array, options: ClusterFileOptions): Promise<ClusterFile> {
-  const { filename, variables, overrides, isLenient } = options;
-  const expanderFor = (kind: keyof FileVariables): Expand => {
-    const strict = expander(variables[kind], overrides);
-    return isLenient ? (text, path) => collectErrors([], () => strict(text, path)) ?? text : strict;
-  };
-  const [inStack, elsewhere] = [expanderFor('inStacks'), expanderFor('elsewhere')];
-  const file: ClusterFile = { objects: [], isStack: false, warnings: [] };
-  const values = (await readValues(bytes, options)).filter((value) => value !== null);
-  for (const value of values) {
-    if (kindOf(value) === 'stack') {
-      file.isStack = true;
-      for (const spec of inFile(filename, () => stackSpecs(value, inStack, file.warnings))) file.objects.push(spec);
-      file.warnings.push(...includeWarnings(value).map(({ message }) => ({ code: 'NOT_AUDITED' as const, message })));
-    } else if (isList(value) || kindOf(value) || isList(getIn(value, ['items']))) {
-      for (const object of objectsIn(value))
-        file.objects.push(inFile(filename, () => withImagesExpanded(object, elsewhere, overrides)));
+export async function readClusterFile(bytes: string | Uint8Array, given: ClusterFileSettings): Promise<ClusterFile> {
+  const settings = { ...given, readsAllKinds: true };
+  const file: ClusterFile = { objects: [], isTranslated: false, warnings: [] };
+  const values = (await readValues(bytes, settings)).filter((value) => value !== null);
+  let isKnown = false;
+  try {
+    for (const value of values) {
+      const kind = detect(value)?.kind;
+      if (!isList(value) && (!kind || (kind.isGuess && kind.role !== 'list'))) continue;
+      isKnown = true;
+      if (kind?.role === 'document') addDocument(file, value, kind, settings);
+      else for (const object of objectsIn(value)) file.objects.push(withImagesExpanded(object, settings));
     }
+  } catch (error) {
+    if (!isAboutInput(error)) throw error;
+    throw new PlacementError(error.code, `${settings.filename}: ${error.message}`, { path: error.path });
   }
-  if (file.objects.length > 0 || file.isStack || values.some((value) => isList(value) || kindOf(value))) return file;
-  if (isLenient && values.length === 0) return file;
-  const problem = values.length > 0 ? `This is not ${KNOWN_KINDS}.` : EMPTY_FILE;
-  throw new PlacementError('INVALID_SPEC', `${filename}: ${problem}`);
+  if (isKnown || (settings.isLenient && values.length === 0)) return file;
+  throw new PlacementError('INVALID_SPEC', `${settings.filename}: ${unknownFile(values.length === 0)}`);
 }
 
 export async function readValues(
   bytes: string | Uint8Array,
-  { filename, signal, hasLogins }: Pick<ClusterFileOptions, 'filename' | 'signal'> & { hasLogins?: boolean },
+  { filename, signal, hasLogins }: AbortOptions & { filename: string; hasLogins?: boolean },
 ): Promise<unknown[]> {
   // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
   const json = typeof bytes === 'string' ? parseJson(bytes) : parseJsonFile(bytes);
   if (json !== undefined) return [json];
   const values: unknown[] = [];
   const source = readSource(bytes, filename);
-  for await (const document of parseDocuments(source, pauser(signal), { blankOut: blankOutDefinitions })) {
+  for await (const document of parseDocuments(source, pauser(signal), { blankOut: blankOutUnread })) {
     if (hasLogins) refuseCustomTags(source, document);
     values.push(document.root.value);
   }
   return values;
 }
 
-function stackSpecs(stack: unknown, expand: Expand, warnings: Warning[]): object[] {
-  return stackServices(stack).flatMap((service) => {
-    const translation = inMember(service, () => translateStackService(service, expand));
-    const problem = fieldOf(service.object, 'extends') ? 'takes its image from `extends`' : 'has no image';
-    const message = `The service ${quote(service.name)} ${problem}, so it was not audited.`;
-    if (!translation) warnings.push({ code: 'NOT_AUDITED', message });
-    return translation ? { ...translation.spec, Name: service.name } : [];
-  });
+function addDocument(file: ClusterFile, document: unknown, kind: Kind, settings: ClusterFileSettings): void {
+  const variables = settings.variables.inTranslated;
+  file.isTranslated = true;
+  for (const { object, path, foreign, kind: title, name } of specsIn(document) ?? []) {
+    const translation = inMember(path, () => foreign?.translate(expanderFor(variables, settings), variables, []));
+    if (typeof translation !== 'string') file.objects.push(translation?.spec ?? object);
+    else file.warnings.push(notAudited(`The ${title} ${quote(String(name))} ${translation}, so it was not audited.`));
+  }
+  for (const { message } of kind.unread?.(document) ?? []) file.warnings.push(notAudited(message));
 }
 
-function inFile<T>(filename: string, work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
-    if (!isAboutInput(error)) throw error;
-    throw new PlacementError(error.code, `${filename}: ${error.message}`, { path: error.path });
-  }
+function notAudited(message: string): Warning {
+  return { code: 'NOT_AUDITED', message };
 }
 
 /** If a variable is not set, the image stays as it is written, and the audit reports it. */
-function withImagesExpanded(object: unknown, expand: Expand, overrides: unknown): unknown {
-  // Variables are for files. What a cluster has stored holds none.
-  if (textIn(object, ['ID']) ?? textIn(object, ['metadata', 'uid'])) return object;
+function withImagesExpanded(object: unknown, settings: ClusterFileSettings): unknown {
+  const scheduler = detect(object)?.scheduler;
+  // An object with an id comes from a cluster, which stores no variables.
+  if (!scheduler || scheduler.cluster.describe(object).id !== undefined) return object;
   try {
-    const target = { scheduler: schedulerFor(object), object };
-    return expandImages(target, expand, { overrides, customResources: true })?.spec ?? object;
+    return (
+      expandImages(scheduler, object, expanderFor(settings.variables.elsewhere, settings), settings)?.spec ?? object
+    );
   } catch (error) {
     if (!isAboutInput(error) || error instanceof WithheldError) throw error;
     return object;
   }
+}
+
+function expanderFor(variables: Variables, { overrides, isLenient }: ClusterFileSettings): Expand {
+  const strict = expander(variables, overrides);
+  return isLenient ? (text, path) => collectErrors([], () => strict(text, path)) ?? text : strict;
 }

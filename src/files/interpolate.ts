@@ -1,4 +1,7 @@
 import { type FieldPath, formatPath, invalidSpec, isAboutInput, PlacementError } from '../errors.js';
+import { coversInvalidText } from '../placement/identity.js';
+import type { Override } from '../placement/settings.js';
+import type { Expand } from '../schedulers/scheduler.js';
 import { fieldOf } from '../util/data.js';
 import { printable } from '../util/text.js';
 import { SourceText } from './yaml/source-text.js';
@@ -13,8 +16,8 @@ export interface Withheld {
 
 export type Variables = Readonly<Record<string, string | Withheld | undefined>>;
 
-/** The variables for the stack documents of a file, and for its other documents. */
-export type FileVariables = Record<'inStacks' | 'elsewhere', Variables>;
+/** The variables for a format that is translated, such as a stack file, and those for every other document. */
+export type FileVariables = Record<'inTranslated' | 'elsewhere', Variables>;
 
 export class WithheldError extends PlacementError {
   constructor(
@@ -73,29 +76,16 @@ export function interpolate(text: string, variables: Variables, path: FieldPath)
   return expand(0, true);
 }
 
-/**
- * What `docker stack deploy` makes of the same text, or `undefined` if it refuses it. It knows no nesting, `+` or `=`,
- * and it takes `$TAG-alpine` for `${TAG-alpine}`.
- * https://github.com/docker/cli/blob/master/cli/compose/template/template.go
- */
-export function interpolateAsDocker(text: string, variables: Variables): string | undefined {
-  const parts: (string | undefined)[] = [];
-  const tokens = /\$\$|\$([a-z_]\w*(?::?[-?][^}]*)?)|\$\{([a-z_]\w*(?::?[-?][^}]*)?)\}|\$|[^$]+/gi;
-  for (const [token, bare, expression = bare] of text.matchAll(tokens)) {
-    if (token === '$') return undefined;
-    parts.push(expression === undefined ? token.replace('$$', '$') : dockerValue(expression, variables));
-  }
-  return parts.includes(undefined) ? undefined : parts.join('');
-}
-
-function dockerValue(expression: string, variables: Variables): string | undefined {
-  // Docker looks for the operators in this order, wherever in the text they stand.
-  const operator = [':-', '-', ':?', '?'].find((candidate) => expression.includes(candidate));
-  const at = operator ? expression.indexOf(operator) : expression.length;
-  const value = textOf(fieldOf(variables, expression.slice(0, at)));
-  if (!operator) return value ?? '';
-  if (value !== undefined && (value !== '' || !operator.startsWith(':'))) return value;
-  return operator.endsWith('-') ? expression.slice(at + operator.length) : undefined;
+/** Expands variables. Text with one that is not set stays as it is if an override spells that variable out. */
+export function expander(variables: Variables, overrides: readonly Override[]): Expand {
+  return (text, path) => {
+    try {
+      return interpolate(text, variables, path);
+    } catch (error) {
+      if (overrides.some(({ glob }) => coversInvalidText(glob, text))) return text;
+      throw error;
+    }
+  };
 }
 
 function textOf(value: unknown): string | undefined {

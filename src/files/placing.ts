@@ -1,23 +1,21 @@
-import { hasCode, type PlacementError, type Warning } from '../errors.js';
+import { collectErrors, hasCode, orErrors, type PlacementError, type Warning } from '../errors.js';
 import { ANY_PLATFORM, describeRanges, rangeOf } from '../image/platform-set.js';
 import { formatPlatform, type Platform } from '../image/platform.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { HistoryEntry } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
-import { asksForPins, collisionFinder } from '../placement/pin.js';
+import { collisionFinder } from '../placement/pin.js';
+import type { Settings } from '../placement/settings.js';
 import { SCHEDULERS } from '../schedulers/detect.js';
-import { place, withRunningTags } from '../schedulers/pipeline.js';
+import { place, settingsFor, withRunningTags } from '../schedulers/pipeline.js';
 import type { Placed } from '../schedulers/result.js';
-import { cached, fieldOf, sameValue, textIn, unique, uniqueBy } from '../util/data.js';
+import { cached, type Fields, sameValue, textIn, unique, uniqueBy } from '../util/data.js';
 import { applyEdits, type Edit } from '../util/edits.js';
 import type { Pause } from '../util/pause.js';
 import { printable } from '../util/text.js';
 import type { DeploymentFile } from './deployment-file.js';
-import { lineOf, locateWarning, locating, collectErrors, type Placeable } from './located.js';
-import type { FilePlacementOptions } from './options.js';
+import { lineOf, locateError, locateWarning, locating, type Placeable } from './located.js';
 import type { FindPrevious } from './previous.js';
-import { type PullSecret, pullSecretFinder } from './pull-secrets.js';
-import { explainUnpinned, pinnedVariableWarnings, withoutVariableDigests, withoutVariablePins } from './variables.js';
 import { diffHunks } from './yaml/diff.js';
 import type { TextEdit } from './yaml/editor.js';
 import { type EditedText, patchText } from './yaml/patch.js';
@@ -56,11 +54,12 @@ export interface PlacedFile {
 /** A service or a workload of a file, ready to be placed once its images are resolved. */
 export interface PendingSpec {
   placeable: Placeable;
-  options: FilePlacementOptions & { previous: unknown };
+  settings: Settings;
+  previous: unknown;
   /** Its images, with the tags that `repin` follows. */
   uses: ImageUse[];
   /** The pull secrets that it names and that its file holds. */
-  secrets: PullSecret[];
+  secrets: Fields[];
   warnings: Warning[];
 }
 
@@ -79,29 +78,28 @@ export interface Change extends Pick<FileResult, 'kind' | 'name' | 'line'> {
   reason: string;
 }
 
-/** Gives each spec its options and its `previous`. A wrong option fails here, before any registry is asked. */
+/** Gives each spec its settings and its `previous`. */
 export async function prepareSpecs(
   file: DeploymentFile,
-  options: FilePlacementOptions,
+  given: Settings,
   previousOf: FindPrevious,
   pause: Pause,
 ): Promise<PendingSpec[]> {
-  for (const scheduler of new Set(file.placeables.map((each) => each.scheduler))) scheduler.readSettings(options);
   // A file is pinned only on request, whatever its scheduler's default.
-  const own = { ...options, images: undefined, previous: undefined, pin: options.pin ?? false };
-  const shared = SCHEDULERS.reduce((all, scheduler) => scheduler.optionsFrom?.(file.objects, all) ?? all, own);
-  const secretsOf = pullSecretFinder(file.objects);
-  const collisionsOf = collisionFinder(options.pin === 'remove' ? file.uses : []);
+  const own: Settings = { ...given, pin: given.pin ?? false };
+  const settings = SCHEDULERS.reduce((all, scheduler) => scheduler.settingsFrom?.(file.objects, all) ?? all, own);
+  // A fallback that one of the file's schedulers cannot use fails here, before any registry is asked.
+  for (const scheduler of unique(file.placeables.map((each) => each.scheduler))) settingsFor(scheduler, settings);
+  const secretsOf = file.pullSecretFinder();
+  const collisionsOf = collisionFinder(settings.pin === 'remove' ? file.uses : []);
   const specs: PendingSpec[] = [];
   for (const placeable of file.placeables) {
-    const { previous: found, warnings: ofPrevious } = previousOf(placeable);
-    const previous = collectErrors([], () => withoutVariablePins(found, placeable, shared)) ?? found;
-    const warnings = [...ofPrevious, ...placeable.uses.flatMap(collisionsOf)];
-    const ofPending = previous === undefined ? shared : { ...shared, previous };
+    const { scheduler, uses: written } = placeable;
+    const { previous, warnings: ofPrevious } = previousOf(placeable);
+    const warnings = [...ofPrevious, ...written.flatMap(collisionsOf)];
     // A fault in `previous` is reported when the spec is placed.
-    const uses =
-      collectErrors([], () => withRunningTags(placeable.scheduler, placeable.uses, ofPending)) ?? placeable.uses;
-    specs.push({ placeable, options: ofPending, uses, secrets: secretsOf(placeable), warnings });
+    const uses = collectErrors([], () => withRunningTags(scheduler, written, previous, settings)) ?? written;
+    specs.push({ placeable, settings, previous, uses, secrets: secretsOf(placeable), warnings });
     await pause();
   }
   return specs;
@@ -122,7 +120,9 @@ export async function placeSpecs(
   for (const pending of specs) {
     await pause();
     const { placeable } = pending;
-    const { result, edits: own = [] } = placeOrFindErrors(pending, answersOf(pending), errors) ?? {};
+    const placement = orErrors(() => placeSpec(pending, answersOf(pending)));
+    if (Array.isArray(placement)) errors.push(...uniqueBy(placement, ({ image, message }) => image ?? message));
+    const { result, edits: own = [] } = Array.isArray(placement) ? {} : placement;
     if (result) results.set(pending, result);
     if (own.length > 0) cached(edits, placeable.document, () => []).push(...own);
     const ofPending = result?.warnings ?? [...placeable.warnings, ...pending.warnings];
@@ -148,9 +148,9 @@ export async function placeSpecs(
     errors,
     diff: () => diffHunks(source.bom + source.original, edited.edits.map(afterBom)),
     changes: () =>
-      [...results].flatMap(([{ placeable, options }, result]) => {
+      [...results].flatMap(([{ placeable, settings }, result]) => {
         const { kind, name, line, changed } = result;
-        return changed ? { kind, ...(name && { name }), line, reason: explainChange(placeable, result, options) } : [];
+        return changed ? { kind, ...(name && { name }), line, reason: explainChange(placeable, result, settings) } : [];
       }),
   };
 }
@@ -161,38 +161,13 @@ interface Placement {
   edits: Edit[];
 }
 
-/** Placing stops at the first image that fails. To find the others, we override that image and place the spec again. */
-function placeOrFindErrors(
-  pending: PendingSpec,
-  answers: ImageAnswers,
-  errors: PlacementError[],
-): Placement | undefined {
-  const found: PlacementError[] = [];
-  const placement = collectErrors(found, () => placeSpec(pending, answers));
-  let { overrides } = pending.options;
-  for (const { image, code } of found) {
-    if (image === undefined || code === 'NO_COMMON_PLATFORM' || fieldOf(overrides, image)) break;
-    overrides = { [image]: 'any', ...overrides };
-    collectErrors(found, () => placeSpec({ ...pending, options: { ...pending.options, overrides } }, answers));
-  }
-  errors.push(...uniqueBy(found, ({ image, message }) => image ?? message));
-  return placement;
-}
-
-function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
-  const { placeable, options } = pending;
-  const { scheduler, spec, path, object, kind, name, variableImages } = placeable;
-  const hidesDigests = variableImages.length > 0 && (asksForPins(options.pin) || options.repin);
-  const images = hidesDigests ? withoutVariableDigests(answers, pending.uses, variableImages) : answers;
-  const { placed, edits: ofSpec } = locating(
-    placeable,
-    () => place(scheduler, spec, { ...options, images }),
-    placeable,
-  );
-  const explained = placed.warnings.map((warning) => explainUnpinned(warning, hidesDigests ? variableImages : []));
-  const stillPinned = options.pin === 'remove' ? pinnedVariableWarnings(variableImages) : [];
-  const warnings = [...explained, ...stillPinned, ...placeable.warnings, ...pending.warnings];
-
+function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement | PlacementError[] {
+  const { placeable, settings, previous } = pending;
+  const { scheduler, spec, path, object, kind, name, variableImages: readOnlyImages } = placeable;
+  const outcome = orErrors(() => place(scheduler, spec, settings, { answers, previous, readOnlyImages }));
+  if (Array.isArray(outcome)) return outcome.map((error) => locateError(placeable, error, placeable));
+  const { placed, edits: ofSpec } = outcome;
+  const warnings = [...placed.warnings, ...placeable.warnings, ...pending.warnings];
   const own = locating(placeable, () => placeable.toFileEdits(ofSpec, placed.spec));
   // Sharing the result's spec saves a copy for each workload.
   const edited = spec === object && own.length === ofSpec.length ? placed.spec : applyEdits(object, own);
@@ -209,7 +184,7 @@ function placeSpec(pending: PendingSpec, answers: ImageAnswers): Placement {
 }
 
 /** Says why placing changes a service or a workload. */
-export function explainChange({ scheduler, spec, uses }: Placeable, result: FileResult, options: object): string {
+function explainChange({ scheduler, spec, uses }: Placeable, result: FileResult, settings: Settings): string {
   const renamed = uses.flatMap(({ image, path }) => {
     const value = textIn(result.spec, path) ?? image;
     return value === image ? [] : { path, value, text: `${image} would become ${value}.` };
@@ -217,7 +192,7 @@ export function explainChange({ scheduler, spec, uses }: Placeable, result: File
   const sentences = unique(renamed.map(({ text }) => text));
   if (!sameValue(applyEdits(spec, renamed), result.spec)) {
     const [before = [], after = []] = [spec, result.spec].map((value) =>
-      scheduler.find(value, [], options).flatMap((unit) => scheduler.recorded(unit, 'hyperv')),
+      scheduler.find(value, [], settings).flatMap((unit) => scheduler.recorded(unit, 'hyperv')),
     );
     const otherwise = renamed.length > 0 ? undefined : 'The options or its own rules have changed since it was placed.';
     const cause = causeOf(before, after) ?? otherwise;

@@ -1,9 +1,9 @@
 import { invalidOption, PlacementError } from '../errors.js';
 import { isList } from '../util/data.js';
-import { anything, optionsObject, readOption } from '../util/options.js';
+import { flagOption, optionsObject, readOption } from '../util/options.js';
 import { defaultVariant } from './architecture.js';
 import { movedPlatform } from './finding.js';
-import { admits, rangeOf, rangesRunning, preference } from './platform-set.js';
+import { admits, preference, rangeOf, rangesRunning } from './platform-set.js';
 import { formatPlatform, isPlatform, normalizePlatform, parsePlatform, type Platform } from './platform.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 import { unusablePlatforms } from './verified.js';
@@ -26,7 +26,7 @@ export interface SelectOptions {
   allow32BitOn64Bit?: boolean | undefined;
 }
 
-const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64Bit: anything });
+const optionsSchema = optionsObject({ isolation: isolationOption, allow32BitOn64Bit: flagOption });
 
 /**
  * The entry of `image.manifests` that a node would run, or `undefined` if none fits. Of several, the best is the one
@@ -44,10 +44,10 @@ export function selectManifest(
   if (image instanceof PlacementError) throw image;
   const { manifests, platforms } = Object(image) as Partial<ResolvedImage>;
   if (!isList(manifests) || !isList(platforms)) throw invalidOption('Give a resolved image.');
-  const { isolation = 'process', allow32BitOn64Bit } = readOption(optionsSchema, options);
+  const { isolation = 'process', allow32BitOn64Bit = false } = readOption(optionsSchema, options);
   const platform = readNodePlatform(node);
   const range = rangeOf({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
-  const rules = { isolation, allow32BitOn64Bit: Boolean(allow32BitOn64Bit) };
+  const rules = { isolation, allow32BitOn64Bit };
   const offered = new Set(image.platforms.map(formatPlatform));
   const bestFirst = (a: ImageManifest, b: ImageManifest): number => {
     const order = preference(b.platform, a.platform, platform.architecture);

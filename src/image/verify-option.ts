@@ -104,8 +104,7 @@ export function readVerify(
   if (verify === undefined && platforms === undefined && fleet === undefined) return DEFAULTS;
   const read = readOption(verifyOption, verify, 'verify');
   const given = typeof read === 'object' ? read : undefined;
-  // A wrong `platforms` is reported by placing. The first release let `resolveImages` ignore it, so that still does.
-  const wanted = given?.platforms ?? v.parse(v.fallback(v.optional(somePlatformsSchema), undefined), platforms);
+  const wanted = given?.platforms ?? readOption(v.optional(somePlatformsSchema), platforms, 'platforms');
   const ranges = wanted?.map(rangeOf);
   const members = given?.platforms ? undefined : readOption(fleetOption, fleet, 'fleet');
   return {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { invalidOption } from '../errors.js';
-import { parsedBy } from '../util/options.js';
+import { parsedBy, satisfying } from '../util/options.js';
 import { quote } from '../util/text.js';
 
 /**
@@ -88,4 +88,10 @@ export function isNamedPipe(path: string | null | undefined): boolean {
 }
 
 export const isolationOption = v.optional(v.picklist(['process', 'hyperv'], "must be 'process' or 'hyperv'"));
-export const buildOption = parsedBy((value: unknown) => parseBuild(String(value)));
+export const buildOption = v.pipe(
+  satisfying(
+    (value) => typeof value === 'string' || typeof value === 'number',
+    'a Windows release or build, such as ltsc2022',
+  ),
+  parsedBy((value: string | number) => parseBuild(String(value))),
+);

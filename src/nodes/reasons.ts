@@ -53,14 +53,18 @@ export type Cause = Exclude<NodeReason['cause'], 'node'>;
 
 export type Wording = Pick<NodeReason, 'code' | 'message'>;
 
-/** Where a rule came from. `client` is Docker's client, and `image` a limit that the scheduler does not know of. */
-export type Origin = 'user' | 'ours' | 'client' | 'image' | 'taint' | 'node';
+/** Where a rule came from. `tool` is another tool that places by image, and `image` a limit that the scheduler does not know of. */
+export type Origin = 'user' | 'ours' | 'tool' | 'image' | 'taint' | 'node';
 
 /** A rule that a node fails, as a scheduler's filter reports it. */
 export interface Rejection extends Wording {
   origin: Origin;
   /** The rule alone, as in `the constraint "node.role==manager"`. It reads the same for every node. */
   rule?: string;
+  /** The tool that wrote it, for messages. */
+  author?: string;
+  /** The sentence that says how to get past it, if the usual one would not do. */
+  advice?: string;
   /** The rule is about the OS, the architecture or the Windows build. */
   isPlatform?: boolean;
   /** The rule only keeps new tasks from starting there, and moves none that is running. */

@@ -86,7 +86,7 @@ export interface ReportBasis {
   buildLabel: string;
 }
 
-export function bestFirst(a: EligibleNode, b: EligibleNode): number {
+function bestFirst(a: EligibleNode, b: EligibleNode): number {
   return b.score - a.score || compareText(a.name, b.name) || compareText(a.id, b.id);
 }
 

@@ -116,12 +116,11 @@ export function blockersOf(
     : restrictions.filter(({ narrow }) => closest.every(({ platform }) => narrow([platform]).length === 0));
 
   const constraints = unique([...users.map(ruleOf), ...indirect.map(({ subject }) => subject())]);
-  const tolerate = 'Add a toleration for it, by hand or through `tolerate`.';
   return [
     ...images.map((image) => imageReason(image, `not on ${where}. Build it for that, or use another image.`)),
     ...constraints.map((rule) => ruleReason('constraint', rule, `${where}. Remove or widen that.`)),
     ...(stale.length > 0 ? [staleReason(stale, where)] : []),
-    ...unique(taints.map(ruleOf)).map((rule) => ruleReason('taint', rule, `${where}. ${tolerate}`)),
+    ...uniqueBy(taints, ruleOf).map((taint) => ruleReason('taint', ruleOf(taint), `${where}. ${taint.advice ?? ''}`)),
   ];
 }
 
@@ -132,12 +131,11 @@ export function imageReason({ image, ranges = [] }: KnownImage, rest: string): A
 }
 
 export function staleReason(rules: readonly Rejection[], where: string): AuditReason {
-  const author = rules.some(({ origin }) => origin === 'client') ? "Docker's client" : 'An earlier placement';
-  const advice = rules.some(({ origin }) => origin === 'client') ? ` with \`existingPlatforms: 'replace'\`` : '';
+  const { author = 'An earlier placement', advice = 'Place it again.' } = rules.find((rule) => rule.author) ?? {};
   const list = listSome(unique(rules.map(ruleOf)));
   return {
     cause: 'placement',
-    message: `${author} left ${list}, which keeps it off ${where} though its images run there. Place it again${advice}.`,
+    message: `${author} left ${list}, which keeps it off ${where} though its images run there. ${advice}`,
   };
 }
 

@@ -14,7 +14,7 @@ import type { ImageAnswer, ResolvedImage } from '../image/source.js';
 import { unusableImage, warnIfUnchecked } from '../image/verified.js';
 import { isList } from '../util/data.js';
 import { type Decision, type DecisionContext, type HistoryEntry, type ImageDecision, runRules } from './decision.js';
-import { answerForUse, rangesAsRecorded, rangesOf, shadowingPlatforms, keptAfterUnfinishedCheck } from './findings.js';
+import { answerForUse, keptAfterUnfinishedCheck, rangesAsRecorded, rangesOf, shadowingPlatforms } from './findings.js';
 import { enforcedRanges, wantedRanges } from './fleet.js';
 import {
   coversInvalidText,
@@ -24,7 +24,7 @@ import {
   isSameImage,
   matchesGlob,
 } from './identity.js';
-import { isDuringOutage, pinImage, pinSettings, unpinImage } from './pin.js';
+import { chooseName, isDuringOutage } from './pin.js';
 import { type Compatibility, narrowedBy } from './settings.js';
 
 export function decideImage(use: ImageUse, context: DecisionContext): Decision {
@@ -37,11 +37,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
   const running = earlier.find((entry) => entry.written !== undefined);
   const { answers, settings } = context;
-  const pinning =
-    settings.pin === 'remove'
-      ? unpinImage(image, input, answers)
-      : pinImage(image, input, running?.written, answers, pinSettings(use, settings));
-  const { written, digest, answer: found, warning } = pinning;
+  const { written, digest, answer: found, warning } = chooseName(use, input, running?.written, answers, settings);
   const answer =
     found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
   const identity = { name: input.name, tag: input.tag, digest };
@@ -112,7 +108,7 @@ export interface Subject {
 export type Choice = Pick<ImageDecision, 'decidedBy'> & Pick<Decision, 'compatibility'>;
 
 /** Follows the steps in docs/placement.md, under "How an image is decided". */
-export function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionContext): Choice {
+function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionContext): Choice {
   const { use, identity, previous } = subject;
   const { image } = use;
   const { settings } = context;
@@ -180,11 +176,11 @@ function compatibilityOf({ mounted, hostProcess }: ImageUse, answer: ResolvedIma
   return unusable.length > 0 ? { platforms, unusable } : { platforms };
 }
 
-export function messagesOf({ warnings }: ResolvedImage): string {
+function messagesOf({ warnings }: ResolvedImage): string {
   return warnings.map(({ message }) => message).join(' ');
 }
 
-export function failureOf(answer: ImageAnswer, image: string): PlacementError | undefined {
+function failureOf(answer: ImageAnswer, image: string): PlacementError | undefined {
   if (answer instanceof PlacementError) return answer;
   return answer.outage && new PlacementError(answer.outage.code, answer.outage.message, { image });
 }
@@ -201,10 +197,7 @@ const UNRESOLVED_WARNINGS: Partial<Record<Choice['decidedBy'], [WarningCode, str
 const CHECK_THE_PUSH = 'If that was not meant, check how the tag was last pushed.';
 
 /** Passes on the source's own warnings if it decided, and otherwise says what did and why. */
-export function sourceWarnings(
-  { image, decidedBy, error }: ImageDecision,
-  resolved: ResolvedImage | undefined,
-): Warning[] {
+function sourceWarnings({ image, decidedBy, error }: ImageDecision, resolved: ResolvedImage | undefined): Warning[] {
   const [code, effect = ''] = UNRESOLVED_WARNINGS[decidedBy] ?? [];
   if (!code) return [...(resolved?.warnings ?? [])];
   if (decidedBy === 'previous' && resolved && !isDuringOutage(resolved)) {
@@ -215,7 +208,7 @@ export function sourceWarnings(
 }
 
 /** Warns if an image that keeps its tag no longer runs on hosts that it ran on when it was last placed. */
-export function lostPlatforms(
+function lostPlatforms(
   { image, shown }: { image: string; shown: string },
   earlier: Compatibility,
   now: Compatibility,
@@ -232,7 +225,7 @@ export function lostPlatforms(
 }
 
 /** The same warning for a spec with no record, as with a fleet. A pin that moves is then the only sign of a change. */
-export function lostByRepin(image: string, now: Compatibility, context: DecisionContext): Warning[] {
+function lostByRepin(image: string, now: Compatibility, context: DecisionContext): Warning[] {
   const { settings, own } = context;
   if (!settings.fleet || !now.platforms) return [];
   const lost = withoutLevels(rangesOf(now, runRules(context))).reduce(
@@ -244,12 +237,12 @@ export function lostByRepin(image: string, now: Compatibility, context: Decision
   return [{ code: 'PLATFORM_LOST', message, image }];
 }
 
-export function needsWasmRuntime(image: string): Warning {
+function needsWasmRuntime(image: string): Warning {
   const message = `${image} is a Wasm image, which the default runtime cannot start. In Kubernetes, set \`runtimeClassName\`. In Swarm, make a Wasm shim the default runtime of the nodes that it may use.`;
   return { code: 'NEEDS_WASM_RUNTIME', message, image };
 }
 
-export function ignoredTag(image: string, { tag, digest }: ImageIdentity, earlier: readonly HistoryEntry[]): Warning[] {
+function ignoredTag(image: string, { tag, digest }: ImageIdentity, earlier: readonly HistoryEntry[]): Warning[] {
   const tags = earlier.flatMap(({ identity }) => identity.tag ?? []);
   if (!digest || !tag || tags.length === 0 || tags.includes(tag)) return [];
   const message = `${image} has a new tag but its old digest, so the image stays the same. Remove the digest, or pass \`repin\`.`;

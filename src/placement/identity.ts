@@ -1,6 +1,6 @@
 import type { FieldPath } from '../errors.js';
 import { DOCKER_HUB, isImageId, parseReference, qualifiedName, splitReference } from '../image/reference.js';
-import { isFields, isList } from '../util/data.js';
+import { isList } from '../util/data.js';
 import { matchesWildcards } from '../util/text.js';
 
 /** One place where a spec names an image. */
@@ -18,6 +18,8 @@ export interface ImageUse {
   hostProcess?: boolean;
   /** Its operator reads the version from the tag, so a pin must keep that. */
   needsTag?: boolean | undefined;
+  /** A file writes it with a variable, so its name is never edited. */
+  isReadOnly?: boolean;
   /** The spec chooses a runtime, which may be one that runs Wasm. */
   hasRuntime?: boolean;
   /** The field of the image's config that the spec sets itself. An own `Entrypoint` drops the image's `Cmd` too. */
@@ -68,11 +70,6 @@ export function tagToFollow(image: string, recordedTag: string | undefined): str
   return digest === undefined || tag === undefined ? undefined : `${name}:${tag}`;
 }
 
-/** The globs of the `overrides` option, before that option has been checked. */
-export function overrideGlobs(overrides: unknown): string[] {
-  return isFields(overrides) ? Object.keys(overrides) : [];
-}
-
 /**
  * Whether an override's glob applies to text that is no valid image, such as `ko://example/app`. The glob must spell
  * out the invalid part itself, so that `*` never hides a typing error.
@@ -93,4 +90,11 @@ export function matchesGlob(glob: string, image: string, { name, tag, digest }: 
   const tags = tag === undefined ? [''] : tag === 'latest' ? [':latest', ''] : [`:${tag}`];
   const endings = digest === undefined ? tags : [...tags, ...[...tags, ''].map((text) => `${text}@${digest}`)];
   return names.some((spelling) => endings.some((ending) => matchesWildcards(glob, spelling + ending)));
+}
+
+/** Marks the uses of these images as read-only. */
+export function withReadOnly(uses: ImageUse[], images: readonly string[]): ImageUse[] {
+  return images.length === 0
+    ? uses
+    : uses.map((use) => (images.includes(use.image) ? { ...use, isReadOnly: true } : use));
 }

@@ -22,7 +22,7 @@ function isPinnable(answer: ImageAnswer | undefined, pin: PlacementSettings['pin
   return answer.freshness === 'live' || (answer.freshness === 'recorded' && asksForPins(pin));
 }
 
-export function asksForPins(pin: PlacementSettings['pin'] | undefined): boolean {
+function asksForPins(pin: PlacementSettings['pin'] | undefined): boolean {
   return pin === true || pin === 'digest-only';
 }
 
@@ -38,7 +38,45 @@ export function isDuringOutage(answer: ImageAnswer): boolean {
 }
 
 /** Chooses the name to write for an image. `running` is the name that the same image has in the live spec. */
-export function pinImage(
+export function chooseName(
+  use: ImageUse,
+  identity: ImageIdentity,
+  running: string | undefined,
+  answers: ImageAnswers,
+  settings: PlacementSettings,
+): Pinning {
+  const { image, isReadOnly, needsTag } = use;
+  if (settings.pin === 'remove') {
+    const unpinned = unpinImage(image, identity, answers);
+    return isReadOnly && identity.digest ? { ...unpinned, warning: keepsDigest(image) } : unpinned;
+  }
+  if (isReadOnly) return keepName(image, identity, running, answers, settings);
+  const pin = needsTag && settings.pin === 'digest-only' ? true : settings.pin;
+  return pinImage(image, identity, running, answers, pin === settings.pin ? settings : { ...settings, pin });
+}
+
+function keepName(
+  image: string,
+  identity: ImageIdentity,
+  running: string | undefined,
+  answers: ImageAnswers,
+  settings: PlacementSettings,
+): Pinning {
+  const { digest } = identity;
+  if (digest && !settings.repin) return pinImage(image, identity, running, answers, settings);
+  const answer = answerFor(image, answers);
+  // In an outage, no running image gets a new pin.
+  const wantsPin = digest !== undefined || (asksForPins(settings.pin) && !(running && isDuringOutage(answer)));
+  const warning = wantsPin ? notPinned(image, 'was not pinned: an image with a variable stays as written') : undefined;
+  return { answer, written: image, digest, warning };
+}
+
+function keepsDigest(image: string): Warning {
+  const message = `${image} keeps its digest, since an image with a variable stays as written. A node that loaded it will reject the task: remove the digest yourself.`;
+  return { code: 'PIN_NEEDS_REGISTRY', message, image };
+}
+
+function pinImage(
   image: string,
   identity: ImageIdentity,
   running: string | undefined,
@@ -84,7 +122,7 @@ function mayNotBePullable(answer: ImageAnswer, wasPlaced: boolean): boolean {
   return !answer.warnings.some(({ code }) => code === 'LOCAL_IMAGE');
 }
 
-export function isOffline(answer: ImageAnswer | undefined): answer is ResolvedImage {
+function isOffline(answer: ImageAnswer | undefined): answer is ResolvedImage {
   return !(answer instanceof PlacementError) && answer?.freshness === 'recorded';
 }
 
@@ -142,7 +180,7 @@ function notPinned(image: string, text: string): Warning {
   return { code: 'NOT_PINNED', message: `${image} ${text}.`, image };
 }
 
-export function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
+function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   const answer: unknown = answers.get(image);
   // An image whose programs are all wrong can still be placed by an override, or by a spec with its own command.
   if (answer instanceof PlacementError)
@@ -163,12 +201,8 @@ export function answerFor(image: string, answers: ImageAnswers): ImageAnswer {
   return new PlacementError('NOT_AN_IMAGE', `${image} has no runnable platform. Check the name and tag.`, { image });
 }
 
-export function pinSettings({ needsTag }: ImageUse, settings: PlacementSettings): PlacementSettings {
-  return needsTag && settings.pin === 'digest-only' ? { ...settings, pin: true } : settings;
-}
-
 /** Drops an image's digest, and keeps the answer for that digest. */
-export function unpinImage(image: string, { digest, tag }: ImageIdentity, answers: ImageAnswers): Pinning {
+function unpinImage(image: string, { digest, tag }: ImageIdentity, answers: ImageAnswers): Pinning {
   const written = digest === undefined ? image : tagToFollow(image, tag);
   if (written === undefined) {
     const message = `${image} has no tag, so \`pin: 'remove'\` cannot drop its digest. Write it as name:tag@digest, with the tag that the nodes have loaded.`;

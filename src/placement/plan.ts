@@ -1,19 +1,18 @@
-import { hasCode, PlacementError, type Warning } from '../errors.js';
+import { collectErrors, hasCode, PlacementError, type Warning } from '../errors.js';
 import { variantsOf } from '../image/architecture.js';
 import { fleetRanges } from '../image/fleet.js';
 import {
   ANY_PLATFORM,
   describeRanges,
+  intersect,
   type PlatformRange,
   type PlatformSet,
-  intersect,
   rangesWithLevels,
 } from '../image/platform-set.js';
 import { isKnownPlatform } from '../image/platform.js';
 import { faultMessages } from '../image/verified.js';
 import { buildOf, type Isolation } from '../image/windows.js';
 import { unique } from '../util/data.js';
-import { hasMethods, readOption, satisfying } from '../util/options.js';
 import { escapeControls, printable } from '../util/text.js';
 import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
@@ -38,8 +37,6 @@ export interface Plan {
   warnings: Warning[];
 }
 
-const answersSchema = satisfying(hasMethods('get'), 'the Map from `resolveImages`');
-
 export function restrictTo(ranges: PlatformSet, subject: () => string): Restriction {
   return { subject, narrow: (current) => intersect(current, ranges) };
 }
@@ -51,9 +48,11 @@ export function optionRestrictions({ ranges, minimumBuild }: PlacementSettings):
   ];
 }
 
-export function planPlacement(request: PlanRequest): Plan {
-  readOption(answersSchema, request.answers, 'images');
-  const decisions = request.uses.map((use) => decideImage(use, request));
+/** Gives the plan, or the error of each image that could not be decided. */
+export function planPlacement(request: PlanRequest): Plan | PlacementError[] {
+  const errors: PlacementError[] = [];
+  const decisions = request.uses.flatMap((use) => collectErrors(errors, () => decideImage(use, request)) ?? []);
+  if (errors.length > 0) return errors;
   try {
     return combine(decisions, request);
   } catch (error) {

@@ -4,6 +4,7 @@ import type { PlatformSet } from '../image/platform-set.js';
 import type { PlatformPattern } from '../image/platform.js';
 import type { VerifySettings } from '../image/verify-option.js';
 import type { Isolation } from '../image/windows.js';
+import type { Fields } from '../util/data.js';
 
 /** What is known, or assumed, about where one image runs. With neither `platforms` nor `hosts`, it runs anywhere. */
 export interface Compatibility {
@@ -18,22 +19,40 @@ export interface Compatibility {
   assumed?: boolean | undefined;
 }
 
-/** The caller's options, checked and parsed. */
-export interface PlacementSettings {
-  fallbackFor: (image: string, error: PlacementError) => Compatibility | 'unconstrained' | 'reject' | undefined;
-  overrides: readonly { glob: string; compatibility: Compatibility }[];
+/** The `fallback` option for one image. `rules` has the fields in the schedulers' own terms, such as `constraints`. */
+export type FallbackSetting =
+  { platforms: readonly PlatformPattern[] | undefined; rules: Fields } | 'unconstrained' | 'reject' | undefined;
+
+/** The caller's options, checked and parsed. The same object also holds each scheduler's own settings. */
+export interface Settings {
+  fallback: FallbackSetting | ((image: string, error: PlacementError) => FallbackSetting);
+  overrides: readonly Override[];
+  /** The `platforms` option. */
   ranges: PlatformSet | undefined;
   fleet: readonly FleetMember[] | undefined;
-  /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
-  pinsShortNames?: boolean;
-  /** `'live'` pins only what a registry has just answered. */
-  pin: boolean | 'digest-only' | 'remove' | 'live';
+  /** `'live'` pins only what a registry has just answered. `undefined` leaves the choice to the scheduler. */
+  pin: boolean | 'digest-only' | 'remove' | 'live' | undefined;
   repin: boolean;
   verify: VerifySettings['level'];
   allow32BitOn64Bit: boolean;
   isolation: Isolation | undefined;
   minimumBuild: number | undefined;
   extraBuilds: readonly number[];
+  /** The call edits nothing, so it also reads the kinds of object that are placed only on request. */
+  readsAllKinds?: boolean;
+}
+
+export interface Override {
+  glob: string;
+  compatibility: Compatibility;
+}
+
+/** The settings with one scheduler's defaults filled in. */
+export interface PlacementSettings extends Settings {
+  fallbackFor: (image: string, error: PlacementError) => Compatibility | 'unconstrained' | 'reject' | undefined;
+  pin: NonNullable<Settings['pin']>;
+  /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
+  pinsShortNames: boolean;
 }
 
 /** Something that limits where a spec may run: an image, an option or a constraint. A plan intersects them all. */

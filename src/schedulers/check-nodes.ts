@@ -1,5 +1,5 @@
 import { invalidSpec, withPlainMessage } from '../errors.js';
-import { fleetRanges, fleetOption } from '../image/fleet.js';
+import { fleetRanges } from '../image/fleet.js';
 import { wantedImages } from '../nodes/locality.js';
 import { causeOf, fitAfterPlacing, type NodeReason, toReason } from '../nodes/reasons.js';
 import {
@@ -11,43 +11,30 @@ import {
   withIncompatibility,
 } from '../nodes/report.js';
 import { type ImageIdentity, isSameImage, tryIdentify } from '../placement/identity.js';
-import { isFields, isList, sameValue } from '../util/data.js';
-import { plainObject, readOption, satisfying } from '../util/options.js';
+import type { Settings } from '../placement/settings.js';
+import { sameValue } from '../util/data.js';
+import { findUnits } from './pipeline.js';
 import type { Checkable } from './result.js';
 import type { Scheduler, Unit } from './scheduler.js';
-
-const placedSchema = satisfying(
-  (placed) => isFields(placed) && isFields(placed.spec) && (!placed.kind || isList(placed.images)),
-  'the result of placing, or `{ spec }`, not the spec itself',
-);
-const nodesSchema = satisfying<readonly unknown[]>(isList, 'given as a list, as the API returns them');
 
 /** Checks each node by the scheduler's own rules, and then against the hosts that can run the images. */
 export function checkNodes(
   scheduler: Scheduler,
   placed: Checkable<unknown>,
-  nodes: unknown,
-  options: object,
+  nodes: readonly unknown[],
+  settings: Settings,
 ): NodeReport {
-  const fields = readOption(plainObject, options);
-  readOption(placedSchema, placed, 'placed');
-  const list = readOption(nodesSchema, isFields(nodes) ? nodes.items : nodes, 'nodes');
-  const carried = placed.requirements ?? placed.pods?.[0]?.requirements;
-  const members = readOption(fleetOption, fields.fleet, 'fleet');
-  // Checking changes nothing, so it reads every custom kind that we know.
-  const units = scheduler.find(placed.spec, [], {
-    customResources: fields.customResources ?? carried?.customResources ?? true,
-  });
+  const units = findUnits(scheduler, placed.spec, [], settings);
 
   function checkUnit(unit: Unit): { report: NodeReport; verdicts: CheckedNode<NodeReason>[] } {
     const pod = placed.pods?.find(({ path }) => sameValue(path, unit.part?.path));
     const requirements = pod?.requirements ?? (placed.pods ? undefined : placed.requirements);
-    const { check, warnings, imageList, buildLabel } = scheduler.nodeFilter(unit, requirements, fields);
+    const { check, warnings, imageList, buildLabel } = scheduler.nodeFilter(unit, requirements, settings);
     const wanted = wantedImages(unit.frozenUses ?? unit.uses, placed.images);
     // `images` has those of all the object's pods.
     const own = (placed.images ?? []).filter(({ image }) => !pod || wanted.some((one) => isNamedBy(one, image)));
     const fitOf = fitAfterPlacing(own, requirements);
-    const verdicts = list.map((raw) => {
+    const verdicts = nodes.map((raw) => {
       const node = withIncompatibility(check(raw), requirements?.hosts);
       return { ...node, reasons: node.reasons.map((one) => toReason(one, causeOf(one, fitOf(node.platform)))) };
     });
@@ -62,7 +49,8 @@ export function checkNodes(
       'is not one workload. Check the workloads of a list one at a time, and describe a custom kind in `customResources`',
     );
   const report = checks.length === 1 ? first.report : combinedReport(checks);
-  const outside = outsideFleet(first.verdicts, members ? fleetRanges(members) : carried?.fleet);
+  const { fleet } = placed.requirements ?? placed.pods?.[0]?.requirements ?? {};
+  const outside = outsideFleet(first.verdicts, settings.fleet ? fleetRanges(settings.fleet) : fleet);
   const unplaced = placed.warnings?.filter(({ code }) => code === 'NOT_PLACED') ?? [];
   return { ...report, warnings: [...unplaced, ...outside, ...report.warnings].map(withPlainMessage) };
 }

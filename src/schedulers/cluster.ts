@@ -4,7 +4,6 @@ import type { ClusterNode } from '../nodes/inventory.js';
 import type { Verdict } from '../nodes/verdict.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import type { Fields } from '../util/data.js';
 import type { Unit } from './scheduler.js';
 
 /** A service, a task or a Kubernetes object in the input of an audit. */
@@ -23,6 +22,8 @@ export interface Resource {
   isTask: boolean;
   /** The node that it is on, if it is a task or a pod. */
   node?: string | undefined;
+  /** It cannot be updated, so it gets no fix. */
+  isReadOnly?: boolean;
   /** It has finished, or has been replaced, so it runs nothing now. */
   isOver: boolean;
 }
@@ -40,16 +41,14 @@ export interface Running {
   losesFitNode: boolean;
 }
 
-/** What an audit needs to know about a scheduler, beside its `Scheduler`. No method does I/O. */
-export interface ClusterReader<U extends Unit = Unit, S extends PlacementSettings = PlacementSettings> {
-  /** The scheduler's name, for messages. */
-  name: string;
+/** What an audit needs to know about a scheduler's nodes and live objects. No method does I/O. */
+export interface ClusterReader<U extends Unit = Unit, S = unknown> {
   /** Whether the object is one of this scheduler's nodes. */
   isNode(object: unknown): boolean;
   /** `undefined` if the node does not say its platform. */
-  readNode(object: unknown, settings: S): ClusterNode | undefined;
+  readNode(object: unknown, settings: PlacementSettings & S): ClusterNode | undefined;
   /** Made-up nodes of this platform. With a name, they fail the rules that ask for one particular node. */
-  standIns(member: FleetMember, name: string | undefined, settings: S): unknown[];
+  standIns(member: FleetMember, name: string | undefined, settings: PlacementSettings & S): unknown[];
   describe(object: unknown): Resource;
   /**
    * Whether a resource is part of the workload `root`, through its direct owner `parent`. If so, this gives the images
@@ -62,12 +61,10 @@ export interface ClusterReader<U extends Unit = Unit, S extends PlacementSetting
   unbound?(unit: U): U;
   /** It has a task on each node that its selectors match, so it is fine for them to match none. */
   isDaemon(unit: U): boolean;
-  /** The options that `Scheduler.nodeFilter` takes, from those of placing. */
-  filterOptions(options: Fields, settings: S): Fields;
   /** The settings for a fix. They keep what an earlier placement added under options that the audit was not given. */
-  settingsFor(unit: U, options: Fields, settings: S): S;
+  settingsFor(unit: U, settings: PlacementSettings & S): PlacementSettings & S;
   /** Other settings to try, if a placement with these still admits an unfit node. `members` has every platform in use. */
-  stricterSettings?(settings: S, members: readonly FleetMember[]): S[];
+  stricterSettings?(settings: PlacementSettings & S, members: readonly FleetMember[]): (PlacementSettings & S)[];
   /** The `previous` to fix a unit with. `hasStray` says that one of its tasks is on an unfit node. */
   previousFor?(unit: U, hasStray: boolean): U;
   /** Whether a new placement replaces the tasks or pods on fit nodes. */

@@ -1,23 +1,5 @@
-import { cached, getIn, groupBy } from '../util/data.js';
-import { apiGroupOf } from './list.js';
-
-/** What tells one object from the others in a cluster. */
-export interface ObjectName {
-  kind: unknown;
-  group?: string | undefined;
-  name: unknown;
-  namespace?: unknown;
-}
-
-export interface NamedObject {
-  name: ObjectName;
-  object: unknown;
-}
-
-export function nameOf(object: unknown): ObjectName {
-  const [name, namespace] = [getIn(object, ['metadata', 'name']), getIn(object, ['metadata', 'namespace'])];
-  return { kind: getIn(object, ['kind']), group: apiGroupOf(object), name, namespace };
-}
+import { cached, groupBy } from '../util/data.js';
+import type { NamedObject, ObjectName } from './scheduler.js';
 
 /**
  * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and

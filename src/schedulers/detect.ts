@@ -1,61 +1,78 @@
-import type { FieldPath } from '../errors.js';
-import { fieldOf, isFields, isList, valueAt } from '../util/data.js';
-import { kindOf } from './kind.js';
+import { type FieldPath, invalidSpec, type PlacementError } from '../errors.js';
+import { type Fields, isDeferred, isFields, isList, keysOf } from '../util/data.js';
+import { notKnownYet } from '../util/schema.js';
+import { listSome } from '../util/text.js';
 import { kubernetes } from './kubernetes/scheduler.js';
-import { listMembers, type Member } from './list.js';
-import type { Expand, Scheduler, Translation } from './scheduler.js';
-import { swarm, swarmStack } from './swarm/scheduler.js';
-import { stackServices, translateStackService } from './swarm/stack.js';
+import type { Kind, Member, Scheduler } from './scheduler.js';
+import { swarm } from './swarm/scheduler.js';
 
-// The one file that knows every scheduler: it says which of them takes a value, or each part of a file's document.
+/** The only list of schedulers. If two recognise a value, the first has it. */
+export const SCHEDULERS: readonly Scheduler[] = [kubernetes, swarm];
 
-export const SCHEDULERS: readonly Scheduler[] = [swarm, kubernetes];
-
-/** Anything that is no Swarm service goes to Kubernetes, which also knows workloads without a `kind` by their shape. */
-export function schedulerFor(value: unknown): Scheduler {
-  const kind = kindOf(value);
-  return kind === 'service' || kind === 'inspected service' ? swarm : kubernetes;
-}
-
-/** A service or an object in a document. */
-export interface Detected extends Member {
+export interface Detection {
   scheduler: Scheduler;
-  /** For results and messages: `service`, or the Kubernetes kind. */
-  kind: string;
-  name: unknown;
-  /** Needed where the file does not hold the spec as its scheduler takes it. Gives `undefined` if there is no image. */
-  translate?: (expand: Expand) => Translation | undefined;
+  kind: Kind;
 }
 
-/** Finds what there is to place in a document. Gives `undefined` if it is of no kind that we know. */
-export function detect(value: unknown, path: FieldPath = []): Detected[] | undefined {
-  if (isList(value)) {
-    const known = value.map((item, at) => detect(item, path.concat(at))).filter((found) => found !== undefined);
-    return known.length > 0 ? known.flat() : undefined;
+/** Says what a value is and whose, by its keys alone, since a piped file has no name. */
+export function detect(value: unknown): Detection | undefined {
+  let guess: Detection | undefined;
+  for (const scheduler of SCHEDULERS) {
+    const kind = scheduler.recognise(value);
+    if (kind && !kind.isGuess) return { scheduler, kind };
+    guess ??= kind && { scheduler, kind };
   }
-  switch (kindOf(value)) {
-    case 'kubernetes':
-      // The items of a DeploymentList, as the API server sends it, have no `kind` of their own.
-      return (listMembers(value, path) ?? [{ object: value, path }]).flatMap(({ object, path: at }) => {
-        if (!isFields(object)) return detect(object, at) ?? [];
-        const kind = typeof object.kind === 'string' ? object.kind : 'workload';
-        return { object, path: at, scheduler: kubernetes, kind, name: valueAt(object, ['metadata', 'name']) };
-      });
-    case 'service':
-      return [{ object: value, path, scheduler: swarm, kind: 'service', name: fieldOf(value, 'Name') }];
-    case 'inspected service':
-      return kindOf(fieldOf(value, 'Spec')) === 'service'
-        ? detect(fieldOf(value, 'Spec'), [...path, 'Spec'])
-        : undefined;
-    case 'stack':
-      if (path.length > 0) return undefined;
-      return stackServices(value).map((service) => {
-        const translate = (expand: Expand): Translation | undefined => translateStackService(service, expand);
-        // Spreading `service` is slower, and this loop cannot pause in a large stack.
-        const { name, object, path: at } = service;
-        return { scheduler: swarmStack, kind: 'service', translate, name, object, path: at };
-      });
-    default:
-      return undefined;
-  }
+  return guess;
+}
+
+/** Formats that people mistake for a spec, each with a key that gives it away. */
+const OTHER_FORMATS = Object.entries({
+  containerDefinitions: 'an ECS task definition',
+  taskDefinition: 'an ECS service or task definition',
+  TaskGroups: 'a Nomad job',
+  Job: 'a Nomad job',
+  ContainerSpec: 'only the `TaskTemplate` of a Swarm service',
+  Image: "a Docker container's configuration",
+});
+
+/** The error for a value that is not a spec, or not one that the caller's function takes. */
+export function wrongKind(value: unknown, at: FieldPath = []): PlacementError {
+  const kind = detect(value)?.kind;
+  if (kind) return invalidSpec(at, `is ${kind.advice}`);
+  if (isDeferred(value)) return notKnownYet(at);
+  if (!isFields(value)) return invalidSpec(at, value === undefined ? 'is missing' : 'must be an object');
+  const [, format] = OTHER_FORMATS.find(([key]) => key in value) ?? [];
+  const found = format ?? `an object with the keys ${listSome(keysOf(value))}`;
+  return invalidSpec(at, `is ${found}. It must be a spec for ${SCHEDULERS.map(({ name }) => name).join(' or ')}`);
+}
+
+/** Fails if a value is plainly something else than a spec or a list of this scheduler's. */
+export function refuseOtherKinds(scheduler: Scheduler, value: unknown, at: FieldPath): void {
+  const own = scheduler.recognise(value);
+  const other = own && !own.isGuess ? undefined : detect(value)?.kind;
+  const isOthers = other !== undefined && !other.isGuess;
+  if (isOthers || own?.role === 'live' || own?.role === 'document') throw wrongKind(value, at);
+}
+
+/** The items of a list; `undefined` for any other value. */
+export function itemsOfList(scheduler: Scheduler, value: unknown): Member[] | undefined {
+  const kind = scheduler.recognise(value);
+  return kind?.role === 'list' ? kind.members?.(value) : undefined;
+}
+
+/** Opens every array and list, however they are nested. */
+export function objectsIn(value: unknown): unknown[] {
+  if (isList(value)) return value.flatMap(objectsIn);
+  const scheduler = detect(value)?.scheduler;
+  return (scheduler && itemsOfList(scheduler, value)?.map(withImpliedFields)) ?? [value];
+}
+
+export function withImpliedFields({ object, implied }: Member): unknown {
+  return implied ? { ...implied, ...(object as Fields) } : object;
+}
+
+/** Like `detect`, but a file must prove what it is, since it may hold anything. */
+export function detectInFile(value: unknown): Detection | undefined {
+  const found = detect(value);
+  return found?.kind.isGuess ? undefined : found;
 }

@@ -1,28 +1,65 @@
-import { messagesAt, type Warning, withPlainMessage } from '../errors.js';
+import {
+  type FieldPath,
+  formatPath,
+  invalidOption,
+  messagesAt,
+  PlacementError,
+  type Warning,
+  withPlainMessage,
+} from '../errors.js';
 import { rangesInFleet } from '../image/fleet.js';
 import { platformsOfRanges } from '../image/platform-set.js';
 import { formatPlatform } from '../image/platform.js';
-import type { ImageUse } from '../placement/identity.js';
+import type { ImageAnswers } from '../image/source.js';
+import { type ImageUse, withReadOnly } from '../placement/identity.js';
+import type { FallbackSetting, PlacementSettings, Settings } from '../placement/settings.js';
 import { uniqueBy } from '../util/data.js';
 import { applyEdits, type Edit, editsUnder } from '../util/edits.js';
-import { counterpartFinder, nameOf } from './counterparts.js';
-import { inMember, inPart, listMembers, type Member } from './list.js';
-import type { PlacementOptions, ResolvedImagesOption } from './options.js';
+import { counterpartFinder } from './counterparts.js';
+import { itemsOfList, refuseOtherKinds } from './detect.js';
 import type { Placed } from './result.js';
-import type { Scheduler, Unit, UnitResult } from './scheduler.js';
+import type { Member, Scheduler, Unit, UnitResult } from './scheduler.js';
 import { placeUnit } from './unit.js';
 
 // Placing, for any scheduler: find the units, read each, plan where it may run, and write the plan as edits.
 
-export interface PipelineOptions extends ResolvedImagesOption {
-  previous?: unknown;
+/** What placing a spec needs beside the settings. */
+export interface PlacingInput {
+  answers: ImageAnswers;
+  /** The live spec, or the list of them. */
+  previous: unknown;
+  /** The images whose names must stay as they are. */
+  readOnlyImages?: readonly string[];
 }
 
-/** The images of a spec, or of every member of a list. */
-export function findUses(scheduler: Scheduler, value: unknown, options: object): ImageUse[] {
-  const members = (scheduler.hasLists && listMembers(value)) || [{ object: value, path: [] }];
-  return members.flatMap((member) =>
-    inMember(member, () => scheduler.find(member.object, [], options).flatMap(({ uses }) => uses)),
+/** Fills in a scheduler's defaults. Fails if the fallback has nothing for that scheduler. */
+export function settingsFor<S extends Settings>(scheduler: Scheduler, settings: S): S & PlacementSettings {
+  const { defaultPin, pinsShortNames = false, fallbackField } = scheduler;
+  const { fallback, pin = defaultPin } = settings;
+  function inOwnTerms(given: FallbackSetting): ReturnType<PlacementSettings['fallbackFor']> {
+    if (typeof given !== 'object') return given;
+    const [{ platforms }, rules] = [given, given.rules[fallbackField ?? '']];
+    if (platforms ?? rules) return { platforms, rules, assumed: true };
+    const fields = ['platforms', fallbackField ?? []].flat().map((field) => `\`fallback.${field}\``);
+    const problem = `has nothing that this scheduler can use. Give ${fields.join(' or ')}, or 'unconstrained' or 'reject'`;
+    throw invalidOption(`\`fallback\` ${problem}.`, ['fallback']);
+  }
+  // A fixed fallback is checked now, because an outage is the worst time to find that it is of no use.
+  const fixed = typeof fallback === 'function' ? undefined : inOwnTerms(fallback);
+  const fallbackFor: PlacementSettings['fallbackFor'] = (image, error) =>
+    typeof fallback === 'function' ? inOwnTerms(fallback(image, error)) : fixed;
+  return { ...settings, pin, pinsShortNames, fallbackFor };
+}
+
+export function findUnits(scheduler: Scheduler, spec: unknown, at: FieldPath, settings: Settings): Unit[] {
+  refuseOtherKinds(scheduler, spec, at);
+  return scheduler.find(spec, at, settings);
+}
+
+/** The images of a spec, or of every item of a list. */
+export function findUses(scheduler: Scheduler, value: unknown, settings: Settings): ImageUse[] {
+  return (itemsOfList(scheduler, value) ?? [{ object: value, path: [] }]).flatMap(({ object, path }) =>
+    inMember(path, () => findUnits(scheduler, object, [], settings).flatMap(({ uses }) => uses)),
   );
 }
 
@@ -30,36 +67,39 @@ export function findUses(scheduler: Scheduler, value: unknown, options: object):
 export function withRunningTags(
   scheduler: Scheduler,
   uses: ImageUse[],
-  options: Pick<PlacementOptions, 'pin' | 'repin'> & { previous?: unknown },
+  previous: unknown,
+  settings: Settings,
 ): ImageUse[] {
-  const needsTags = options.repin === true || options.pin === 'remove';
-  if (!needsTags || !options.previous || !uses.some(({ image }) => image.includes('@'))) return uses;
-  const running = findUses(scheduler, options.previous, options);
+  const needsTags = settings.repin || settings.pin === 'remove';
+  if (!needsTags || !previous || !uses.some(({ image }) => image.includes('@'))) return uses;
+  const running = findUses(scheduler, previous, settings);
   const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
   return uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
 }
 
-/** What there is to say about an object in which `findUses` finds nothing. */
-export function warningsWithoutImages(scheduler: Scheduler, object: unknown, options: object): Warning[] {
-  return placeObject(scheduler, object, { ...options, images: new Map() }).notes;
+/** What there is to say about a spec in which `findUses` finds nothing. */
+export function warningsWithoutImages(scheduler: Scheduler, spec: unknown, settings: Settings): Warning[] {
+  return placeSpec(scheduler, spec, settings, { answers: new Map(), previous: undefined }).notes;
 }
 
-/** Places a spec or a list. `edits` turn `value` into the result's `spec`. */
+/** Places a spec or a list. `edits` turn `value` into the result's `spec`. Gives every error, if there is one. */
 export function place<T>(
   scheduler: Scheduler,
   value: T,
-  options: PipelineOptions,
-): { placed: Placed<T>; edits: Edit[] } {
-  const members = scheduler.hasLists && listMembers(value);
-  const { results, notes } = members
-    ? placeMembers(scheduler, members, options)
-    : placeObject(scheduler, value, options);
-  const [only] = members || results.length > 1 ? [] : results;
+  settings: Settings,
+  input: PlacingInput,
+): { placed: Placed<T>; edits: Edit[] } | PlacementError[] {
+  const items = itemsOfList(scheduler, value);
+  const { results, notes, errors } = items
+    ? placeItems(scheduler, items, settings, input)
+    : placeSpec(scheduler, value, settings, input);
+  if (errors.length > 0) return errors;
+  const [only] = items || results.length > 1 ? [] : results;
   const edits = results.flatMap((result) => result.edits);
   const spec = applyEdits(value, edits);
   const platforms = results.flatMap(({ requirements }) => platformsOfRanges(rangesInFleet(requirements)));
   const warnings = results.flatMap((result) => result.warnings).concat(notes);
-  const pods = members ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
+  const pods = items ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
   const placed = {
     spec,
     platforms: only ? platforms : uniqueBy(platforms, formatPlatform),
@@ -76,41 +116,67 @@ interface Outcome {
   results: UnitResult[];
   /** Warnings about what was not placed. */
   notes: Warning[];
+  errors: PlacementError[];
 }
 
-function placeMembers(scheduler: Scheduler, members: readonly Member[], options: PipelineOptions): Outcome {
-  const objects = members.map(({ object }) => object);
-  const shared = scheduler.optionsFrom?.(objects, options) ?? options;
-  const live = (listMembers(options.previous) ?? []).map(({ object }) => ({ name: nameOf(object), object }));
-  const counterpartsOf = counterpartFinder(live);
-  const all: Outcome = { results: [], notes: [] };
-  for (const member of members) {
-    const found = counterpartsOf(nameOf(member.object));
-    const own = { ...shared, previous: found.length === 1 ? found[0]?.object : undefined };
-    const { results, notes } = inMember(member, () => placeObject(scheduler, member.object, own));
-    all.results.push(...results.map((result) => ({ ...result, edits: editsUnder(member.path, result.edits) })));
-    all.notes.push(...messagesAt(member.path, notes));
+function placeItems(scheduler: Scheduler, items: readonly Member[], given: Settings, input: PlacingInput): Outcome {
+  const objects = items.map(({ object }) => object);
+  const settings = scheduler.settingsFrom?.(objects, given) ?? given;
+  const live = itemsOfList(scheduler, input.previous) ?? [];
+  const counterpartsOf = counterpartFinder(live.map(({ object }) => ({ name: scheduler.identify(object), object })));
+  const all: Outcome = { results: [], notes: [], errors: [] };
+  for (const { object, path } of items) {
+    const found = counterpartsOf(scheduler.identify(object));
+    const own = { ...input, previous: found.length === 1 ? found[0]?.object : undefined };
+    const { results, notes, errors } = inMember(path, () => placeSpec(scheduler, object, settings, own));
+    all.results.push(...results.map((result) => ({ ...result, edits: editsUnder(path, result.edits) })));
+    all.notes.push(...messagesAt(path, notes));
+    all.errors.push(...errors.map((error) => atMember(path, error)));
   }
   return all;
 }
 
-function placeObject(scheduler: Scheduler, object: unknown, options: PipelineOptions): Outcome {
-  const units = scheduler.find(object, [], options);
-  const notes = scheduler.unplaced?.(object, units, options) ?? [];
+function placeSpec(scheduler: Scheduler, object: unknown, given: Settings, input: PlacingInput): Outcome {
+  const units = findUnits(scheduler, object, [], given);
+  const outcome: Outcome = { results: [], notes: scheduler.unplaced?.(object, units, given) ?? [], errors: [] };
   let live: Unit[] | undefined;
-  const results = units.flatMap((unit, at) => {
-    const { part, uses } = unit;
-    if (uses.length === 0) {
-      notes.push(...messagesAt(part?.path ?? [], unit.warnings));
-      return [];
+  for (const [at, unit] of units.entries()) {
+    const { part } = unit;
+    if (unit.uses.length === 0) {
+      outcome.notes.push(...messagesAt(part?.path ?? [], unit.warnings));
+      continue;
     }
-    const settings = scheduler.readSettings(options);
-    live ??= options.previous ? scheduler.find(options.previous, ['previous'], options) : [];
+    const settings = settingsFor(scheduler, given);
+    live ??= input.previous ? findUnits(scheduler, input.previous, ['previous'], given) : [];
     const previous = part ? live.find((other) => other.part?.key === part.key) : live[at];
-    const placeIt = (): UnitResult => placeUnit(scheduler, { object, unit, previous }, settings, options.images);
-    if (!part) return placeIt();
-    const result = inPart(part.path, placeIt);
-    return { ...result, path: part.path, warnings: messagesAt(part.path, result.warnings) };
-  });
-  return { results, notes };
+    const uses = withReadOnly(unit.uses, input.readOnlyImages ?? []);
+    const result = placeUnit(scheduler, { object, unit: { ...unit, uses }, previous }, settings, input.answers);
+    if (Array.isArray(result)) outcome.errors.push(...result.map((error) => (part ? atPart(part.path, error) : error)));
+    else if (part)
+      outcome.results.push({ ...result, path: part.path, warnings: messagesAt(part.path, result.warnings) });
+    else outcome.results.push(result);
+  }
+  return outcome;
+}
+
+/** Runs work on the member at `path`, and makes any error about its spec say which member that is. */
+export function inMember<T>(path: FieldPath, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw error instanceof PlacementError ? atMember(path, error) : error;
+  }
+}
+
+function atMember(prefix: FieldPath, error: PlacementError): PlacementError {
+  if (prefix.length === 0 || (!error.path && error.code !== 'NO_COMMON_PLATFORM')) return error;
+  const { code, message, image, path = [] } = error;
+  const separator = path.length > 0 ? '.' : ': ';
+  return new PlacementError(code, formatPath(prefix) + separator + message, { image, path: [...prefix, ...path] });
+}
+
+/** Makes an error say which of an object's pods it is about. */
+function atPart(path: FieldPath, error: PlacementError): PlacementError {
+  const { code, message, image, cause } = error;
+  return error.path ? error : new PlacementError(code, `${formatPath(path)}: ${message}`, { image, path, cause });
 }

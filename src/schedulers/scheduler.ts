@@ -6,9 +6,10 @@ import type { ImageListFormat } from '../nodes/locality.js';
 import type { HistoryEntry, ImageDecision } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { Plan } from '../placement/plan.js';
-import type { PlacementSettings, Restriction } from '../placement/settings.js';
+import type { PlacementSettings, Restriction, Settings } from '../placement/settings.js';
 import type { Fields } from '../util/data.js';
 import type { Edit } from '../util/edits.js';
+import type { ClusterReader } from './cluster.js';
 import type { NodeRequirements } from './result.js';
 
 /** One thing that is placed as a whole: a Swarm service, or one pod template. */
@@ -67,33 +68,109 @@ export interface NodeFilter extends NodeTest {
   warnings: Warning[];
 }
 
-/** All that the pipeline needs to know about Swarm, Kubernetes or another scheduler. No method does I/O. */
-export interface Scheduler<
-  U extends Unit = Unit,
-  R extends Reading = Reading,
-  S extends PlacementSettings = PlacementSettings,
-> {
-  /** Checks and parses the options. `settingsReader` makes the part that all schedulers share. */
-  readSettings(options: object): S;
-  /** Checks an object and finds its units. `at` is where the object is, for errors. */
-  find(object: unknown, at: FieldPath, options: object): U[];
-  /** Whether the whole object has the skip mark. */
-  isSkipped?(object: unknown): boolean;
-  /** Warns of the images that an object names outside its units. */
-  unplaced?(object: unknown, units: readonly U[], options: object): Warning[];
-  read(unit: U, settings: S): R;
+/** All that the library needs to know about Swarm, Kubernetes or another scheduler. No method does I/O. `S` is its own settings. */
+export interface Scheduler<U extends Unit = Unit, R extends Reading = Reading, S = unknown> {
+  /** For messages. */
+  name: string;
+  /** Says by its keys what a value is, if it is one of this scheduler's. */
+  recognise(value: unknown): Kind | undefined;
+  identify(spec: unknown): ObjectName;
+  files: FileRules;
+  cluster: ClusterReader<U, S>;
+
+  defaultPin: PlacementSettings['pin'];
+  pinsShortNames?: boolean;
+  /** The field of a fallback that holds rules in this scheduler's own terms. */
+  fallbackField?: string;
+  /** Adds the settings that other objects of the same list or file supply. */
+  settingsFrom?(objects: readonly unknown[], settings: Settings & S): Settings & S;
+
+  /** Checks a spec and finds its units. `at` is where the spec is, for errors. */
+  find(spec: unknown, at: FieldPath, settings: Settings & S): U[];
+  /** Whether the whole spec has the skip mark. */
+  isSkipped?(spec: unknown): boolean;
+  /** Warns of the images that a spec names outside its units. */
+  unplaced?(spec: unknown, units: readonly U[], settings: Settings & S): Warning[];
+  read(unit: U, settings: PlacementSettings & S): R;
   /** The images that our record in the unit describes. */
   recorded(unit: U, isolation: Isolation): HistoryEntry[];
   /** What a fallback's `rules` say about platforms. */
-  fallbackRestrictions?(rules: unknown, settings: S): Restriction[];
+  fallbackRestrictions?(rules: unknown, settings: Settings & S): Restriction[];
   write(reading: R, plan: Plan, previous: U | undefined): Written;
   /** For a unit that is live, and whose placement the scheduler would refuse to change. */
   fixedPlacement?(reading: R, previous: U | undefined): FixedPlacement | undefined;
-  nodeFilter(unit: U, requirements: NodeRequirements | undefined, options: Fields): NodeFilter;
-  /** Whether its objects can come in a `List`. */
-  hasLists?: boolean;
-  /** Adds the options that other objects of the same list or file supply. */
-  optionsFrom?<O extends object>(objects: readonly unknown[], options: O): O;
+  nodeFilter(unit: U, requirements: NodeRequirements | undefined, settings: Settings & S): NodeFilter;
+}
+
+/** What a scheduler takes a value for. */
+export interface Kind {
+  /** Completes "The spec is …", for a caller who gave it to the wrong function. It ends with what to do. */
+  advice: string;
+  /**
+   * A `spec` is placed as it is, and a `list` item by item. A `live` object is what a cluster's API returns, where
+   * that is more than a spec. A `document` is placed only as the text of a file.
+   */
+  role: 'spec' | 'list' | 'live' | 'document';
+  /** It lacks the key that would prove what it is. A function takes it, but a file does not. */
+  isGuess?: boolean;
+  /** The specs in it, unless it is one itself. */
+  members?(value: unknown): Member[];
+  /** Whether a file that was found in a folder is placed for this document. A string is a reason not to, for the user. */
+  isPlacedInFolder?(value: unknown, file: { name: string; isHelmValues: boolean }): boolean | string;
+  /** The tool that deploys it refuses a key that is repeated. Otherwise the last one counts, as Helm charts expect. */
+  refusesRepeatedKeys?: boolean;
+  /** Given if that tool lets a later `<<` replace a key, against the rules of YAML. */
+  keyBeforeMergeWarning?(key: string): Warning;
+  /** About the parts of a document that are not read. */
+  unread?(value: unknown): { path: FieldPath; message: string }[];
+}
+
+/** A spec inside a list, a live object or a document. */
+export interface Member {
+  object: unknown;
+  path: FieldPath;
+  /** The fields that it leaves out because its list implies them. */
+  implied?: Fields | undefined;
+  /** For a member that is written in another format than its scheduler's specs. */
+  foreign?: ForeignFormat | undefined;
+}
+
+/** The way from a member of a document, such as a service of a stack file, to a spec. */
+export interface ForeignFormat {
+  /** The scheduler, limited to what this format can express. */
+  scheduler: Scheduler;
+  name: ObjectName;
+  /** Gives the spec, or else why there is none, as in "has no image". The paths in its errors start at the member. */
+  translate(expand: Expand, variables: Fields, warnings: Warning[]): Translation | string;
+}
+
+/** What tells one object from the others in a cluster. */
+export interface ObjectName {
+  kind: unknown;
+  group?: string | undefined;
+  name: unknown;
+  namespace?: unknown;
+}
+
+export interface NamedObject {
+  name: ObjectName;
+  object: unknown;
+}
+
+/** What it takes to place a scheduler's files, beside their kinds. */
+export interface FileRules {
+  /** For the error about a file of no known kind, as in "a stack file (with `services`)". */
+  titles: readonly string[];
+  /** Each of its files matches this, so the others in a folder need no parsing. */
+  mayMatch: RegExp;
+  /** A file that matches this is one of its own, so a syntax error in it is reported. */
+  mustMatch: RegExp;
+  /** Blanks out the long parts of a text that need no parsing. The length stays the same. */
+  blankOut?(text: string): string;
+  /** The names by which a file finds these live specs. By default, each has the one that `identify` gives. */
+  namesOf?(live: readonly unknown[]): NamedObject[];
+  /** Gives the function that finds the pull secrets, among a file's objects, that one of its specs names. */
+  pullSecretFinder?(objects: readonly unknown[]): (spec: unknown, uses: readonly ImageUse[]) => Fields[];
 }
 
 /** What the pipeline makes of one unit. */
@@ -113,7 +190,7 @@ export type Expand = (text: string, path: FieldPath) => string;
 export interface Translation {
   /** With variables expanded. */
   spec: object;
-  /** What the images that the file writes with a variable expand to. */
+  /** The expanded names of the images that the file writes with a variable. */
   variableImages: readonly string[];
   /** Turns the edits that gave the spec `placed` into edits of the file's own object. */
   toFileEdits: (edits: readonly Edit[], placed: object) => Edit[];

@@ -1,6 +1,6 @@
-import { hasCode, isRecoverable, PlacementError, type Warning } from '../errors.js';
+import { hasCode, isRecoverable, orErrors, orThrow, PlacementError, type Warning } from '../errors.js';
 import { fleetRanges, rangesInFleet } from '../image/fleet.js';
-import { describeRanges, type PlatformSet, intersect, isWithin, withoutLevels } from '../image/platform-set.js';
+import { describeRanges, intersect, isWithin, type PlatformSet, withoutLevels } from '../image/platform-set.js';
 import { splitReference } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
 import { type HistoryEntry, type ImageDecision, runningImages, unrecordedImages } from '../placement/decision.js';
@@ -19,13 +19,22 @@ export interface Placing {
   previous: Unit | undefined;
 }
 
-/** Reads one unit, plans where it may run, and writes the plan as edits. */
+/** Reads one unit, plans where it may run, and writes the plan as edits. Gives every error, if there is one. */
 export function placeUnit(
   scheduler: Scheduler,
   placing: Placing,
   settings: PlacementSettings,
   answers: ImageAnswers,
-): UnitResult {
+): UnitResult | PlacementError[] {
+  return orErrors(() => readPlanWrite(scheduler, placing, settings, answers));
+}
+
+function readPlanWrite(
+  scheduler: Scheduler,
+  placing: Placing,
+  settings: PlacementSettings,
+  answers: ImageAnswers,
+): UnitResult | PlacementError[] {
   const { object, unit, previous } = placing;
   const fleet = settings.fleet && { fleet: fleetRanges(settings.fleet) };
   const reading = scheduler.read(unit, settings);
@@ -42,7 +51,7 @@ export function placeUnit(
     requirements: { hosts: ranges.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
   });
 
-  function placeAfresh(chosen = settings): UnitResult {
+  function placeAfresh(chosen = settings): UnitResult | PlacementError[] {
     const plan = planPlacement({
       uses: unit.uses,
       answers,
@@ -52,6 +61,7 @@ export function placeUnit(
       own: reading.restrictions,
       restrictionsOf: (rules) => scheduler.fallbackRestrictions?.(rules, settings) ?? [],
     });
+    if (Array.isArray(plan)) return plan;
     const outcomes = plan.decisions.map(({ outcome }) => outcome);
     const images = uniqueBy(outcomes, ({ image }) => image);
     const written = scheduler.write(reading, plan, previous);
@@ -96,7 +106,7 @@ function historyOf(
 
 // A scheduler refuses to change the placement of some live objects, such as a Kubernetes Pod or Job.
 
-export function keptImages({ uses }: Unit, { images }: FixedPlacement): ImageDecision[] {
+function keptImages({ uses }: Unit, { images }: FixedPlacement): ImageDecision[] {
   return uses.map(({ image }, at) => {
     const { digest } = splitReference(images[at] ?? '');
     return { image, decidedBy: 'previous', ...(digest && { digest }) };
@@ -109,30 +119,31 @@ export interface Keeping {
   fixed: FixedPlacement;
   /** The result that changes no placement. It has a warning which says so. */
   kept: UnitResult;
-  placeAfresh: (settings?: PlacementSettings) => UnitResult;
+  placeAfresh: (settings?: PlacementSettings) => UnitResult | PlacementError[];
   settings: PlacementSettings;
 }
 
 /** Places a live unit afresh if its scheduler would take that, and otherwise keeps it as it is. */
-export function keepFixed(keeping: Keeping): UnitResult {
+function keepFixed(keeping: Keeping): UnitResult | PlacementError[] {
   const { fixed, kept, placeAfresh, settings } = keeping;
-  try {
+  const result = orErrors(() => {
     const fresh = placeAfresh();
+    if (Array.isArray(fresh)) return fresh;
     return acceptedResult(keeping, fresh) ?? (fixed.mustFit ? checkFit(kept, fresh) : kept);
-  } catch (error) {
-    if (!(error instanceof PlacementError) || !fixed.isUnchanged) throw error;
-    const { code, image } = error;
-    const mayStay =
-      (code === 'NO_COMMON_PLATFORM' && !fixed.mustFit) ||
-      (isRecoverable(error) && settings.fallbackFor(image ?? '', error) !== 'reject');
-    if (!mayStay) throw error;
-    const message = `Placing it afresh would fail, so it keeps its previous placement. ${error.message}`;
-    return {
-      ...kept,
-      images: kept.images.map((decision) => (decision.image === image ? { ...decision, error } : decision)),
-      warnings: [...kept.warnings, { code: 'USED_PREVIOUS', message, ...(image && { image }) }],
-    };
-  }
+  });
+  if (!Array.isArray(result) || !fixed.isUnchanged) return result;
+  const mayStay = (error: PlacementError): boolean =>
+    (error.code === 'NO_COMMON_PLATFORM' && !fixed.mustFit) ||
+    (isRecoverable(error) && settings.fallbackFor(error.image ?? '', error) !== 'reject');
+  const [error] = result;
+  if (!error || !mayStay(error)) return result.filter((each) => !mayStay(each));
+  const { image } = error;
+  const message = `Placing it afresh would fail, so it keeps its previous placement. ${error.message}`;
+  return {
+    ...kept,
+    images: kept.images.map((decision) => (decision.image === image ? { ...decision, error } : decision)),
+    warnings: [...kept.warnings, { code: 'USED_PREVIOUS', message, ...(image && { image }) }],
+  };
 }
 
 function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undefined {
@@ -143,7 +154,7 @@ function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undef
   if (isReplaced || sameValue(keptSpec, freshSpec) || fixed.accepts(fresh.edits)) return fresh;
   if (!movesImage || settings.repin) return undefined;
   // A Job that has not started can take a new placement, but no pin.
-  const unpinned = placeAfresh({ ...settings, pin: false });
+  const unpinned = orThrow(placeAfresh({ ...settings, pin: false }));
   const verb = settings.pin === 'remove' ? 'unpin' : 'pin';
   const message = `The images of an existing Job cannot change, so they were not ${verb}ned. Create it anew to ${verb} them.`;
   const warnings: Warning[] = [...unpinned.warnings, { code: 'PLACEMENT_IMMUTABLE', message }];

@@ -1,11 +1,12 @@
+import * as v from 'valibot';
 import { isOutage, isRecoverable, moreImportant, PlacementError, withPlainMessage } from '../errors.js';
 import { isImageId, parseReference, withoutLogin } from '../image/reference.js';
 import type { AbortOptions, ImageAnswer, ImageSource, ResolvedImage, SourceOptions } from '../image/source.js';
 import { warnIfUnchecked } from '../image/verified.js';
-import { readVerify, type VerifyOption, type VerifySettings } from '../image/verify-option.js';
+import type { VerifyOption, VerifySettings } from '../image/verify-option.js';
 import { raceAbort } from '../util/abort.js';
-import { isIterable, isList, unique } from '../util/data.js';
-import { hasMethods, readOption, satisfying } from '../util/options.js';
+import { isList, unique } from '../util/data.js';
+import { hasMethods, readOption, satisfying, type Schema } from '../util/options.js';
 import { ignoredArchives, isArchiveSource } from './archive/listable.js';
 
 /**
@@ -41,37 +42,33 @@ export interface ResolveOptions extends AbortOptions, VerifyOption {
 
 export type Sources = NonNullable<ResolveOptions['sources']>;
 
-const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
 const sourcesSchema = satisfying<readonly ImageSource[]>(
   (value) => isList(value) && value.every(hasMethods('resolve')),
   'a list of image sources, or a function that returns one',
 );
 
-export function checkSources(sources: Sources): void {
-  if (typeof sources !== 'function') readOption(sourcesSchema, sources, 'sources');
+export const sourcesOption: Schema<Sources> = v.lazy((given) =>
+  typeof given === 'function' ? v.custom<Sources>(() => true) : sourcesSchema,
+);
+
+/** The options of resolving, checked. */
+export interface ResolveSettings extends Pick<ResolveOptions, 'sources' | 'signal' | 'onProgress'> {
+  verify: VerifySettings['level'];
+  /** What each source is told. */
+  sourceOptions: SourceOptions;
 }
 
 /** Leaves the queueing to each source, so that a dead source costs one timeout in all. */
 export async function resolveFrom(
   sources: Sources,
   images: Iterable<string>,
-  options: ResolveOptions & SourceOptions,
+  { signal, onProgress, verify, sourceOptions }: ResolveSettings,
 ): Promise<Map<string, ImageAnswer>> {
-  const { signal, onProgress, verify, platforms, fleet } = options;
   signal?.throwIfAborted();
-  const { level } = readVerify(options);
-  const forSources = {
-    signal,
-    ...(verify !== undefined && { verify }),
-    ...(platforms && { platforms }),
-    ...(fleet && { fleet }),
-  };
-  readOption(imagesSchema, images, 'images');
-  checkSources(sources);
   const names = unique(images);
   let done = 0;
   const resolve = async (image: string): Promise<ImageAnswer> => {
-    const answer = await resolveOne(sources, image, forSources, level);
+    const answer = await resolveOne(sources, image, sourceOptions, verify);
     done += 1;
     onProgress?.({ image: answer instanceof PlacementError ? withoutLogin(image) : image, done, total: names.length });
     return answer;

@@ -120,3 +120,12 @@ export function ignoringFailures<T>(listener: (event: T) => unknown): (event: T)
     }
   };
 }
+
+/** An option that takes `true` and `false` as short forms of two of its values. */
+export function flagOr<T>(schema: Schema<T>, ifTrue: T, ifFalse: T): Schema<T> {
+  const flag = v.pipe(
+    v.boolean(),
+    v.transform((isOn) => (isOn ? ifTrue : ifFalse)),
+  );
+  return v.lazy((given) => (typeof given === 'boolean' ? flag : schema));
+}

@@ -45,6 +45,6 @@ export function checkKnown(root: unknown, path: FieldPath, at: FieldPath): void 
   });
 }
 
-function notKnownYet(path: FieldPath): PlacementError {
+export function notKnownYet(path: FieldPath): PlacementError {
   return invalidSpec(path, 'is a promise or a Pulumi Output. Place the object once its value is known, as in `apply`');
 }

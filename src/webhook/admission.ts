@@ -1,13 +1,11 @@
 import { resolveWith } from '../api/resolve.js';
 import { PlacementError } from '../errors.js';
 import type { ImageAnswers } from '../image/source.js';
-import type { WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import { within } from '../util/abort.js';
 import { getIn, isFields, listIn, textIn, unique } from '../util/data.js';
 import { type Asker, Lookups, TAG_TTL_MS, type Tenant, Tenants } from './lookups.js';
-import { type AdmissionOptions, readAdmissionSettings } from './options.js';
-import { keptOutcomes, likenessOf } from './outcomes.js';
+import { type AdmissionOptions, type AdmissionSettings, readAdmissionSettings } from './options.js';
 import { preparePlacing } from './placing.js';
 import { type AdmissionReview, type Admitted, type Outcome, readRequest, toReview } from './review.js';
 
@@ -73,10 +71,9 @@ const NO_SECRETS =
 
 /** Decides admission requests. All of its state is in memory, and bounded. */
 export class Admission {
-  readonly #settings: WorkloadSettings;
+  readonly #settings: AdmissionSettings;
   readonly #tenants: Tenants;
   readonly #lookups: Lookups;
-  readonly #kept = keptOutcomes();
 
   constructor(private readonly options: AdmissionOptions) {
     this.#settings = readAdmissionSettings(options);
@@ -87,7 +84,7 @@ export class Admission {
         ? { sources }
         : (registry ?? new RegistryClient({ allowLocalHosts: false, cache: { tagTtlMs: TAG_TTL_MS } })),
     );
-    this.#lookups = new Lookups(options);
+    this.#lookups = new Lookups(this.#settings);
   }
 
   /** Never rejects. `timeoutMs` is how much longer the API server will wait, if that is known. */
@@ -116,17 +113,9 @@ export class Admission {
 
   async #place(admitted: Admitted, allowedMs: number): Promise<Outcome> {
     const endsAt = performance.now() + allowedMs;
-    const likeness = likenessOf(admitted);
-    const kept = likeness === undefined ? undefined : this.#kept.get(likeness);
-    if (kept?.answers.size === 0) return kept.outcome;
+    const { uses, finish } = preparePlacing(admitted, this.#settings, this.options.enforce ?? false);
     // Secrets are read only for an object that has images to look up.
-    const job = kept ? undefined : preparePlacing(admitted, this.#settings, this.options);
-    const tenant = job?.uses.length === 0 ? this.#tenants.anonymous : await this.#tenantOf(admitted, endsAt);
-    if (kept && tenant && [...kept.answers].every(([name, answer]) => this.#lookups.known(name, tenant) === answer)) {
-      return kept.outcome;
-    }
-
-    const { uses, finish } = job ?? preparePlacing(admitted, this.#settings, this.options);
+    const tenant = uses.length === 0 ? this.#tenants.anonymous : await this.#tenantOf(admitted, endsAt);
     const resolve = (names: string[]): Promise<ImageAnswers> => {
       const waitMs = Math.max(endsAt - performance.now(), 0);
       const isHurried = waitMs < allowedMs * SHARE_FOR_A_MISS;
@@ -137,13 +126,9 @@ export class Admission {
         isHurried,
       });
     };
-    const answers = await resolveWith(uses, this.options, resolve);
+    const answers = await resolveWith(uses, this.#settings, resolve);
     const outcome = finish(answers);
-    if (!tenant) return { ...outcome, messages: [NO_SECRETS, ...outcome.messages] };
-    // A `fallback` function may answer otherwise next time.
-    const isResolved = [...answers.values()].every((answer) => !(answer instanceof PlacementError));
-    if (likeness !== undefined && isResolved) this.#kept.set(likeness, { outcome, answers });
-    return outcome;
+    return tenant ? outcome : { ...outcome, messages: [NO_SECRETS, ...outcome.messages] };
   }
 
   /** `undefined` if its secrets could not be read. Its images may be public, so it then goes on without them. */

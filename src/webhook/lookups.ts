@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import { isOutage, PlacementError } from '../errors.js';
 import { canonicalHost, digestOf, tryParseReference } from '../image/reference.js';
-import type { ImageAnswer, SourceOptions } from '../image/source.js';
+import type { ImageAnswer } from '../image/source.js';
 import { isDuringOutage } from '../placement/pin.js';
 import type { CredentialProvider } from '../sources/credentials/provider.js';
 import { pullSecretCredentials, type PullSecretLike } from '../sources/credentials/pull-secrets.js';
 import { clientInLane, type RegistryClient } from '../sources/registry/client.js';
-import { resolveFrom, type ResolveOptions, type Sources } from '../sources/resolve.js';
+import { resolveFrom, type ResolveSettings, type Sources } from '../sources/resolve.js';
 import { MAX_TIMER_MS, within } from '../util/abort.js';
 import { cached } from '../util/data.js';
 
@@ -52,18 +52,13 @@ export class Lookups {
   /** Missed deadlines in a row: by host, or by host and tenant if a rate limit was the cause. */
   readonly #misses = new LRUCache<string, number>({ max: 10_000 });
 
-  constructor(private readonly options: ResolveOptions & SourceOptions) {}
-
-  /** The answer that needs no look-up, if there is one. It is the same object for as long as it is trusted. */
-  known(image: string, tenant: Tenant): ImageAnswer | undefined {
-    return this.#known.get(`${tenant.id} ${image}`);
-  }
+  constructor(private readonly settings: ResolveSettings) {}
 
   /** Gives the answer, or an outage if there is none within `waitMs`. */
   async answer(image: string, { tenant, namespace, waitMs, isHurried }: Asker): Promise<ImageAnswer> {
-    const known = this.known(image, tenant);
-    if (known) return known;
     const key = `${tenant.id} ${image}`;
+    const known = this.#known.get(key);
+    if (known) return known;
     const isFull =
       this.#running.size >= MAX_RUNNING || (this.#runningByNamespace.get(namespace) ?? 0) >= MAX_RUNNING_A_NAMESPACE;
     if (isFull && !this.#running.has(key)) return outage(image, 'too many look-ups are waiting');
@@ -101,7 +96,7 @@ export class Lookups {
     this.#countRunning(namespace, 1);
     const resolve = async (): Promise<ImageAnswer> => {
       try {
-        const answer = (await resolveFrom(tenant.sources, [image], this.options)).get(image) as ImageAnswer;
+        const answer = (await resolveFrom(tenant.sources, [image], this.settings)).get(image) as ImageAnswer;
         const ttl = keepFor(answer, tenant, running.missedAt !== undefined);
         if (ttl > 0) this.#known.set(key, answer, { ttl: Math.min(Math.ceil(ttl), MAX_TIMER_MS) });
         if (isDuringOutage(answer)) return answer;

@@ -1,17 +1,14 @@
 import * as v from 'valibot';
+import { type CallSettings, optionsReader } from '../api/options.js';
 import { invalidOption } from '../errors.js';
-import { withRuntimeClasses } from '../schedulers/kubernetes/runtime-class.js';
-import {
-  readWorkloadSettings,
-  type WorkloadOptions,
-  type WorkloadSettings,
-} from '../schedulers/kubernetes/settings.js';
+import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
+import type { WorkloadOptions, WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import type { PlacementOptions } from '../schedulers/options.js';
-import { PLACING_OPTIONS } from '../schedulers/settings.js';
+import { settingsFor } from '../schedulers/pipeline.js';
 import type { PullSecretLike } from '../sources/credentials/pull-secrets.js';
 import { RegistryClient } from '../sources/registry/client.js';
-import { checkSources, type ResolveOptions } from '../sources/resolve.js';
-import { callbackOption, flagOption, optionsObject, readOption, satisfying } from '../util/options.js';
+import type { ResolveOptions } from '../sources/resolve.js';
+import { callbackOption, flagOption, satisfying } from '../util/options.js';
 
 /**
  * Options of {@link admissionHandler}: its own, and those of placing and resolving.
@@ -58,8 +55,7 @@ export interface AdmissionOptions extends Omit<WorkloadOptions<never>, 'previous
 /** The API server waits for no webhook longer than 30 seconds. */
 const MAX_DEADLINE_MS = 29_000;
 
-const ownSchema = optionsObject({
-  ...PLACING_OPTIONS,
+export const ADMISSION_OPTIONS = {
   registry: v.optional(v.instance(RegistryClient, 'must be a RegistryClient')),
   pullSecrets: callbackOption,
   deadlineMs: v.optional(
@@ -69,18 +65,20 @@ const ownSchema = optionsObject({
     ),
   ),
   enforce: flagOption,
-});
+};
+const read = optionsReader(ADMISSION_OPTIONS);
+
+export type AdmissionSettings = CallSettings & WorkloadSettings;
 
 /** Checks every option now, since a wrong one would otherwise let each pod through unplaced. */
-export function readAdmissionSettings(options: AdmissionOptions): WorkloadSettings {
-  readOption(ownSchema, options);
-  const { sources } = options;
+export function readAdmissionSettings(options: AdmissionOptions): AdmissionSettings {
+  const { settings: given, own } = read(options);
   for (const name of ['registry', 'pullSecrets'] as const) {
-    if (sources !== undefined && options[name] !== undefined) {
-      throw invalidOption(`\`${name}\` cannot be used with \`sources\`, which have their own logins. Leave one out.`);
-    }
+    if (given.sources !== undefined && own[name] !== undefined)
+      throw invalidOption(`\`${name}\` cannot be used with \`sources\`, which have their own logins. Leave one out.`, [
+        name,
+      ]);
   }
-  if (sources !== undefined) checkSources(sources);
-  const settings = readWorkloadSettings(withRuntimeClasses([], options));
+  const settings = settingsFor(kubernetes, given);
   return { ...settings, fallbackFor: (image, error) => settings.fallbackFor(image, error) ?? 'unconstrained' };
 }

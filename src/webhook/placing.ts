@@ -11,7 +11,6 @@ import { unplacedWarnings } from '../schedulers/kubernetes/unplaced.js';
 import { unlessInvalid } from '../schedulers/unit.js';
 import { applyEdits } from '../util/edits.js';
 import { describeNeeds, failureMessage, warningMessages } from './messages.js';
-import type { AdmissionOptions } from './options.js';
 import { type Admitted, encodedPatch, type Outcome } from './review.js';
 
 /** One object's placing, before and after its images are resolved. Neither half does I/O. */
@@ -24,11 +23,11 @@ export interface PreparedPlacing {
 export function preparePlacing(
   { object, previous, isPod }: Admitted,
   settings: WorkloadSettings,
-  options: AdmissionOptions,
+  enforce: boolean,
 ): PreparedPlacing {
   function failure(error: unknown, needs: () => string[] = () => []): Outcome {
     if (!isAboutInput(error)) throw error;
-    const result = options.enforce && isDeniable(error) ? 'denied' : 'failed';
+    const result = enforce && isDeniable(error) ? 'denied' : 'failed';
     return { result, reason: error.code, messages: [failureMessage(error, needs)], error: error.message };
   }
   const decided = (outcome: Outcome): PreparedPlacing => ({ uses: [], finish: () => outcome });
@@ -51,10 +50,10 @@ export function preparePlacing(
   }
 
   try {
-    const units = findPods(object, [], options);
-    const notes = unplacedWarnings(object, units, options);
+    const units = findPods(object, [], settings);
+    const notes = unplacedWarnings(object, units, settings);
     const [unit] = units;
-    const [live] = previous ? unlessInvalid(() => findPods(previous, [], options)) : [];
+    const [live] = previous ? unlessInvalid(() => findPods(previous, [], settings)) : [];
     const plan = unit?.uses.length ? planAdmission(unit, live, settings) : undefined;
     if (unit && plan) return { uses: plan.uses, finish: (answers) => finish(unit, plan, notes, answers) };
     const reason = unit?.uses.length ? 'placed already' : 'skipped';

@@ -1,6 +1,5 @@
 import type { ImageDecision } from '../placement/decision.js';
-import { hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
-import { apiGroupOf } from '../schedulers/list.js';
+import { apiGroupOf, hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
 import { fieldOf, type Fields, getIn, isFields, isList, sameValue, textIn, unique } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
 

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
+import { readOptions } from '../../src/api/options.js';
 import { readClusterFile } from '../../src/files/cluster-file.js';
 import { deployment, imagesOf } from '../support/kubernetes.js';
 import { imageOf } from '../support/swarm.js';
 
 const read = (content: unknown, env = {}) =>
   readClusterFile(Buffer.from(typeof content === 'string' ? content : JSON.stringify(content)), {
+    ...readOptions({ env }),
     filename: 'in.yml',
-    variables: { inStacks: env, elsewhere: env },
-    overrides: undefined,
   });
 
 test('a stack file gives its services by name, a skipped one too, and warns of one with no image', async () => {
@@ -17,9 +17,12 @@ services:
   built: {build: .}
   frozen: {image: "old:1", deploy: {labels: [image-placement.skip=true]}}
 `;
-  const { objects, isStack, warnings } = await read(stack, { TAG: '2' });
+  const { objects, isTranslated, warnings } = await read(stack, { TAG: '2' });
   expect(objects.map((spec: any) => `${spec.Name} ${imageOf(spec)}`)).toEqual(['web web:2', 'frozen old:1']);
-  expect([isStack, warnings]).toEqual([true, [{ code: 'NOT_AUDITED', message: expect.stringContaining('"built"') }]]);
+  expect([isTranslated, warnings]).toEqual([
+    true,
+    [{ code: 'NOT_AUDITED', message: expect.stringContaining('"built"') }],
+  ]);
 });
 
 test('a variable is expanded in a manifest if it is set, and never in what a cluster has stored', async () => {

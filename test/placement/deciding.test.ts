@@ -194,7 +194,7 @@ describe('the intersection', () => {
 });
 
 test.each<[object, RegExp]>([
-  [{ fallback: {} }, /nothing that this scheduler can use/],
+  [{ fallback: {} }, /`fallback` must be an object with `platforms`/],
   [{ fallback: { nodeSelector: { a: 'b' } } }, /nothing that this scheduler can use/],
   [{ fallback: 'ignore' }, /fallback/],
   [{ fallback: { platforms: 'linux/amd64' } }, /fallback.platforms/],

@@ -1,62 +1,27 @@
-import * as v from 'valibot';
-import { expect, test } from 'vitest';
+import { audit, findImages, placeFile, placeService } from 'image-placement';
+import { beforeAll, expect, test } from 'vitest';
 import { resolveAndPlace } from '../../src/api/place.js';
-import { identify } from '../../src/placement/identity.js';
-import { restrictTo } from '../../src/placement/plan.js';
+import { readOptions } from '../../src/api/options.js';
 import { checkNodes } from '../../src/schedulers/check-nodes.js';
-import type { Scheduler } from '../../src/schedulers/scheduler.js';
-import { settingsReader } from '../../src/schedulers/settings.js';
+import { SCHEDULERS } from '../../src/schedulers/detect.js';
 import { codes } from '../support/answers.js';
 import { connect } from '../support/client.js';
 import { failure } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
+import { toy } from '../support/toy-scheduler.js';
 
-// A made-up scheduler, to prove that one file is all that a new one needs. A job has `tasks`, and runs a task on any
-// node whose `cpu` is in the task's `cpus` and whose `pool` is in its `pools`. The user may limit a task with `only`.
-const toy: Scheduler<any, any> = {
-  readSettings: settingsReader('live', 'pools', v.array(v.string())),
-  find: (job: any) =>
-    job.tasks.map((task: any, at: number) => ({
-      task,
-      path: ['tasks', at],
-      uses: [{ image: task.image, path: ['tasks', at, 'image'] }],
-      warnings: [],
-    })),
-  read: (unit) => ({
-    unit,
-    restrictions: unit.task.only ? [restrictTo([{ architecture: unit.task.only }], () => '`only`')] : [],
-    isolation: 'process',
-    warnings: [],
-  }),
-  recorded: ({ task: { record } }) => (record ? [{ ...record, identity: identify(record.written) }] : []),
-  write({ unit }, { ranges, decisions: [{ written, compatibility }] }) {
-    const cpus = ranges.flatMap(({ architecture }) => architecture ?? []);
-    const fields = { image: written, cpus, pools: compatibility.rules, record: { written, compatibility } };
-    return {
-      edits: Object.entries(fields).map(([key, value]) => ({ path: [...unit.path, key], value })),
-      warnings: [],
-    };
-  },
-  nodeFilter: ({ task }) => ({
-    check: ({ name, os, cpu, images }: any) => ({
-      id: name,
-      name,
-      platform: { os, architecture: cpu },
-      images,
-      reasons: task.cpus.includes(cpu) ? [] : [{ code: 'PLATFORM', message: `node is ${cpu}` }],
-    }),
-    imageList: { nameFields: ['names'], sizeField: 'size' },
-    buildLabel: 'build',
-    warnings: [],
-  }),
-};
+// The scheduler's file and this line in the list are all that a new scheduler needs.
+beforeAll(() => {
+  (SCHEDULERS as any[]).push(toy);
+  return () => void (SCHEDULERS as any[]).pop();
+});
 
 async function setUp() {
   const registry = await startRegistry({ images: { 'tool:1': 'linux/s390x' } });
   const digest = registry.push('web:1', ['linux/amd64', 'linux/arm64']);
   const { client } = connect(registry, { retries: 0 });
   const place = (job: any, options?: object) => resolveAndPlace<any>(toy, job, { sources: [client], ...options });
-  return { registry, digest, place, web: `${registry.host}/web:1`, tool: `${registry.host}/tool:1` };
+  return { registry, sources: [client], digest, place, web: `${registry.host}/web:1`, tool: `${registry.host}/tool:1` };
 }
 
 test('each task is placed and pinned by its own image, and placing again changes nothing', async () => {
@@ -73,13 +38,10 @@ test('in an outage, a new job takes the fallback, and a running one keeps its pl
   const job = { tasks: [{ image: web }] };
   const { spec: previous } = await place(job);
   await registry.close();
-  const fallback = { platforms: ['linux/386'], pools: ['spare'] };
+  const fallback = { platforms: ['linux/386'] };
 
   const created = await place(job, { fallback });
-  expect([created.spec.tasks[0], codes(created)]).toMatchObject([
-    { cpus: ['386'], pools: ['spare'] },
-    ['USED_FALLBACK'],
-  ]);
+  expect([created.spec.tasks[0], codes(created)]).toMatchObject([{ cpus: ['386'] }, ['USED_FALLBACK']]);
   const updated = await place(job, { fallback, previous });
   expect([updated.spec, codes(updated)]).toEqual([previous, ['USED_PREVIOUS']]);
   expect((await failure(place(job))).code).toBe('UNREACHABLE');
@@ -93,7 +55,44 @@ test('the node check ranks the nodes that fit, and catches one that the schedule
     { name: 'mainframe', os: 'linux', cpu: 's390x' },
     { name: 'windows', os: 'windows', cpu: 'amd64' },
   ];
-  const { eligible, rejected } = checkNodes(toy, await place({ tasks: [{ image: web }] }), nodes, {});
+  const { eligible, rejected } = checkNodes(toy, await place({ tasks: [{ image: web }] }), nodes, readOptions({}));
   expect(eligible.map(({ name }) => name)).toEqual(['warm', 'cold']);
   expect(rejected.map(({ reasons }) => reasons[0].code)).toEqual(['PLATFORM', 'IMAGE_INCOMPATIBLE']);
+});
+
+test('a job is detected', async () => {
+  const job: any = { tasks: [{ image: 'web:1' }, { image: 'tool:1' }] };
+  expect(findImages(job)).toEqual(['web:1', 'tool:1']);
+  expect((await failure(placeService(job, { sources: [] }))).message).toBe('The spec is a toy job. Use `placeJob`.');
+  expect((await failure(placeFile('other: 1'))).message).toContain('a toy job (with `tasks`)');
+});
+
+test('a file of jobs is placed beside other kinds, and keeps its placement in an outage', async () => {
+  const { registry, sources, tool } = await setUp();
+  const stack = `---\nservices:\n  web:\n    image: ${tool}\n`;
+  const text = `name: nightly # at 2\ntasks:\n  - image: \${TOOL}\n${stack}`;
+  const options = { sources, env: { TOOL: tool } };
+  const placed = await placeFile(text, options);
+  expect(placed.results.map(({ kind, name, line }) => [kind, name, line])).toEqual([
+    ['job', 'nightly', 1],
+    ['service', 'web', 6],
+  ]);
+  expect(placed.text).toMatch(/^name: nightly # at 2\ntasks:\n {2}- image: \$\{TOOL\}\n {4}cpus:\n {6}- s390x\n/);
+  await registry.close();
+  expect((await placeFile(text, { ...options, previous: placed.text })).text).toBe(placed.text);
+});
+
+test('the audit finds a job that is at risk, and its fix is clean', async () => {
+  const { sources, web, tool } = await setUp();
+  const nodes = ['amd64', 's390x'].map((cpu) => ({ name: `node-${cpu}`, os: 'linux', cpu }));
+  const jobs = [
+    { name: 'risky', tasks: [{ image: tool }] },
+    { name: 'safe', tasks: [{ image: web, only: 'amd64' }] },
+  ];
+  const { items } = await audit([...jobs, ...nodes], { sources });
+  expect(items).toMatchObject([
+    { name: 'risky', status: 'at-risk', wrongNodes: ['node-amd64'], fix: { spec: { tasks: [{ cpus: ['s390x'] }] } } },
+    { name: 'safe', status: 'ok' },
+  ]);
+  expect((await audit([items[0].fix!.spec], { sources, nodes })).summary).toBe('1 workload: 1 ok');
 });

@@ -314,7 +314,7 @@ test.each<[object, RegExp]>([
   [{ enforced: true }, /unknown option "enforced"/],
   [{ prefer: ['linux'] }, /`prefer/],
   [{ verify: 'all' }, /`verify`/],
-  [{ fallback: { constraints: ['a==b'] } }, /`fallback`/],
+  [{ fallback: { constraints: ['node.role==worker'] } }, /`fallback`/],
 ])('the options %j are refused at once', (options, message) => {
   expect(thrown(() => admissionHandler(options))).toMatchObject({
     code: 'INVALID_OPTION',

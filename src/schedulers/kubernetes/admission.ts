@@ -1,4 +1,5 @@
-import { ANY_PLATFORM, type PlatformSet, intersect, isWithin, withoutLevels } from '../../image/platform-set.js';
+import { orThrow } from '../../errors.js';
+import { ANY_PLATFORM, intersect, isWithin, type PlatformSet, withoutLevels } from '../../image/platform-set.js';
 import type { ImageAnswers } from '../../image/source.js';
 import { type HistoryEntry, runningImages } from '../../placement/decision.js';
 import { wantedRanges } from '../../placement/fleet.js';
@@ -12,6 +13,7 @@ import { podHistory, recordedRanges } from './record.js';
 import { kubernetes } from './scheduler.js';
 import type { WorkloadSettings } from './settings.js';
 import { itemsOf, recordedSteering, TOLERATIONS } from './steering.js';
+import type { PlatformTolerations } from './taints.js';
 
 // A pod may reach the webhook with a record that its owner's pipeline wrote. We do not know that pipeline's options, such
 // as its overrides, so its placement stands for as long as its images do.
@@ -34,16 +36,15 @@ export function planAdmission(
   settings: WorkloadSettings,
 ): AdmissionPlan | undefined {
   const { object, workload, uses, record } = unit;
+  const { tolerate = [], prefer = [] } = settings;
   const afresh = (chosen: WorkloadSettings): AdmissionPlan => ({
     uses,
-    place: (answers) => placeUnit(kubernetes, { object, unit, previous }, chosen, answers),
+    place: (answers) => orThrow(placeUnit(kubernetes, { object, unit, previous }, chosen, answers)),
   });
   if (!record) return afresh(settings);
   // Nothing places the pods of a DaemonSet later, so its template is always placed again.
   if (workload.kind !== 'Pod')
-    return afresh(
-      settings.tolerate.length + settings.prefer.length > 0 ? settings : { ...settings, ...recordedSteering(record) },
-    );
+    return afresh(tolerate.length + prefer.length > 0 ? settings : { ...settings, ...recordedSteering(record) });
 
   const recorded = podHistory(unit, 'hyperv');
   const known = new Map(
@@ -70,7 +71,7 @@ export function planAdmission(
     fleet: undefined,
     repin: false,
   };
-  return { uses: open, earlier, place: (answers) => narrow(unit, open, narrowing, settings.tolerate, answers) };
+  return { uses: open, earlier, place: (answers) => narrow(unit, open, narrowing, tolerate, answers) };
 }
 
 /** Narrows a placed pod by the images that were just looked up, which are `open`. `tolerate` is the webhook's own option. */
@@ -78,12 +79,12 @@ function narrow(
   unit: PodUnit,
   open: readonly ImageUse[],
   settings: WorkloadSettings,
-  tolerate: WorkloadSettings['tolerate'],
+  tolerate: readonly PlatformTolerations[],
   answers: ImageAnswers,
 ): Admitting {
   const { object, workload, uses } = unit;
   const placeWith = (chosen: WorkloadSettings): UnitResult =>
-    placeUnit(kubernetes, { object, unit, previous: undefined }, chosen, answers);
+    orThrow(placeUnit(kubernetes, { object, unit, previous: undefined }, chosen, answers));
   const first = placeWith(settings);
   const ranges = withoutLevels(first.requirements.hosts);
   // A pod that is left with only tainted platforms would stay Pending without their tolerations.
@@ -93,7 +94,9 @@ function narrow(
       ranges,
       tolerate.map((each) => each.range),
     );
-  const result = needsTolerations ? placeWith({ ...settings, tolerate: [...settings.tolerate, ...tolerate] }) : first;
+  const result = needsTolerations
+    ? placeWith({ ...settings, tolerate: [...(settings.tolerate ?? []), ...tolerate] })
+    : first;
 
   const isOwners = (image: string | undefined): boolean =>
     uses.some((use) => use.image === image && !open.includes(use));

@@ -19,7 +19,7 @@ import {
   NAME_FIELD,
   OS_LABEL,
 } from './selector.js';
-import type { WorkloadSettings } from './settings.js';
+import type { KubernetesSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
 import { isPassing, taintsOf } from './taints.js';
 import { isCustom } from './workload.js';
@@ -27,8 +27,7 @@ import { isCustom } from './workload.js';
 /** A new template replaces none of the running pods of these kinds. */
 const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
 
-export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
-  name: 'Kubernetes',
+export const kubernetesClusterReader: ClusterReader<PodUnit, KubernetesSettings> = {
   isNode: (object) =>
     textIn(object, ['kind']) ? qualifiedKind(object) === 'Node' : !!getIn(object, ['status', 'nodeInfo']),
   readNode,
@@ -38,14 +37,9 @@ export const kubernetesCluster: ClusterReader<PodUnit, WorkloadSettings> = {
   rulesKey,
   unbound,
   isDaemon: ({ workload }) => isDaemonSet(workload.kind),
-  filterOptions: (_, { runtimeClasses }) => ({ runtimeClasses }),
-  settingsFor({ record }, { tolerate, prefer }, settings) {
+  settingsFor({ record }, settings) {
     const kept = recordedSteering(record);
-    return {
-      ...settings,
-      ...(tolerate === undefined && { tolerate: kept.tolerate }),
-      ...(prefer === undefined && { prefer: kept.prefer }),
-    };
+    return { ...settings, tolerate: settings.tolerate ?? kept.tolerate, prefer: settings.prefer ?? kept.prefer };
   },
   restarts(spec, { onFitNodes }) {
     const isIdle = onFitNodes?.length === 0 || getIn(spec, ['spec', 'replicas']) === 0;
@@ -152,7 +146,7 @@ function isOver(object: unknown, kind: string | undefined): boolean {
 const COPIES = ['ReplicaSet', 'ReplicationController', 'Job'];
 
 /** Gives the images that a child adds to each pod of the workload that it belongs to, or `undefined` if it is no part of it. */
-export function foldIntoOwner(
+function foldIntoOwner(
   child: Found<PodUnit>,
   parent: Found<PodUnit>,
   root: Found<PodUnit>,

@@ -1,9 +1,11 @@
 import * as v from 'valibot';
 import type { FieldPath } from '../../errors.js';
+import type { Settings } from '../../placement/settings.js';
 import { getIn, isFields, isList, textIn } from '../../util/data.js';
-import { keyedBy, optionsObject, readOption, satisfying } from '../../util/options.js';
+import { flagOr, keyedBy, optionsObject, satisfying } from '../../util/options.js';
 import { checkKnown } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
+import type { CustomResource } from '../options.js';
 import { type KnownKind, placeableKind } from './custom-kinds.js';
 
 // Paths such as `spec.groups[].template` and `spec.roles.*.template`, which stand for several fields.
@@ -17,7 +19,7 @@ export interface Match {
   names: string[];
 }
 
-export function isPathPattern(text: unknown): text is string {
+function isPathPattern(text: unknown): text is string {
   return typeof text === 'string' && PATTERN.test(text);
 }
 
@@ -105,13 +107,17 @@ export interface Requested {
   isOwn: boolean;
 }
 
+/** The kinds to place. `true` stands for the built-in description, and the key `*` for every kind that has one. */
+export type CustomKinds = ReadonlyMap<string, true | CustomResource>;
+
+export const customResourcesSchema = flagOr<CustomKinds>(kindsSchema, new Map([['*', true]]), new Map());
+
+/** The settings that decide which pods an object has. */
+export type FindSettings = Pick<Settings, 'overrides' | 'readsAllKinds'> & { customResources: CustomKinds };
+
 /** Gives the description to place a kind by, if placing that kind was asked for. */
-export function readCustomResources(options: object): (kind: string) => Requested | undefined {
-  const given = getIn(options, ['customResources']) ?? false;
-  const kinds = typeof given === 'boolean' ? undefined : readOption(kindsSchema, given, 'customResources');
-  return (kind) => {
-    const asked = kinds ? (kinds.get(kind) ?? kinds.get('*')) : given;
-    const description = asked === true ? placeableKind(kind) : asked;
-    return description ? { description, isOwn: asked !== true } : undefined;
-  };
+export function requestedKind(kind: string, { customResources, readsAllKinds }: FindSettings): Requested | undefined {
+  const asked = customResources.get(kind) ?? customResources.get('*') ?? readsAllKinds;
+  const description = asked === true ? placeableKind(kind) : asked;
+  return description ? { description, isOwn: asked !== true } : undefined;
 }

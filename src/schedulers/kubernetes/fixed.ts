@@ -143,7 +143,7 @@ function immutableWarning(unit: PodUnit, freedom: Freedom): Warning {
 export type Freedom = 'pod' | 'gated pod' | 'unstarted job' | 'none';
 
 /** How far `live` may change into `unit`; `undefined` if it may change freely. */
-export function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
+function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
   const { object, workload } = live;
   if (workload.kind !== unit.workload.kind) return undefined;
   if (workload.kind === 'Pod') return listIn(object, ['spec', 'schedulingGates']).length > 0 ? 'gated pod' : 'pod';
@@ -160,7 +160,7 @@ export function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
 }
 
 /** Whether the API server would take an update from one to the other, going by the fields that we edit. */
-export function isAllowed(freedom: Freedom, before: PodUnit, after: PodUnit): boolean {
+function isAllowed(freedom: Freedom, before: PodUnit, after: PodUnit): boolean {
   const same = (read: (unit: PodUnit) => unknown): boolean => sameValue(read(before), read(after));
   const sameImages = same(({ pod }) => pod.images.map(({ image }) => image));
   if (!same(({ pod }) => pod.images.map(({ pullPolicy }) => pullPolicy))) return false;

@@ -1,5 +1,7 @@
-import type { FieldPath } from '../../errors.js';
-import { getIn, listIn, textIn } from '../../util/data.js';
+import { type FieldPath, invalidSpec } from '../../errors.js';
+import { type Fields, getIn, isFields, isList, keysOf, listIn, textIn } from '../../util/data.js';
+import { quote } from '../../util/text.js';
+import type { Kind, Member, ObjectName } from '../scheduler.js';
 
 export const TEMPLATE: FieldPath = ['spec', 'template'];
 
@@ -49,4 +51,65 @@ export function isDaemonSet(kind: string): boolean {
 
 export function isOwnedByDaemonSet(pod: unknown): boolean {
   return listIn(pod, ['metadata', 'ownerReferences']).some((owner) => getIn(owner, ['kind']) === 'DaemonSet');
+}
+
+/** `apps` for `apps/v1`, and empty for the core group's `v1`. */
+export function apiGroupOf(object: unknown): string | undefined {
+  return textIn(object, ['apiVersion'])?.replace(/\/?[^/]*$/, '');
+}
+
+export function nameOf(object: unknown): ObjectName {
+  const [name, namespace] = [getIn(object, ['metadata', 'name']), getIn(object, ['metadata', 'namespace'])];
+  return { kind: getIn(object, ['kind']), group: apiGroupOf(object), name, namespace };
+}
+
+const ADVICE = 'a Kubernetes object. Use `placeWorkload`';
+
+const OBJECT: Kind = {
+  advice: ADVICE,
+  role: 'spec',
+  isPlacedInFolder: (value) => ['apiVersion', 'kind'].every((key) => typeof getIn(value, [key]) === 'string'),
+  keyBeforeMergeWarning: (key) => ({
+    code: 'AMBIGUOUS_TEXT',
+    message: `${quote(key)} was read as it is written here, but kubectl lets the later \`<<\` replace it. Move the \`<<\` above it.`,
+  }),
+};
+const LIST: Kind = { ...OBJECT, role: 'list', members: (list) => listItems(list, [], impliedBy(list)) };
+
+// A client's list call gives objects with no `kind`.
+const KINDLESS_OBJECT: Kind = { ...OBJECT, isGuess: true };
+const KINDLESS_LIST: Kind = { ...LIST, isGuess: true };
+const OBJECT_KEYS = ['apiVersion', 'metadata', 'spec', 'status', 'template'];
+
+export function recogniseObject(value: unknown): Kind | undefined {
+  if (!isFields(value)) return undefined;
+  const hasKind = typeof value.kind === 'string';
+  if (isObjectList(value)) return hasKind ? LIST : KINDLESS_LIST;
+  if (hasKind || 'containers' in value) return OBJECT;
+  return OBJECT_KEYS.some((key) => key in value) || keysOf(value).length === 0 ? KINDLESS_OBJECT : undefined;
+}
+
+/** Whether it is a `List`, or a `DeploymentList` or its like. */
+function isObjectList(value: unknown): boolean {
+  if (!isFields(value)) return false;
+  const { kind = 'List', items } = value;
+  if (value.kind === 'List') return (items ?? undefined) !== undefined;
+  return typeof kind === 'string' && kind.endsWith('List') && isList(items);
+}
+
+/** Opens the lists among the items too. */
+function listItems(list: unknown, path: FieldPath, implied: Fields | undefined): Member[] {
+  const items = getIn(list, ['items']);
+  if (!isList(items)) throw invalidSpec([...path, 'items'], 'must be a list');
+  return items.flatMap((object, position) => {
+    const at = path.concat('items', position);
+    if (isObjectList(object)) return listItems(object, at, impliedBy(object));
+    return { object, path: at, implied: isFields(object) && object.kind === undefined ? implied : undefined };
+  });
+}
+
+/** The items of a DaemonSetList, as the API server sends it, have no `kind` of their own. */
+function impliedBy(list: unknown): Fields | undefined {
+  const kind = textIn(list, ['kind'])?.replace(/List$/, '');
+  return kind ? { apiVersion: getIn(list, ['apiVersion']), kind } : undefined;
 }

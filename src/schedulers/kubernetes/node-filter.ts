@@ -2,9 +2,9 @@ import * as v from 'valibot';
 import type { PlatformRange, PlatformSet } from '../../image/platform-set.js';
 import { buildOf } from '../../image/windows.js';
 import type { Read } from '../../nodes/inventory.js';
-import { platformReason, missingFields, type Rejection } from '../../nodes/reasons.js';
+import { missingFields, platformReason, type Rejection } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
-import { type Fields, getIn, isFields, labelIn, textIn, uniqueBy } from '../../util/data.js';
+import { getIn, isFields, labelIn, textIn, uniqueBy } from '../../util/data.js';
 import { checked, mapping, text } from '../../util/schema.js';
 import type { CustomResources } from '../options.js';
 import type { NodeRequirements } from '../result.js';
@@ -28,6 +28,7 @@ import {
   selectorRequirements,
   type Term,
 } from './selector.js';
+import type { KubernetesSettings } from './settings.js';
 import { defaultTolerations, taintReasons, type Toleration, tolerationsSchema } from './taints.js';
 import { undoPod } from './undo.js';
 
@@ -80,7 +81,7 @@ const schedulingSchema = mapping({ nodeName: v.nullish(text) });
 export function kubernetesNodeFilter(
   { object: spec, workload, pod, record }: PodUnit,
   requirements: NodeRequirements | undefined,
-  { runtimeClasses }: Fields,
+  { runtimeClasses }: KubernetesSettings,
 ): NodeFilter {
   const { nodeSelector, terms, runtimeClassName: className } = pod;
   const podSpec = getIn(spec, workload.podPath);

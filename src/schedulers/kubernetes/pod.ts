@@ -4,15 +4,15 @@ import { readCpu } from '../../image/architecture.js';
 import {
   ANY_PLATFORM,
   hasBuildLimit,
+  intersect,
   type PlatformRange,
   type PlatformSet,
-  intersect,
   subtract,
 } from '../../image/platform-set.js';
 import { buildOf, formatBuild, isNamedPipe, NAMED_PIPE_BUILD } from '../../image/windows.js';
-import { identify, type ImageUse, matchesGlob, overrideGlobs, replacedField } from '../../placement/identity.js';
+import { identify, type ImageUse, matchesGlob, replacedField } from '../../placement/identity.js';
 import { restrictTo } from '../../placement/plan.js';
-import { narrowedBy, type Restriction } from '../../placement/settings.js';
+import { narrowedBy, type Override, type Restriction } from '../../placement/settings.js';
 import { getIn } from '../../util/data.js';
 import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
 import { printable, quote } from '../../util/text.js';
@@ -106,8 +106,12 @@ export interface Pod {
   mountsNamedPipe: boolean;
 }
 
-/** `overrides` is the option, as the caller gave it. */
-export function readPod(object: unknown, workload: Workload, at: FieldPath = [], overrides?: unknown): Pod {
+export function readPod(
+  object: unknown,
+  workload: Workload,
+  at: FieldPath = [],
+  overrides: readonly Override[] = [],
+): Pod {
   const { podPath, metadataPath, affinityPath, selectorPath } = workload;
   const field = <T extends v.GenericSchema>(schema: T, path: FieldPath): v.InferOutput<T> => {
     checkKnown(object, path, at);
@@ -138,10 +142,9 @@ export function readPod(object: unknown, workload: Workload, at: FieldPath = [],
 }
 
 /** OpenShift's triggers fill in a blank image, and Istio's injector replaces `auto`, unless an override names it. */
-function isPlaceholderImage({ image, usedBy }: PodImage, overrides: unknown): boolean {
+function isPlaceholderImage({ image, usedBy }: PodImage, overrides: readonly Override[]): boolean {
   if (image !== 'auto' || !usedBy.endsWith('container "istio-proxy"')) return image.trim() === '';
-  const globs = overrideGlobs(overrides);
-  return !globs.some((glob) => glob.includes('auto') && matchesGlob(glob, image, identify(image)));
+  return !overrides.some(({ glob }) => glob.includes('auto') && matchesGlob(glob, image, identify(image)));
 }
 
 function containerImages(pod: PodSpec, podPath: FieldPath): PodImage[] {

@@ -3,7 +3,7 @@ import { type FieldPath, invalidOption, type Warning } from '../../errors.js';
 import type { PlatformSet } from '../../image/platform-set.js';
 import { parsePlatformPattern } from '../../image/platform.js';
 import { sameValue, unique } from '../../util/data.js';
-import { parsedBy, readOption } from '../../util/options.js';
+import { parsedBy } from '../../util/options.js';
 import { mapping } from '../../util/schema.js';
 import { ARCHITECTURE_LABEL, requirementsIn, termKey, termSchema } from './selector.js';
 
@@ -24,14 +24,10 @@ function parseArchitecture(text: string): string {
   return architecture;
 }
 
-const preferSchema = v.optional(
+export const preferSchema = v.pipe(
   v.array(parsedBy(parseArchitecture), 'must be a list of architectures, such as ["arm64"]'),
-  [],
+  v.transform((architectures) => unique(architectures)),
 );
-
-export function readPrefer(given: unknown): string[] {
-  return given === undefined ? [] : unique(readOption(preferSchema, given, 'prefer'));
-}
 
 export function preferenceKey({ weight, preference }: Preference): string {
   return `${weight} ${termKey(preference)}`;

@@ -2,6 +2,7 @@ import type { FieldPath, Warning } from '../../errors.js';
 import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
 import { frozen, saysSkip, unlessInvalid } from '../unit.js';
+import type { FindSettings } from './custom-resources.js';
 import { hasUid } from './kind.js';
 import { type Pod, podRestrictions, readPod, selectorRestriction } from './pod.js';
 import { podHistory, type PodRecord, readPodRecord, usesOf } from './record.js';
@@ -31,13 +32,13 @@ export function isSkipped(object: unknown, metadataPath: FieldPath | undefined =
   return saysSkip(getIn(object, [...metadataPath, 'annotations', SKIP_ANNOTATION]));
 }
 
-export function findPods(object: unknown, at: FieldPath, options: object): PodUnit[] {
+export function findPods(object: unknown, at: FieldPath, settings: FindSettings): PodUnit[] {
   const skipsAll = isSkipped(object);
-  const find = (): Workload[] => findWorkloads(object, at, options);
+  const find = (): Workload[] => findWorkloads(object, at, settings);
   const units: PodUnit[] = [];
   for (const workload of skipsAll ? unlessInvalid(find) : find()) {
     const read = (): PodUnit => {
-      const pod = readPod(object, workload, at, getIn(options, ['overrides']));
+      const pod = readPod(object, workload, at, settings.overrides);
       const warnings: Warning[] = [];
       const record = readPodRecord(object, workload, warnings);
       const uses = usesOf(pod, record);

@@ -69,7 +69,12 @@ const ISOLATION_ANNOTATION = 'image-placement/isolation';
 const DNS_LABEL = '[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?';
 
 const matching = (pattern: string, description: string): v.GenericSchema<unknown, string | undefined> =>
-  v.optional(satisfying<string>((value) => new RegExp(`^(?!.{254})${pattern}$`).test(String(value)), description));
+  v.optional(
+    satisfying<string>(
+      (value) => typeof value === 'string' && new RegExp(`^(?!.{254})${pattern}$`).test(value),
+      description,
+    ),
+  );
 const optionsSchema = optionsObject({
   isolation: isolationOption,
   name: matching(`${DNS_LABEL}(?:\\.${DNS_LABEL})*`, 'a DNS name: lower-case letters, digits, "-" and "."'),
@@ -116,9 +121,15 @@ export interface RuntimeClass {
   scheduling: RuntimeClassScheduling;
 }
 
-const classesSchema = v.optional(
-  satisfying<readonly unknown[]>(isList, 'a list of RuntimeClass objects, such as the `items` of a RuntimeClassList'),
-  [],
+export const runtimeClassesSchema = v.pipe(
+  satisfying<readonly RuntimeClassLike[]>(
+    isList,
+    'a list of RuntimeClass objects, such as the `items` of a RuntimeClassList',
+  ),
+  v.transform((classes) => {
+    classes.forEach(readRuntimeClass);
+    return classes;
+  }),
 );
 
 /** The RuntimeClasses among these objects, last first: of two with one name, `kubectl apply` leaves the last. */
@@ -126,31 +137,27 @@ export function runtimeClassesIn(objects: readonly unknown[]): RuntimeClassLike[
   return objects.filter((object) => getIn(object, ['kind']) === 'RuntimeClass').reverse() as RuntimeClassLike[];
 }
 
-/** A class in the same list or file wins over one in the options, since applying it replaces the cluster's. */
-export function withRuntimeClasses<O extends object>(objects: readonly unknown[], options: O): O {
-  const given = readOption(classesSchema, getIn(options, ['runtimeClasses']), 'runtimeClasses');
-  return { ...options, runtimeClasses: [...runtimeClassesIn(objects), ...given] };
-}
-
 export function unknownRuntimeClass(name: string): Warning {
   const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account. Give the cluster's RuntimeClasses there.`;
   return { code: 'UNKNOWN_RUNTIME_CLASS', message };
 }
 
-export function findRuntimeClass(name: string, given: unknown): RuntimeClass | undefined {
-  const classes = readOption(classesSchema, given, 'runtimeClasses');
+export function findRuntimeClass(name: string, classes: readonly RuntimeClassLike[]): RuntimeClass | undefined {
   const at = classes.findIndex((candidate) => getIn(candidate, ['metadata', 'name']) === name);
-  if (at < 0) return undefined;
+  return at < 0 ? undefined : readRuntimeClass(classes[at], at);
+}
+
+function readRuntimeClass(object: unknown, at: number): RuntimeClass {
   try {
-    const { handler, scheduling } = checked(classSchema, classes[at], ['runtimeClasses', at]);
-    const hint = [getIn(classes[at], ['metadata', 'annotations', ISOLATION_ANNOTATION]), handler].find(Boolean);
+    const { handler, scheduling } = checked(classSchema, object, ['runtimeClasses', at]);
+    const hint = [getIn(object, ['metadata', 'annotations', ISOLATION_ANNOTATION]), handler].find(Boolean);
     const [isolation] = typeof hint === 'string' ? (/hyperv|process/.exec(hint.replaceAll('-', '')) ?? []) : [];
     return {
       isolation: isolation as Isolation | undefined,
       scheduling: jsonCopy(scheduling ?? {}) as RuntimeClassScheduling,
     };
   } catch (error) {
-    throw hasCode(error, 'INVALID_SPEC') ? invalidOption(error.message) : error;
+    throw hasCode(error, 'INVALID_SPEC') ? invalidOption(error.message, error.path) : error;
   }
 }
 

@@ -5,11 +5,11 @@ import { satisfying } from '../../util/options.js';
 import { quote } from '../../util/text.js';
 import type { CustomResources, PlacementOptions } from '../options.js';
 import type { TolerationLike } from '../result.js';
-import { settingsReader } from '../settings.js';
-import { readPrefer } from './preferences.js';
-import type { RuntimeClassLike } from './runtime-class.js';
+import { type CustomKinds, customResourcesSchema } from './custom-resources.js';
+import { preferSchema } from './preferences.js';
+import { runtimeClassesSchema, type RuntimeClassLike } from './runtime-class.js';
 import { isLabelName, isLabelValue } from './selector.js';
-import { type PlatformTolerations, readTolerate } from './taints.js';
+import { type PlatformTolerations, tolerateSchema } from './taints.js';
 
 /**
  * The options that apply only to Kubernetes objects.
@@ -54,14 +54,23 @@ export interface WorkloadOptions<T> extends PlacementOptions, KubernetesOptions 
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
 }
 
-export interface WorkloadSettings extends PlacementSettings {
-  /** Checked only when a pod names a class. */
-  runtimeClasses: unknown;
-  tolerate: readonly PlatformTolerations[];
-  prefer: readonly string[];
+export interface KubernetesSettings {
+  customResources: CustomKinds;
+  runtimeClasses: readonly RuntimeClassLike[];
+  tolerate: readonly PlatformTolerations[] | undefined;
+  prefer: readonly string[] | undefined;
 }
 
-const selectorSchema = v.pipe(
+export type WorkloadSettings = PlacementSettings & KubernetesSettings;
+
+export const KUBERNETES_OPTIONS = {
+  runtimeClasses: v.optional(runtimeClassesSchema),
+  customResources: v.optional(customResourcesSchema),
+  tolerate: v.optional(tolerateSchema),
+  prefer: v.optional(preferSchema),
+};
+
+export const nodeSelectorSchema = v.pipe(
   satisfying<Fields>(isFields, 'an object of label names and values'),
   v.transform((selector) => Object.entries(selector)),
   v.checkItems(
@@ -70,9 +79,3 @@ const selectorSchema = v.pipe(
   ),
   v.transform((entries) => Object.fromEntries(entries)),
 );
-const readSharedSettings = settingsReader(false, 'nodeSelector', selectorSchema);
-
-export function readWorkloadSettings(options: WorkloadOptions<unknown>): WorkloadSettings {
-  const [tolerate, prefer] = [readTolerate(options.tolerate), readPrefer(options.prefer)];
-  return { runtimeClasses: options.runtimeClasses, tolerate, prefer, ...readSharedSettings(options) };
-}

@@ -35,7 +35,8 @@ export function planSteering(
   previous: PodUnit | undefined,
   warnings: Warning[],
 ): Steering {
-  const { unit, user, settings } = reading;
+  const { unit, user } = reading;
+  const { tolerate = [], prefer = [] } = reading.settings;
   const { ranges, decisions } = plan;
   const isGuess = decisions.some(({ compatibility }) => compatibility.assumed) || hasUnseenImage(unit);
   // A fallback that names architectures leaves a real choice. One that admits every node says nothing.
@@ -44,15 +45,15 @@ export function planSteering(
   // An outage keeps preferences, and adds none.
   const isKept = decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
   const mayPrefer =
-    settings.prefer.length > 0 && hasChoice && (!isKept || [previous, unit].some((each) => each?.record?.preferences));
+    prefer.length > 0 && hasChoice && (!isKept || [previous, unit].some((each) => each?.record?.preferences));
   const preferring = (): Preferring => ({
     ranges,
     terms: Math.max(terms, user.terms.length),
     own: userItems(PREFERENCES, unit),
   });
   return {
-    tolerations: settings.tolerate.length > 0 && !isGuess ? planTolerations(reading, plan, previous, warnings) : [],
-    preferences: mayPrefer ? preferencesFor(settings.prefer, preferring(), warnings) : [],
+    tolerations: tolerate.length > 0 && !isGuess ? planTolerations(reading, plan, previous, warnings) : [],
+    preferences: mayPrefer ? preferencesFor(prefer, preferring(), warnings) : [],
   };
 }
 
@@ -62,7 +63,7 @@ function planTolerations(
   previous: PodUnit | undefined,
   warnings: Warning[],
 ): Toleration[] {
-  const wanted = tolerationsFor(ranges, settings.tolerate, userItems(TOLERATIONS, unit));
+  const wanted = tolerationsFor(ranges, settings.tolerate ?? [], userItems(TOLERATIONS, unit));
   if (wanted.length > 0 && !unit.workload.tolerationsPath) {
     const message = '`tolerate` was not applied, because the description of this kind has no `tolerations`.';
     warnings.push({ code: 'OPTION_IGNORED', message });
@@ -113,7 +114,7 @@ export function itemsOf<T>(list: SharedList<T>, { object, workload }: PodUnit): 
 }
 
 /** Takes out one copy of each item that we added. If the user has added the same one, that copy stays. */
-export function userItems<T>(list: SharedList<T>, unit: PodUnit): T[] {
+function userItems<T>(list: SharedList<T>, unit: PodUnit): T[] {
   const items = [...itemsOf(list, unit)];
   for (const key of (unit.record && list.oursIn(unit.record))?.map(list.keyOf) ?? []) {
     const at = items.findLastIndex((item) => list.keyOf(item) === key);

@@ -3,7 +3,7 @@ import { admits, type PlatformRange, type PlatformSet, rangeOf } from '../../ima
 import { parsePlatformPattern } from '../../image/platform.js';
 import type { Rejection } from '../../nodes/reasons.js';
 import { getIn, jsonCopy, listIn, textIn, uniqueBy } from '../../util/data.js';
-import { keyedBy, optionsObject, parsedBy, readOption, satisfying } from '../../util/options.js';
+import { flagOr, keyedBy, optionsObject, parsedBy, satisfying } from '../../util/options.js';
 import { listOf, mapping, text } from '../../util/schema.js';
 import { ARCHITECTURE_LABEL, isLabelName, isLabelValue, meets } from './selector.js';
 
@@ -81,7 +81,13 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
     if (repels({ key, value, effect })) {
       const taint = `${key}${value && `=${value}`}:${effect}`;
       const origin = isPassing(key) ? 'node' : 'taint';
-      reasons.push({ code: 'TAINT', origin, rule: `the taint ${taint}`, message: `needs a toleration for ${taint}` });
+      reasons.push({
+        code: 'TAINT',
+        origin,
+        rule: `the taint ${taint}`,
+        message: `needs a toleration for ${taint}`,
+        advice: 'Add a toleration for it, by hand or through `tolerate`.',
+      });
     }
   }
   return reasons;
@@ -149,19 +155,18 @@ const givenSchema = v.pipe(
     'needs the effect NoExecute for its tolerationSeconds',
   ),
 );
-const tolerateSchema = keyedBy(
-  parsedBy(parsePlatformPattern),
-  v.array(givenSchema, 'must be a list of tolerations'),
-  'true, false or an object of tolerations by platform',
+const byPlatformSchema = v.pipe(
+  keyedBy(
+    parsedBy(parsePlatformPattern),
+    v.array(givenSchema, 'must be a list of tolerations'),
+    'true, false or an object of tolerations by platform',
+  ),
+  v.transform((given) =>
+    [...given].map(([platform, own]) => ({ range: rangeOf(platform), tolerations: jsonCopy(own) })),
+  ),
 );
 
-export function readTolerate(given: unknown = false): readonly PlatformTolerations[] {
-  if (typeof given === 'boolean') return given ? USUAL : [];
-  return [...readOption(tolerateSchema, given, 'tolerate')].map(([platform, tolerations]) => ({
-    range: rangeOf(platform),
-    tolerations: jsonCopy(tolerations),
-  }));
-}
+export const tolerateSchema = flagOr<readonly PlatformTolerations[]>(byPlatformSchema, USUAL, []);
 
 /** The same for tolerations that the API server stores alike. */
 export function tolerationKey({ key, operator, value, effect, tolerationSeconds }: Toleration): string {

@@ -3,7 +3,7 @@ import { tryIdentify } from '../../placement/identity.js';
 import { isDeferred, isFields, isList, textIn } from '../../util/data.js';
 import { listSome, printable } from '../../util/text.js';
 import { type Gap, KNOWN_CUSTOM_KINDS, type KnownPod, placeableKind } from './custom-kinds.js';
-import { expandPattern, readCustomResources } from './custom-resources.js';
+import { expandPattern, type FindSettings, requestedKind } from './custom-resources.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind } from './kind.js';
 import { isSkipped, type PodUnit } from './read.js';
 import { isCustom } from './workload.js';
@@ -13,7 +13,7 @@ import { isCustom } from './workload.js';
 const PATHS_SHOWN = 10;
 const OR_SKIP = 'To leave the object alone, annotate it with image-placement/skip: "true".';
 
-export function unplacedWarnings(object: unknown, units: readonly PodUnit[], options: object): Warning[] {
+export function unplacedWarnings(object: unknown, units: readonly PodUnit[], settings: FindSettings): Warning[] {
   if (isSkipped(object)) return [];
   const kind = qualifiedKind(object) ?? '';
   const placeholders = units.flatMap(({ pod, frozenUses }) => (frozenUses ? [] : pod.placeholders));
@@ -22,7 +22,7 @@ export function unplacedWarnings(object: unknown, units: readonly PodUnit[], opt
   );
   if (BUILT_IN_TEMPLATES.has(kind) || units.some(({ workload }) => !isCustom(workload))) return warnings;
 
-  const requested = readCustomResources(options)(kind);
+  const requested = requestedKind(kind, settings);
   const pods: readonly KnownPod[] = requested?.description.pods ?? [];
   const seen = new Set([
     ...units

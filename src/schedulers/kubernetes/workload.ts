@@ -1,16 +1,16 @@
 import type { FieldPath } from '../../errors.js';
 import { getIn, listIn, uniqueBy } from '../../util/data.js';
 import { checked, mapping } from '../../util/schema.js';
-import { refuseKinds } from '../kind.js';
 import type { CustomResource } from '../options.js';
 import type { Unit } from '../scheduler.js';
 import type { KnownPod } from './custom-kinds.js';
 import {
   expandPattern,
+  type FindSettings,
   hasWildcard,
   type Match,
-  readCustomResources,
   type Requested,
+  requestedKind,
   stepsOf,
 } from './custom-resources.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind, TEMPLATE } from './kind.js';
@@ -63,20 +63,17 @@ export interface Workload {
 
 const objectSchema = mapping({});
 
-export function findWorkloads(object: unknown, at: FieldPath, options: object): Workload[] {
+export function findWorkloads(object: unknown, at: FieldPath, settings: FindSettings): Workload[] {
   checked(objectSchema, object, at);
-  const requestedAs = readCustomResources(options);
-  if (typeof getIn(object, ['kind']) !== 'string') {
-    if (getIn(object, ['TaskTemplate'])) refuseKinds(['service'], object, at);
-    if (getIn(object, ['containers']) !== undefined) return [podSpecAt('', [], undefined)];
-  }
+  if (typeof getIn(object, ['kind']) !== 'string' && getIn(object, ['containers']) !== undefined)
+    return [podSpecAt('', [], undefined)];
   const kind = qualifiedKind(object);
   if (kind === undefined) return [];
   const builtIn = BUILT_IN_TEMPLATES.get(kind);
   if (builtIn) return [templateAt(kind, builtIn)];
-  const requested = requestedAs(kind);
+  const requested = requestedKind(kind, settings);
   if (requested) return describedWorkloads(object, kind, requested, at);
-  // The first release placed every kind with a template here, so that needs no request.
+  // Most operators follow the built-in kinds, so a template here is placed without a request.
   return namesImage(object, TEMPLATE) ? [templateAt(kind, TEMPLATE)] : [];
 }
 

@@ -143,7 +143,7 @@ const LINUX_SECURITY_FIELDS = (
   'readOnlyRootFilesystem runAsGroup runAsUser seLinuxOptions seccompProfile supplementalGroups sysctls'
 ).split(' ');
 
-export function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
+function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
   return [...levelWarnings(plan), ...unpullableWarnings(plan), ...linuxOnlyWarnings(unit, plan.ranges)];
 }
 
@@ -180,7 +180,7 @@ function linuxOnlyWarnings({ object, workload: { podPath } }: PodUnit, ranges: P
 }
 
 /** Knative refuses these fields unless the cluster has turned them on. A live object that has one shows that it has. */
-export function featureFlagWarnings(
+function featureFlagWarnings(
   { object, workload }: PodUnit,
   edits: readonly Edit[],
   previous: PodUnit | undefined,

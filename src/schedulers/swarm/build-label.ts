@@ -1,10 +1,10 @@
 import * as v from 'valibot';
 import type { Warning } from '../../errors.js';
-import { admits, buildsKey, type PlatformSet, listBuilds, mayBeWindows } from '../../image/platform-set.js';
+import { admits, buildsKey, listBuilds, mayBeWindows, type PlatformSet } from '../../image/platform-set.js';
 import { buildOption, formatBuild } from '../../image/windows.js';
 import { inexact, type Plan } from '../../placement/plan.js';
 import { unique } from '../../util/data.js';
-import { plainObject, readOption, satisfying } from '../../util/options.js';
+import { optionsObject, readOption, satisfying } from '../../util/options.js';
 import { NODE_LABEL } from './constraint.js';
 import type { Constrained } from './write-constraints.js';
 
@@ -32,7 +32,7 @@ export interface BuildLabelOptions {
  * @group Windows
  */
 export function windowsNodeLabels(osVersion: string, options: BuildLabelOptions = {}): Record<string, string> {
-  const label = readBuildLabel(options) ?? DEFAULT_BUILD_LABEL;
+  const label = readOption(optionsSchema, options).buildLabel ?? DEFAULT_BUILD_LABEL;
   return { [label]: formatBuild(readOption(buildOption, osVersion, 'osVersion')), [`${label}.known`]: 'true' };
 }
 
@@ -43,9 +43,7 @@ export const buildLabelOption = v.optional(
   ),
 );
 
-export function readBuildLabel(options: unknown): string | undefined {
-  return readOption(buildLabelOption, readOption(plainObject, options).buildLabel, 'buildLabel');
-}
+const optionsSchema = optionsObject({ buildLabel: buildLabelOption });
 
 export function buildConstraints(
   { ranges, fleet }: Pick<Plan, 'ranges' | 'fleet'>,

@@ -12,13 +12,12 @@ import { platformsAuthor } from './existing-platforms.js';
 import { nodeKinds } from './machines.js';
 import { missingNodeFields, nodeValue, swarmNodePlatform } from './node-filter.js';
 import type { ServiceUnit } from './read.js';
-import type { ServiceSettings } from './settings.js';
+import type { ServiceSettings, SwarmSettings } from './settings.js';
 
 const ENDED = ['shutdown', 'remove'];
 const SECONDS = 1e9;
 
-export const swarmCluster: ClusterReader<ServiceUnit, ServiceSettings> = {
-  name: 'Swarm',
+export const swarmClusterReader: ClusterReader<ServiceUnit, SwarmSettings> = {
   isNode: (object) =>
     isFields(object) && ('Description' in object || textIn(object, ['Spec', 'Availability']) !== undefined),
   readNode,
@@ -40,14 +39,13 @@ export const swarmCluster: ClusterReader<ServiceUnit, ServiceSettings> = {
     ]);
   },
   isDaemon: ({ service }) => service.isGlobal,
-  filterOptions: ({ existingPlatforms }, { buildLabel }) => ({ existingPlatforms, buildLabel }),
-  settingsFor({ service, record }, { existingPlatforms }, settings) {
-    const { origin, found } = platformsAuthor(service, record, existingPlatforms);
+  settingsFor({ service, record }, settings) {
+    const { origin, found } = platformsAuthor(service, record, settings.existingPlatforms);
     // Without the label's name, a new placement would drop the constraints on Windows builds.
     const usesLabel = record?.added?.some((text) => text.startsWith(NODE_LABEL + DEFAULT_BUILD_LABEL));
     return {
       ...settings,
-      replacesPlatforms: origin === 'client' && found.length > 0,
+      existingPlatforms: origin === 'client' && found.length > 0 ? 'replace' : 'narrow',
       buildLabel: settings.buildLabel ?? (usesLabel ? DEFAULT_BUILD_LABEL : undefined),
     };
   },
@@ -105,6 +103,7 @@ function describe(object: unknown): Resource {
     id,
     owners: [{ id: serviceId, title: `the service ${serviceId}` }],
     isTask: true,
+    isReadOnly: true,
     node: textIn(object, ['NodeID']),
     isOver: ENDED.includes(wanted) || [...ENDED, 'complete'].includes(state),
   };

@@ -3,9 +3,10 @@ import { KNOWN_SYSTEMS } from '../../image/platform.js';
 import { restrictTo } from '../../placement/plan.js';
 import type { Restriction } from '../../placement/settings.js';
 import { compareText, sameValue, withoutEmpty } from '../../util/data.js';
-import { rangeNamed, platformText } from './machines.js';
+import { platformText, rangeNamed } from './machines.js';
 import type { ServiceRecord } from './record.js';
 import type { Service, SwarmPlatform } from './service.js';
+import type { SwarmSettings } from './settings.js';
 
 /** The `Platforms` that the user wrote, as `os/architecture`: neither ours nor Docker's. */
 export function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
@@ -48,7 +49,11 @@ export interface PlatformsAuthor {
  * Since version 29.7, Docker's client leaves no mark of its own in `Platforms`. So a list that is spelled as in a
  * manifest counts as the client's, unless the option `existingPlatforms` says whose it is.
  */
-export function platformsAuthor(service: Service, record: ServiceRecord | undefined, option: unknown): PlatformsAuthor {
+export function platformsAuthor(
+  service: Service,
+  record: ServiceRecord | undefined,
+  option: SwarmSettings['existingPlatforms'],
+): PlatformsAuthor {
   const own = userPlatforms(service, record).map(toSwarmPlatform);
   if (own.length === 0) return { found: isRecorded(service, record) ? [] : service.platforms, origin: 'client' };
   const isClients = option === undefined ? isFromManifest(own) : option === 'replace';

@@ -71,7 +71,7 @@ export function platformText({ OS, Architecture }: SwarmPlatform): string {
   return `${OS ?? ''}/${Architecture ?? ''}`;
 }
 
-export function fitsPlatform({ OS, Architecture }: SwarmPlatform, os: string, machine: string): boolean {
+function fitsPlatform({ OS, Architecture }: SwarmPlatform, os: string, machine: string): boolean {
   return (!OS || OS === os) && (!Architecture || filterSpelling(Architecture) === filterSpelling(machine));
 }
 

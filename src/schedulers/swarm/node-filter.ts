@@ -1,14 +1,13 @@
 import { BlockList, isIP } from 'node:net';
 import { admits, type PlatformRange, type PlatformSet } from '../../image/platform-set.js';
 import { buildOf } from '../../image/windows.js';
-import { platformReason, missingFields, type NodeReason, type Rejection, type Wording } from '../../nodes/reasons.js';
+import { missingFields, type NodeReason, platformReason, type Rejection, type Wording } from '../../nodes/reasons.js';
 import type { CheckedNode } from '../../nodes/report.js';
 import { familyOf } from '../../util/address.js';
-import { type Fields, getIn, labelIn, textIn, uniqueBy } from '../../util/data.js';
-import { plainObject, readOption } from '../../util/options.js';
+import { getIn, labelIn, textIn, uniqueBy } from '../../util/data.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
-import { type BuildLabelOptions, DEFAULT_BUILD_LABEL, readBuildLabel } from './build-label.js';
+import { type BuildLabelOptions, DEFAULT_BUILD_LABEL } from './build-label.js';
 import {
   ARCHITECTURE_KEY,
   type Constraint,
@@ -19,10 +18,11 @@ import {
   parseConstraint,
 } from './constraint.js';
 import { platformsAuthor, type PlatformsAuthor } from './existing-platforms.js';
-import { rangeNamed, passesPlatforms, platformText } from './machines.js';
+import { passesPlatforms, platformText, rangeNamed } from './machines.js';
 import type { ServiceUnit } from './read.js';
 import { isAdded } from './record.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';
+import type { SwarmSettings } from './settings.js';
 
 /**
  * One entry of an engine's `GET /images/json`.
@@ -69,6 +69,12 @@ interface Rules {
   buildLabel: string;
 }
 
+const BY_CLIENT = {
+  origin: 'tool',
+  author: "Docker's client",
+  advice: "Place it again with `existingPlatforms: 'replace'`.",
+} as const;
+
 const FIELDS = {
   id: ['ID'],
   state: ['Status', 'State'],
@@ -90,21 +96,18 @@ const KEY_FIELDS = new Map<string, readonly string[]>([
 export function swarmNodeFilter(
   { service, record }: ServiceUnit,
   requirements: NodeRequirements | undefined,
-  options: Fields,
+  { existingPlatforms, buildLabel, nodeImages: held = new Map() }: SwarmSettings,
 ): NodeFilter {
   const rules: Rules = {
     platforms: service.platforms,
-    author: platformsAuthor(service, record, options.existingPlatforms),
+    author: platformsAuthor(service, record, existingPlatforms),
     constraints: service.constraints.map((text, at) => {
       const constraint = parseConstraint(text, [...CONSTRAINTS_PATH, at]);
       return { ...constraint, origin: isAdded(text, record) ? 'ours' : 'user', matches: matcher(constraint) };
     }),
     ranges: requirements?.hosts,
-    buildLabel: readBuildLabel(options) ?? requirements?.buildLabel ?? DEFAULT_BUILD_LABEL,
+    buildLabel: buildLabel ?? requirements?.buildLabel ?? DEFAULT_BUILD_LABEL,
   };
-  const { images = {} } = options;
-  const held: ReadonlyMap<string, unknown> =
-    images instanceof Map ? images : new Map(Object.entries(readOption(plainObject, images, 'images')));
   return {
     check: (node) => checkNode(node, rules, held),
     checkPlatform: (node) => checkNode(node, platformRules(rules, node), held),
@@ -156,7 +159,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
     const needed = rules.platforms.map(platformText).join(', ');
     const { origin, found } = rules.author;
     reasons.push({
-      origin: passesPlatforms(found, { os, machine }) ? 'ours' : origin,
+      ...(passesPlatforms(found, { os, machine }) ? { origin: 'ours' } : origin === 'user' ? { origin } : BY_CLIENT),
       rule: `Placement.Platforms (${needed})`,
       sparesTasks: true,
       isPlatform: true,

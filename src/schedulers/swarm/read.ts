@@ -53,7 +53,7 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
   const user = undoConstraints(service.constraints, record).map(({ text, at }) =>
     readConstraint(text, [...CONSTRAINTS_PATH, at]),
   );
-  const ownPlatforms = settings.replacesPlatforms ? [] : userPlatforms(service, record);
+  const ownPlatforms = settings.existingPlatforms === 'replace' ? [] : userPlatforms(service, record);
   const restrictions = [
     ...constraintRestrictions(user, settings.buildLabel),
     ...(service.mountsNamedPipe ? [NAMED_PIPE] : []),

@@ -1,10 +1,9 @@
 import * as v from 'valibot';
-import type { FieldPath } from '../../errors.js';
+import { type FieldPath, invalidSpec } from '../../errors.js';
 import { isNamedPipe, type Isolation } from '../../image/windows.js';
 import { type ImageUse, replacedField } from '../../placement/identity.js';
-import { getIn } from '../../util/data.js';
+import { getIn, isFields, listIn } from '../../util/data.js';
 import { checked, listOf, mapping, optionalMapping, text } from '../../util/schema.js';
-import { refuseKinds } from '../kind.js';
 
 /**
  * The fields of a Swarm `ServiceSpec` that we need. dockerode's type fits, as does the Engine API's JSON.
@@ -45,6 +44,7 @@ const serviceSchema = mapping({
 export type SwarmPlatform = v.InferOutput<typeof platformSchema>;
 
 export const IMAGE_PATH: FieldPath = ['TaskTemplate', 'ContainerSpec', 'Image'];
+const REMOTE_PATH: FieldPath = ['TaskTemplate', 'PluginSpec', 'Remote'];
 export const CONSTRAINTS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Constraints'];
 export const PLATFORMS_PATH: FieldPath = ['TaskTemplate', 'Placement', 'Platforms'];
 
@@ -62,23 +62,56 @@ export interface Service {
   mountsNamedPipe: boolean;
 }
 
+/** The fields that we write, and those on the way to them. */
+const WRITTEN_FIELDS = [['Labels'], IMAGE_PATH, REMOTE_PATH, CONSTRAINTS_PATH, PLATFORMS_PATH];
+
 export function readService(spec: unknown, path: FieldPath = []): Service {
-  const { Labels, Mode, TaskTemplate } = checked(serviceSchema, spec, path);
-  if (!TaskTemplate) refuseKinds(['inspected service', 'kubernetes'], spec, path);
+  const { Labels, TaskTemplate } = checked(serviceSchema, spec, path);
   const { ContainerSpec, PluginSpec, Placement } = TaskTemplate ?? {};
-  const isolation = ContainerSpec?.Isolation?.toLowerCase();
+  const platforms = Placement?.Platforms ?? [];
+  const entryFields = platforms.flatMap((_, at) => ['OS', 'Architecture'].map((name) => [...PLATFORMS_PATH, at, name]));
+  for (const field of [...WRITTEN_FIELDS, ...entryFields]) checkSpelling(spec, field, path);
+
+  const mode = inAnyCase(spec, 'Mode');
+  const isolation = lowerCase(inAnyCase(ContainerSpec, 'Isolation'));
   const isPlugin = !ContainerSpec?.Image && PluginSpec;
   return {
     image: (isPlugin ? PluginSpec.Remote : ContainerSpec?.Image) ?? '',
-    imagePath: isPlugin ? ['TaskTemplate', 'PluginSpec', 'Remote'] : IMAGE_PATH,
-    replaces: replacedField(getIn(ContainerSpec, ['Command']), getIn(ContainerSpec, ['Args'])),
+    imagePath: isPlugin ? REMOTE_PATH : IMAGE_PATH,
+    replaces: replacedField(inAnyCase(ContainerSpec, 'Command'), inAnyCase(ContainerSpec, 'Args')),
     constraints: Placement?.Constraints ?? [],
-    platforms: Placement?.Platforms ?? [],
-    isGlobal: Boolean(Mode?.Global ?? Mode?.GlobalJob),
+    platforms,
+    isGlobal: Boolean(inAnyCase(mode, 'Global') ?? inAnyCase(mode, 'GlobalJob')),
     isFromStack: 'com.docker.stack.image' in (Labels ?? {}),
     isolation: isolation === 'process' || isolation === 'hyperv' ? isolation : undefined,
-    mountsNamedPipe:
-      ContainerSpec?.Mounts?.some(({ Type, Source }) => Type?.toLowerCase() === 'npipe' || isNamedPipe(Source)) ??
-      false,
+    mountsNamedPipe: listIn(inAnyCase(ContainerSpec, 'Mounts'), []).some(
+      (mount) => lowerCase(inAnyCase(mount, 'Type')) === 'npipe' || isNamedPipe(lowerCase(inAnyCase(mount, 'Source'))),
+    ),
   };
+}
+
+function lowerCase(value: unknown): string | undefined {
+  return typeof value === 'string' ? value.toLowerCase() : undefined;
+}
+
+/** The key that differs from `name` only in case, if there is one. Docker takes `image` for `Image`. */
+export function otherSpelling(fields: unknown, name: string): string | undefined {
+  const isOther = (key: string): boolean =>
+    key.length === name.length && key !== name && key.toLowerCase() === name.toLowerCase();
+  return isFields(fields) ? Object.keys(fields).find((key) => isOther(key) && fields[key] !== undefined) : undefined;
+}
+
+function inAnyCase(fields: unknown, name: string): unknown {
+  return getIn(fields, [name]) ?? getIn(fields, [otherSpelling(fields, name) ?? name]);
+}
+
+/** Writing a field beside its other spelling would give Docker two values, and it would drop one. */
+function checkSpelling(spec: unknown, field: FieldPath, at: FieldPath): void {
+  let value = spec;
+  field.forEach((name, depth) => {
+    const other = typeof name === 'string' ? otherSpelling(value, name) : undefined;
+    if (other)
+      throw invalidSpec([...at, ...field.slice(0, depth), other], `must be spelled ${name}, as in the Engine API`);
+    value = getIn(value, [name]);
+  });
 }

@@ -1,10 +1,8 @@
 import * as v from 'valibot';
 import type { PlacementSettings } from '../../placement/settings.js';
 import { isList } from '../../util/data.js';
-import { parsedBy, readOption, satisfying } from '../../util/options.js';
+import { parsedBy, satisfying } from '../../util/options.js';
 import type { PlacementOptions, SwarmWindowsOptions } from '../options.js';
-import { settingsReader } from '../settings.js';
-import { buildLabelOption } from './build-label.js';
 import type { Constraint } from './constraint.js';
 import { readConstraint } from './user-constraints.js';
 
@@ -32,31 +30,22 @@ export interface ServiceOptions<T> extends PlacementOptions {
   windows?: SwarmWindowsOptions | undefined;
 }
 
-export interface ServiceSettings extends PlacementSettings {
+export interface SwarmSettings {
   buildLabel: string | undefined;
-  replacesPlatforms: boolean;
+  existingPlatforms: 'narrow' | 'replace' | undefined;
+  /** For a check of nodes: the images that each node holds, by its id or hostname. */
+  nodeImages?: ReadonlyMap<string, unknown> | undefined;
 }
+
+export type ServiceSettings = PlacementSettings & SwarmSettings;
+
+export const SWARM_OPTIONS = {
+  existingPlatforms: v.optional(v.picklist(['narrow', 'replace'], "must be 'narrow' or 'replace'")),
+};
 
 const isTexts = (value: unknown): boolean => isList(value) && value.every((text) => typeof text === 'string');
 const parseAll = parsedBy((texts) => fallbackConstraints(texts).map(({ text }) => text));
-const constraintsSchema = v.pipe(satisfying(isTexts, 'a list of strings'), parseAll);
-const readSharedSettings = settingsReader('live', 'constraints', constraintsSchema);
-
-const swarmOptionsSchema = v.object({
-  existingPlatforms: v.optional(v.picklist(['narrow', 'replace'], "must be 'narrow' or 'replace'")),
-  windows: v.optional(v.object({ buildLabel: buildLabelOption })),
-});
-
-export function readServiceSettings(options: object): ServiceSettings {
-  const shared = readSharedSettings(options);
-  const { existingPlatforms, windows } = readOption(swarmOptionsSchema, options);
-  return {
-    buildLabel: windows?.buildLabel,
-    replacesPlatforms: existingPlatforms === 'replace',
-    pinsShortNames: true,
-    ...shared,
-  };
-}
+export const constraintsSchema = v.pipe(satisfying(isTexts, 'a list of strings'), parseAll);
 
 /** The constraints of a fallback, from its `rules`. */
 export function fallbackConstraints(rules: unknown = []): Constraint[] {

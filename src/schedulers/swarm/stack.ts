@@ -1,10 +1,9 @@
-import { type FieldPath, invalidSpec, PlacementError } from '../../errors.js';
+import { type FieldPath, invalidSpec } from '../../errors.js';
 import { isNamedPipe } from '../../image/windows.js';
 import { cached, fieldOf, type Fields, isFields, isList, listIn, sameValue, valueAt } from '../../util/data.js';
 import { type Edit, setOrRemove } from '../../util/edits.js';
 import { checked, listOf, text } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
-import type { Member } from '../list.js';
 import type { Expand, Translation } from '../scheduler.js';
 import { saysSkip } from '../unit.js';
 import { SKIP_LABEL } from './read.js';
@@ -25,28 +24,13 @@ const MODES: Fields = {
   'global-job': 'GlobalJob',
 };
 
-export interface StackService extends Member {
-  name: string;
-}
-
-export function stackServices(stack: unknown): StackService[] {
-  const services = fieldOf(stack, 'services') ?? {};
-  if (!isFields(services))
-    throw new PlacementError('INVALID_SPEC', '`services` must map names to services.', { path: ['services'] });
-  // `Object.entries` takes about twice as long for a large stack.
-  return Object.keys(services).map((name) => ({ name, object: services[name], path: ['services', name] }));
-}
-
 /** Gives `undefined` for a service with no image. The paths in its errors start at the service. */
-export function translateStackService(
-  { name, object: service }: StackService,
-  expand: Expand,
-): Translation | undefined {
+export function translateStackService(name: string, service: unknown, expand: Expand): Translation | undefined {
   for (const path of [[], ['deploy'], ['deploy', 'placement']]) {
     if (!isFields(valueAt(service, path) ?? {})) throw invalidSpec(path, 'must be a mapping');
   }
   const labels = valueAt(service, LABELS) ?? {};
-  if (saysSkip(labelValue(labels, SKIP_LABEL))) return skippedService(service, labels, expand);
+  if (saysSkip(labelValue(labels, SKIP_LABEL))) return skippedService(name, service, labels, expand);
   const read = (...path: FieldPath): string => expand(checked(text, valueAt(service, path) ?? '', path), path);
   const writtenImage = fieldOf(service, 'image');
   if (typeof writtenImage !== 'string' && !writtenImage) return undefined;
@@ -99,8 +83,9 @@ export function translateStackService(
 }
 
 /** Nothing in it is edited, so only what tells a stale placement is read. */
-function skippedService(service: unknown, labels: unknown, expand: Expand): Translation {
+function skippedService(name: string, service: unknown, labels: unknown, expand: Expand): Translation {
   const spec = {
+    Name: name,
     Labels: { [SKIP_LABEL]: 'true', [RECORD_LABEL]: storedRecord(labels) },
     TaskTemplate: { ContainerSpec: { Image: expandOrEmpty(fieldOf(service, 'image'), expand) } },
   };

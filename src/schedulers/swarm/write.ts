@@ -109,7 +109,7 @@ function exactPlatforms({ ranges, fleet }: Plan): SwarmPlatform[] | undefined {
  * Whether a replicated service needs constraints as well as `Platforms`. It does if it must leave some nodes while its
  * image stays the same, since nothing else would move its tasks. The constraints stay until the image changes.
  */
-export function mustEvict(
+function mustEvict(
   reading: ServiceReading,
   plan: Plan,
   decision: Decision,
@@ -124,7 +124,7 @@ export function mustEvict(
 }
 
 /** In an outage, a service with `Platforms` and no record is left alone if it matches the live one and loses no node. */
-export function staysAsItRuns(
+function staysAsItRuns(
   reading: ServiceReading,
   plan: Plan,
   { outcome, written }: Decision,
@@ -190,7 +190,7 @@ function passesConstraints(texts: readonly string[], { os, machine }: NodeKind):
  * `docker stack deploy` adds `Platforms` of its own, from the labels in the manifests. Warns if those would keep the
  * service off nodes that we chose for it.
  */
-export function stackDeployWarnings(
+function stackDeployWarnings(
   { resolved, use: { image } }: Decision,
   { ranges, fleet }: Plan,
   isGlobal: boolean,

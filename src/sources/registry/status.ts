@@ -7,8 +7,8 @@ import { canonicalHost } from '../../image/reference.js';
 import { isFields, isList } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import type { LoginSource } from '../credentials/provider.js';
-import type { RateLimitEvent } from './options.js';
 import { loginAdvice } from './logins.js';
+import type { RateLimitEvent } from './options.js';
 
 export type RateLimit = Omit<RateLimitEvent, 'type' | 'host'>;
 

@@ -76,7 +76,7 @@ export function readLimited(message: IncomingMessage, maxBytes: number): Promise
 }
 
 /** Every label has a fixed set of values, so no image or namespace shows, and memory is bounded. */
-export class Metrics {
+class Metrics {
   readonly #registry = new Registry();
   readonly #reviews = this.#counter('reviews_total', 'Admission reviews, by what became of them.', 'result');
   readonly #images = this.#counter(

@@ -146,7 +146,7 @@ function some<T extends string | string[]>(found: T, path: string, thing: string
  * Calls `onChange` with each new set of certificates, or once with why the files cannot be used. It polls, because
  * Kubernetes rotates a mounted Secret by swapping a link, which a watch on the file would miss.
  */
-export async function followCertificates(
+async function followCertificates(
   files: CertificateFiles,
   first: ServerCertificates,
   onChange: (next: ServerCertificates | string) => void,
