@@ -33,7 +33,7 @@ export interface Explanation {
 
 export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler }: AuditContext): Explanation {
   const { rules, verdicts, wrong, onTarget } = onNodes;
-  // If a target node admits the spec, no option such as `platforms` is keeping it off.
+  // If a target node admits the spec, no option such as `platforms` is fixedUnit it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
@@ -48,7 +48,7 @@ export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler 
   };
 }
 
-/** A live pod cannot move. Its risk is that of its own node, and its blockers are those of the pod that would replace it. */
+/** A live pod cannot move. So its risk is judged on its own node, and its blockers on the pod that would replace it. */
 export function ofBoundPod(bound: Explanation, anew: Explanation): Explanation {
   const platforms = Object.entries(anew.platforms).map(
     ([name, status]) => [name, status === 'wrong' && bound.platforms[name] !== 'wrong' ? 'image' : status] as const,
@@ -67,7 +67,7 @@ function riskReasons({ wrong }: NodeVerdicts, { inventory }: Cluster): AuditReas
   });
 }
 
-/** Why it can run nowhere, or else why it stays off nodes where it could run. */
+/** Explains why a unit can run nowhere, or why an old placement keeps it off nodes that fit. */
 function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: NodeVerdicts): AuditReason[] {
   if (!isUnschedulable || images.some(({ ranges }) => !ranges)) {
     return stale.length > 0 ? [staleReason(stale.flatMap(staleRules), platformsIn(stale))] : [];
@@ -83,9 +83,9 @@ function noNodeRuns(verdicts: readonly Verdict[]): AuditReason[] {
   );
 }
 
-export function strayReasons(tasks: readonly TaskOnNode[]): AuditReason[] {
-  const strays = tasks.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
-  return [...groupBy(strays, ({ image }) => image.image).values()].flatMap((group) => {
+export function misplacedTaskReasons(tasks: readonly TaskOnNode[]): AuditReason[] {
+  const misplaced = tasks.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
+  return [...groupBy(misplaced, ({ image }) => image.image).values()].flatMap((group) => {
     const names = listSome(unique(group.map(({ node }) => node.name)), 3);
     return group
       .slice(0, 1)
@@ -104,7 +104,7 @@ function platformsIn(verdicts: readonly Verdict[]): string {
   return listSome(unique(verdicts.map(({ platform }) => platformName(platform))));
 }
 
-/** Warns where a node counts as fit, but does not report what would prove it. */
+/** Warns of nodes that count as fit although their Windows build or CPU level is unknown. */
 function unprovenWarnings({ verdicts, images, rules }: NodeVerdicts, cluster: Cluster, scheduler: string): Warning[] {
   const fit = verdicts.filter(isFit);
   const ranges = images.reduce((common, image) => intersect(common, image.ranges ?? ANY_PLATFORM), ANY_PLATFORM);

@@ -10,7 +10,7 @@ import type { AuditFix } from './result.js';
 import { type AuditContext, auditUnit, type NodeVerdicts, type TaskOnNode, type UnitAudit } from './unit.js';
 import type { AuditedWorkload } from './workloads.js';
 
-export interface Fixing {
+export interface FixResult {
   fix?: AuditFix;
   warnings: Warning[];
 }
@@ -37,13 +37,13 @@ export function fixWorkload(
   audits: readonly UnitAudit[],
   tasks: readonly TaskOnNode[],
   context: AuditContext,
-): Fixing {
-  const strays = unique(tasks.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
-  const faulty = audits.filter(({ onNodes }) => strays.length > 0 || onNodes.wrong.length > 0 || onNodes.isStale);
-  const attempts = faulty.map((audit) => fixUnit(workload, audit, strays, context));
+): FixResult {
+  const misplaced = unique(tasks.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
+  const faulty = audits.filter(({ onNodes }) => misplaced.length > 0 || onNodes.wrong.length > 0 || onNodes.isStale);
+  const attempts = faulty.map((audit) => fixUnit(workload, audit, misplaced, context));
   // PLATFORM_LOST would repeat the item's `reasons`.
   const warnings = attempts.flatMap((attempt) => attempt.warnings).filter(({ code }) => code !== 'PLATFORM_LOST');
-  const done = attempts.filter((attempt) => isCured(attempt, strays));
+  const done = attempts.filter((attempt) => isCured(attempt, misplaced));
   const spec = done.slice(1).reduce((object, { edits }) => applyEdits(object, edits), done[0]?.spec ?? workload.spec);
   const isLeftAtRisk = attempts.some((attempt) => attempt.before.wrong.length > 0 && !done.includes(attempt));
   if (isLeftAtRisk) {
@@ -63,12 +63,14 @@ export function fixWorkload(
   return { fix: { spec: spec as object, restarts }, warnings };
 }
 
-function isCured({ before, after }: Attempt, strays: readonly ClusterNode[]): boolean {
+function isCured({ before, after }: Attempt, misplaced: readonly ClusterNode[]): boolean {
   if (after.wrong.length > 0 || (after.isUnschedulable && !before.isUnschedulable)) return false;
-  return before.wrong.length > 0 || (before.isStale && !after.isStale) || strays.some((node) => isClosed(node, after));
+  return (
+    before.wrong.length > 0 || (before.isStale && !after.isStale) || misplaced.some((node) => isClosed(node, after))
+  );
 }
 
-/** Whether a placement would also move the tasks that are on this node. */
+/** Whether the placement rules out this node, for running tasks as well as new ones. */
 function isClosed(node: ClusterNode, { rules }: NodeVerdicts): boolean {
   const known = rules.groups.find(({ sample }) => sample === node)?.rejections;
   return (known ?? rejectionsOf(node, rules.filter)).some(({ sparesTasks }) => !sparesTasks);
@@ -77,12 +79,16 @@ function isClosed(node: ClusterNode, { rules }: NodeVerdicts): boolean {
 function fixUnit(
   workload: AuditedWorkload,
   audit: UnitAudit,
-  strays: readonly ClusterNode[],
+  misplaced: readonly ClusterNode[],
   context: AuditContext,
 ): Attempt {
   const { scheduler, cluster, answers } = context;
   const { unit, injected, onNodes: before } = audit;
-  const placing = { object: workload.spec, unit, previous: scheduler.cluster.previousFor?.(unit, strays.length > 0) };
+  const placing = {
+    object: workload.spec,
+    unit,
+    previous: scheduler.cluster.previousFor?.(unit, misplaced.length > 0),
+  };
   const located = (warnings: Warning[]): Warning[] => messagesAt(unit.part?.path ?? [], warnings);
 
   function attempt(settings: PlacementSettings): Attempt {
@@ -104,11 +110,11 @@ function fixUnit(
     (left, image) => intersect(left ?? ANY_PLATFORM, image.ranges ?? ANY_PLATFORM),
     own.ranges,
   );
-  // A fleet that lacks a node or the target would write nothing for those.
+  // The fleet is widened to every node and the target, or placing would write no rule for those.
   const settings = ranges === own.ranges && !own.fleet ? own : { ...own, ranges, fleet: own.fleet && cluster.members };
   // A global service gets a pending task on each unfit node that only its `Platforms` rule out.
   const exposed = before.rules.isDaemon ? before.verdicts.filter(({ lacking }) => lacking.length > 0) : before.wrong;
-  const unfit = strays.concat(exposed.map(({ group }) => group.sample));
+  const unfit = misplaced.concat(exposed.map(({ group }) => group.sample));
   const closesAll = ({ after }: Attempt): boolean =>
     after.wrong.length === 0 && unfit.every((node) => isClosed(node, after));
   const first = attempt(settings);

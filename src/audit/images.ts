@@ -38,7 +38,7 @@ export function imageJudge(
     try {
       const { compatibility, outcome, warnings } = decideImage(use, context);
       const ranges = rangesOf(compatibility, runRules(context));
-      // No message names an image that runs on every platform, so its key needs no name.
+      // Images that run everywhere appear in no message, so they can all share one key.
       const name = isWithin(everywhere, ranges) ? '' : image;
       return { image, ranges, key: name + ranges.map(rangeKey).join(), outcome, warnings };
     } catch (error) {

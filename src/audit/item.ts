@@ -1,9 +1,9 @@
 import { isAboutInput, messagesAt, type Warning } from '../errors.js';
 import type { AuditReason, KnownImage } from '../nodes/verdict.js';
-import type { Resource } from '../schedulers/cluster.js';
+import type { Resource } from '../schedulers/scheduler.js';
 import { cached, unique, uniqueBy } from '../util/data.js';
 import { printable } from '../util/text.js';
-import { addPod, explain, type Explanation, ofBoundPod, strayReasons } from './explain.js';
+import { addPod, explain, type Explanation, ofBoundPod, misplacedTaskReasons } from './explain.js';
 import { fixWorkload } from './fix.js';
 import type { AuditItem, AuditStatus } from './result.js';
 import { type AuditContext, auditUnit, tasksOnNodes, type NodeVerdicts, type UnitAudit } from './unit.js';
@@ -54,10 +54,10 @@ function judgeWorkload(
   const [first] = audits;
   if (!first) return { ...item, warnings: workload.unplaced };
   const tasks = tasksOnNodes(workload, first, context);
-  const strays = strayReasons(tasks);
-  // Only its live pods can show an image that the object does not name.
+  const misplaced = misplacedTaskReasons(tasks);
+  // Live pods show all of their images, so the warning about unnamed ones is needed only if there are none.
   const unplaced = workload.tasks.some((task) => task !== workload) ? [] : workload.unplaced;
-  item.status = statusOf(audits, strays.length > 0, unplaced.length > 0);
+  item.status = statusOf(audits, misplaced.length > 0, unplaced.length > 0);
   item.warnings.push(...unplaced);
 
   const explained = ({ onNodes, unit }: UnitAudit): Explanation =>
@@ -71,7 +71,7 @@ function judgeWorkload(
       anew ? ofBoundPod(explained(audit), explained(auditUnit(anew, [], context))) : explained(audit),
     );
   }
-  item.reasons.push(...strays);
+  item.reasons.push(...misplaced);
   for (const { images } of tasks) for (const image of images) item.warnings.push(...image.warnings);
 
   const isStale = item.status !== 'unknown' && audits.some(({ onNodes }) => onNodes.isStale);
@@ -87,7 +87,7 @@ function judgeWorkload(
 
 function auditUnits({ units, injected }: AuditedWorkload, context: AuditContext): UnitAudit[] {
   return units
-    .filter((unit) => !unit.frozenUses && unit.uses.length + (injected.get(unit)?.length ?? 0) > 0)
+    .filter((unit) => !unit.skippedUses && unit.uses.length + (injected.get(unit)?.length ?? 0) > 0)
     .map((unit) => auditUnit(unit, injected.get(unit) ?? [], context));
 }
 
@@ -112,10 +112,10 @@ function addUnit(item: AuditItem, { unit, images, injected }: UnitAudit, explana
   item.warnings.push(...messagesAt(path, unit.warnings.concat(explanation.warnings)));
 }
 
-function statusOf(audits: readonly UnitAudit[], hasStray: boolean, hasUnseenImage: boolean): AuditStatus {
+function statusOf(audits: readonly UnitAudit[], hasMisplacedTask: boolean, hasUnseenImage: boolean): AuditStatus {
   if (audits.some(({ images }) => images.some(({ ranges }) => !ranges))) return 'unknown';
   if (audits.some(({ onNodes }) => onNodes.isUnschedulable)) return 'unschedulable';
-  if (hasStray || audits.some(({ onNodes }) => onNodes.wrong.length > 0)) return 'at-risk';
+  if (hasMisplacedTask || audits.some(({ onNodes }) => onNodes.wrong.length > 0)) return 'at-risk';
   return hasUnseenImage ? 'unknown' : 'ok';
 }
 

@@ -5,7 +5,7 @@ import { type ClusterNode, Inventory } from '../nodes/inventory.js';
 import { outsideFleet } from '../nodes/report.js';
 import { platformName } from '../nodes/verdict.js';
 import type { PlacementSettings } from '../placement/settings.js';
-import type { ClusterReader } from '../schedulers/cluster.js';
+import type { ClusterReader } from '../schedulers/scheduler.js';
 import { uniqueBy } from '../util/data.js';
 
 /** The nodes of one scheduler, with a stand-in for each platform that matters and has no node. */

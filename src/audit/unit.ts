@@ -16,8 +16,7 @@ import {
 import type { ImageUse } from '../placement/identity.js';
 import { optionRestrictions } from '../placement/plan.js';
 import { narrowedBy, type PlacementSettings, type Restriction } from '../placement/settings.js';
-import type { Found } from '../schedulers/cluster.js';
-import type { NodeFilter, Scheduler, Unit } from '../schedulers/scheduler.js';
+import type { Found, NodeFilter, Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';
 import type { AuditedImage, ImageJudge } from './images.js';
 import type { Cluster } from './nodes.js';
@@ -52,7 +51,7 @@ export interface UnitRules {
   verdictsByImages: Map<string, NodeVerdicts>;
 }
 
-/** How some rules and images stand on the cluster. */
+/** The verdicts for one combination of rules and images, on every group of nodes. */
 export interface NodeVerdicts {
   rules: UnitRules;
   images: readonly KnownImage[];

@@ -1,12 +1,11 @@
 import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { Settings } from '../placement/settings.js';
-import type { Found, Resource } from '../schedulers/cluster.js';
 import { findUnits } from '../schedulers/pipeline.js';
-import type { Scheduler, Unit } from '../schedulers/scheduler.js';
+import type { Found, Resource, Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';
 
-/** A service or an object, with all that was folded into it. */
+/** A service or an object, together with the tasks, pods and ReplicaSets that it owns. */
 export interface AuditedWorkload extends Found {
   /** The images that its live pods add to each unit. */
   injected: Map<Unit, ImageUse[]>;
@@ -19,7 +18,7 @@ export interface AuditedWorkload extends Found {
   unplaced: Warning[];
 }
 
-/** Reads one scheduler's objects. Gives `undefined` for each that runs no image or is folded into its owner. */
+/** Reads one scheduler's objects. Gives `undefined` for each that runs no image, or that counts as part of its owner. */
 export function findWorkloadsIn(
   scheduler: Scheduler,
   objects: readonly unknown[],
@@ -80,7 +79,7 @@ function readWorkload(scheduler: Scheduler, resource: Resource, settings: Settin
     workload.units = units;
     workload.unplaced = scheduler.unplaced?.(resource.spec, units, settings) ?? [];
     workload.isSkipped =
-      scheduler.isSkipped?.(resource.spec) === true || (units.length > 0 && units.every((unit) => unit.frozenUses));
+      scheduler.isSkipped?.(resource.spec) === true || (units.length > 0 && units.every((unit) => unit.skippedUses));
   } catch (error) {
     if (!isAboutInput(error)) throw error;
     workload.fault = error;
@@ -99,7 +98,7 @@ function adopt(root: AuditedWorkload, child: Found, added: ReadonlyMap<Unit, Ima
 }
 
 function runsImages({ units, fault, unplaced, isSkipped, isOver, owners }: AuditedWorkload): boolean {
-  // Both schedulers keep a history: of tasks, pods and old ReplicaSets.
+  // Clusters keep finished tasks and pods as history.
   if (isOver && owners.length > 0) return false;
   return fault !== undefined || isSkipped || unplaced.length > 0 || units.some(({ uses }) => uses.length > 0);
 }

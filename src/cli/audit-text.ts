@@ -132,8 +132,10 @@ function fixText({ fix, status, wrongNodes }: AuditItem): string[] {
     return [
       `Fix: place it again. That restarts ${fix.restarts ? 'what runs on fit nodes too' : 'nothing that is on a fit node'}.`,
     ];
-  const isOnlyStray = status === 'at-risk' && wrongNodes.length === 0;
-  return isOnlyStray ? ['Fix: its spec is right, so let the rollout finish, or remove what is on the wrong node.'] : [];
+  const hasOnlyMisplacedTasks = status === 'at-risk' && wrongNodes.length === 0;
+  return hasOnlyMisplacedTasks
+    ? ['Fix: its spec is right, so let the rollout finish, or remove what is on the wrong node.']
+    : [];
 }
 
 function bullet(text: string): string[] {

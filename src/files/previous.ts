@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import { invalidOption, type Warning } from '../errors.js';
-import { counterpartFinder } from '../schedulers/counterparts.js';
+import { counterpartFinder, type NamedObject } from '../schedulers/counterparts.js';
 import { objectsIn, withImpliedFields } from '../schedulers/detect.js';
-import type { NamedObject, Scheduler } from '../schedulers/scheduler.js';
+import type { Scheduler } from '../schedulers/scheduler.js';
 import { cached, isFields, isList, uniqueBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
 import { type ClusterFileSettings, readClusterFile } from './cluster-file.js';

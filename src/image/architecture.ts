@@ -83,7 +83,7 @@ export function variantsOf(architecture: string): readonly string[] {
   return VARIANTS.get(architecture) ?? [];
 }
 
-/** The variants of the hosts that run code built for this CPU; `undefined` if all do. */
+/** The variants of the nodes that run code built for this CPU; `undefined` if all do. */
 export function variantsRunning({ architecture, variant = defaultVariant(architecture) }: Cpu): string[] | undefined {
   if (variant === undefined) return undefined;
   const all = variantsOf(architecture);

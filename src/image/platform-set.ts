@@ -3,24 +3,27 @@ import { variantsRunning, variantsOf } from './architecture.js';
 import { normalizePlatform, type Platform, type PlatformPattern } from './platform.js';
 import { buildOf, formatBuild, buildsRunning, type Isolation, KNOWN_BUILDS } from './windows.js';
 
+// Where a spec may run is a set of platforms. Each image, option and constraint gives one, and placing intersects them.
+// A set is a list of ranges, because an image runs on its own CPU level and later ones, and on a span of Windows builds.
+
 /**
- * A set of hosts. A field that is absent restricts nothing.
+ * A range of platforms that nodes may have. A field that is absent restricts nothing.
  * @group Checking nodes
  */
 export interface PlatformRange {
-  /** The host's OS. */
+  /** The node's OS. */
   os?: string | undefined;
   /** Its architecture. */
   architecture?: string | undefined;
   /** The CPU levels that it may have, oldest first. */
   variants?: readonly string[] | undefined;
-  /** The oldest build, if the host runs Windows. */
+  /** The oldest build, if the node runs Windows. */
   minBuild?: number | undefined;
-  /** The newest build, if the host runs Windows. */
+  /** The newest build, if the node runs Windows. */
   maxBuild?: number | undefined;
 }
 
-/** The union of its ranges. */
+/** Where something may run: the union of its ranges. */
 export type PlatformSet = readonly PlatformRange[];
 
 export const ANY_PLATFORM: PlatformSet = [{}];
@@ -35,7 +38,7 @@ export interface RunRules {
   allow32BitOn64Bit: boolean;
 }
 
-/** The hosts that can run an image built for this platform. */
+/** The nodes that can run an image built for this platform. */
 export function rangesRunning(
   { os, architecture, variant, osVersion }: PlatformPattern,
   rules: RunRules,
@@ -51,7 +54,7 @@ export function rangesRunning(
   return wider ? [native, platformRange({ os, architecture: wider })] : [native];
 }
 
-/** The hosts that are this platform. */
+/** The range that has just this platform. */
 export function rangeOf({ os, architecture, variant, osVersion }: PlatformPattern): PlatformRange {
   const build = os === 'windows' ? buildOf(osVersion) : undefined;
   return platformRange({
@@ -164,7 +167,7 @@ export function covers(outer: PlatformRange, inner: PlatformRange): boolean {
   return !mayBeWindows(inner) || (lowest(outer) <= lowest(inner) && highest(outer) >= highest(inner));
 }
 
-/** Whether the set has this host. A field that is not known about the host counts as a match. */
+/** Whether the set has this node. A field that is not known about the node counts as a match. */
 export function admits(ranges: PlatformSet, platform: PlatformRange): boolean {
   return ranges.some((range) => overlaps(range, platform));
 }
@@ -216,9 +219,9 @@ export function describeBuilds({ minBuild, maxBuild }: PlatformRange): string {
   return minBuild === maxBuild ? formatBuild(minBuild) : `${formatBuild(minBuild)} to ${formatBuild(maxBuild)}`;
 }
 
-// Which entry of an index a host pulls. A runtime takes the best one that fits, and tries no other if that one fails.
+// Which entry of an index a node pulls. A runtime takes the best one that fits, and tries no other if that one fails.
 
-/** Above 0 if a host of this architecture would rather pull `a` than `b`, below 0 for the reverse, and 0 for a tie. */
+/** Above 0 if a node of this architecture would rather pull `a` than `b`, below 0 for the reverse, and 0 for a tie. */
 export function preference(a: PlatformPattern, b: PlatformPattern, nodeArchitecture: string | undefined): number {
   const rank = ({ architecture = '', variant = '', osVersion, osFeatures = [] }: PlatformPattern): number[] => [
     Number(architecture === nodeArchitecture),
@@ -234,11 +237,11 @@ export function preference(a: PlatformPattern, b: PlatformPattern, nodeArchitect
   );
 }
 
-/** The hosts that would pull `entry` from an index that also has `others`. A tie counts for `entry`. */
+/** The nodes that would pull `entry` from an index that also has `others`. A tie counts for `entry`. */
 function rangesPulling(entry: PlatformPattern, others: readonly PlatformPattern[], rules: RunRules): PlatformSet {
   return rangesRunning(entry, rules).flatMap((range) =>
     others
-      // We cannot see which hosts have an OS feature, so a feature takes no host from another entry.
+      // We cannot see which nodes have an OS feature, so a feature takes no node from another entry.
       .filter((other) => !other.osFeatures?.some((name) => name !== 'win32k'))
       .filter((other) => preference({ ...other, osFeatures: [] }, entry, range.architecture) > 0)
       .flatMap((other) => rangesRunning(other, rules))
@@ -246,7 +249,7 @@ function rangesPulling(entry: PlatformPattern, others: readonly PlatformPattern[
   );
 }
 
-/** Whether any of `hosts` would pull `entry` from an index that also has `others`. */
+/** Whether any of `ranges` would pull `entry` from an index that also has `others`. */
 export function isPulledBy(
   ranges: PlatformSet,
   entry: PlatformPattern,
@@ -256,7 +259,7 @@ export function isPulledBy(
   return intersect(rangesPulling(entry, others, rules), ranges).length > 0;
 }
 
-/** The hosts that can run one of the `usable` entries, and would pull none of the `unusable` ones. */
+/** The nodes that can run one of the `usable` entries, and would pull none of the `unusable` ones. */
 export function rangesServed(
   usable: readonly PlatformPattern[],
   unusable: readonly PlatformPattern[],

@@ -17,7 +17,7 @@ export interface Platform {
   variant?: string | undefined;
   /** The Windows version, such as `10.0.17763.805`. */
   osVersion?: string | undefined;
-  /** Features that the host's OS must have, such as `win32k`. */
+  /** Features that the node's OS must have, such as `win32k`. */
   osFeatures?: string[] | undefined;
 }
 

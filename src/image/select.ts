@@ -68,7 +68,7 @@ function readNodePlatform(node: Platform | string): Platform {
   throw invalidOption('The host must be a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
 }
 
-// Windows hosts do not report win32k, so runtimes ignore it.
+// Windows nodes do not report win32k, so runtimes ignore it.
 function hasFeatures(node: Platform, { osFeatures = [] }: Platform): boolean {
   return osFeatures.every((feature) => feature === 'win32k' || node.osFeatures?.includes(feature));
 }

@@ -4,7 +4,7 @@ import { parsedBy, satisfying } from '../util/options.js';
 import { quote } from '../util/text.js';
 
 /**
- * How a Windows container is kept apart from its host, which decides the host builds that can run it.
+ * How a Windows container is kept apart from its node, which decides the node builds that can run it.
  * @group Windows
  */
 export type Isolation = 'process' | 'hyperv';
@@ -75,7 +75,7 @@ export function releaseTitle(build: number): string | undefined {
   return RELEASES.find((release) => release.build === build)?.title;
 }
 
-/** The host builds that run an image of this build, both ends included. */
+/** The node builds that run an image of this build, both ends included. */
 export function buildsRunning(imageBuild: number, isolation: Isolation): { minBuild: number; maxBuild?: number } {
   return isolation === 'process' && imageBuild < STABLE_ABI_BUILD
     ? { minBuild: imageBuild, maxBuild: imageBuild }

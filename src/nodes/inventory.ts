@@ -49,7 +49,7 @@ export interface NodeGroup {
   positions: () => readonly number[];
 }
 
-/** A label with fewer nodes to a value than this, such as the hostname, would split the nodes too finely. */
+/** Nodes are not grouped by a label, such as the hostname, whose values average fewer nodes than this. */
 const FEWEST_NODES_A_VALUE = 16;
 
 export class Inventory {
@@ -118,12 +118,12 @@ export class Inventory {
   }
 }
 
-/** The rules that keep a spec off this node for good. A state that passes, such as a cordon, does not count. */
+/** The rules that keep a spec off this node. A temporary state, such as a cordon, does not count. */
 export function rejectionsOf({ object, standsFor }: ClusterNode, test: NodeTest): Rejection[] {
-  return (standsFor ? test.checkPlatform : test.check)(object).reasons.filter(isLasting);
+  return (standsFor ? test.checkPlatform : test.check)(object).reasons.filter(isPermanent);
 }
 
-/** Equal for two nodes that these reads cannot tell apart. */
+/** A key that two nodes share if these reads cannot tell them apart. */
 function kindOfNode({ traits, standsFor, name, read }: ClusterNode, reads: readonly Read[]): string {
   if (standsFor) return name + traits;
   let kind = traits;
@@ -134,6 +134,6 @@ function kindOfNode({ traits, standsFor, name, read }: ClusterNode, reads: reado
   return kind;
 }
 
-function isLasting({ origin, code }: Rejection): boolean {
+function isPermanent({ origin, code }: Rejection): boolean {
   return origin !== 'node' || code === 'NO_BUILD_LABEL' || code === 'MISSING_FIELDS';
 }

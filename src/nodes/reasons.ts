@@ -82,7 +82,7 @@ export interface PlatformFit {
 export function causeOf({ origin, isPlatform }: Rejection, { runsImages, isWanted }: PlatformFit): NodeReason['cause'] {
   if (origin === 'node' || origin === 'taint' || origin === 'image') return origin;
   if (isPlatform && runsImages === false) return 'image';
-  // A rule of ours may only repeat one of the user's, and then the user's is the cause.
+  // If our rule merely repeats what the user asked for, the user's rule is the cause.
   return origin === 'user' || (origin === 'ours' && !isWanted) ? 'constraint' : 'placement';
 }
 
@@ -94,7 +94,7 @@ export function missingFields(fields: readonly string[]): Rejection {
   return { code: 'MISSING_FIELDS', origin: 'node', message: `node has no valid ${fields.join(', ')}` };
 }
 
-/** Why a host is not among these hosts, or `undefined` if it is. */
+/** Why a node's platform is not among these platforms, or `undefined` if it is. */
 export function platformReason(ranges: PlatformSet, platform: PlatformRange): Wording | undefined {
   if (admits(ranges, platform)) return undefined;
   const { os, architecture, variants, minBuild: build } = platform;

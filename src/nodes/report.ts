@@ -78,7 +78,7 @@ export interface CheckedNode<Reason = Rejection> {
 
 /** What the nodes are compared with. */
 export interface ReportBasis {
-  /** The hosts that can run the images, if the spec was placed. */
+  /** The platforms that can run the images, if the spec was placed. */
   ranges: PlatformSet | undefined;
   wanted: readonly WantedImage[];
   imageList: ImageListFormat;
@@ -133,7 +133,7 @@ export function nodeReport(
   return { eligible, rejected, summary: parts.join('; '), warnings };
 }
 
-/** A scheduler may admit a node that cannot run the images, where it cannot express the exact hosts. */
+/** A scheduler may admit a node that cannot run the images, where it cannot express the exact platforms. */
 export function withIncompatibility(node: CheckedNode, ranges: PlatformSet | undefined): CheckedNode {
   const reason = node.reasons.length === 0 && ranges && node.platform && platformReason(ranges, node.platform);
   if (!reason) return node;
@@ -141,7 +141,7 @@ export function withIncompatibility(node: CheckedNode, ranges: PlatformSet | und
   return { ...node, reasons: [{ code: 'IMAGE_INCOMPATIBLE', origin: 'image', message }] };
 }
 
-/** Whether this is a Windows host whose build matters and is not known. */
+/** Whether this is a Windows node whose build matters and is not known. */
 export function isBuildUnchecked(ranges: PlatformSet | undefined, platform: PlatformRange): boolean {
   if (platform.os !== 'windows' || platform.minBuild !== undefined) return false;
   return intersect(ranges ?? [], [platform]).every(hasBuildLimit);

@@ -6,7 +6,7 @@ import { listSome, printable } from '../util/text.js';
 import type { NodeGroup } from './inventory.js';
 import { type Cause, causeOf, type Rejection } from './reasons.js';
 
-/** One image of a unit, and where it runs. `hosts` is absent if it did not resolve. */
+/** One image of a unit, and where it runs. `ranges` is absent if it did not resolve. */
 export interface KnownImage {
   image: string;
   ranges: PlatformSet | undefined;
@@ -26,7 +26,7 @@ export interface Verdict {
   obstacles: readonly (Rejection & { cause: Cause })[];
 }
 
-/** `wanted` has the hosts that the user's own constraints and options allow. */
+/** `wanted` has the platforms that the user's own constraints and options allow. */
 export function judgeGroup(
   group: NodeGroup,
   platform: PlatformRange,
@@ -95,7 +95,7 @@ export function blockersOf(
   where: string,
   restrictions: readonly Restriction[],
 ): AuditReason[] {
-  // The nodes that come closest say best what to change. Each step keeps those with the least of one kind of obstacle.
+  // Report on the nodes that are nearest to fitting. Each step keeps those with the fewest obstacles of one kind.
   let closest = verdicts;
   function inClosest<T>(obstaclesOf: (verdict: Verdict) => readonly T[], rank = (count: number): number => count): T[] {
     const rankOf = (verdict: Verdict): number => rank(obstaclesOf(verdict).length);
@@ -110,7 +110,7 @@ export function blockersOf(
   const users = inClosest(({ obstacles }) => obstacles.filter(({ origin }) => origin === 'user' || origin === 'node'));
   const taints = inClosest(({ obstacles }) => obstacles.filter(({ cause }) => cause === 'taint'), Math.sign);
   const stale = inClosest(staleRules, Math.sign);
-  // An option, or a field such as the pod's `os`, keeps it off a platform only through what we write.
+  // An option such as `platforms` is no rule of the spec, so it is not among the obstacles and is checked here.
   const indirect = users.some(({ isPlatform }) => isPlatform)
     ? []
     : restrictions.filter(({ narrow }) => closest.every(({ platform }) => narrow([platform]).length === 0));

@@ -14,7 +14,13 @@ import type { ImageAnswer, ResolvedImage } from '../image/source.js';
 import { unusableImage, warnIfUnchecked } from '../image/verified.js';
 import { isList } from '../util/data.js';
 import { type Decision, type DecisionContext, type HistoryEntry, type ImageDecision, runRules } from './decision.js';
-import { answerForUse, keptAfterUnfinishedCheck, rangesAsRecorded, rangesOf, shadowingPlatforms } from './findings.js';
+import {
+  answerForUse,
+  keptAfterUnfinishedCheck,
+  rangesAsRecorded,
+  rangesOf,
+  pulledUnusablePlatforms,
+} from './findings.js';
 import { enforcedRanges, wantedRanges } from './fleet.js';
 import {
   coversInvalidText,
@@ -50,7 +56,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const placed = [...earlier, ...unpinned].find(
     (entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)),
   );
-  // A digest that is being removed still says which image this is.
+  // With `pin: 'remove'`, the input's digest still identifies the image.
   const meant = { ...identity, digest: digest ?? input.digest };
   const subject = { use, identity: meant, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
   const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
@@ -83,7 +89,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   return { use, written, identity, compatibility, resolved, isWasm, outcome, warnings };
 }
 
-/** A later tool turns this text into an image, so there is nothing to look up or pin. */
+/** For a placeholder such as `ko://…`, which a later tool turns into an image. There is nothing to look up or pin. */
 function decideInvalidText(use: ImageUse, compatibility: Compatibility): Decision {
   const { image } = use;
   const outcome: ImageDecision = { image, decidedBy: 'override', ...knownPlatforms(compatibility) };
@@ -172,7 +178,7 @@ function compatibilityOf({ mounted, hostProcess }: ImageUse, answer: ResolvedIma
   const platforms = answer.platforms
     .map(normalizePlatform)
     .map((one) => (hostProcess && anyBuild(one) ? { ...one, osVersion: undefined } : one));
-  const unusable = shadowingPlatforms(answer, platforms, rules);
+  const unusable = pulledUnusablePlatforms(answer, platforms, rules);
   return unusable.length > 0 ? { platforms, unusable } : { platforms };
 }
 
@@ -207,7 +213,7 @@ function sourceWarnings({ image, decidedBy, error }: ImageDecision, resolved: Re
   return [{ code, message: `${image} could not be resolved, so it ${effect}. ${cause}`, image }];
 }
 
-/** Warns if an image that keeps its tag no longer runs on hosts that it ran on when it was last placed. */
+/** Warns if an image that keeps its tag no longer runs on platforms that it ran on when it was last placed. */
 function lostPlatforms(
   { image, shown }: { image: string; shown: string },
   earlier: Compatibility,

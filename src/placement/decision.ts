@@ -60,14 +60,14 @@ export function runRules({ isolation, settings }: Pick<DecisionContext, 'isolati
   return { isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
 }
 
-/** Whether a later placement needs a record of this image, even if it gave no constraint. */
+/** Whether to write a record of this image even if it needs no rule, so that a later placement can use it in an outage. */
 export function needsRecording(decision: Decision, hasFleet: boolean): boolean {
   const { identity, isWasm = false, outcome, compatibility } = decision;
   const isKept = outcome.decidedBy === 'previous' && !compatibility.assumed;
   return hasFleet ? hidesTag(decision) : identity.digest !== undefined || isWasm || isKept;
 }
 
-/** Whether the name that is written is a bare digest, whose tag only our record can keep. */
+/** Whether the written name is a digest with no tag. Only our record then remembers the tag. */
 export function hidesTag({ identity, written }: Decision): boolean {
   return identity.digest !== undefined && identity.tag !== undefined && splitReference(written).tag === undefined;
 }

@@ -40,8 +40,12 @@ export function answerForUse(answer: ResolvedImage, use: ImageUse): ResolvedImag
   return { ...answer, platforms: platformsOf(entries), warnings };
 }
 
-/** The unusable entries that take hosts away from the usable ones. Others need no place in a record. */
-export function shadowingPlatforms(answer: ResolvedImage, usable: readonly Platform[], rules: RunRules): Platform[] {
+/** The unusable entries that some node would pull instead of a usable one. Only those are recorded. */
+export function pulledUnusablePlatforms(
+  answer: ResolvedImage,
+  usable: readonly Platform[],
+  rules: RunRules,
+): Platform[] {
   if (answer.kind !== 'index') return [];
   const ranges = (): PlatformSet => rangesServed(usable, [], rules);
   return unusablePlatforms(answer).filter((one) => isPulledBy(ranges(), one, usable, rules));
@@ -51,7 +55,7 @@ export function rangesOf({ platforms, unusable = [], ranges }: Compatibility, ru
   return platforms ? rangesServed(platforms, unusable, rules) : (ranges ?? ANY_PLATFORM);
 }
 
-/** The hosts of `one`, in a form that can be compared with `earlier`. A record of hosts keeps no CPU levels. */
+/** The platforms of `one`, less its CPU levels if `earlier` comes from a record that stores none. */
 export function rangesAsRecorded(one: Compatibility, earlier: Compatibility, rules: RunRules): PlatformSet {
   return earlier.ranges ? withoutLevels(rangesOf(one, rules)) : rangesOf(one, rules);
 }

@@ -20,7 +20,7 @@ export interface FleetPlan {
   members: readonly FleetMember[];
   /** The members that do not fit, and that the user's own rules would admit. */
   unfit: PlatformSet;
-  /** The hosts that fit, whether or not they are members. */
+  /** The platforms that fit, whether or not they are members. */
   unbounded: PlatformSet;
 }
 
@@ -34,7 +34,7 @@ export function planFleet(
   return { members, unfit, unbounded };
 }
 
-/** What is left of these hosts by the rules that the scheduler applies without our help. */
+/** The part of these platforms that the user's own rules already allow. */
 export function enforcedRanges(restrictions: readonly Restriction[], ranges: PlatformSet): PlatformSet {
   return narrowedBy(
     restrictions.filter(({ isEnforced }) => isEnforced),
@@ -42,7 +42,7 @@ export function enforcedRanges(restrictions: readonly Restriction[], ranges: Pla
   );
 }
 
-/** Drops the CPU levels from these hosts, except where the fleet has an unfit member of the same OS and architecture. */
+/** Drops the CPU levels from these platforms, except where the fleet has an unfit member of the same OS and architecture. */
 export function withLevelsThatMatter(ranges: PlatformSet, fleet: FleetPlan | undefined): PlatformSet {
   if (!fleet) return ranges;
   return ranges.flatMap((range) =>
@@ -50,7 +50,7 @@ export function withLevelsThatMatter(ranges: PlatformSet, fleet: FleetPlan | und
   );
 }
 
-/** From the plainest description to the fullest. */
+/** The fields that a rule may name, from the fewest to the most. */
 const SHAPES: readonly (readonly (keyof PlatformRange)[])[] = [
   [],
   ['os'],
@@ -59,7 +59,7 @@ const SHAPES: readonly (readonly (keyof PlatformRange)[])[] = [
   ['os', 'minBuild', 'maxBuild'],
 ];
 
-/** The plainest set that has every member that fits and none that does not, for a scheduler that sees no CPU levels. */
+/** The set with the fewest fields that admits each member that fits and no other. It has no CPU levels. */
 export function plainestRanges(ranges: PlatformSet, { unfit }: FleetPlan): PlatformSet {
   const fit = withoutLevels(ranges);
   const excluded = fit.reduce(subtract, unfit);
@@ -87,7 +87,7 @@ export function forMembers(
   };
 }
 
-/** The hosts that the `platforms` and `fleet` options leave. */
+/** The platforms that the `platforms` and `fleet` options allow. */
 export function wantedRanges({ ranges = ANY_PLATFORM, fleet }: PlacementSettings): PlatformSet {
   return intersect(ranges, fleet ? fleetRanges(fleet) : ANY_PLATFORM);
 }

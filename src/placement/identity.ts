@@ -14,7 +14,7 @@ export interface ImageUse {
   usedBy?: string;
   /** It is mounted, not run, so only an index restricts where it can be pulled. */
   mounted?: boolean;
-  /** It runs on the host's own Windows, so only an index restricts the build. */
+  /** It runs on the node's own Windows, so only an index restricts the build. */
   hostProcess?: boolean;
   /** Its operator reads the version from the tag, so a pin must keep that. */
   needsTag?: boolean | undefined;

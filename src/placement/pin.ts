@@ -147,7 +147,7 @@ function repin(image: string, identity: ImageIdentity, answers: ImageAnswers, se
   return { answer, written: image, digest: identity.digest, warning: notPinned(image, `keeps its digest: ${reason}`) };
 }
 
-/** `held` is the name that the live spec or the input has. Respelling it would restart the service. */
+/** `held` is the name in the live spec or the input. Its spelling is kept, since another would restart the service. */
 function pinned(
   image: string,
   identity: ImageIdentity,
@@ -212,7 +212,7 @@ function unpinImage(image: string, { digest, tag }: ImageIdentity, answers: Imag
   const ofTag = digest && needsTagAnswer(ofDigest) && answers.has(written) ? answerFor(written, answers) : undefined;
   if (!isOffline(ofTag)) return { answer: ofDigest, written, digest: undefined };
 
-  const answer = standsIn(ofTag, ofDigest) ? ofTag : ofDigest;
+  const answer = usesTagAnswer(ofTag, ofDigest) ? ofTag : ofDigest;
   const isOtherImage = ofTag.digest !== undefined && ![ofTag, ...ofTag.manifests].some((one) => one.digest === digest);
   return { answer, written, digest: undefined, warning: isOtherImage ? tagMoved(image, ofTag) : undefined };
 }
@@ -222,9 +222,9 @@ export function needsTagAnswer(ofDigest: ImageAnswer | undefined): boolean {
   return ofDigest instanceof PlacementError ? isRecoverable(ofDigest) : isOffline(ofDigest);
 }
 
-/** Whether to place by the tag's answer in place of the digest's. */
-function standsIn(ofTag: ResolvedImage, ofDigest: ImageAnswer): boolean {
-  // A copy of one platform has lost the digest of its index.
+/** Whether to use the answer for the tag instead of the one for the digest. */
+function usesTagAnswer(ofTag: ResolvedImage, ofDigest: ImageAnswer): boolean {
+  // An archive of one platform does not have the index's digest.
   if (ofDigest instanceof PlacementError) return ofTag.digest === undefined || ofTag.kind === 'manifest';
   // Among combined archives, one that keeps no digests answers only for the tag, and may add platforms.
   return ofTag.source === ofDigest.source && (ofTag.digest ?? ofDigest.digest) === ofDigest.digest;

@@ -57,7 +57,7 @@ export function planPlacement(request: PlanRequest): Plan | PlacementError[] {
     return combine(decisions, request);
   } catch (error) {
     // An earlier placement may be narrower than its image needs: it was assumed, or it also covered an image that was
-    // assumed or has since been replaced. If such a placement leaves no host, plan again without it.
+    // assumed or has since been replaced. If such a placement leaves no platform, plan again without it.
     const replaced = decisions.some(
       ({ identity }) => !request.history.some((old) => isSameImage(identity, old.identity)),
     );
@@ -149,7 +149,7 @@ export function inexact(message: string): Warning {
   return { code: 'INEXACT_PLACEMENT', message };
 }
 
-/** Warns about the CPU levels among these hosts, which the scheduler cannot see. */
+/** Warns about the CPU levels among these platforms, which the scheduler cannot see. */
 export function cpuLevelWarnings(ranges: PlatformSet, scheduler: string): Warning[] {
   const bound = rangesWithLevels(ranges);
   if (bound.length === 0) return [];

@@ -6,12 +6,12 @@ import type { VerifySettings } from '../image/verify-option.js';
 import type { Isolation } from '../image/windows.js';
 import type { Fields } from '../util/data.js';
 
-/** What is known, or assumed, about where one image runs. With neither `platforms` nor `hosts`, it runs anywhere. */
+/** What is known, or assumed, about where one image runs. With neither `platforms` nor `ranges`, it runs anywhere. */
 export interface Compatibility {
   platforms?: readonly PlatformPattern[] | undefined;
-  /** Entries that are missing or mislabelled. The hosts that would pull one are ruled out, though another might run there. */
+  /** Entries that are missing or mislabelled. The nodes that would pull one are ruled out, though another might run there. */
   unusable?: readonly PlatformPattern[] | undefined;
-  /** The hosts of an earlier placement, for a record that does not store each image's platforms. */
+  /** The platforms of an earlier placement, for a record that does not store each image's platforms. */
   ranges?: PlatformSet | undefined;
   /** What a fallback adds in the scheduler's own terms. Only the scheduler reads it. */
   rules?: unknown;
@@ -60,15 +60,15 @@ export interface Restriction {
   narrow: (ranges: PlatformSet) => PlatformSet;
   /** What to call it in a message. */
   subject: () => string;
-  /** If given, ruling out a platform that the others allow gives a warning, which ends with this advice. */
+  /** If set, a warning with this advice says when this restriction alone rules out a platform. */
   lossHint?: string;
-  /** It changes nothing that we write, so that upgrading restarts nothing. It only fails the call if it leaves no host. */
+  /** It fails the call if it leaves no platform, but adds no rule, since a new rule would restart running pods. */
   onlyChecks?: boolean;
-  /** The scheduler applies it by itself, so nothing needs to be written for the hosts that it rules out. */
+  /** The scheduler applies it by itself, so nothing needs to be written for the platforms that it rules out. */
   isEnforced?: boolean;
 }
 
-/** The hosts that all of these restrictions allow. */
+/** The platforms that all of these restrictions allow. */
 export function narrowedBy(restrictions: readonly Restriction[], ranges: PlatformSet): PlatformSet {
   return restrictions.reduce((left, { narrow }) => narrow(left), ranges);
 }

@@ -17,7 +17,7 @@ import { findUnits } from './pipeline.js';
 import type { Checkable } from './result.js';
 import type { Scheduler, Unit } from './scheduler.js';
 
-/** Checks each node by the scheduler's own rules, and then against the hosts that can run the images. */
+/** Checks each node by the scheduler's own rules, and then against the platforms that can run the images. */
 export function checkNodes(
   scheduler: Scheduler,
   placed: Checkable<unknown>,
@@ -30,7 +30,7 @@ export function checkNodes(
     const pod = placed.pods?.find(({ path }) => sameValue(path, unit.part?.path));
     const requirements = pod?.requirements ?? (placed.pods ? undefined : placed.requirements);
     const { check, warnings, imageList, buildLabel } = scheduler.nodeFilter(unit, requirements, settings);
-    const wanted = wantedImages(unit.frozenUses ?? unit.uses, placed.images);
+    const wanted = wantedImages(unit.skippedUses ?? unit.uses, placed.images);
     // `images` has those of all the object's pods.
     const own = (placed.images ?? []).filter(({ image }) => !pod || wanted.some((one) => isNamedBy(one, image)));
     const fitOf = fitAfterPlacing(own, requirements);

@@ -1,5 +1,4 @@
 import { cached, groupBy } from '../util/data.js';
-import type { NamedObject, ObjectName } from './scheduler.js';
 
 /**
  * Finds an item's live counterpart by kind, name and namespace. An item that is built afresh may have no namespace, and
@@ -18,4 +17,17 @@ export function counterpartFinder(live: readonly NamedObject[]): (item: ObjectNa
     const namespaces = cached(byNamespace, namesakes, () => groupBy(namesakes, (one) => keyOf(one.name.namespace)));
     return namespaces.get(keyOf(namespace))?.slice(0, 1) ?? (namespace ? [] : namesakes);
   };
+}
+
+/** What tells one object from the others in a cluster. */
+export interface ObjectName {
+  kind: unknown;
+  group?: string | undefined;
+  name: unknown;
+  namespace?: unknown;
+}
+
+export interface NamedObject {
+  name: ObjectName;
+  object: unknown;
 }

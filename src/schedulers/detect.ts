@@ -71,7 +71,7 @@ export function withImpliedFields({ object, implied }: Member): unknown {
   return implied ? { ...implied, ...(object as Fields) } : object;
 }
 
-/** Like `detect`, but a file must prove what it is, since it may hold anything. */
+/** Like `detect`, but without guesses, since a file may hold anything. */
 export function detectInFile(value: unknown): Detection | undefined {
   const found = detect(value);
   return found?.kind.isGuess ? undefined : found;

@@ -34,12 +34,12 @@ export interface WindowsOptions {
    */
   isolation?: Isolation | undefined;
   /**
-   * The oldest Windows host to use, as a release or a build: `'1809'`, `'ltsc2022'`, `'17763'`.
+   * The oldest Windows node to use, as a release or a build: `'1809'`, `'ltsc2022'`, `'17763'`.
    * @defaultValue none
    */
   minimumBuild?: string | number | undefined;
   /**
-   * Windows builds that your hosts have and this package does not know, so that they can be ruled out by name.
+   * Windows builds that your nodes have and this package does not know, so that they can be ruled out by name.
    * @defaultValue `[]`
    */
   extraHostBuilds?: readonly (string | number)[] | undefined;

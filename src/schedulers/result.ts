@@ -38,7 +38,7 @@ export interface RuntimeClassScheduling {
  * @group Checking nodes
  */
 export interface NodeRequirements {
-  /** Exactly the hosts that fit, even where the scheduler can express only a larger set. */
+  /** Exactly the platforms that fit, even where the scheduler can express only a larger set. */
   hosts: readonly PlatformRange[];
   /**
    * The `fleet` that the spec was placed for. `hosts` is not limited to it.

@@ -1,15 +1,17 @@
 import type { FieldPath, Warning } from '../errors.js';
+import type { FleetMember } from '../image/fleet.js';
 import type { PlatformSet } from '../image/platform-set.js';
 import type { Isolation } from '../image/windows.js';
-import type { NodeTest } from '../nodes/inventory.js';
+import type { ClusterNode, NodeTest } from '../nodes/inventory.js';
 import type { ImageListFormat } from '../nodes/locality.js';
+import type { Verdict } from '../nodes/verdict.js';
 import type { HistoryEntry, ImageDecision } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { Plan } from '../placement/plan.js';
 import type { PlacementSettings, Restriction, Settings } from '../placement/settings.js';
 import type { Fields } from '../util/data.js';
 import type { Edit } from '../util/edits.js';
-import type { ClusterReader } from './cluster.js';
+import type { NamedObject, ObjectName } from './counterparts.js';
 import type { NodeRequirements } from './result.js';
 
 /** One thing that is placed as a whole: a Swarm service, or one pod template. */
@@ -21,7 +23,7 @@ export interface Unit {
   /** It shows that it exists already, as a Kubernetes object does by its `uid`. */
   isLive?: boolean;
   /** The images of a unit that is skipped. Its `uses` are then empty. */
-  frozenUses?: ImageUse[];
+  skippedUses?: ImageUse[];
   /** What was wrong with our record in it, if anything. */
   warnings: Warning[];
   /** For one of several units that an object may have: where it is, and a name that lasts when their order changes. */
@@ -53,9 +55,9 @@ export interface FixedPlacement extends Written {
   images: string[];
   /** It has the same images as the live unit, so it stays as it is even if they do not resolve. */
   isUnchanged: boolean;
-  /** It was not placed for these images, so it is an error if they cannot run on `hosts`. */
+  /** It was not placed for these images, so it is an error if they cannot run on `ranges`. */
   mustFit: boolean;
-  /** The result may be used to create the object anew, so `repin` is free to change it. */
+  /** The caller may delete and recreate the object, so `repin` may change it. */
   mayBeReplaced: boolean;
   /** Whether the scheduler would take these edits in place of `edits`, as some live objects allow in part. */
   accepts(edits: readonly Edit[]): boolean;
@@ -144,19 +146,6 @@ export interface ForeignFormat {
   translate(expand: Expand, variables: Fields, warnings: Warning[]): Translation | string;
 }
 
-/** What tells one object from the others in a cluster. */
-export interface ObjectName {
-  kind: unknown;
-  group?: string | undefined;
-  name: unknown;
-  namespace?: unknown;
-}
-
-export interface NamedObject {
-  name: ObjectName;
-  object: unknown;
-}
-
 /** What it takes to place a scheduler's files, beside their kinds. */
 export interface FileRules {
   /** For the error about a file of no known kind, as in "a stack file (with `services`)". */
@@ -196,4 +185,71 @@ export interface Translation {
   toFileEdits: (edits: readonly Edit[], placed: object) => Edit[];
   /** Where the file's own object has a field of `spec`. */
   toFilePath: (path: FieldPath) => FieldPath;
+}
+
+/** A service, a task or a Kubernetes object in the input of an audit. */
+export interface Resource {
+  kind: string;
+  name: string;
+  namespace?: string | undefined;
+  /** What its scheduler places. */
+  spec: unknown;
+  /** Its id, if it exists in a cluster. */
+  id: string | undefined;
+  /** How an owner without an id is named. */
+  key?: string;
+  owners: readonly { id: string | undefined; key?: string; title: string }[];
+  /** It is a task or a pod. */
+  isTask: boolean;
+  /** The node that it is on, if it is a task or a pod. */
+  node?: string | undefined;
+  /** It cannot be updated, so it gets no fix. */
+  isReadOnly?: boolean;
+  /** It has finished, or has been replaced, so it runs nothing now. */
+  isOver: boolean;
+}
+
+/** A resource with its units. */
+export interface Found<U extends Unit = Unit> extends Resource {
+  units: readonly U[];
+}
+
+/** What is running when an update is applied. */
+export interface Running {
+  /** The specs of the tasks or pods on fit nodes; `undefined` if the input has none on any node. */
+  onFitNodes: readonly unknown[] | undefined;
+  /** The update closes a fit node that has a task, or may have one. */
+  losesFitNode: boolean;
+}
+
+/** What an audit needs to know about a scheduler's nodes and live objects. No method does I/O. */
+export interface ClusterReader<U extends Unit = Unit, S = unknown> {
+  /** Whether the object is one of this scheduler's nodes. */
+  isNode(object: unknown): boolean;
+  /** `undefined` if the node does not say its platform. */
+  readNode(object: unknown, settings: PlacementSettings & S): ClusterNode | undefined;
+  /** Made-up nodes of this platform. With a name, they fail the rules that ask for one particular node. */
+  standIns(member: FleetMember, name: string | undefined, settings: PlacementSettings & S): unknown[];
+  describe(object: unknown): Resource;
+  /**
+   * Whether a resource is part of the workload `root`, through its direct owner `parent`. If so, this gives the images
+   * that it adds to each of the root's units.
+   */
+  fold(child: Found<U>, parent: Found<U>, root: Found<U>): Map<U, ImageUse[]> | undefined;
+  /** Equal for two units that differ in nothing that chooses nodes, apart from their images. */
+  rulesKey(unit: U): string;
+  /** A live task's unit without the node that it was assigned to. */
+  unbound?(unit: U): U;
+  /** It runs a task on each node that its selectors match, so matching no node is not a fault. */
+  isDaemon(unit: U): boolean;
+  /** The settings for a fix. They keep what an earlier placement added under options that the audit was not given. */
+  settingsFor(unit: U, settings: PlacementSettings & S): PlacementSettings & S;
+  /** Other settings to try, if a placement with these still admits an unfit node. `members` has every platform in use. */
+  stricterSettings?(settings: PlacementSettings & S, members: readonly FleetMember[]): (PlacementSettings & S)[];
+  /** The `previous` to fix a unit with. `hasMisplacedTask` says that one of its tasks is on an unfit node. */
+  previousFor?(unit: U, hasMisplacedTask: boolean): U;
+  /** Whether a new placement replaces the tasks or pods on fit nodes. */
+  restarts(spec: unknown, running: Running): boolean;
+  /** What else there is to say about a unit on these nodes. */
+  warnings?(unit: U, verdicts: readonly Verdict[]): Warning[];
 }

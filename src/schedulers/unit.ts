@@ -97,7 +97,7 @@ function historyOf(
   const own = scheduler.recorded(unit, isolation);
   const live = previous ?? (settings.fleet && unit.isLive && !unit.record ? unit : undefined);
   if (!live) return own;
-  const running = runningImages(live.frozenUses ?? live.uses, scheduler.recorded(live, isolation));
+  const running = runningImages(live.skippedUses ?? live.uses, scheduler.recorded(live, isolation));
   if (!settings.fleet || live.record) return [...running, ...own];
   const liveReading = scheduler.read(live, settings);
   const before = [...liveReading.restrictions, ...(liveReading.replaced ?? [])];
@@ -113,7 +113,7 @@ function keptImages({ uses }: Unit, { images }: FixedPlacement): ImageDecision[]
   });
 }
 
-export interface Keeping {
+export interface FixedUnit {
   object: unknown;
   unit: Unit;
   fixed: FixedPlacement;
@@ -124,12 +124,12 @@ export interface Keeping {
 }
 
 /** Places a live unit afresh if its scheduler would take that, and otherwise keeps it as it is. */
-function keepFixed(keeping: Keeping): UnitResult | PlacementError[] {
-  const { fixed, kept, placeAfresh, settings } = keeping;
+function keepFixed(fixedUnit: FixedUnit): UnitResult | PlacementError[] {
+  const { fixed, kept, placeAfresh, settings } = fixedUnit;
   const result = orErrors(() => {
     const fresh = placeAfresh();
     if (Array.isArray(fresh)) return fresh;
-    return acceptedResult(keeping, fresh) ?? (fixed.mustFit ? checkFit(kept, fresh) : kept);
+    return acceptedResult(fixedUnit, fresh) ?? (fixed.mustFit ? checkFit(kept, fresh) : kept);
   });
   if (!Array.isArray(result) || !fixed.isUnchanged) return result;
   const mayStay = (error: PlacementError): boolean =>
@@ -146,8 +146,8 @@ function keepFixed(keeping: Keeping): UnitResult | PlacementError[] {
   };
 }
 
-function acceptedResult(keeping: Keeping, fresh: UnitResult): UnitResult | undefined {
-  const { object, unit, fixed, kept, placeAfresh, settings } = keeping;
+function acceptedResult(fixedUnit: FixedUnit, fresh: UnitResult): UnitResult | undefined {
+  const { object, unit, fixed, kept, placeAfresh, settings } = fixedUnit;
   const [keptSpec, freshSpec] = [applyEdits(object, kept.edits), applyEdits(object, fresh.edits)];
   const movesImage = unit.uses.some(({ path }) => getIn(keptSpec, path) !== getIn(freshSpec, path));
   const isReplaced = movesImage && settings.repin && fixed.mayBeReplaced;
@@ -188,8 +188,8 @@ export function saysSkip(value: unknown): boolean {
 }
 
 /** A unit as it is once skipped. It warns if the unit still has what we wrote for other images. */
-export function frozen<U extends Unit>(unit: U, recorded: readonly HistoryEntry[]): U {
-  return { ...unit, uses: [], frozenUses: unit.uses, warnings: stalePlacement(unit.uses, recorded) };
+export function asSkipped<U extends Unit>(unit: U, recorded: readonly HistoryEntry[]): U {
+  return { ...unit, uses: [], skippedUses: unit.uses, warnings: stalePlacement(unit.uses, recorded) };
 }
 
 function stalePlacement(uses: readonly ImageUse[], recorded: readonly HistoryEntry[]): Warning[] {
@@ -200,7 +200,7 @@ function stalePlacement(uses: readonly ImageUse[], recorded: readonly HistoryEnt
   return [{ code: 'STALE_PLACEMENT', message, image: other.written }];
 }
 
-/** A frozen object need not be one that we can read. */
+/** A skipped object may be malformed without failing the call. */
 export function unlessInvalid<T>(find: () => T[]): T[] {
   try {
     return find();

@@ -72,7 +72,7 @@ export function optionsObject<T extends v.ObjectEntries>(
 /** A sentence, without its full stop, that gives the known name which is most like a wrong one. */
 export function suggestName(wrong: string, known: readonly string[]): string {
   const plain = (name: string): string => name.slice(0, 100).replace(/[-_]/g, '').toLowerCase();
-  // A name that only lacks its ending, as `timeout` does, is nearer than its distance says.
+  // Favour a prefix, so that `timeout` suggests `timeoutMs`.
   const distance = (name: string): number =>
     leven(plain(wrong), plain(name)) / (plain(name).startsWith(plain(wrong)) ? 4 : 1);
   return `The nearest is ${quote(known.toSorted((a, b) => distance(a) - distance(b))[0] ?? '')}`;

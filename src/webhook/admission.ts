@@ -4,7 +4,7 @@ import type { ImageAnswers } from '../image/source.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import { within } from '../util/abort.js';
 import { getIn, isFields, listIn, textIn, unique } from '../util/data.js';
-import { type Asker, Lookups, TAG_TTL_MS, type Tenant, Tenants } from './lookups.js';
+import { type LookupRequest, Lookups, TAG_TTL_MS, type Tenant, Tenants } from './lookups.js';
 import { type AdmissionOptions, type AdmissionSettings, readAdmissionSettings } from './options.js';
 import { preparePlacing } from './placing.js';
 import { type AdmissionReview, type Admitted, type Outcome, readRequest, toReview } from './review.js';
@@ -63,7 +63,7 @@ const SHARE_OF_TIMEOUT = 3 / 4;
 /** Reading secrets must leave time to resolve without them. */
 const SHARE_FOR_SECRETS = 1 / 2;
 
-/** A host has missed the deadline only if it had this much of it. */
+/** A missed deadline counts against a host only if the look-up had this share of the time. */
 const SHARE_FOR_A_MISS = 2 / 3;
 
 const NO_SECRETS =
@@ -118,12 +118,12 @@ export class Admission {
     const tenant = uses.length === 0 ? this.#tenants.anonymous : await this.#tenantOf(admitted, endsAt);
     const resolve = (names: string[]): Promise<ImageAnswers> => {
       const waitMs = Math.max(endsAt - performance.now(), 0);
-      const isHurried = waitMs < allowedMs * SHARE_FOR_A_MISS;
+      const startedLate = waitMs < allowedMs * SHARE_FOR_A_MISS;
       return this.#answers(names, {
         tenant: tenant ?? this.#tenants.anonymous,
         namespace: admitted.namespace,
         waitMs,
-        isHurried,
+        startedLate,
       });
     };
     const answers = await resolveWith(uses, this.#settings, resolve);
@@ -148,8 +148,8 @@ export class Admission {
     }
   }
 
-  async #answers(names: readonly string[], asker: Asker): Promise<ImageAnswers> {
-    const entries = unique(names).map(async (name) => [name, await this.#lookups.answer(name, asker)] as const);
+  async #answers(names: readonly string[], request: LookupRequest): Promise<ImageAnswers> {
+    const entries = unique(names).map(async (name) => [name, await this.#lookups.answer(name, request)] as const);
     return new Map(await Promise.all(entries));
   }
 }

@@ -14,7 +14,7 @@ import { cached } from '../util/data.js';
 
 /** After this many missed deadlines in a row, pods stop waiting for a host. */
 const MAX_MISSES = 3;
-/** Even then they wait this long, which is enough for an answer from the cache. */
+/** How long pods still wait for such a host, which is enough for a cached answer. */
 const SHORT_WAIT_MS = 20;
 /** A tenant that was rate-limited this recently misses deadlines for that reason, and not because the host is down. */
 const LIMITED_FOR_MS = 60_000;
@@ -33,12 +33,12 @@ interface Running {
 }
 
 /** Who asks for an image, and for how long. */
-export interface Asker {
+export interface LookupRequest {
   tenant: Tenant;
   namespace: string;
   waitMs: number;
-  /** Something else has used much of the deadline, so a miss is not the host's fault. */
-  isHurried: boolean;
+  /** Reading secrets took much of the deadline, so a miss does not count against the host. */
+  startedLate: boolean;
 }
 
 export class Lookups {
@@ -55,7 +55,7 @@ export class Lookups {
   constructor(private readonly settings: ResolveSettings) {}
 
   /** Gives the answer, or an outage if there is none within `waitMs`. */
-  async answer(image: string, { tenant, namespace, waitMs, isHurried }: Asker): Promise<ImageAnswer> {
+  async answer(image: string, { tenant, namespace, waitMs, startedLate }: LookupRequest): Promise<ImageAnswer> {
     const key = `${tenant.id} ${image}`;
     const known = this.#known.get(key);
     if (known) return known;
@@ -65,17 +65,17 @@ export class Lookups {
     const running = cached(this.#running, key, () => this.#start(image, tenant, namespace, key));
 
     const askedAt = performance.now();
-    const isShunned =
+    const isSlowHost =
       this.#misses.size > 0 && countersOf(image, tenant).some((name) => (this.#misses.get(name) ?? 0) >= MAX_MISSES);
-    const answer = await within(isShunned ? Math.min(SHORT_WAIT_MS, waitMs) : waitMs, running.answer);
+    const answer = await within(isSlowHost ? Math.min(SHORT_WAIT_MS, waitMs) : waitMs, running.answer);
     if (answer) return answer;
-    // The replicas that waited together for one image are one miss.
-    const isNewMiss = (running.missedAt ?? askedAt) <= askedAt && !isHurried && !isShunned;
+    // Replicas that wait together for one image count as one miss.
+    const isNewMiss = (running.missedAt ?? askedAt) <= askedAt && !startedLate && !isSlowHost;
     if (isNewMiss || running.missedAt === undefined) running.missedAt = performance.now();
     if (isNewMiss) this.#noteMiss(image, tenant);
     return outage(
       image,
-      isShunned ? 'its registry has been too slow, so pods do not wait for it' : 'its registry did not answer in time',
+      isSlowHost ? 'its registry has been too slow, so pods do not wait for it' : 'its registry did not answer in time',
     );
   }
 

@@ -18,15 +18,15 @@ import type { PlatformTolerations } from './taints.js';
 // A pod may reach the webhook with a record that its owner's pipeline wrote. We do not know that pipeline's options, such
 // as its overrides, so its placement stands for as long as its images do.
 
-type Admitting = Pick<UnitResult, 'edits' | 'warnings' | 'images'>;
+type AdmissionResult = Pick<UnitResult, 'edits' | 'warnings' | 'images'>;
 
 /** How to place one pod at admission. */
 export interface AdmissionPlan {
   /** The images to look up. */
   uses: ImageUse[];
-  /** The hosts of an earlier placement that stands. */
+  /** The platforms of an earlier placement that stands. */
   earlier?: PlatformSet;
-  place(answers: ImageAnswers): Admitting;
+  place(answers: ImageAnswers): AdmissionResult;
 }
 
 /** `undefined` if the pod stays as it is. `previous` is the live version of a DaemonSet. */
@@ -66,7 +66,7 @@ export function planAdmission(
     ...recordedSteering(record),
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
-    // The owner may have used another fleet. So we limit the pod to ours, and leave no rule out.
+    // The owner's pipeline may have used another fleet, so write every rule, and limit the pod to our fleet.
     ranges: intersect(earlier, wantedRanges(settings)),
     fleet: undefined,
     repin: false,
@@ -81,7 +81,7 @@ function narrow(
   settings: WorkloadSettings,
   tolerate: readonly PlatformTolerations[],
   answers: ImageAnswers,
-): Admitting {
+): AdmissionResult {
   const { object, workload, uses } = unit;
   const placeWith = (chosen: WorkloadSettings): UnitResult =>
     orThrow(placeUnit(kubernetes, { object, unit, previous: undefined }, chosen, answers));

@@ -44,14 +44,14 @@ export function labelledRanges(all: PlatformSet): PlatformSet {
     );
 }
 
-/** The hosts of one term: each of its systems with each of its architectures. An empty list means any. */
+/** The platforms of one term: each of its systems with each of its architectures. An empty list means any. */
 interface Block {
   systems: string[];
   architectures: string[];
   builds: BuildLists | undefined;
 }
 
-/** The fewest node selector terms that admit exactly these hosts. */
+/** The fewest node selector terms that admit exactly these platforms. */
 function termsFor(ranges: PlatformSet, extraBuilds: readonly number[]): Requirement[][] {
   const cells = uniqueBy(ranges, ({ os = '', architecture = '' }) => `${os}/${architecture}`).map(
     ({ os, architecture }): Block => ({

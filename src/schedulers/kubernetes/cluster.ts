@@ -4,7 +4,7 @@ import type { ClusterNode } from '../../nodes/inventory.js';
 import { type ImageUse, tryIdentify } from '../../placement/identity.js';
 import { cached, getIn, labelIn, listIn, sameValue, textIn } from '../../util/data.js';
 import { applyEdits } from '../../util/edits.js';
-import type { ClusterReader, Found, Resource } from '../cluster.js';
+import type { ClusterReader, Found, Resource } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
 import { nodePlatform } from './node-filter.js';
@@ -21,7 +21,7 @@ import {
 } from './selector.js';
 import type { KubernetesSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
-import { isPassing, taintsOf } from './taints.js';
+import { isTemporaryTaint, taintsOf } from './taints.js';
 import { isCustom } from './workload.js';
 
 /** A new template replaces none of the running pods of these kinds. */
@@ -81,7 +81,7 @@ function readNode(object: unknown): ClusterNode | undefined {
   const labels = getIn(object, ['metadata', 'labels']);
   const platform = nodePlatform(labels, getIn(object, ['status', 'nodeInfo']));
   if (!name || !platform.os || !platform.architecture) return undefined;
-  const taints = taintsOf(object).filter(({ key }) => !isPassing(key));
+  const taints = taintsOf(object).filter(({ key }) => !isTemporaryTaint(key));
   const traits = JSON.stringify([platform, taints, labelIn(labels, OS_LABEL)]);
   return {
     id: name,
@@ -142,7 +142,7 @@ function isOver(object: unknown, kind: string | undefined): boolean {
 
 // A live pod may run images that its owner does not name: an injector or an operator added them.
 
-/** These hold one version of their owner's template. */
+/** Kinds that hold a copy of their owner's template. */
 const COPIES = ['ReplicaSet', 'ReplicationController', 'Job'];
 
 /** Gives the images that a child adds to each pod of the workload that it belongs to, or `undefined` if it is no part of it. */
@@ -174,7 +174,7 @@ function foldIntoBuiltIn(
   if (!child.isTask) return child.kind === 'Job' && !child.isOver && !isLikeRoot(child) ? undefined : new Map();
   if (isOfOlderRevision(child.spec, parent.spec)) return new Map();
 
-  // Only a copy of the current template proves that another image in the same container was put there at admission.
+  // A pod's image counts as rewritten at admission only if its ReplicaSet has the current template.
   const showsRewrites = !parent.units.includes(root) && isLikeRoot(parent);
   const declared = [root, ...parent.units].flatMap(({ uses }) => uses);
   const isDeclared = (use: ImageUse): boolean =>

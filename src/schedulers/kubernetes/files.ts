@@ -1,8 +1,8 @@
 import type { FieldPath } from '../../errors.js';
 import type { ImageUse } from '../../placement/identity.js';
 import { type Fields, listIn, textIn, unique } from '../../util/data.js';
-import { counterpartFinder } from '../counterparts.js';
-import type { FileRules, NamedObject } from '../scheduler.js';
+import { counterpartFinder, type NamedObject } from '../counterparts.js';
+import type { FileRules } from '../scheduler.js';
 import { nameOf } from './kind.js';
 
 export const manifestFiles: FileRules = {

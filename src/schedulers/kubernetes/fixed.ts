@@ -27,8 +27,8 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   const { unit, settings } = reading;
   const isReadBack = hasUid(unit.object);
   const live = previous ?? (isReadBack ? unit : undefined);
-  const freedom = live && freedomOf(unit, live);
-  if (!freedom) return undefined;
+  const allowed = live && allowedUpdateOf(unit, live);
+  if (!allowed) return undefined;
 
   const names = liveNames(unit, live);
   // A new image needs a new revision name, or a new object, so all of the object's pods are then free.
@@ -42,11 +42,11 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
     hasSameRules && names.length === usesIn(live).length && names.every(Boolean) && (!!previous || !!unit.record);
   // A Pod that is built afresh with another image can still be applied to the live one.
   const updatesImage =
-    freedom.endsWith('pod') && hasUid(live.object) && hasSameRules && names.length === usesIn(live).length;
-  if (!isUnchanged && !(isReadBack ? isAllowed(freedom, live, unit) : updatesImage)) return undefined;
+    allowed.endsWith('pod') && hasUid(live.object) && hasSameRules && names.length === usesIn(live).length;
+  if (!isUnchanged && !(isReadBack ? isAllowed(allowed, live, unit) : updatesImage)) return undefined;
 
   const images = unit.uses.map(({ image }, at) => names[at] ?? image);
-  const warnings = [immutableWarning(unit, freedom)];
+  const warnings = [immutableWarning(unit, allowed)];
   const kept =
     isUnchanged || !isReadBack
       ? toWritten(reading, livePlacement(live, images), previous, warnings)
@@ -56,7 +56,7 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
     return { ...unit, object, pod: readPod(object, unit.workload) };
   };
   // Editing a running Pod restarts its containers, so that is done only for a new image, and only to one that we placed.
-  const mayEdit = freedom === 'pod' ? !!live.record && (!isUnchanged || settings.repin) : freedom !== 'none';
+  const mayEdit = allowed === 'pod' ? !!live.record && (!isUnchanged || settings.repin) : allowed !== 'none';
   const mustFit = !isUnchanged || (!live.record && hasUid(live.object));
   const recorded = live.record ? recordedRanges(live.record) : ANY_PLATFORM;
   return {
@@ -66,7 +66,7 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
     mustFit,
     isUnchanged,
     mayBeReplaced: !isReadBack && !updatesImage,
-    accepts: (edits) => mayEdit && isAllowed(freedom, editedBy(kept.edits), editedBy(edits)),
+    accepts: (edits) => mayEdit && isAllowed(allowed, editedBy(kept.edits), editedBy(edits)),
   };
 }
 
@@ -85,8 +85,8 @@ function sameImages(unit: PodUnit, live: PodUnit): boolean {
   return wanted.length === running.length && wanted.every((one, at) => isSame(one, running[at]));
 }
 
-function usesIn({ uses, frozenUses }: PodUnit): readonly ImageUse[] {
-  return frozenUses ?? uses;
+function usesIn({ uses, skippedUses }: PodUnit): readonly ImageUse[] {
+  return skippedUses ?? uses;
 }
 
 /** For each image of the pod, its name in the live object; `undefined` for one that has been replaced since. */
@@ -106,7 +106,7 @@ function sameRules({ user }: PodReading, live: PodUnit): boolean {
   // The API server adds a RuntimeClass's selector to a live Pod's, so the live one may have more labels.
   const isSelected = hasLabels(live.pod.nodeSelector, user.nodeSelector);
   const before = undoPod(live.pod, live.record);
-  // Our terms leave out what the selector says, so they are too wide once it no longer does.
+  // Our terms omit what the node selector already requires. If the user has removed that label, they admit too much.
   const isWidened = PLATFORM_LABELS.some((key) => key in before.nodeSelector && !(key in user.nodeSelector));
   return isSelected && !(isWidened && live.workload.kind !== 'Pod') && sameTerms(user.terms, before.terms);
 }
@@ -124,12 +124,12 @@ function livePlacement({ object, workload, pod, record }: PodUnit, images: reado
   };
 }
 
-function immutableWarning(unit: PodUnit, freedom: Freedom): Warning {
+function immutableWarning(unit: PodUnit, allowed: AllowedUpdate): Warning {
   const { kind } = unit.workload;
   const name = kind.slice(kind.indexOf('/') + 1);
   const message = isNamedRevision(unit)
     ? 'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.'
-    : `The placement of an existing ${name} cannot change${freedom === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
+    : `The placement of an existing ${name} cannot change${allowed === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
   return { code: 'PLACEMENT_IMMUTABLE', message };
 }
 
@@ -140,10 +140,10 @@ function immutableWarning(unit: PodUnit, freedom: Freedom): Warning {
  * What an update may change. `pod`: its images, and more tolerations. `gated pod`: also a narrower placement. `unstarted job`: its placement, and
  * no image. `none`: nothing.
  */
-export type Freedom = 'pod' | 'gated pod' | 'unstarted job' | 'none';
+export type AllowedUpdate = 'pod' | 'gated pod' | 'unstarted job' | 'none';
 
 /** How far `live` may change into `unit`; `undefined` if it may change freely. */
-function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
+function allowedUpdateOf(unit: PodUnit, live: PodUnit): AllowedUpdate | undefined {
   const { object, workload } = live;
   if (workload.kind !== unit.workload.kind) return undefined;
   if (workload.kind === 'Pod') return listIn(object, ['spec', 'schedulingGates']).length > 0 ? 'gated pod' : 'pod';
@@ -160,23 +160,23 @@ function freedomOf(unit: PodUnit, live: PodUnit): Freedom | undefined {
 }
 
 /** Whether the API server would take an update from one to the other, going by the fields that we edit. */
-function isAllowed(freedom: Freedom, before: PodUnit, after: PodUnit): boolean {
+function isAllowed(allowed: AllowedUpdate, before: PodUnit, after: PodUnit): boolean {
   const same = (read: (unit: PodUnit) => unknown): boolean => sameValue(read(before), read(after));
   const sameImages = same(({ pod }) => pod.images.map(({ image }) => image));
   if (!same(({ pod }) => pod.images.map(({ pullPolicy }) => pullPolicy))) return false;
-  if (freedom === 'unstarted job') return sameImages;
+  if (allowed === 'unstarted job') return sameImages;
 
   const [old, now] = [before, after].map((unit) => itemsOf(TOLERATIONS, unit).map(tolerationKey)) as [
     string[],
     string[],
   ];
   if (!old.every((key) => now.includes(key))) return false;
-  if (freedom === 'gated pod') return onlyNarrows(before.pod, after.pod);
+  if (allowed === 'gated pod') return onlyNarrows(before.pod, after.pod);
   const samePlacement =
     sameTerms(before.pod.terms, after.pod.terms) &&
     same(({ pod }) => pod.nodeSelector) &&
     same((unit) => itemsOf(PREFERENCES, unit).map(preferenceKey));
-  return samePlacement && (freedom === 'pod' || (sameImages && old.length === now.length));
+  return samePlacement && (allowed === 'pod' || (sameImages && old.length === now.length));
 }
 
 /** Labels may be added to the selector. Terms may be set if there are none, and otherwise only added to at their ends. */

@@ -1,7 +1,8 @@
 import { type FieldPath, invalidSpec } from '../../errors.js';
 import { type Fields, getIn, isFields, isList, keysOf, listIn, textIn } from '../../util/data.js';
 import { quote } from '../../util/text.js';
-import type { Kind, Member, ObjectName } from '../scheduler.js';
+import type { ObjectName } from '../counterparts.js';
+import type { Kind, Member } from '../scheduler.js';
 
 export const TEMPLATE: FieldPath = ['spec', 'template'];
 

@@ -127,7 +127,7 @@ function readsOf({ nodeName, selector, terms, own }: Rules): Read[] {
   return nodeName === undefined ? reads : [...reads, { key: NAME_FIELD, values: [nodeName] }];
 }
 
-/** Keeps only the rules about labels that a stand-in node has, or that its platform never has. */
+/** A stand-in node has only platform labels, so rules about other labels are dropped. */
 function platformRules(rules: Rules, node: unknown): Rules {
   const labels = getIn(node, ['metadata', 'labels']);
   const isKnown = ({ key }: Requirement): boolean =>

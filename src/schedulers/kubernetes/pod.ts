@@ -219,7 +219,7 @@ function betaRestriction({ nodeSelector, terms }: Pick<Pod, 'nodeSelector' | 'te
   return [{ subject: () => `the pod's ${beta.key}`, narrow, onlyChecks: true, isEnforced: true }];
 }
 
-/** The hosts that a pod's own selector and terms admit. */
+/** The platforms that a pod's own selector and terms admit. */
 export function admittedRanges(pod: Pod): PlatformSet {
   return narrowedBy(podRestrictions(pod), ANY_PLATFORM);
 }

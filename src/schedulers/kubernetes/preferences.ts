@@ -33,7 +33,7 @@ export function preferenceKey({ weight, preference }: Preference): string {
   return `${weight} ${termKey(preference)}`;
 }
 
-export interface Preferring {
+export interface PreferenceInput {
   ranges: PlatformSet;
   /** How many required terms the user has, or the placed pod, whichever is more. */
   terms: number;
@@ -43,7 +43,7 @@ export interface Preferring {
 /** The preferences to add, each lighter than all of the user's own. */
 export function preferencesFor(
   wanted: readonly string[],
-  { ranges, terms, own }: Preferring,
+  { ranges, terms, own }: PreferenceInput,
   warnings: Warning[],
 ): Preference[] {
   const offered = unique(ranges.map(({ architecture }) => architecture));

@@ -1,7 +1,7 @@
 import type { FieldPath, Warning } from '../../errors.js';
 import { getIn } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
-import { frozen, saysSkip, unlessInvalid } from '../unit.js';
+import { asSkipped, saysSkip, unlessInvalid } from '../unit.js';
 import type { FindSettings } from './custom-resources.js';
 import { hasUid } from './kind.js';
 import { type Pod, podRestrictions, readPod, selectorRestriction } from './pod.js';
@@ -45,7 +45,7 @@ export function findPods(object: unknown, at: FieldPath, settings: FindSettings)
       return { object, workload, pod, record, warnings, uses, part: workload.part, isLive: hasUid(object) };
     };
     if (!skipsAll && !isSkipped(object, workload.metadataPath)) units.push(read());
-    else units.push(...unlessInvalid(() => [read()]).map((unit) => frozen(unit, podHistory(unit, 'hyperv'))));
+    else units.push(...unlessInvalid(() => [read()]).map((unit) => asSkipped(unit, podHistory(unit, 'hyperv'))));
   }
   return units;
 }

@@ -59,7 +59,7 @@ export function readPodRecord(object: unknown, workload: Workload, warnings: War
 export interface RecordParts {
   decisions: readonly Decision[];
   ranges: PlatformSet;
-  /** Hyper-V let in hosts that process isolation would not. */
+  /** Hyper-V let in nodes that process isolation would not. */
   hyperv: boolean;
   userTerms: readonly Term[];
   written: readonly Addition[];

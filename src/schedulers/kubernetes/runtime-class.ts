@@ -85,8 +85,8 @@ const optionsSchema = optionsObject({
 const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
 
 /**
- * Writes a RuntimeClass that sends its pods to the hosts of one Windows release.
- * @param release - The hosts' release or build, such as `'ltsc2022'`.
+ * Writes a RuntimeClass that sends its pods to the nodes of one Windows release.
+ * @param release - The nodes' release or build, such as `'ltsc2022'`.
  * @example A Windows pod
  * {@includeCode ../../../examples/windows-workload.ts}
  * @group Windows

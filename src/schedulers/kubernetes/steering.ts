@@ -10,7 +10,7 @@ import {
   PREFERENCES_PATH,
   preferenceSchema,
   preferencesFor,
-  type Preferring,
+  type PreferenceInput,
 } from './preferences.js';
 import type { PodReading, PodUnit } from './read.js';
 import type { PodRecord } from './record.js';
@@ -39,14 +39,14 @@ export function planSteering(
   const { tolerate = [], prefer = [] } = reading.settings;
   const { ranges, decisions } = plan;
   const isGuess = decisions.some(({ compatibility }) => compatibility.assumed) || hasUnseenImage(unit);
-  // A fallback that names architectures leaves a real choice. One that admits every node says nothing.
+  // A preference needs known architectures. A fallback that admits every node gives none.
   const hasChoice =
     !isGuess || (!hasUnseenImage(unit) && (plan.fleet?.unbounded ?? ranges).every(({ architecture }) => architecture));
   // An outage keeps preferences, and adds none.
   const isKept = decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
   const mayPrefer =
     prefer.length > 0 && hasChoice && (!isKept || [previous, unit].some((each) => each?.record?.preferences));
-  const preferring = (): Preferring => ({
+  const preferring = (): PreferenceInput => ({
     ranges,
     terms: Math.max(terms, user.terms.length),
     own: userItems(PREFERENCES, unit),
@@ -70,7 +70,7 @@ function planTolerations(
     return [];
   }
   if (decisions.every(({ outcome }) => outcome.decidedBy !== 'previous')) return wanted;
-  // A record that was rolled back no longer says whether it was a guess, so an outage keeps tolerations and adds none.
+  // In an outage, keep the recorded tolerations and add none: after a rollback, the record may hide that a fallback placed the pod.
   const recorded = [previous, unit].flatMap((each) => each?.record?.tolerations ?? []).map(tolerationKey);
   return wanted.filter((toleration) => recorded.includes(tolerationKey(toleration)));
 }

@@ -36,7 +36,7 @@ const PREFIX = 'node.kubernetes.io/';
 const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
   names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
 
-const PASSING_TAINTS = new Set([
+const TEMPORARY_TAINTS = new Set([
   ...['not-ready', 'unreachable', 'unschedulable', 'network-unavailable', 'out-of-service'].map(
     (name) => PREFIX + name,
   ),
@@ -45,10 +45,10 @@ const PASSING_TAINTS = new Set([
   ...['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/unregistered'],
 ]);
 
-/** Whether a taint only marks a node that is starting, unwell, cordoned or being removed. */
-export function isPassing(key: string): boolean {
+/** Whether a taint is temporary: the node is starting, unhealthy, cordoned or being removed. */
+export function isTemporaryTaint(key: string): boolean {
   // Cilium and several storage drivers taint a new node until their agent runs there.
-  return PASSING_TAINTS.has(key) || key.endsWith('/agent-not-ready');
+  return TEMPORARY_TAINTS.has(key) || key.endsWith('/agent-not-ready');
 }
 
 /** The tolerations that the API server adds to every pod, and those that the DaemonSet controller adds to its pods. */
@@ -80,7 +80,7 @@ export function taintReasons(node: unknown, tolerations: readonly Toleration[], 
   for (const { key, value, effect } of taintsOf(node)) {
     if (repels({ key, value, effect })) {
       const taint = `${key}${value && `=${value}`}:${effect}`;
-      const origin = isPassing(key) ? 'node' : 'taint';
+      const origin = isTemporaryTaint(key) ? 'node' : 'taint';
       reasons.push({
         code: 'TAINT',
         origin,
@@ -179,7 +179,7 @@ export function tolerationKey({ key, operator, value, effect, tolerationSeconds 
   ]);
 }
 
-/** The tolerations that open these hosts, less those that the pod's own cover. */
+/** The tolerations that open these platforms, less those that the pod's own cover. */
 export function tolerationsFor(
   ranges: PlatformSet,
   wanted: readonly PlatformTolerations[],

@@ -16,7 +16,7 @@ const OR_SKIP = 'To leave the object alone, annotate it with image-placement/ski
 export function unplacedWarnings(object: unknown, units: readonly PodUnit[], settings: FindSettings): Warning[] {
   if (isSkipped(object)) return [];
   const kind = qualifiedKind(object) ?? '';
-  const placeholders = units.flatMap(({ pod, frozenUses }) => (frozenUses ? [] : pod.placeholders));
+  const placeholders = units.flatMap(({ pod, skippedUses }) => (skippedUses ? [] : pod.placeholders));
   const warnings = placeholders.map((path) =>
     unseen(`${printable(formatPath(path))} is filled in later, by an operator, a trigger or an injector`),
   );

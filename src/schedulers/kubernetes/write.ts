@@ -102,7 +102,7 @@ function requiredTerms(
 }
 
 /**
- * Whether these hosts fit only under Hyper-V. Only the hosts decide it, so that the record changes only when they do.
+ * Whether these platforms fit only under Hyper-V. The option is not consulted, so the record changes only with the platforms.
  */
 function needsHyperV(ranges: PlatformSet): boolean {
   return ranges.some(

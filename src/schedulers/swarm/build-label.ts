@@ -25,7 +25,7 @@ export interface BuildLabelOptions {
 }
 
 /**
- * The Swarm node labels for a Windows host: its build, and a marker that it has one.
+ * The Swarm node labels for a Windows node: its build, and a marker that it has one.
  * @param osVersion - `OSVersion` from the engine's `/info`, or a release name or build.
  * @example Label each Windows node
  * {@includeCode ../../../examples/label-windows-nodes.ts}

@@ -5,13 +5,12 @@ import type { ClusterNode } from '../../nodes/inventory.js';
 import { platformName, type Verdict } from '../../nodes/verdict.js';
 import { getIn, isFields, textIn, unique } from '../../util/data.js';
 import { listSome } from '../../util/text.js';
-import type { ClusterReader, Resource, Running } from '../cluster.js';
+import type { ClusterReader, Resource, Running } from '../scheduler.js';
 import { DEFAULT_BUILD_LABEL, windowsNodeLabels } from './build-label.js';
 import { ARCHITECTURE_KEY, NODE_LABEL, OS_KEY } from './constraint.js';
-import { platformsAuthor } from './existing-platforms.js';
 import { nodeKinds } from './machines.js';
 import { missingNodeFields, nodeValue, swarmNodePlatform } from './node-filter.js';
-import type { ServiceUnit } from './read.js';
+import { platformsAuthor, type ServiceUnit } from './read.js';
 import type { ServiceSettings, SwarmSettings } from './settings.js';
 
 const ENDED = ['shutdown', 'remove'];
@@ -49,13 +48,14 @@ export const swarmClusterReader: ClusterReader<ServiceUnit, SwarmSettings> = {
       buildLabel: settings.buildLabel ?? (usesLabel ? DEFAULT_BUILD_LABEL : undefined),
     };
   },
-  // Only a label rules out a Windows build, and only a fleet rules out a rare machine such as i586.
+  // Ruling out a Windows build needs a label, and ruling out a rare machine such as i586 needs a fleet.
   stricterSettings(settings, fleet) {
     const labelled = { ...settings, buildLabel: settings.buildLabel ?? DEFAULT_BUILD_LABEL };
     return [{ ...settings, fleet }, labelled, { ...labelled, fleet }];
   },
-  // A task on an unfit node shows that `Platforms` did not hold for it. Only constraints will move it.
-  previousFor: (unit, hasStray) => (hasStray ? { ...unit, service: { ...unit.service, platforms: [] } } : unit),
+  // A task is on an unfit node despite `Platforms`, so ignore those. Only constraints will move it.
+  previousFor: (unit, hasMisplacedTask) =>
+    hasMisplacedTask ? { ...unit, service: { ...unit.service, platforms: [] } } : unit,
   restarts,
   warnings: pendingTasks,
 };

@@ -32,7 +32,7 @@ export function machinesOf({ os = 'linux', architecture = '', variants }: Platfo
   return names.length > 0 ? names : [architecture];
 }
 
-/** The hosts that an architecture name stands for, whether a node reported it or the user wrote it. */
+/** The platforms that an architecture name stands for, whether a node reported it or the user wrote it. */
 export function rangeNamed(name: string): Readonly<PlatformRange> {
   const known = MACHINE_RANGES.get(name.toLowerCase());
   if (known) return known;
@@ -110,7 +110,7 @@ export function admitsKind(ranges: PlatformSet, kind: NodeKind): boolean {
   return admits(ranges, rangeOfKind(kind));
 }
 
-/** The kinds of node that the cluster may have and that are among these hosts. */
+/** The kinds of node that the cluster may have and that are among these platforms. */
 export function fittingKinds(ranges: PlatformSet, fleet: FleetPlan | undefined): NodeKind[] {
   return nodeKinds(fleet).filter((kind) => admitsKind(ranges, kind));
 }

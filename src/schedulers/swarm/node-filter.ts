@@ -17,9 +17,8 @@ import {
   OS_KEY,
   parseConstraint,
 } from './constraint.js';
-import { platformsAuthor, type PlatformsAuthor } from './existing-platforms.js';
 import { passesPlatforms, platformText, rangeNamed } from './machines.js';
-import type { ServiceUnit } from './read.js';
+import { platformsAuthor, type PlatformsAuthor, type ServiceUnit } from './read.js';
 import { isAdded } from './record.js';
 import { CONSTRAINTS_PATH, type SwarmPlatform } from './service.js';
 import type { SwarmSettings } from './settings.js';
@@ -122,7 +121,7 @@ export function swarmNodeFilter(
   };
 }
 
-/** Keeps only the constraints on what a stand-in node has, and those that no node meets. */
+/** A stand-in node has only a platform, so other constraints are dropped, except those that no node can meet. */
 function platformRules(rules: Rules, node: unknown): Rules {
   const { buildLabel } = rules;
   const isBuildKnown = nodeValue(node, OS_KEY) !== 'windows' || nodeValue(node, NODE_LABEL + buildLabel) !== '';

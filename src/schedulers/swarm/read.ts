@@ -1,16 +1,18 @@
 import type { FieldPath, Warning } from '../../errors.js';
+import { KNOWN_ARCHITECTURES } from '../../image/architecture.js';
+import { KNOWN_SYSTEMS } from '../../image/platform.js';
 import { isSameReference } from '../../image/reference.js';
 import { NAMED_PIPE_BUILD } from '../../image/windows.js';
 import { restrictTo } from '../../placement/plan.js';
-import { getIn } from '../../util/data.js';
+import type { Restriction } from '../../placement/settings.js';
+import { compareText, getIn, sameValue, withoutEmpty } from '../../util/data.js';
 import type { Reading, Unit } from '../scheduler.js';
-import { frozen, saysSkip, unlessInvalid } from '../unit.js';
+import { asSkipped, saysSkip, unlessInvalid } from '../unit.js';
 import type { Constraint } from './constraint.js';
-import { platformsRestriction, userPlatforms } from './existing-platforms.js';
-import { platformText } from './machines.js';
+import { platformText, rangeNamed } from './machines.js';
 import { readServiceRecord, serviceHistory, type ServiceRecord, undoConstraints } from './record.js';
-import { CONSTRAINTS_PATH, readService, type Service } from './service.js';
-import type { ServiceSettings } from './settings.js';
+import { CONSTRAINTS_PATH, readService, type Service, type SwarmPlatform } from './service.js';
+import type { ServiceSettings, SwarmSettings } from './settings.js';
 import { constraintRestrictions, readConstraint } from './user-constraints.js';
 
 export interface ServiceUnit extends Unit {
@@ -37,7 +39,7 @@ export function isServiceSkipped(spec: unknown): boolean {
 
 export function findServices(spec: unknown, at: FieldPath): ServiceUnit[] {
   if (!isServiceSkipped(spec)) return [findService(spec, at)];
-  return unlessInvalid(() => [findService(spec, at)]).map((unit) => frozen(unit, serviceHistory(unit.record)));
+  return unlessInvalid(() => [findService(spec, at)]).map((unit) => asSkipped(unit, serviceHistory(unit.record)));
 }
 
 function findService(spec: unknown, at: FieldPath): ServiceUnit {
@@ -63,4 +65,68 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
   const hasPlatformsToReplace = !record && ownPlatforms.length === 0 && service.platforms.length > 0;
   const replaced = hasPlatformsToReplace ? [platformsRestriction(service.platforms.map(platformText))] : [];
   return { service, record, settings, user, ownPlatforms, restrictions, replaced, isolation, warnings: [] };
+}
+
+/** The `Platforms` that the user wrote, as `os/architecture`: neither ours nor Docker's. */
+export function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
+  const current = service.platforms.map(platformText);
+  if (current.length === 0) return [];
+  if (isRecorded(service, record)) return record?.ownPlatforms ?? [];
+  const isDockers = service.isFromStack || service.platforms.some((entry) => onlyDockerWrites(entry, service.image));
+  return isDockers ? [] : current;
+}
+
+/** Docker copies attestations and entries with no platform, and blanks the architecture of 32-bit ARM. */
+function onlyDockerWrites({ OS, Architecture }: SwarmPlatform, image: string): boolean {
+  if (OS === 'unknown' || Architecture === 'unknown') return true;
+  return !Architecture && (!OS || (OS === 'linux' && image.includes('@')));
+}
+
+export function platformsRestriction(platforms: readonly string[]): Restriction {
+  const ranges = platforms.map(toSwarmPlatform).map(({ OS, Architecture }) => ({
+    ...(OS && { os: OS.toLowerCase() }),
+    ...(Architecture && rangeNamed(Architecture)),
+  }));
+  return {
+    ...restrictTo(ranges, () => "The spec's own Placement.Platforms"),
+    lossHint: `If the Docker CLI wrote Placement.Platforms, pass \`existingPlatforms: 'replace'\` once.`,
+  };
+}
+
+export function toSwarmPlatform(text: string): SwarmPlatform {
+  const [OS, ...architecture] = text.split('/');
+  return withoutEmpty({ Architecture: architecture.join('/'), OS });
+}
+
+/** The `Platforms` that a service had before we placed it, and who wrote those. */
+export interface PlatformsAuthor {
+  found: readonly SwarmPlatform[];
+  origin: 'user' | 'client';
+}
+
+/**
+ * Since version 29.7, Docker's client leaves no mark of its own in `Platforms`. So a list that is spelled as in a
+ * manifest counts as the client's, unless the option `existingPlatforms` says whose it is.
+ */
+export function platformsAuthor(
+  service: Service,
+  record: ServiceRecord | undefined,
+  option: SwarmSettings['existingPlatforms'],
+): PlatformsAuthor {
+  const own = userPlatforms(service, record).map(toSwarmPlatform);
+  if (own.length === 0) return { found: isRecorded(service, record) ? [] : service.platforms, origin: 'client' };
+  const isClients = option === undefined ? isFromManifest(own) : option === 'replace';
+  return { found: own, origin: isClients ? 'client' : 'user' };
+}
+
+function isFromManifest(platforms: readonly SwarmPlatform[]): boolean {
+  // The client blanks the architecture of 32-bit ARM.
+  const named = platforms.filter(({ OS, Architecture }) => Architecture ?? OS !== 'linux');
+  const isManifestSpelling = ({ OS, Architecture }: SwarmPlatform): boolean =>
+    KNOWN_SYSTEMS.has(OS ?? '') && KNOWN_ARCHITECTURES.has(Architecture ?? '') && Architecture !== 'arm';
+  return named.length > 0 && named.every(isManifestSpelling);
+}
+
+function isRecorded({ platforms }: Service, record: ServiceRecord | undefined): boolean {
+  return sameValue(platforms.map(platformText).sort(compareText), record?.platforms?.toSorted(compareText));
 }

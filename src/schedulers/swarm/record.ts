@@ -102,8 +102,8 @@ export function undoConstraints(
     const origins = rewritten.filter((rewrite) => rewrite.to.includes(ours) && pending.delete(rewrite));
     return origins.map(({ from }) => ({ text: from, at }));
   });
-  // If the user's other constraints already implied a rewritten one, we wrote nothing for it. It is restored while
-  // those remain.
+  // We wrote nothing for a rewritten constraint that the user's others implied. It is restored only while
+  // those others remain.
   const isPresent = (wanted: string): boolean =>
     constraints.map(tryParseConstraint).some((parsed) => typeof parsed !== 'string' && canonical(parsed) === wanted);
   const implied = rewritten.filter(({ to, impliedBy }) => to.length === 0 && (impliedBy?.some(isPresent) ?? true));

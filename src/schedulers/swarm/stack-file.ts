@@ -1,7 +1,8 @@
 import { formatPath, PlacementError, type Warning } from '../../errors.js';
 import { fieldOf, type Fields, isFields, isList, listIn, textIn } from '../../util/data.js';
 import { quote } from '../../util/text.js';
-import type { Expand, ForeignFormat, Kind, Member, NamedObject, Scheduler } from '../scheduler.js';
+import type { NamedObject } from '../counterparts.js';
+import type { Expand, ForeignFormat, Kind, Member, Scheduler } from '../scheduler.js';
 import { isServiceSkipped } from './read.js';
 import { translateStackService } from './stack.js';
 

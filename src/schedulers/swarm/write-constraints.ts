@@ -23,9 +23,9 @@ export interface Constrained {
 
 const NODE_SYSTEMS = ['linux', 'windows'];
 
-/** The hosts as `node.platform` constraints, for where `Platforms` does not reach. */
+/** The platforms as `node.platform` constraints, for where `Platforms` does not reach. */
 export function platformConstraints(all: PlatformSet): Constrained {
-  // An entry for an OS that no node runs, such as wasi, must not loosen the constraints for the others.
+  // Ignore an OS that no node runs, such as wasi, or the constraints would admit every OS.
   const real = all.filter(({ os = 'linux' }) => NODE_SYSTEMS.includes(os));
   const ranges = real.length > 0 ? real : all;
   const systems = unique(ranges.map(({ os }) => os));

@@ -9,21 +9,20 @@ import { type Edit, setOrRemove } from '../../util/edits.js';
 import type { Written } from '../scheduler.js';
 import { buildConstraints, DEFAULT_BUILD_LABEL } from './build-label.js';
 import { ARCHITECTURE_KEY, OS_KEY, OS_VERSION_KEY, tryParseConstraint } from './constraint.js';
-import { toSwarmPlatform } from './existing-platforms.js';
 import {
   admitsKind,
   describeKind,
   filterSpelling,
   fittingKinds,
-  rangeOfKind,
   type NodeKind,
   nodeKinds,
   passesPlatforms,
   platformsFor,
   platformText,
+  rangeOfKind,
   sortPlatforms,
 } from './machines.js';
-import type { ServiceReading, ServiceUnit } from './read.js';
+import { type ServiceReading, type ServiceUnit, toSwarmPlatform } from './read.js';
 import { formatServiceRecord, RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, PLATFORMS_PATH, type SwarmPlatform } from './service.js';
 import { fallbackConstraints } from './settings.js';
