@@ -69,8 +69,8 @@ export function placeService<T extends SwarmServiceLike>(
  * for (const { message } of warnings) console.warn(message);
  * console.log(spec); // The whole Pod, ready for the API server.
  * ```
- * @param object - A workload such as a Deployment, a `List`, or a bare pod spec. It is not modified. Any other object
- * comes back unchanged, with a `NOT_PLACED` warning if it names an image.
+ * @param object - A workload such as a Deployment, a `List`, or a bare pod spec. It is not modified. Any other Kubernetes
+ * object comes back unchanged, with a `NOT_PLACED` warning if it names an image.
  * @returns The whole object to submit, in `spec`, with the platforms that it may run on and any warnings.
  * @throws A {@link PlacementError} with one of these [codes](../../docs/errors.md):
  * - `INVALID_SPEC`, `INVALID_REFERENCE` or `INVALID_OPTION` if the object, an image's name or an option is malformed.

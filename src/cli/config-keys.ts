@@ -5,7 +5,7 @@ import { invalidOption } from '../errors.js';
 import type { VerifyOption } from '../image/verify-option.js';
 import { type CredentialProvider, staticCredentials } from '../sources/credentials/provider.js';
 import type { RegistryClientOptions } from '../sources/registry/options.js';
-import { readRegistrySettings } from '../sources/registry/settings.js';
+import { CLIENT_OPTIONS, readRegistrySettings } from '../sources/registry/settings.js';
 import { type Environment, isFields, unique } from '../util/data.js';
 import {
   flagOption,

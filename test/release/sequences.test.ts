@@ -107,6 +107,14 @@ async function runSequence(subject: Subject, dice: Dice): Promise<number> {
   async function compare(input: unknown, extra: object) {
     const call = { verb: subject.verb, input, options: { ...shared, ...extra } };
     const [before, after] = [await outcomeOf(release, call, registry), await outcomeOf(working, call, registry)];
+    // The release hid the digest of an image with a variable from the result, so as not to pin it.
+    after.compared.results?.forEach(({ images }: any, at: number) =>
+      images.forEach((decision: any, position: number) => {
+        const isHidden =
+          typeof input === 'string' && input.includes('$') && !before.compared.results?.[at]?.images[position]?.digest;
+        if (isHidden && (call.options.pin || (call.options as any).repin)) delete decision.digest;
+      }),
+    );
     const [was, is] = [before, after].map(({ compared }) => JSON.stringify(compared));
     const differs = was !== is;
     const losesWarning = before.warnings.some((code: string) => !after.warnings.includes(code));

@@ -90,7 +90,7 @@ const providersSchema = satisfying<CredentialProvider | CredentialProvider[]>(
 );
 
 /** The schema of each option of a client. The configuration file takes its keys from here. */
-const CLIENT_OPTIONS = {
+export const CLIENT_OPTIONS = {
   credentials: v.optional(providersSchema),
   hosts: v.optional(hostsSchema, {}),
   registryConfig: v.optional(oneOrMore(nonEmptyText), []),
