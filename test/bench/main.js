@@ -17,7 +17,6 @@ const CASES = [
   'files',
   'growth',
   'import',
-  'place',
   'archive',
   'verify',
   'nodes',

@@ -19,3 +19,9 @@ export function table(head, rows) {
   const line = (cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at])).join(' | ')} |`;
   return [head, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
 }
+
+/** The row for a case that is measured at two sizes, the second ten times the first. */
+export function growthRow(name, trials) {
+  const [small, large] = trials.map((trial) => medianOf(trial));
+  return [name, 'Linear: at most 12x', `${ratio(large / small)}: ${ms(small)} and ${ms(large)}`, large / small <= 12];
+}

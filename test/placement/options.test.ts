@@ -79,3 +79,11 @@ describe.each(CALLS)('%s', (_, call) => {
     expect(errors.map(({ code, option }) => [code, option])).toEqual(WRONG.map(([, path]) => ['INVALID_OPTION', path]));
   });
 });
+
+test.each([{ verfy: 'content' }, { platforms: 'nonsense' }])(
+  'a source refuses the options %j',
+  async (options: any) => {
+    for (const source of [new sdk.RegistryClient({ credentials: [] }), sdk.archiveSource('images.tar')])
+      expect((await failure(source.resolve('127.0.0.1:1/app', options))).code).toBe('INVALID_OPTION');
+  },
+);

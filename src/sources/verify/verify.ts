@@ -8,8 +8,8 @@ import { type ImageManifest, platformsOf, type ResolvedImage, type SourceOptions
 import { usablePlatforms } from '../../image/verified.js';
 import { readVerify, type VerifyLevel, type VerifySettings } from '../../image/verify-option.js';
 import { Deadline, type Signal } from '../../util/abort.js';
-import { cached, type Fields, isFields, unique } from '../../util/data.js';
-import { readOption, satisfying, signalOption } from '../../util/options.js';
+import { cached, isFields, unique } from '../../util/data.js';
+import { anything, optionsObject, readOption, satisfying, signalOption } from '../../util/options.js';
 import { printable } from '../../util/text.js';
 import { cannotCheck, readEntry, type VerifyContext } from './context.js';
 
@@ -20,11 +20,11 @@ const MAX_ENTRIES = 256;
 const ANY_RUNTIME: RunRules = { isolation: 'hyperv', allow32BitOn64Bit: true };
 const storedVersionSchema = v.object({ osVersion: v.exactOptional(v.string()) });
 
-// Other names are let through, since a caller may pass on the options of a placing call.
 const sourceOptionsSchema = v.optional(
   v.pipe(
-    satisfying<Fields>((value) => isFields(value) && !(value instanceof AbortSignal), 'an object, such as { signal }'),
-    v.object({ signal: signalOption }),
+    satisfying<unknown>((value) => isFields(value) && !(value instanceof AbortSignal), 'an object, such as { signal }'),
+    // `readVerify` checks the values of the last three.
+    optionsObject({ signal: signalOption, verify: anything, platforms: anything, fleet: anything }),
   ),
 );
 

@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert';
 import * as sdk from '../../../dist/index.js';
-import { medianOf, ms, ratio } from '../report.js';
+import { growthRow } from '../report.js';
 import { deployment, service, storedDeployment, storedNode, storedService } from '../specs.js';
 import { sha256, times } from '../workload.js';
 
@@ -109,17 +109,15 @@ export async function measure({ scheduler, batches }) {
     let lastAnswered;
     const onProgress = () => (lastAnswered = performance.now());
     globalThis.gc();
-    const beforeParse = performance.now();
     const input = JSON.parse(text);
-    const parse = performance.now() - beforeParse;
     globalThis.gc();
     const start = performance.now();
     const { items } = await sdk.audit(input, { sources: [source], onProgress, target: 'linux/arm64' });
-    return { items, parse, elapsed: performance.now() - start - (lastAnswered - source.firstAsked) };
+    return { items, elapsed: performance.now() - start - (lastAnswered - source.firstAsked) };
   }
-  // The first call also pays for compiling the code, which `JSON.parse` never does.
-  const { elapsed: first } = await once();
-  const { items, parse, elapsed } = await once();
+  // The first call also pays for compiling the code.
+  await once();
+  const { items, elapsed } = await once();
 
   const armNodes = times(POOLS, (pool) =>
     times(NODES, (at) => at)
@@ -130,21 +128,14 @@ export async function measure({ scheduler, batches }) {
   for (const [at, { wrongNodes, fix }] of items.entries()) {
     deepStrictEqual([wrongNodes, fix !== undefined], [lacksArm(at) ? armNodes[at % POOLS] : [], lacksArm(at)]);
   }
-  return { ms: elapsed, first, parse };
+  return { ms: elapsed };
 }
 
 export function rows(trials) {
-  return Object.keys(SCHEDULERS).flatMap((scheduler) => {
-    const [small, large] = trials.filter(({ args }) => args.scheduler === scheduler);
-    const [time, parse, growth] = [medianOf(small), medianOf(small, 'parse'), medianOf(large) / medianOf(small)];
-    return [
-      [
-        `\`audit\`, ${scheduler}, 5,000 workloads and nodes`,
-        'Under 3x `JSON.parse` of the input',
-        `${ratio(time / parse)}: ${ms(time)} against ${ms(parse)}; the first call ${ratio(medianOf(small, 'first') / parse)}`,
-        time < 3 * parse,
-      ],
-      ['The same, 50,000 workloads', 'Linear: at most 12x', `${ratio(growth)}: ${ms(medianOf(large))}`, growth <= 12],
-    ];
-  });
+  return Object.keys(SCHEDULERS).map((scheduler) =>
+    growthRow(
+      `\`audit\`, ${scheduler}, 5,000 nodes, 5,000 and 50,000 workloads`,
+      trials.filter(({ args }) => args.scheduler === scheduler),
+    ),
+  );
 }

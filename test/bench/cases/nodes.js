@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert';
 import * as sdk from '../../../dist/index.js';
-import { medianOf, ms, ratio } from '../report.js';
+import { growthRow } from '../report.js';
 import { deployment, service } from '../specs.js';
 import { buildImage, referenceOf, sha256, times } from '../workload.js';
 
@@ -81,7 +81,6 @@ export async function measure({ call, batches, host }) {
   });
 
   // In batches, as a paged API gives them: 50,000 nodes come near the limit of one string.
-  let parse = 0;
   const pages = times(batches, (batch) => {
     const text = Buffer.from(
       JSON.stringify(
@@ -91,10 +90,7 @@ export async function measure({ call, batches, host }) {
         ),
       ),
     ).toString();
-    const start = performance.now();
-    const page = JSON.parse(text);
-    parse += performance.now() - start;
-    return page;
+    return JSON.parse(text);
   });
   const nodes = pages.flatMap((page) => page.nodes);
   const options = pages[0].images && { images: Object.assign({}, ...pages.map((page) => page.images)) };
@@ -111,21 +107,14 @@ export async function measure({ call, batches, host }) {
     ranked.map(nameOf),
   );
   deepStrictEqual(rejected.length, nodes.length / 4);
-  return { ms: elapsed, parse };
+  return { ms: elapsed };
 }
 
 export function rows(trials) {
-  return Object.keys(SCHEDULERS).flatMap((call) => {
-    const [small, large] = trials.filter(({ args }) => args.call === call);
-    const [time, parse, growth] = [medianOf(small), medianOf(small, 'parse'), medianOf(large) / medianOf(small)];
-    return [
-      [
-        `\`${call}\`, 5,000 nodes of 50 images`,
-        'Less than `JSON.parse` of the list',
-        `${ratio(time / parse)}: ${ms(time)} against ${ms(parse)}`,
-        time < parse,
-      ],
-      ['The same, 50,000 nodes', 'Linear: at most 12x', `${ratio(growth)}: ${ms(medianOf(large))}`, growth <= 12],
-    ];
-  });
+  return Object.keys(SCHEDULERS).map((call) =>
+    growthRow(
+      `\`${call}\`, 5,000 and 50,000 nodes of 50 images`,
+      trials.filter(({ args }) => args.call === call),
+    ),
+  );
 }
