@@ -97,7 +97,7 @@ const answersSchema = satisfying<ImageAnswers>(hasMethods('get'), 'the Map from 
 const isVariables = (env: unknown): boolean =>
   isFields(env) && Object.values(env).every((value) => value === undefined || typeof value === 'string');
 
-/** Every function takes all of these, so that one object can serve several calls. */
+/** Each function that places, resolves, audits or checks takes all of these, so that one object can serve several calls. */
 const SHARED_OPTIONS = {
   ...PLACING_OPTIONS,
   ...batchOptions,

@@ -75,7 +75,7 @@ function judgeWorkload(
   for (const { images } of tasks) for (const image of images) item.warnings.push(...image.warnings);
 
   const isStale = item.status !== 'unknown' && audits.some(({ onNodes }) => onNodes.isStale);
-  if ((item.status === 'at-risk' || isStale) && !workload.isReadOnly) {
+  if ((item.status === 'at-risk' || isStale) && !workload.isImmutable) {
     const { fix, warnings } = fixWorkload(workload, audits, tasks, context);
     if (fix) item.fix = fix;
     item.warnings.push(...warnings, ...(fix ? ownedWarnings(workload) : []));

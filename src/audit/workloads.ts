@@ -1,6 +1,7 @@
 import { isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { Settings } from '../placement/settings.js';
+import { itemsOfList } from '../schedulers/detect.js';
 import { findUnits } from '../schedulers/pipeline.js';
 import type { Found, Resource, Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';
@@ -75,6 +76,8 @@ function readWorkload(scheduler: Scheduler, resource: Resource, settings: Settin
     ...resource,
   };
   try {
+    // Only a malformed list gets here unopened. Opening it gives the reason.
+    itemsOfList(scheduler, resource.spec);
     const units = findUnits(scheduler, resource.spec, [], settings);
     workload.units = units;
     workload.unplaced = scheduler.unplaced?.(resource.spec, units, settings) ?? [];

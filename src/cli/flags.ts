@@ -133,9 +133,10 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
 
 /** Rewrites a message of the library's to name flags. An option that the configuration file sets keeps its name. */
 export function withFlags(message: string, configuredKeys: readonly string[]): string {
-  return message.replace(/`([^`]+)`/g, (written, name: string) => {
-    // `hosts["registry.example"].ca` has the flag of `hosts.ca`. In a line of JSON, the quotes are escaped.
-    const option = name.replace(/\[(?:\\?".*?"|\d+)\]/g, '');
+  // Text in double quotes is the user's own.
+  return message.replace(/`([^`]+)`|"(?:[^"\\]|\\.)*"/g, (written, name: string | undefined = '') => {
+    // `hosts["registry.example"].ca` has the flag of `hosts.ca`.
+    const option = name.replace(/\[(?:".*?"|\d+)\]/g, '');
     const isConfigured = configuredKeys.includes(option.replace(/\W.*/, ''));
     return isConfigured || !Object.hasOwn(FLAG_NAMES, option) ? written : (FLAG_NAMES[option] ?? written);
   });

@@ -84,7 +84,7 @@ export class Terminal {
   /** One line of a log. Lines are written a few at a time, since a write costs as much as a review. */
   logLine(line: string): void {
     if (this.stdout.writableLength > MAX_UNWRITTEN_BYTES) return;
-    if (this.#logLines.push(this.reword(line)) > 1) return;
+    if (this.#logLines.push(line) > 1) return;
     setTimeout(() => this.stdout.write(`${this.#logLines.splice(0).join('\n')}\n`), LOG_DELAY_MS);
   }
 

@@ -113,8 +113,13 @@ async function webhook(given: WebhookFlags, context: CommandContext): Promise<vo
     const lookups = new AbortController();
     const admission = new Admission({ ...options, registry, signal: lookups.signal });
     drainsItself();
-    await serveWebhook({ admission, ...listen, files: { cert, key, clientCa }, log, signal }).finally(() =>
-      lookups.abort(),
-    );
+    await serveWebhook({
+      admission,
+      ...listen,
+      files: { cert, key, clientCa },
+      log,
+      reword: terminal.reword,
+      signal,
+    }).finally(() => lookups.abort());
   });
 }

@@ -1,10 +1,10 @@
 import type { PlacementError, Warning } from '../errors.js';
-import { ANY_PLATFORM, type PlatformSet, isWithin, type RunRules } from '../image/platform-set.js';
+import { ANY_PLATFORM, isWithin, type PlatformSet, type RunRules } from '../image/platform-set.js';
 import type { Platform } from '../image/platform.js';
-import { splitReference } from '../image/reference.js';
+import { isSameReference, splitReference } from '../image/reference.js';
 import type { ImageAnswers, ResolvedImage } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
-import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from './identity.js';
+import { type ImageIdentity, type ImageUse, isSameImage, tagToFollow, tryIdentify } from './identity.js';
 import { type Compatibility, narrowedBy, type PlacementSettings, type Restriction } from './settings.js';
 
 /**
@@ -114,4 +114,11 @@ export function unrecordedImages(
   return ranges.length === 0
     ? [...running]
     : running.map((entry) => ({ ...entry, compatibility: { ranges }, isUnrecorded: true }));
+}
+
+/** Whether a live spec's image is the one that we write. Docker may have pinned an image that we cannot edit. */
+export function isRunningAs(running: string, { use, written }: Decision): boolean {
+  return (
+    isSameReference(running, written) || (!!use.isReadOnly && isSameReference(tagToFollow(running, undefined), written))
+  );
 }

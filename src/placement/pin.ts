@@ -46,15 +46,13 @@ export function chooseName(
   settings: PlacementSettings,
 ): Pinning {
   const { image, isReadOnly, needsTag } = use;
-  if (settings.pin === 'remove') {
-    const unpinned = unpinImage(image, identity, answers);
-    return isReadOnly && identity.digest ? { ...unpinned, warning: keepsDigest(image) } : unpinned;
-  }
+  if (settings.pin === 'remove') return unpinImage(image, identity, answers);
   if (isReadOnly) return keepName(image, identity, running, answers, settings);
   const pin = needsTag && settings.pin === 'digest-only' ? true : settings.pin;
   return pinImage(image, identity, running, answers, pin === settings.pin ? settings : { ...settings, pin });
 }
 
+/** For an image with a variable, whose name must stay as it is. */
 function keepName(
   image: string,
   identity: ImageIdentity,
@@ -71,11 +69,17 @@ function keepName(
   return { answer, written: image, digest, warning };
 }
 
-function keepsDigest(image: string): Warning {
-  const message = `${image} keeps its digest, since an image with a variable stays as written. A node that loaded it will reject the task: remove the digest yourself.`;
-  return { code: 'PIN_NEEDS_REGISTRY', message, image };
+/** `pin: 'remove'` cannot drop the digest of an image with a variable. */
+export function keptDigestWarnings(uses: readonly ImageUse[], { pin }: PlacementSettings): Warning[] {
+  return uses
+    .filter(({ image, isReadOnly }) => pin === 'remove' && isReadOnly && image.includes('@'))
+    .map(({ image }) => {
+      const message = `${image} keeps its digest, since an image with a variable stays as written. A node that loaded it will reject the task: remove the digest yourself.`;
+      return { code: 'PIN_NEEDS_REGISTRY', message, image };
+    });
 }
 
+/** Adds a digest, keeps it or moves it, as the settings say. */
 function pinImage(
   image: string,
   identity: ImageIdentity,

@@ -48,11 +48,15 @@ export function optionRestrictions({ ranges, minimumBuild }: PlacementSettings):
   ];
 }
 
-/** Gives the plan, or the error of each image that could not be decided. */
+/** On failure, returns the error of each image that could not be decided, and then any conflict among the others. */
 export function planPlacement(request: PlanRequest): Plan | PlacementError[] {
   const errors: PlacementError[] = [];
   const decisions = request.uses.flatMap((use) => collectErrors(errors, () => decideImage(use, request)) ?? []);
-  if (errors.length > 0) return errors;
+  const plan = collectErrors(errors, () => combineOrRetry(decisions, request));
+  return plan && errors.length === 0 ? plan : errors;
+}
+
+function combineOrRetry(decisions: Decision[], request: PlanRequest): Plan {
   try {
     return combine(decisions, request);
   } catch (error) {
@@ -71,7 +75,7 @@ export function planPlacement(request: PlanRequest): Plan | PlacementError[] {
     const certain = request.history.map((old) =>
       isUncertain(old.compatibility) ? { ...old, compatibility: undefined } : old,
     );
-    const again = request.uses.map((use) => decideImage(use, { ...request, history: certain }));
+    const again = decisions.map(({ use }) => decideImage(use, { ...request, history: certain }));
     return combine(again, request);
   }
 }

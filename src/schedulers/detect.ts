@@ -1,4 +1,5 @@
-import { type FieldPath, invalidSpec, type PlacementError } from '../errors.js';
+import { collectErrors, type FieldPath, invalidSpec, type PlacementError } from '../errors.js';
+import { withoutLogin } from '../image/reference.js';
 import { type Fields, isDeferred, isFields, isList, keysOf } from '../util/data.js';
 import { notKnownYet } from '../util/schema.js';
 import { listSome } from '../util/text.js';
@@ -42,7 +43,7 @@ export function wrongKind(value: unknown, at: FieldPath = []): PlacementError {
   if (isDeferred(value)) return notKnownYet(at);
   if (!isFields(value)) return invalidSpec(at, value === undefined ? 'is missing' : 'must be an object');
   const [, format] = OTHER_FORMATS.find(([key]) => key in value) ?? [];
-  const found = format ?? `an object with the keys ${listSome(keysOf(value))}`;
+  const found = format ?? `an object with the keys ${listSome(keysOf(value).map(withoutLogin))}`;
   return invalidSpec(at, `is ${found}. It must be a spec for ${SCHEDULERS.map(({ name }) => name).join(' or ')}`);
 }
 
@@ -60,11 +61,11 @@ export function itemsOfList(scheduler: Scheduler, value: unknown): Member[] | un
   return kind?.role === 'list' ? kind.members?.(value) : undefined;
 }
 
-/** Opens every array and list, however they are nested. */
+/** Opens every array and list, however they are nested. A malformed list stays as it is. */
 export function objectsIn(value: unknown): unknown[] {
   if (isList(value)) return value.flatMap(objectsIn);
   const scheduler = detect(value)?.scheduler;
-  return (scheduler && itemsOfList(scheduler, value)?.map(withImpliedFields)) ?? [value];
+  return (scheduler && collectErrors([], () => itemsOfList(scheduler, value))?.map(withImpliedFields)) ?? [value];
 }
 
 export function withImpliedFields({ object, implied }: Member): unknown {

@@ -82,7 +82,7 @@ export function warningsWithoutImages(scheduler: Scheduler, spec: unknown, setti
   return placeSpec(scheduler, spec, settings, { answers: new Map(), previous: undefined }).notes;
 }
 
-/** Places a spec or a list. `edits` turn `value` into the result's `spec`. Gives every error, if there is one. */
+/** Places a spec or a list. `edits` turn `value` into the result's `spec`. On failure, returns the errors instead. */
 export function place<T>(
   scheduler: Scheduler,
   value: T,

@@ -204,7 +204,7 @@ export interface Resource {
   /** The node that it is on, if it is a task or a pod. */
   node?: string | undefined;
   /** It cannot be updated, so it gets no fix. */
-  isReadOnly?: boolean;
+  isImmutable?: boolean;
   /** It has finished, or has been replaced, so it runs nothing now. */
   isOver: boolean;
 }

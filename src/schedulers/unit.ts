@@ -5,6 +5,7 @@ import { splitReference } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
 import { type HistoryEntry, type ImageDecision, runningImages, unrecordedImages } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
+import { keptDigestWarnings } from '../placement/pin.js';
 import { type Plan, planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { getIn, sameValue, uniqueBy } from '../util/data.js';
@@ -19,7 +20,7 @@ export interface Placing {
   previous: Unit | undefined;
 }
 
-/** Reads one unit, plans where it may run, and writes the plan as edits. Gives every error, if there is one. */
+/** Reads one unit, plans where it may run, and writes the plan as edits. On failure, returns the errors instead. */
 export function placeUnit(
   scheduler: Scheduler,
   placing: Placing,
@@ -47,7 +48,14 @@ function readPlanWrite(
   ): UnitResult => ({
     edits: written.edits,
     images,
-    warnings: [...first, ...unit.warnings, ...(previous?.warnings ?? []), ...reading.warnings, ...written.warnings],
+    warnings: [
+      ...first,
+      ...unit.warnings,
+      ...(previous?.warnings ?? []),
+      ...reading.warnings,
+      ...written.warnings,
+      ...keptDigestWarnings(unit.uses, settings),
+    ],
     requirements: { hosts: ranges.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
   });
 
@@ -113,7 +121,7 @@ function keptImages({ uses }: Unit, { images }: FixedPlacement): ImageDecision[]
   });
 }
 
-export interface FixedUnit {
+interface FixedUnit {
   object: unknown;
   unit: Unit;
   fixed: FixedPlacement;

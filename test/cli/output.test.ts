@@ -45,3 +45,13 @@ test.each(['inspect --password=SECRET', 'place - --var DB-PASS=SECRET'])(
     expect(await run(command.split(' '))).toMatchObject({ code: 2, stderr: expect.not.stringContaining('SECRET') });
   },
 );
+
+test('one run reports each image that fails, and a conflict among the others', async () => {
+  const containers = ['a:1', 'b:1', 'x`fleet`', 'c:1'].map((image, at) => ({ name: `c${at}`, image }));
+  const overrides = ['--override', 'a:1=linux/amd64', '--override', 'b:1=linux/arm64'];
+  const { stderr } = await run(['place', '-', '--offline', ...overrides], { input: JSON.stringify({ containers }) });
+  expect(stderr.match(/\[[A-Z_]+\]/g)).toEqual(['[INVALID_REFERENCE]', '[NOT_FOUND]', '[NO_COMMON_PLATFORM]']);
+  // The library's advice names a flag, and the user's own text does not.
+  expect(stderr).toContain('Add --archive');
+  expect(stderr).toContain('"x`fleet`"');
+});

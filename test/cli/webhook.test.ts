@@ -224,3 +224,16 @@ test.each<[string[], number, RegExp]>([
     stderr: expect.stringMatching(message),
   });
 });
+
+test('a denial names the flag, and the log keeps the name of the pod as it is', async () => {
+  const webhook = await startWebhook(['--override', '*=linux/amd64', '--platform', ARM64, '--enforce']);
+  const { text } = await webhook.send('/', JSON.stringify(reviewOf(pod('127.0.0.1:1/app'), { name: '`env`' })));
+  expect(JSON.parse(text).response.status.message).toContain('--platform allows linux/arm64');
+  const entry = await eventually(() =>
+    webhook
+      .log()
+      .find(({ event }) => event === 'review')
+      .valueOf(),
+  );
+  expect(entry).toMatchObject({ name: '`env`', error: expect.stringContaining('--platform allows') });
+});

@@ -75,3 +75,22 @@ describe('Docker reads field names in any case', () => {
     expect((await errorOf(() => placeService(withPipe, options))).code).toBe('NO_COMMON_PLATFORM');
   });
 });
+
+test('a login in a key is not shown', async () => {
+  const { message } = await errorOf(() => findImages({ 'https://bob:hunter2@registry.example': {} } as any));
+  expect(message).toContain('***@registry.example');
+  expect(message).not.toContain('hunter2');
+});
+
+test("another format's taskTemplate passes through a file", async () => {
+  const text = 'taskTemplate: { image: x }\n---\nkind: Secret\n';
+  expect((await placeFile(text, options)).text).toBe(text);
+});
+
+test('a malformed list makes only its own item of an audit unknown', async () => {
+  const { items } = await audit([{ kind: 'List', items: 3 }, service()], { ...options, fleet: [AMD] });
+  expect(items).toMatchObject([
+    { status: 'unknown', warnings: [{ message: 'items must be a list.' }] },
+    { status: 'ok' },
+  ]);
+});

@@ -97,7 +97,8 @@ function liveNames(unit: PodUnit, live: PodUnit): (string | undefined)[] {
     const running = usesIn(live)[at];
     const [wanted, known] = [use, running].map((one) => one && tryIdentify(one.image, one.recordedTag));
     if (!running || !wanted || !known || !isSameImage(wanted, known)) return undefined;
-    return recorded.length === 0 || runningImages([use], recorded)[0]?.compatibility ? running.image : undefined;
+    if (recorded.length > 0 && !runningImages([use], recorded)[0]?.compatibility) return undefined;
+    return use.isReadOnly ? use.image : running.image;
   });
 }
 

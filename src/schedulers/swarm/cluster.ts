@@ -103,7 +103,7 @@ function describe(object: unknown): Resource {
     id,
     owners: [{ id: serviceId, title: `the service ${serviceId}` }],
     isTask: true,
-    isReadOnly: true,
+    isImmutable: true,
     node: textIn(object, ['NodeID']),
     isOver: ENDED.includes(wanted) || [...ENDED, 'complete'].includes(state),
   };

@@ -4,7 +4,7 @@ import { swarmClusterReader } from './cluster.js';
 import { swarmNodeFilter } from './node-filter.js';
 import { findServices, isServiceSkipped, readServiceUnit, type ServiceReading, type ServiceUnit } from './read.js';
 import { serviceHistory } from './record.js';
-import { otherSpelling } from './service.js';
+import { inAnyCase } from './service.js';
 import { fallbackConstraints, type SwarmSettings } from './settings.js';
 import { isStackFile, namesInStack, stackFileKind } from './stack-file.js';
 import { constraintRestrictions } from './user-constraints.js';
@@ -62,6 +62,8 @@ function recognise(value: unknown): Kind | undefined {
   return keysOf(value).every((key) => SERVICE_KEYS.includes(key)) ? SERVICE_WITHOUT_TASKS : undefined;
 }
 
+/** Docker takes a field in any case. Other formats have a `taskTemplate` too, so that counts only with a container in it. */
 function hasTaskTemplate(spec: Fields): boolean {
-  return 'TaskTemplate' in spec || otherSpelling(spec, 'TaskTemplate') !== undefined;
+  const template = inAnyCase(spec, 'TaskTemplate');
+  return 'TaskTemplate' in spec || ['ContainerSpec', 'PluginSpec'].some((name) => inAnyCase(template, name));
 }

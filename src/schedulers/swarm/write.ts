@@ -1,7 +1,6 @@
 import type { FieldPath, Warning } from '../../errors.js';
-import { isSameReference } from '../../image/reference.js';
 import { platformsOf } from '../../image/source.js';
-import { type Decision, needsRecording, runRules } from '../../placement/decision.js';
+import { type Decision, isRunningAs, needsRecording, runRules } from '../../placement/decision.js';
 import { enforcedRanges, forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
 import { isList, sameValue } from '../../util/data.js';
@@ -115,7 +114,7 @@ function mustEvict(
   previous: ServiceUnit | undefined,
 ): boolean {
   const running = runningService(reading, previous);
-  if (!running || !isSameReference(running.image, decision.written)) return false;
+  if (!running || !isRunningAs(running.image, decision)) return false;
   if (running.evicts) return true;
   // A guess must not stop a task that is running, and an outage restarts nothing.
   if (decision.compatibility.assumed || decision.outcome.decidedBy === 'previous') return false;

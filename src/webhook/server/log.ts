@@ -8,14 +8,11 @@ const MAX_NAME_LENGTH = 253;
 /** Writes one line of the log. */
 export type Log = (entry: Fields) => void;
 
+export type Reword = (message: string) => string;
+
 /** Writes each entry as one line of JSON that starts with the time. */
 export function jsonLog(write: (line: string) => void): Log {
-  let [stampedAt, stamp] = [0, ''];
-  return (entry) => {
-    // Formatting a date is slow, and many entries share a millisecond.
-    if (stampedAt !== Date.now()) stamp = new Date((stampedAt = Date.now())).toISOString();
-    write(`{"time":"${stamp}",${inertJson(JSON.stringify(entry)).slice(1)}`);
-  };
+  return (entry) => write(inertJson(JSON.stringify({ time: new Date().toISOString(), ...entry })));
 }
 
 /** The line for one decision. It has nothing of the object but its name and its images, since a spec may hold secrets. */
@@ -23,6 +20,7 @@ export function decisionEntry(
   review: unknown,
   { result, reason, images, messages, error }: Outcome,
   durationMs: number,
+  reword: Reword,
 ): Fields {
   const request = getIn(review, ['request']);
   const field = (...path: string[]): string | undefined => textIn(request, path)?.slice(0, MAX_NAME_LENGTH);
@@ -39,10 +37,10 @@ export function decisionEntry(
     images: images?.map(({ image, decidedBy, error: failure }) => ({
       image: withoutLogin(image),
       decidedBy,
-      error: failure?.message,
+      error: failure && reword(failure.message),
     })),
     warnings: messages.length > 0 ? messages : undefined,
-    error,
+    error: error && reword(error),
     durationMs: Math.round(durationMs),
   };
 }

@@ -4,7 +4,7 @@ import { getIn, isFields } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import type { Admission } from '../admission.js';
 import { type Outcome, toReview } from '../review.js';
-import { decisionEntry, type Log } from './log.js';
+import { decisionEntry, type Log, type Reword } from './log.js';
 
 /** The API server takes objects of up to 3 MiB, and the review of an update holds two. */
 const MAX_BODY_MIB = 7;
@@ -19,6 +19,7 @@ export interface HttpReply {
 export function webhookRoutes(
   admission: Admission,
   log: Log,
+  reword: Reword,
 ): (request: IncomingMessage, mayReview: boolean) => Promise<HttpReply> {
   const metrics = new Metrics();
 
@@ -34,10 +35,11 @@ export function webhookRoutes(
     const parsed = parseJson(body.toString());
     if (!isFields(getIn(parsed, ['request'])))
       return refuse(400, 'The body is not an AdmissionReview with a `request`.');
-    const outcome = await admission.decide(parsed, timeoutIn(query) - (performance.now() - startedAt));
+    const decided = await admission.decide(parsed, timeoutIn(query) - (performance.now() - startedAt));
+    const outcome = { ...decided, messages: decided.messages.map((message) => reword(message)) };
     const durationMs = performance.now() - startedAt;
     metrics.noteReview(outcome, durationMs);
-    log(decisionEntry(parsed, outcome, durationMs));
+    log(decisionEntry(parsed, outcome, durationMs, reword));
     return { status: 200, body: JSON.stringify(toReview(parsed, outcome)), type: 'application/json' };
   }
 

@@ -10,7 +10,7 @@ import { sameValue } from '../../util/data.js';
 import { readCertificates, readPrivateKey } from '../../util/pem.js';
 import { printable } from '../../util/text.js';
 import type { Admission } from '../admission.js';
-import type { Log } from './log.js';
+import type { Log, Reword } from './log.js';
 import { type HttpReply, webhookRoutes } from './routes.js';
 
 export interface ServeOptions {
@@ -19,6 +19,8 @@ export interface ServeOptions {
   port: number;
   files: CertificateFiles;
   log: Log;
+  /** Turns a message of the library's into one of the command's. */
+  reword: Reword;
   /** Stops the server, once it has answered the requests that it has. */
   signal: AbortSignal;
 }
@@ -32,8 +34,8 @@ const MAX_REQUEST_MS = 30_000;
 const KEEP_ALIVE_MS = 120_000;
 
 /** Serves admission reviews over HTTPS, until the signal aborts. */
-export async function serveWebhook({ admission, host, port, files, log, signal }: ServeOptions): Promise<void> {
-  const route = webhookRoutes(admission, log);
+export async function serveWebhook({ admission, host, port, files, log, reword, signal }: ServeOptions): Promise<void> {
+  const route = webhookRoutes(admission, log, reword);
   let certificates = await readServerCertificates(files);
   /** The connections with a valid client certificate, and the certificates that were in use when each was checked. */
   const trusted = new WeakMap<object, ServerCertificates>();
