@@ -10,6 +10,9 @@ import { listenOnLoopback } from '../../src/testing/registry.js';
 import { delay, drip, headers, silence, status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
 import { reply, startSilentServer } from '../support/server.js';
+import { overlappingTests } from '../registry/overlap.js';
+
+const overlapping = overlappingTests();
 
 async function setUp(count: number, server = {}, options = {}) {
   const registry = await startRegistry({ images: {}, ...server });
@@ -60,7 +63,7 @@ describe('HTTP/2', () => {
     expect(await all()).toEqual(digests);
   });
 
-  test.each(['NGHTTP2_CANCEL', 'NGHTTP2_INTERNAL_ERROR'])(
+  overlapping.each(['NGHTTP2_CANCEL', 'NGHTTP2_INTERNAL_ERROR'])(
     'a config of no stated length that is cut off by %s is read again',
     async (code) => {
       const { registry, client } = await setUp(0, { http2: true });
@@ -87,7 +90,7 @@ describe('HTTP/2', () => {
     expect(await one()).toBe(`sha256:${createHash('sha256').update(whole).digest('hex')}`);
   });
 
-  test('a connection that has gone silent is not used again', async () => {
+  overlapping('a connection that has gone silent is not used again', async () => {
     const { registry, digests, one } = await setUp(1, { http2: true }, { timeoutMs: 3000 });
     await one();
     let dead;
@@ -122,13 +125,13 @@ describe.each([
     await vi.waitFor(() => expect(closed).toHaveBeenCalled(), 3000);
   });
 
-  test('an error whose body never ends is still that error', async () => {
+  overlapping('an error whose body never ends is still that error', async () => {
     const { registry, one } = await setUp(1, server);
     registry.inject((normal, ...rest) => drip({ ...normal, status: 404 }, ...rest));
     await expect(one()).rejects.toMatchObject({ code: 'NOT_FOUND' });
   });
 
-  test('one request that hangs does not take the others with it', async () => {
+  overlapping('one request that hangs does not take the others with it', async () => {
     const { registry, client, digests, one } = await setUp(2, server, { retries: 0 });
     const controller = new AbortController();
     registry.inject(silence, { on: ({ path }) => path.endsWith('/0') });
@@ -157,7 +160,7 @@ test('damaged compressed data and a redirect to nowhere are outages', async () =
   }
 });
 
-test('a handshake that nobody waits for is ended', async () => {
+overlapping('a handshake that nobody waits for is ended', async () => {
   const closed = vi.fn();
   const { host, close } = await listenOnLoopback(
     createServer((socket) =>

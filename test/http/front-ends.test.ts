@@ -9,6 +9,9 @@ import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { type Registry, startRegistry } from '../support/registry.js';
 import { certificates } from '../support/tls.js';
+import { overlappingTests } from '../registry/overlap.js';
+
+const overlapping = overlappingTests();
 
 async function expectAllResolved(registry: Registry, count: number, front: Parameters<typeof connect>[0] = registry) {
   const names = Array.from({ length: count }, (_, at) => `app:${at}`);
@@ -84,7 +87,7 @@ describe('HTTP/2', () => {
     await expectAllResolved(registry, 1, await startLeakyFront(registry, 'upgrade', 'h2', true));
   });
 
-  test('a slow reply after a GOAWAY is waited for', async () => {
+  overlapping('a slow reply after a GOAWAY is waited for', async () => {
     const registry = await startRegistry({ images: {}, http2: true });
     registry.inject((normal, request, response) => {
       response.stream.session.goaway(0, response.stream.id);
@@ -94,7 +97,7 @@ describe('HTTP/2', () => {
     expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0']);
   });
 
-  test('a server that is only slow stays on HTTP/2', async () => {
+  overlapping('a server that is only slow stays on HTTP/2', async () => {
     const registry = await startRegistry({ images: {}, http2: true });
     let pings = 0;
     registry.inject((normal, request, response) => {
@@ -164,7 +167,7 @@ describe.each([
 ])('over %s', (_, server) => {
   const auth = { username: 'ci', password: 'secret' };
 
-  test.each<[string, 'manifest' | 'blob' | 'token', faults.Fault]>([
+  overlapping.each<[string, 'manifest' | 'blob' | 'token', faults.Fault]>([
     ["a tag's manifest that is cut", 'manifest', faults.cutShort],
     ['a config that is cut', 'blob', faults.cutShort],
     ['a token that is cut', 'token', faults.cutShort],

@@ -4,6 +4,9 @@ import * as faults from '../support/faults.js';
 import { failure, platformsOf } from '../support/outcomes.js';
 import { OCI_INDEX, OCI_MANIFEST, startRegistry } from '../support/registry.js';
 import { deadHost, startServer, startSilentServer } from '../support/server.js';
+import { overlappingTests } from './overlap.js';
+
+const overlapping = overlappingTests();
 
 const auth = { username: 'ci', password: 'secret' };
 const BOTH = ['linux/amd64', 'linux/arm64'];
@@ -39,7 +42,7 @@ describe.each([
     expect(new Set(registry.requests.map(({ httpVersion }) => httpVersion))).toEqual(new Set([version]));
   });
 
-  test('429 with Retry-After is waited out', async () => {
+  overlapping('429 with Retry-After is waited out', async () => {
     const { registry, inject, expectRight } = await setUp();
     inject(faults.status(429, '', { 'retry-after': '1' }), 'manifest', 1);
     await expectRight();
@@ -48,7 +51,7 @@ describe.each([
   });
 
   describe.each(STEPS)('at the %s', (step) => {
-    test.each([
+    overlapping.each([
       ['503', faults.status(503)],
       ['a reset', faults.reset],
       ['a reset in mid-body', faults.resetMidBody],
@@ -60,7 +63,7 @@ describe.each([
       expect(eventsOf('retry')).toHaveLength(1);
     });
 
-    test.each([
+    overlapping.each([
       ['an endless drip', faults.drip],
       ['silence', faults.silence],
     ])('%s times out, and the client recovers', async (_name, fault) => {
@@ -79,7 +82,7 @@ describe.each([
       expect(flood.sent()).toBeLessThan(40e6);
     });
 
-    test('an HTML 502 is an outage with a short message', async () => {
+    overlapping('an HTML 502 is an outage with a short message', async () => {
       const { inject, resolve } = await setUp({ retries: 1 });
       inject(faults.status(502, PAGE, { 'content-type': 'text/html' }), step);
       const { code, message } = await failure(resolve('single:1'));
@@ -181,7 +184,7 @@ describe.each([
   });
 });
 
-test('a stalled TLS handshake times out, and yields to an abort', async () => {
+overlapping('a stalled TLS handshake times out, and yields to an abort', async () => {
   const server = await startSilentServer();
   const started = performance.now();
   expect((await failure(connect(server, { timeoutMs: 300 }).resolve('app:1'))).code).toBe('TIMEOUT');
@@ -192,7 +195,7 @@ test('a stalled TLS handshake times out, and yields to an abort', async () => {
   expect(performance.now() - started).toBeLessThan(8000);
 });
 
-test('a registry that is not running is unreachable, with the cause', async () => {
+overlapping('a registry that is not running is unreachable, with the cause', async () => {
   const host = await deadHost();
   const error = await failure(connect({ host }).resolve('app:1'));
   expect(error).toMatchObject({ code: 'UNREACHABLE', image: `${host}/app:1` });
@@ -205,7 +208,7 @@ test('a server that does not speak HTTP is unreachable', async () => {
   expect((await failure(connect(server, { retries: 0 }).resolve('app:1'))).code).toBe('UNREACHABLE');
 });
 
-test.each([
+overlapping.each([
   [500, 'UNREACHABLE', 3],
   [504, 'UNREACHABLE', 3],
   [408, 'UNREACHABLE', 3],
@@ -221,7 +224,7 @@ test.each([
   expect(registry.requests).toHaveLength(requests);
 });
 
-test('timeoutMs covers all the requests of an image together', async () => {
+overlapping('timeoutMs covers all the requests of an image together', async () => {
   const registry = await startRegistry({ auth });
   registry.inject(faults.delay(300));
   const { resolve } = connect(registry, { ...withLogins(auth), timeoutMs: 800 });

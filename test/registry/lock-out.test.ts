@@ -116,6 +116,6 @@ test('a password that was held back is tried again after a minute', async () => 
 test('an image that hangs does not keep the login from the others', async () => {
   const registry = await startRegistry({ images, auth: login });
   registry.inject(faults.silence, { on: ({ url }) => url.search.includes('app0%3A') });
-  const { client } = connect(registry, { ...withLogins(login), timeoutMs: 4000 });
+  const { client } = connect(registry, { ...withLogins(login), timeoutMs: 2500 });
   expect(await outcomes(client, registry)).toEqual(['TIMEOUT', ...Array(39).fill('resolved')]);
 });

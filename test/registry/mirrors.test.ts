@@ -7,6 +7,9 @@ import { base64 } from '../support/logins.js';
 import { failure, platformsOf } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
 import { deadHost, reply, startSilentServer } from '../support/server.js';
+import { overlappingTests } from './overlap.js';
+
+const overlapping = overlappingTests();
 
 const holding = (platform: string, options?: object) => startRegistry({ images: { 'app:1': [platform] }, ...options });
 
@@ -14,7 +17,7 @@ function through(mirrors: string[], origin: { host: string }, options?: object) 
   return connect(origin, { hosts: { [origin.host]: { mirrors } }, retries: 0, ...options });
 }
 
-test('a mirror that gives tokens but refuses every manifest with 429 is soon passed over', async () => {
+overlapping('a mirror that gives tokens but refuses every manifest with 429 is soon passed over', async () => {
   const auth = { username: 'ci', password: 'secret' };
   const [mirror, origin] = [await holding('linux/arm64', { auth }), await holding('linux/amd64')];
   mirror.inject((normal) => (normal.status === 200 ? reply(429) : normal), { on: 'manifest' });
@@ -45,7 +48,7 @@ test('a mirror may keep the images under a prefix', async () => {
   expect(platformsOf(image)).toEqual(['linux/arm64']);
 });
 
-test.each([
+overlapping.each([
   ['is down', faults.status(503)],
   ['limits requests', faults.status(429, '', { 'retry-after': '3600' })],
   ['denies access', faults.status(403)],
@@ -60,7 +63,7 @@ test.each([
   expect(origin.requests[0].url.search).toBe('');
 });
 
-test('a silent mirror delays a batch once, not once for each image', async () => {
+overlapping('a silent mirror delays a batch once, not once for each image', async () => {
   const [mirror, origin] = [await startSilentServer(), await startRegistry({ images: {} })];
   const names = Array.from({ length: 100 }, (_, at) => `app${at}:1`);
   const digests = names.map((name) => origin.push(name, ['linux/amd64']));
@@ -99,7 +102,7 @@ test("when all fail, the registry's error is reported and the mirrors are named"
   expect(missing).toMatchObject({ code: 'NOT_FOUND', message: expect.stringContaining(dead) });
 });
 
-test('a mirror that fails for one image still serves the others when the registry is silent', async () => {
+overlapping('a mirror that fails for one image still serves the others when the registry is silent', async () => {
   const [mirror, origin] = [await startRegistry({ images: {} }), await startSilentServer()];
   const names = Array.from({ length: 40 }, (_, at) => `app${at}:1`);
   const digests = names.map((name) => mirror.push(name, ['linux/amd64']));

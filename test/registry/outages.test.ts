@@ -5,6 +5,9 @@ import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { OCI_INDEX, OCI_MANIFEST, startRegistry } from '../support/registry.js';
 import { deadHost, reply, startSilentServer } from '../support/server.js';
+import { overlappingTests } from './overlap.js';
+
+const [overlapping, resolving, placing] = [overlappingTests(), overlappingTests(), overlappingTests()];
 
 const TIMEOUT_MS = 1500;
 // One timeout for each batch of 64 would be sixteen.
@@ -36,7 +39,7 @@ describe.each<[string, string, () => Promise<{ host: string }>]>([
     expect([...new Set(codes)].filter((each) => each !== 'TIMEOUT' && each !== code)).toEqual([]);
   };
 
-  test('fail together in resolveImages', async () => {
+  resolving('fail together in resolveImages', async () => {
     const server = await start();
     const { client } = connect(server, { timeoutMs: TIMEOUT_MS });
     const started = performance.now();
@@ -46,7 +49,7 @@ describe.each<[string, string, () => Promise<{ host: string }>]>([
     expect([...results.values()].map((result: any) => result.image)).toEqual(namesOn(server.host));
   });
 
-  test('reach the fallback together in placeService', async () => {
+  placing('reach the fallback together in placeService', async () => {
     const server = await start();
     const options = { sources: [connect(server, { timeoutMs: TIMEOUT_MS }).client], fallback };
     const started = performance.now();
@@ -72,7 +75,7 @@ test('a batch too large to begin at once fails together too, and is tried again'
   expect((await resolve('sample/web:1')).freshness).toBe('live');
 });
 
-test('a host whose queue has failed is tried again by the next call', async () => {
+overlapping('a host whose queue has failed is tried again by the next call', async () => {
   const registry = await startRegistry();
   const repair = registry.inject(faults.silence);
   const { client, resolve } = connect(registry, { timeoutMs: 1000, concurrency: 2 });
@@ -102,7 +105,7 @@ test('a silent host does not hold up another', async () => {
   await expect(stuck).rejects.toBe('enough');
 });
 
-test('time spent queued does not count, and no more than `concurrency` requests run at once', async () => {
+overlapping('time spent queued does not count, and no more than `concurrency` requests run at once', async () => {
   const registry = await startRegistry({ images: {} });
   const names = namesOn(registry.host, 30);
   const digests = names.map((_, at) => registry.push(`team/app${at}:1`, ['linux/amd64']));
@@ -120,7 +123,7 @@ test('time spent queued does not count, and no more than `concurrency` requests 
   expect(most).toBe(2);
 });
 
-test('one image that hangs fails alone', async () => {
+overlapping('one image that hangs fails alone', async () => {
   const registry = await startRegistry({ images: {} });
   const names = namesOn(registry.host, 40);
   for (const at of names.keys()) registry.push(`team/app${at}:1`, ['linux/amd64']);

@@ -7,6 +7,9 @@ import { dockerHub } from '../support/profiles.js';
 import { startRegistry } from '../support/registry.js';
 import { errorReply, reply } from '../support/server.js';
 import { startVendor } from '../support/vendor.js';
+import { overlappingTests } from './overlap.js';
+
+const overlapping = overlappingTests();
 
 const SERVER_TIME = 'Mon, 01 Jan 2024 00:00:00 GMT';
 const QUOTA_SPENT = errorReply(
@@ -16,7 +19,7 @@ const QUOTA_SPENT = errorReply(
   { 'ratelimit-limit': '100;w=21600', 'ratelimit-remaining': '0;w=21600' },
 );
 
-test.each([
+overlapping.each([
   ['a date, by the clock of the server', 429, { date: SERVER_TIME, 'retry-after': 'Mon, 01 Jan 2024 00:00:01 GMT' }],
   ['a Unix time', 429, { date: SERVER_TIME, 'retry-after': '1704067201' }],
   ['seconds, on a 503', 503, { 'retry-after': '1' }],
@@ -30,7 +33,7 @@ test.each([
   expect(eventsOf('retry')).toMatchObject([{ host: registry.host, attempt: 1, delayMs: 1000 }]);
 });
 
-test.each([{}, { 'retry-after': 'soon' }, { 'retry-after': '-5' }, { 'retry-after': SERVER_TIME }])(
+overlapping.each([{}, { 'retry-after': 'soon' }, { 'retry-after': '-5' }, { 'retry-after': SERVER_TIME }])(
   'a plain-text 429 with %j is retried',
   async (headers) => {
     const registry = await startRegistry();
@@ -63,7 +66,7 @@ test('an abort ends the wait', async () => {
   await expect(waiting).rejects.toBe('enough');
 });
 
-test('a 429 for one image slows the whole host, for every login, and no other host', async () => {
+overlapping('a 429 for one image slows the whole host, for every login, and no other host', async () => {
   const [limited, other] = [await startRegistry(), await startRegistry()];
   limited.inject(faults.status(429, '', { 'retry-after': '3' }), { times: 1 });
   const { client, resolve, eventsOf } = connect(limited);
@@ -81,7 +84,7 @@ test('a 429 for one image slows the whole host, for every login, and no other ho
   expect(other.requests[0].at).toBeLessThan(Math.min(...later));
 });
 
-test('a batch gets through a registry that allows ten requests at a time', async () => {
+overlapping('a batch gets through a registry that allows ten requests at a time', async () => {
   const registry = await startRegistry({ images: {} });
   const names = Array.from({ length: 60 }, (_, at) => `team/app${at}:1`);
   const digests = names.map((name) => registry.push(name, ['linux/amd64']));

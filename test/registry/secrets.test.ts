@@ -58,7 +58,11 @@ describe.each([
 });
 
 test.each(FAILURES)('a signed URL stays secret after %s', async (_name, fault) => {
-  const storage = await startServer((request, response) => fault(reply(200, '{"os":"linux"}'), request, response));
+  const storage = await startServer(async (request, response) => {
+    const answer = await fault(reply(200, '{"os":"linux"}'), request, response);
+    // One retry is enough. Without a long wait to end them, a 429 would get 15.
+    return answer && storage.requests.length > 1 ? faults.headers({ 'retry-after': '3600' })(answer) : answer;
+  });
   const registry = await startRegistry();
   const signed = faults.redirect(307, () => `${storage.url}/blob?X-Amz-Credential=key-S3CRET&sig=sig%2FS3CRET`);
   registry.inject(signed, { on: 'blob' });

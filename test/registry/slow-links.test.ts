@@ -10,22 +10,28 @@ import { connect } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
+import { overlappingTests } from './overlap.js';
+
+const overlapping = overlappingTests();
 
 const TIMEOUT_MS = 2000;
 const SLOW = faults.delay(0.55 * TIMEOUT_MS);
 
-test('where each request takes 55% of `timeoutMs`, a warm client works too, with one HEAD or a HEAD and a GET', async () => {
-  const registry = await startRegistry({ images: {} });
-  const first = registry.push('app:1', ['linux/amd64']);
-  registry.inject(SLOW);
-  const { resolve } = connect(registry, { timeoutMs: TIMEOUT_MS });
-  expect([(await resolve('app:1')).digest, (await resolve('app:1')).digest]).toEqual([first, first]);
-  const second = registry.push('app:1', ['linux/arm64']);
-  expect((await resolve('app:1')).digest).toBe(second);
-  expect(registry.requests.map(({ method }) => method)).toEqual(['GET', 'HEAD', 'HEAD', 'GET']);
-});
+overlapping(
+  'where each request takes 55% of `timeoutMs`, a warm client works too, with one HEAD or a HEAD and a GET',
+  async () => {
+    const registry = await startRegistry({ images: {} });
+    const first = registry.push('app:1', ['linux/amd64']);
+    registry.inject(SLOW);
+    const { resolve } = connect(registry, { timeoutMs: TIMEOUT_MS });
+    expect([(await resolve('app:1')).digest, (await resolve('app:1')).digest]).toEqual([first, first]);
+    const second = registry.push('app:1', ['linux/arm64']);
+    expect((await resolve('app:1')).digest).toBe(second);
+    expect(registry.requests.map(({ method }) => method)).toEqual(['GET', 'HEAD', 'HEAD', 'GET']);
+  },
+);
 
-test('so does a queue of images from the disk cache, which does not know that the host is slow', async () => {
+overlapping('so does a queue of images from the disk cache, which does not know that the host is slow', async () => {
   const registry = await startRegistry({ images: {}, http2: true });
   const names = ['a:1', 'b:1', 'c:1', 'd:1', 'e:1'];
   const digests = names.map((name) => registry.push(name, ['linux/amd64']));

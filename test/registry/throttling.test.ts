@@ -6,6 +6,9 @@ import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
 import { type RegistryOptions, startRegistry } from '../support/registry.js';
 import { deadHost, jsonReply, reply } from '../support/server.js';
+import { overlappingTests } from './overlap.js';
+
+const overlapping = overlappingTests();
 
 // How close a batch comes to the limit is the benchmark's business. These tests check that nothing is lost.
 
@@ -25,25 +28,18 @@ async function setUp(count: number, fault: faults.Fault, options: object = {}, s
   return { registry, names, digests, lift, outcomes, ...connection };
 }
 
-test.each([429, 503])(
-  'a batch that takes several times `timeoutMs` under a limit of %i loses nothing',
-  async (code) => {
-    const { registry, digests, outcomes } = await setUp(100, faults.tokenBucket(20, code, 5), { timeoutMs: 1500 });
-    expect(await outcomes()).toEqual(digests);
-    // Most of the first burst is refused. After it, requests come at about the pace that the host serves.
-    // If each request only backed off by itself, there would be about four refusals for each image.
-    expect(registry.requests.filter(({ status }) => status === code).length).toBeLessThan(200);
-  },
-);
-
-test('the same holds where the token service is limited too, and two images share each token', async () => {
-  const { registry, outcomes } = await setUp(0, faults.tokenBucket(20, 429, 1), { timeoutMs: 1500 }, { auth });
-  const names = Array.from({ length: 50 }, (_, at) => `team/app${at % 25}:${at}`);
-  const digests = names.map((name) => registry.push(name, ['linux/amd64']));
-  expect(await outcomes(names)).toEqual(digests);
+overlapping('an image that is always refused fails, although the host goes on serving others', async () => {
+  const { names, resolve } = await setUp(2, (normal, { repository }) =>
+    repository === 'team/app0' ? reply(429) : normal,
+  );
+  await resolve(names[1]);
+  let error;
+  void failure(resolve(names[0])).then((found) => (error = found));
+  for (let round = 0; round < 250 && !error; round += 1) await Promise.all([resolve(names[1]), sleep(100)]);
+  expect(error).toMatchObject({ code: 'RATE_LIMITED' });
 });
 
-test.each([429, 503])('and for a mirror that limits with %i, whose registry is down', async (code) => {
+overlapping.each([429, 503])('a mirror that limits with %i loses nothing while its registry is down', async (code) => {
   const { registry } = await setUp(0, faults.tokenBucket(3, code, 1), {}, { auth });
   const names = Array.from({ length: 8 }, (_, at) => `team/app${at}:1`);
   const digests = names.map((name) => registry.push(name, ['linux/amd64']));
@@ -53,7 +49,7 @@ test.each([429, 503])('and for a mirror that limits with %i, whose registry is d
   expect(await Promise.all(names.map(async (name) => (await resolve(name)).digest))).toEqual(digests);
 });
 
-test('images that are resolved one after another get through a slow limit', async () => {
+overlapping('images that are resolved one after another get through a slow limit', async () => {
   const { names, digests, resolve } = await setUp(4, faults.tokenBucket(1));
   for (const [at, name] of names.entries()) expect((await resolve(name)).digest).toBe(digests[at]);
 });
@@ -72,7 +68,7 @@ test.each([429, 503])('one request in ten that is refused with %i loses nothing,
   expect(mostLate).toBeGreaterThan(20);
 });
 
-test('a limit of 5 requests at once, which answers 503, loses nothing', async () => {
+overlapping('a limit of 5 requests at once, which answers 503, loses nothing', async () => {
   let running = 0;
   const { digests, outcomes } = await setUp(200, async (normal) => {
     if (running >= 5) return reply(503);
@@ -84,7 +80,7 @@ test('a limit of 5 requests at once, which answers 503, loses nothing', async ()
   expect(await outcomes()).toEqual(digests);
 });
 
-test('once the limit is lifted, requests run side by side again', async () => {
+overlapping('once the limit is lifted, requests run side by side again', async () => {
   const { registry, digests, lift, outcomes } = await setUp(200, faults.tokenBucket(10, 429, 1));
   let [running, most] = [0, 0];
   registry.inject(async (normal) => {
@@ -102,6 +98,25 @@ test('once the limit is lifted, requests run side by side again', async () => {
   expect(most).toBeGreaterThan(30);
 });
 
+// The tests with a short `timeoutMs` start last, so that setting up the others cannot stall them.
+overlapping.each([429, 503])(
+  'a batch that takes several times `timeoutMs` under a limit of %i loses nothing',
+  async (code) => {
+    const { registry, digests, outcomes } = await setUp(100, faults.tokenBucket(20, code, 5), { timeoutMs: 1500 });
+    expect(await outcomes()).toEqual(digests);
+    // Most of the first burst is refused. After it, requests come at about the pace that the host serves.
+    // If each request only backed off by itself, there would be about four refusals for each image.
+    expect(registry.requests.filter(({ status }) => status === code).length).toBeLessThan(200);
+  },
+);
+
+overlapping('the same holds where the token service is limited too, and two images share each token', async () => {
+  const { registry, outcomes } = await setUp(0, faults.tokenBucket(20, 429, 1), { timeoutMs: 1500 }, { auth });
+  const names = Array.from({ length: 50 }, (_, at) => `team/app${at % 25}:${at}`);
+  const digests = names.map((name) => registry.push(name, ['linux/amd64']));
+  expect(await outcomes(names)).toEqual(digests);
+});
+
 test.each([
   [429, 'RATE_LIMITED'],
   [503, 'UNREACHABLE'],
@@ -117,7 +132,7 @@ test.each([
   expect((await resolve(names[0])).digest).toBe(digests[0]);
 });
 
-test('a host that stops serving in the middle of a throttled batch ends it', async () => {
+overlapping('a host that stops serving in the middle of a throttled batch ends it', async () => {
   let served = 0;
   const bucket = faults.tokenBucket(20, 429, 1);
   const fault: faults.Fault = async (...exchange) => {
@@ -130,18 +145,7 @@ test('a host that stops serving in the middle of a throttled batch ends it', asy
   expect(results).toContain('RATE_LIMITED');
 });
 
-test('an image that is always refused fails, although the host goes on serving others', async () => {
-  const { names, resolve } = await setUp(2, (normal, { repository }) =>
-    repository === 'team/app0' ? reply(429) : normal,
-  );
-  await resolve(names[1]);
-  let error;
-  void failure(resolve(names[0])).then((found) => (error = found));
-  for (let round = 0; round < 250 && !error; round += 1) await Promise.all([resolve(names[1]), sleep(100)]);
-  expect(error).toMatchObject({ code: 'RATE_LIMITED' });
-});
-
-test('a token that expires while its request waits is replaced', async () => {
+overlapping('a token that expires while its request waits is replaced', async () => {
   const issued = new Map<string, number>();
   const front: RegistryOptions['front'] = ({ kind, url, headers, at }, content) => {
     if (kind === 'token')
