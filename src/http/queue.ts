@@ -98,17 +98,15 @@ export class HostQueue {
         return await this.#observe(send, request, deadline);
       } finally {
         this.#watched.delete(watched);
-        if (hasSlot) this.openAllSlots();
-        this.#leave(hasSlot);
+        if (hasSlot) {
+          this.openAllSlots();
+          this.#running -= 1;
+        }
+        // The delay lets a look-up that has just had its answer queue its next request first.
+        if (this.#forSlot.length > 0) setImmediate(() => this.fillSlots());
+        if (this.idle) this.#stopWatchdog();
       }
     };
-  }
-
-  /** Resolves when a slot is free and no older call wants it. It takes no slot, and a silent host does not fail it. */
-  async roomFor(askedAt: number): Promise<void> {
-    if (this.#forSlot.length === 0) setImmediate(() => this.fillSlots());
-    await new Promise<void>((go) => this.#forSlot.push({ askedAt, go }));
-    this.#leave(true);
   }
 
   /** Waits until the pace lets a request that has a slot send a message. */
@@ -167,15 +165,6 @@ export class HostQueue {
     return this.#running < (this.#hasOneSlot ? 1 : this.concurrency());
   }
 
-  #leave(hasSlot: boolean): void {
-    if (hasSlot) this.#running -= 1;
-    // The delay lets a look-up that has just had its answer queue its next request first.
-    if (this.#forSlot.length > 0) setImmediate(() => this.fillSlots());
-    if (!this.idle) return;
-    clearTimeout(this.#watchdog);
-    this.#watchdog = undefined;
-  }
-
   #giveTurns(): void {
     clearTimeout(this.#turnTimer);
     while (this.#forTurn.length > 0) {
@@ -213,6 +202,11 @@ export class HostQueue {
     this.#watchdog ??= setTimeout(() => this.#checkSilence(), this.timeoutMs);
   }
 
+  #stopWatchdog(): void {
+    clearTimeout(this.#watchdog);
+    this.#watchdog = undefined;
+  }
+
   #checkSilence(): void {
     const leftMs = this.#silentSince + this.timeoutMs + this.#graceMs - performance.now();
     this.#watchdog = setTimeout(
@@ -235,8 +229,7 @@ function join(line: Waiter[], deadline: Deadline): Promise<void> {
       resolve();
     };
     const waiter = { askedAt, go };
-    const isNewest = askedAt >= (line.at(-1)?.askedAt ?? 0);
-    line.splice(isNewest ? line.length : line.findIndex((other) => other.askedAt > askedAt), 0, waiter);
+    line.splice(line.findLastIndex((other) => other.askedAt <= askedAt) + 1, 0, waiter);
     const stop = onAbort(deadline, () => {
       line.splice(line.indexOf(waiter), 1);
       const reason = deadline.reason as Error;

@@ -1,3 +1,4 @@
+import pLimit, { type LimitFunction } from 'p-limit';
 import { PlacementError } from '../../errors.js';
 import { Connector } from '../../http/connect.js';
 import { fallBackToHttp, followRedirects, explainLocalRegistry } from '../../http/guard.js';
@@ -11,8 +12,8 @@ import { raiseOutages, type RateLimit } from './status.js';
 import type { Challenge } from './token-service.js';
 import type { AuthSession } from './tokens.js';
 
-// A look-up takes several times the memory once it has begun, so beyond this many they begin only as slots come free.
-const EAGER_LOOKUPS = 1024;
+// A look-up takes several times the memory once it has begun, so a huge batch begins this many at a time.
+const MIN_OPEN_LOOKUPS = 1024;
 // Many HTTP/2 servers set no limit on streams, and each reply may hold 4 MiB.
 const MAX_STREAMS = 200;
 
@@ -26,7 +27,8 @@ export class RegistryHost {
   readonly connector: Connector;
   /** All of the request stack that is below `authenticate`. */
   readonly #send: Send;
-  #lookups = 0;
+  /** Runs a look-up. It only bounds the memory of a huge batch; requests wait in the queue. */
+  readonly open: LimitFunction;
   readonly timedOut: () => PlacementError;
   /** How long the latest manifest or config took, with its token. */
   latestRequestMs = 0;
@@ -47,6 +49,7 @@ export class RegistryHost {
     let streams = 0;
     const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
+    this.open = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
     this.connector = new Connector(client);
 
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
@@ -65,18 +68,7 @@ export class RegistryHost {
   }
 
   get idle(): boolean {
-    return this.queue.idle && this.#lookups === 0;
-  }
-
-  /** Runs a look-up. The host is not idle until it ends. */
-  async open<T>(askedAt: number, lookUp: () => Promise<T>): Promise<T> {
-    this.#lookups += 1;
-    try {
-      if (this.#lookups > EAGER_LOOKUPS) await this.queue.roomFor(askedAt);
-      return await lookUp();
-    } finally {
-      this.#lookups -= 1;
-    }
+    return this.queue.idle && this.open.activeCount === 0;
   }
 
   /** The whole request stack for one repository and login. */

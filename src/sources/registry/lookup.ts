@@ -57,7 +57,7 @@ export class Lookup implements LookupState {
     };
     return this.shared
       .host(this.reference.registry, undefined, this.client.lane)
-      .open(this.askedAt, begin)
+      .open(begin)
       .finally(() => this.shared.dropIdleHosts());
   }
 
