@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { PlacementError } from '../../errors.js';
 import { Connector } from '../../http/connect.js';
@@ -27,8 +28,8 @@ export class RegistryHost {
   readonly connector: Connector;
   /** All of the request stack that is below `authenticate`. */
   readonly #send: Send;
-  /** Runs a look-up. It only bounds the memory of a huge batch; requests wait in the queue. */
-  readonly open: LimitFunction;
+  readonly #openLookups: LimitFunction;
+  #lastBegun = Promise.resolve();
   readonly timedOut: () => PlacementError;
   /** How long the latest manifest or config took, with its token. */
   latestRequestMs = 0;
@@ -49,7 +50,7 @@ export class RegistryHost {
     let streams = 0;
     const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
-    this.open = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
+    this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
     this.connector = new Connector(client);
 
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
@@ -68,7 +69,15 @@ export class RegistryHost {
   }
 
   get idle(): boolean {
-    return this.queue.idle && this.open.activeCount === 0;
+    return this.queue.idle && this.#openLookups.activeCount === 0;
+  }
+
+  /** Runs a look-up. Until the host has answered, one begins in each turn of the event loop, so that the first can connect. */
+  open<T>(lookUp: () => Promise<T>): Promise<T> {
+    return this.#openLookups(async () => {
+      if (this.latestRequestMs === 0) await (this.#lastBegun = this.#lastBegun.then(() => setImmediate()));
+      return lookUp();
+    });
   }
 
   /** The whole request stack for one repository and login. */
