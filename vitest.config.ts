@@ -14,7 +14,7 @@ export default defineConfig({
   },
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: ['test/real/**', 'test/compat/**', 'test/release/**', 'test/promises/manual/**', '**/node_modules/**'],
+    exclude: ['test/real/**', 'test/compat/**', 'test/promises/manual/**', '**/node_modules/**'],
     globalSetup: ['test/cli/bundle.ts'],
     setupFiles: ['test/support/isolate.ts'],
     // The library keeps no state outside its objects, so a worker loads it once for all of its files. A test that changes

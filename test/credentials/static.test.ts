@@ -27,8 +27,6 @@ test.each<[any, RegExp]>([
   [{ 'reg.example': { user: 'ci', password: 'hunter2' } }, /reg.example needs `username`/],
   [{ 'reg.example': 'ci:hunter2' }, /reg.example needs `username`/],
   [{ 'reg.example': { identityToken: '' } }, /`identityToken`/],
-  [{ 'reg.example': { ...login, identitytoken: 'hunter2' } }, /no other field/],
-  [{ 'reg.example': { ...login, registryToken: 7 } }, /as strings/],
 ])('refuses bad input without showing it: %#', async (logins, problem) => {
   const error = await failure(Promise.resolve(logins).then(staticCredentials));
   expect(error).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringMatching(problem) });

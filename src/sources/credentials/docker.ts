@@ -14,7 +14,6 @@ import {
   dockerKey,
   entriesFor,
   entriesForHost,
-  isOptionalText,
   withSource,
 } from './provider.js';
 
@@ -41,7 +40,9 @@ export interface DockerCredentialsOptions {
 }
 
 const isEnvironment = (env: unknown): boolean =>
-  isFields(env) && !isIterable(env) && Object.values(env).every(isOptionalText);
+  isFields(env) &&
+  !isIterable(env) &&
+  Object.values(env).every((value) => value === undefined || typeof value === 'string');
 
 const optionsSchema = optionsObject({
   directory: v.optional(nonEmptyText),

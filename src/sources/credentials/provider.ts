@@ -75,10 +75,6 @@ export function readCredential(value: unknown): Credential | undefined {
   return typeof username === 'string' && typeof password === 'string' ? { username, password } : undefined;
 }
 
-export function isOptionalText(value: unknown): boolean {
-  return value === undefined || typeof value === 'string';
-}
-
 export function isHeaderSafe(token: string): boolean {
   return /^[\x21-\x7e]+$/.test(token);
 }
@@ -101,12 +97,11 @@ export function sourceOf(provider: CredentialProvider): LoginSource {
 /** The user name that marks a password as an identity token. */
 export const IDENTITY_TOKEN_USER = '<token>';
 
-const LOGIN_FIELDS = ['username', 'password', 'identityToken', 'registryToken'];
 const loginsSchema = satisfying((value) => isFields(value) && !isIterable(value), 'a plain object of logins by host');
 
 /**
  * Logins that you already hold, by `host[:port]`. A key such as `ghcr.io/team` covers only the repositories under it.
- * @throws {@link PlacementError} `INVALID_OPTION`, for a bad key or a login that is incomplete or has an unknown field.
+ * @throws {@link PlacementError} `INVALID_OPTION`, for a bad key or an incomplete login.
  * @group Registries and logins
  */
 export function staticCredentials(logins: Readonly<Record<string, Credential>>): CredentialProvider {
@@ -116,18 +111,14 @@ export function staticCredentials(logins: Readonly<Record<string, Credential>>):
     // A bad key is not shown: it may be a URL with a password in it.
     if (!isRegistryHost(host)) throw invalidOption(`Key ${at + 1} of staticCredentials is not a host[:port].`);
     const credential = readCredential(login);
-    if (credential && hasOnlyLoginFields(login)) return [key, credential];
+    if (credential) return [key, credential];
     throw invalidOption(
-      `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or a one-word \`registryToken\`, as strings, and no other field.`,
+      `The login for ${host} needs \`username\` and \`password\`, or \`identityToken\`, or a one-word \`registryToken\`, as strings.`,
     );
   });
   return withSource('static', ({ registry, repository }) =>
     entriesFor(entries, registry, repository).map(([, login]) => ({ ...login })),
   );
-}
-
-function hasOnlyLoginFields(login: Credential): boolean {
-  return Object.entries(login).every(([name, value]) => LOGIN_FIELDS.includes(name) && isOptionalText(value));
 }
 
 /** Where a stored login applies. */
