@@ -73,6 +73,7 @@ export const WARNING_CODES = [
 
 /**
  * What a warning is about. Later releases may add codes.
+ * @useDeclaredType
  * @group Errors and warnings
  */
 export type WarningCode = (typeof WARNING_CODES)[number];
