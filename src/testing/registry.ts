@@ -71,7 +71,10 @@ export interface TestRegistry {
 }
 
 const authSchema = v.pipe(
-  satisfying((auth) => isFields(auth) && 'username' in auth && 'password' in auth, 'an object with a `username` and a `password`'),
+  satisfying(
+    (auth) => isFields(auth) && 'username' in auth && 'password' in auth,
+    'an object with a `username` and a `password`',
+  ),
   optionsObject({
     username: v.string('must be a string'),
     password: v.string('must be a string'),
