@@ -3,7 +3,7 @@ import { invalidOption, type PlacementError } from '../errors.js';
 import type { FileVariables } from '../files/interpolate.js';
 import { fleetOption, platformsSchema, somePlatformsSchema } from '../image/fleet.js';
 import { rangeOf } from '../image/platform-set.js';
-import type { ImageAnswers, SourceOptions } from '../image/source.js';
+import type { ImageAnswers, SHARED_OPTION_NAMES, SourceOptions } from '../image/source.js';
 import { verifyOption } from '../image/verify-option.js';
 import { buildOption, isolationOption } from '../image/windows.js';
 import type { FallbackSetting, Settings } from '../placement/settings.js';
@@ -108,7 +108,7 @@ const SHARED_OPTIONS = {
   images: v.optional(answersSchema),
   env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
   filename: v.optional(v.string('must be a string')),
-};
+} satisfies Record<(typeof SHARED_OPTION_NAMES)[number], unknown>;
 
 type Output<T extends v.ObjectEntries> = v.InferOutput<v.ObjectSchema<T, undefined>>;
 

@@ -112,3 +112,10 @@ export type ImageAnswers = ReadonlyMap<string, ResolvedImage | PlacementError>;
 
 /** What is known about one image: what a source found, or why none did. */
 export type ImageAnswer = ResolvedImage | PlacementError;
+
+/** The names in the schema of api/options.ts. A source takes them too, so that a caller can give it the same object. */
+export const SHARED_OPTION_NAMES = [
+  ...(['signal', 'verify', 'platforms', 'fleet', 'sources', 'onProgress', 'images', 'previous'] as const),
+  ...(['overrides', 'fallback', 'pin', 'repin', 'allow32BitOn64Bit', 'windows', 'existingPlatforms'] as const),
+  ...(['runtimeClasses', 'customResources', 'tolerate', 'prefer', 'env', 'filename'] as const),
+];

@@ -4,7 +4,13 @@ import { type Finding, mislabelFact, storedFindingSchema } from '../../image/fin
 import { configPlatform } from '../../image/manifest.js';
 import { isPulledBy, type PlatformSet, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
-import { type ImageManifest, platformsOf, type ResolvedImage, type SourceOptions } from '../../image/source.js';
+import {
+  type ImageManifest,
+  platformsOf,
+  type ResolvedImage,
+  SHARED_OPTION_NAMES,
+  type SourceOptions,
+} from '../../image/source.js';
 import { usablePlatforms } from '../../image/verified.js';
 import { readVerify, type VerifyLevel, type VerifySettings } from '../../image/verify-option.js';
 import { Deadline, type Signal } from '../../util/abort.js';
@@ -23,8 +29,8 @@ const storedVersionSchema = v.object({ osVersion: v.exactOptional(v.string()) })
 const sourceOptionsSchema = v.optional(
   v.pipe(
     satisfying<unknown>((value) => isFields(value) && !(value instanceof AbortSignal), 'an object, such as { signal }'),
-    // `readVerify` checks the values of the last three.
-    optionsObject({ signal: signalOption, verify: anything, platforms: anything, fleet: anything }),
+    // `readVerify` checks the other values that a source uses.
+    optionsObject({ ...v.entriesFromList(SHARED_OPTION_NAMES, anything), signal: signalOption }),
   ),
 );
 
