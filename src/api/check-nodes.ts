@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { NodeReport } from '../nodes/report.js';
 import { checkNodes } from '../schedulers/check-nodes.js';
-import { wrongKind } from '../schedulers/detect.js';
+import { checkRecognised } from '../schedulers/detect.js';
 import { customResourcesSchema } from '../schedulers/kubernetes/custom-resources.js';
 import type { KubernetesCheckOptions, NodeListLike } from '../schedulers/kubernetes/node-filter.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
@@ -113,7 +113,7 @@ export function checkKubernetesNodes(
 
 function check(scheduler: Scheduler, placed: Checkable<unknown>, nodes: unknown, settings: CallSettings): NodeReport {
   readOption(placedSchema, placed, 'placed');
-  if (!scheduler.recognise(placed.spec)) throw wrongKind(placed.spec);
+  checkRecognised(scheduler, placed.spec);
   return checkNodes(
     scheduler,
     placed,

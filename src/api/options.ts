@@ -11,9 +11,10 @@ import { KUBERNETES_OPTIONS, type KubernetesSettings, nodeSelectorSchema } from 
 import { buildLabelOption } from '../schedulers/swarm/build-label.js';
 import { constraintsSchema, SWARM_OPTIONS, type SwarmSettings } from '../schedulers/swarm/settings.js';
 import { type ResolveSettings, sourcesOption } from '../sources/resolve.js';
-import { type Environment, isFields, keysOf } from '../util/data.js';
+import { isFields, keysOf } from '../util/data.js';
 import {
   batchOptions,
+  environmentOption,
   flagOption,
   hasMethods,
   keyedBy,
@@ -94,9 +95,6 @@ export const PLACING_OPTIONS = {
 
 const answersSchema = satisfying<ImageAnswers>(hasMethods('get'), 'the Map from `resolveImages`');
 
-const isVariables = (env: unknown): boolean =>
-  isFields(env) && Object.values(env).every((value) => value === undefined || typeof value === 'string');
-
 /** Each function that places, resolves, audits or checks takes all of these, so that one object can serve several calls. */
 const SHARED_OPTIONS = {
   ...PLACING_OPTIONS,
@@ -106,7 +104,7 @@ const SHARED_OPTIONS = {
     satisfying((value) => typeof value === 'object' || typeof value === 'string', "a live spec, or a file's content"),
   ),
   images: v.optional(answersSchema),
-  env: v.optional(satisfying<Environment>(isVariables, 'an object of variables and their strings, like `process.env`')),
+  env: environmentOption,
   filename: v.optional(v.string('must be a string')),
 } satisfies Record<(typeof SHARED_OPTION_NAMES)[number], unknown>;
 

@@ -1,5 +1,5 @@
 import { invalidOption, orThrow } from '../errors.js';
-import { detect, wrongKind } from '../schedulers/detect.js';
+import { checkRecognised, detect, wrongKind } from '../schedulers/detect.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { WorkloadOptions } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
@@ -179,7 +179,7 @@ export function findImages(
 export async function resolveAndPlace<T>(scheduler: Scheduler, value: T, options: object): Promise<Placed<T>> {
   const settings = readOptions(options);
   const { previous } = settings;
-  if (!scheduler.recognise(value)) throw wrongKind(value);
+  checkRecognised(scheduler, value);
   const uses = findUses(scheduler, value, settings);
   // A fallback that this scheduler cannot use fails here, before any registry is asked.
   if (uses.length > 0) settingsFor(scheduler, settings);
@@ -191,6 +191,6 @@ function placeResolved<T>(scheduler: Scheduler, value: T, options: object): Plac
   const settings = readOptions(options);
   const { images: answers, previous } = settings;
   if (!answers) throw invalidOption('`images` must be the Map from `resolveImages`.', ['images']);
-  if (!scheduler.recognise(value)) throw wrongKind(value);
+  checkRecognised(scheduler, value);
   return orThrow(place(scheduler, value, settings, { answers, previous })).placed;
 }

@@ -3,7 +3,7 @@ import { basename, dirname, join } from 'node:path';
 import { hasCode, type Warning } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { isInTemplate } from '../files/yaml/syntax-error.js';
-import { detectInFile, SCHEDULERS } from '../schedulers/detect.js';
+import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
 import { compareText, listIn, textIn, unique } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
@@ -88,7 +88,7 @@ function whyPassedOver({ source, values, errors, uses, isParsed }: DeploymentFil
   const isHelmValues = /(?:^|[._-])values[._-]/.test(name);
   const verdicts = values
     .flat(Infinity)
-    .map((value) => detectInFile(value)?.kind.isPlacedInFolder?.(value, { name, isHelmValues }));
+    .map((value) => detectWithoutGuess(value)?.kind.isPlacedInFolder?.(value, { name, isHelmValues }));
   if (verdicts.includes(true)) return undefined;
   // A deployment file with a syntax error must be reported, but a JSON file with comments need not be.
   const isBroken = !isParsed && !isHelmValues && SCHEDULERS.some(({ files }) => files.mustMatch.test(source.text));

@@ -2,7 +2,7 @@ import { collectErrors, hasCode, isAboutInput, type PlacementError, type Warning
 import type { AbortOptions } from '../image/source.js';
 import { type ImageUse, withReadOnly } from '../placement/identity.js';
 import type { Settings } from '../placement/settings.js';
-import { detectInFile, SCHEDULERS } from '../schedulers/detect.js';
+import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
 import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
 import type { Kind } from '../schedulers/scheduler.js';
 import type { Fields } from '../util/data.js';
@@ -98,7 +98,7 @@ export class DeploymentFile {
     const { source } = this;
     const { root, keysBeforeMerge = [] } = document;
     this.values.push(root.value);
-    const kind = detectInFile(root.value)?.kind;
+    const kind = detectWithoutGuess(root.value)?.kind;
     const specs = collectErrors(this.errors, () => this.#specsIn(document, kind));
     const before = this.placeables.length;
     for (const each of specs ?? []) {

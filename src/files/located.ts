@@ -1,7 +1,7 @@
 import { type FieldPath, formatPath, invalidSpec, isAboutInput, type PlacementError, type Warning } from '../errors.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { Settings } from '../placement/settings.js';
-import { detectInFile, SCHEDULERS } from '../schedulers/detect.js';
+import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
 import { findUses, inMember } from '../schedulers/pipeline.js';
 import type { Expand, Member, Scheduler, Translation } from '../schedulers/scheduler.js';
 import { isFields, isList, sameValue } from '../util/data.js';
@@ -39,7 +39,7 @@ export function specsIn(value: unknown, path: FieldPath = []): Detected[] | unde
     const known = value.map((item, at) => specsIn(item, path.concat(at))).filter((found) => found !== undefined);
     return known.length > 0 ? known.flat() : undefined;
   }
-  const found = detectInFile(value);
+  const found = detectWithoutGuess(value);
   if (!found || (found.kind.role === 'document' && path.length > 0)) return undefined;
   const { scheduler, kind } = found;
   const members = kind.role === 'spec' ? [{ object: value, path: [] }] : inMember(path, () => kind.members?.(value));

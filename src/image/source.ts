@@ -115,7 +115,25 @@ export type ImageAnswer = ResolvedImage | PlacementError;
 
 /** The names in the schema of api/options.ts. A source takes them too, so that a caller can give it the same object. */
 export const SHARED_OPTION_NAMES = [
-  ...(['signal', 'verify', 'platforms', 'fleet', 'sources', 'onProgress', 'images', 'previous'] as const),
-  ...(['overrides', 'fallback', 'pin', 'repin', 'allow32BitOn64Bit', 'windows', 'existingPlatforms'] as const),
-  ...(['runtimeClasses', 'customResources', 'tolerate', 'prefer', 'env', 'filename'] as const),
-];
+  'signal',
+  'verify',
+  'platforms',
+  'fleet',
+  'sources',
+  'onProgress',
+  'images',
+  'previous',
+  'overrides',
+  'fallback',
+  'pin',
+  'repin',
+  'allow32BitOn64Bit',
+  'windows',
+  'existingPlatforms',
+  'runtimeClasses',
+  'customResources',
+  'tolerate',
+  'prefer',
+  'env',
+  'filename',
+] as const;

@@ -48,8 +48,8 @@ export function chooseName(
   const { image, isReadOnly, needsTag } = use;
   if (settings.pin === 'remove') return unpinImage(image, identity, answers);
   if (isReadOnly) return keepName(image, identity, running, answers, settings);
-  const pin = needsTag && settings.pin === 'digest-only' ? true : settings.pin;
-  return pinImage(image, identity, running, answers, pin === settings.pin ? settings : { ...settings, pin });
+  const chosen = needsTag && settings.pin === 'digest-only' ? { ...settings, pin: true } : settings;
+  return pinImage(image, identity, running, answers, chosen);
 }
 
 /** For an image with a variable, whose name must stay as it is. */
@@ -63,7 +63,7 @@ function keepName(
   const { digest } = identity;
   if (digest && !settings.repin) return pinImage(image, identity, running, answers, settings);
   const answer = answerFor(image, answers);
-  // In an outage, no running image gets a new pin.
+  // A running image would get no new pin in an outage anyway, so there is nothing to warn of then.
   const wantsPin = digest !== undefined || (asksForPins(settings.pin) && !(running && isDuringOutage(answer)));
   const warning = wantsPin ? notPinned(image, 'was not pinned: an image with a variable stays as written') : undefined;
   return { answer, written: image, digest, warning };

@@ -7,7 +7,7 @@ import { kubernetes } from './kubernetes/scheduler.js';
 import type { Kind, Member, Scheduler } from './scheduler.js';
 import { swarm } from './swarm/scheduler.js';
 
-/** The only list of schedulers. If two recognise a value, the first has it. */
+/** The only list of schedulers. If two recognise a value, the first one wins. */
 export const SCHEDULERS: readonly Scheduler[] = [kubernetes, swarm];
 
 export interface Detection {
@@ -15,7 +15,7 @@ export interface Detection {
   kind: Kind;
 }
 
-/** Says what a value is and whose, by its keys alone, since a piped file has no name. */
+/** Finds a value's kind and scheduler by its keys alone, since a piped file has no name. */
 export function detect(value: unknown): Detection | undefined {
   let guess: Detection | undefined;
   for (const scheduler of SCHEDULERS) {
@@ -24,6 +24,12 @@ export function detect(value: unknown): Detection | undefined {
     guess ??= kind && { scheduler, kind };
   }
   return guess;
+}
+
+/** Like `detect`, but only if a key proves what the value is. A file may hold anything, so it gets no guesses. */
+export function detectWithoutGuess(value: unknown): Detection | undefined {
+  const found = detect(value);
+  return found?.kind.isGuess ? undefined : found;
 }
 
 /** Formats that people mistake for a spec, each with a key that gives it away. */
@@ -47,12 +53,16 @@ export function wrongKind(value: unknown, at: FieldPath = []): PlacementError {
   return invalidSpec(at, `is ${found}. It must be a spec for ${SCHEDULERS.map(({ name }) => name).join(' or ')}`);
 }
 
-/** Fails if a value is plainly something else than a spec or a list of this scheduler's. */
+/** Fails unless the scheduler recognises the value. */
+export function checkRecognised(scheduler: Scheduler, value: unknown): void {
+  if (!scheduler.recognise(value)) throw wrongKind(value);
+}
+
+/** Fails if a value clearly belongs to another scheduler, or is this one's but is neither a spec nor a list. */
 export function refuseOtherKinds(scheduler: Scheduler, value: unknown, at: FieldPath): void {
   const own = scheduler.recognise(value);
-  const other = own && !own.isGuess ? undefined : detect(value)?.kind;
-  const isOthers = other !== undefined && !other.isGuess;
-  if (isOthers || own?.role === 'live' || own?.role === 'document') throw wrongKind(value, at);
+  const belongsToAnother = (!own || own.isGuess) && detectWithoutGuess(value);
+  if (belongsToAnother || own?.role === 'live' || own?.role === 'document') throw wrongKind(value, at);
 }
 
 /** The items of a list; `undefined` for any other value. */
@@ -70,10 +80,4 @@ export function objectsIn(value: unknown): unknown[] {
 
 export function withImpliedFields({ object, implied }: Member): unknown {
   return implied ? { ...implied, ...(object as Fields) } : object;
-}
-
-/** Like `detect`, but without guesses, since a file may hold anything. */
-export function detectInFile(value: unknown): Detection | undefined {
-  const found = detect(value);
-  return found?.kind.isGuess ? undefined : found;
 }

@@ -2,7 +2,7 @@ import leven from 'leven';
 import * as v from 'valibot';
 import { invalidOption, PlacementError } from '../errors.js';
 import { MAX_TIMER_MS } from './abort.js';
-import { type Fields, getIn, isFields, keysOf } from './data.js';
+import { type Environment, type Fields, getIn, isFields, isIterable, keysOf } from './data.js';
 import { quote } from './text.js';
 
 // Schemas for options. The message of each is the end of a sentence that starts with the option's name.
@@ -45,6 +45,16 @@ export const nonEmptyText = satisfying<string>(
   (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
   'a string that is not empty',
 );
+export const environmentOption = v.optional(
+  satisfying<Environment>(
+    (env) =>
+      isFields(env) &&
+      !isIterable(env) &&
+      Object.values(env).every((value) => value === undefined || typeof value === 'string'),
+    'an object of variables and their strings, like `process.env`',
+  ),
+);
+
 export const timeLimit = satisfying<number>(
   (value) => typeof value === 'number' && value > 0 && value <= MAX_TIMER_MS,
   `a number above 0 and at most ${MAX_TIMER_MS}`,

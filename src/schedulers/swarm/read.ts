@@ -68,7 +68,7 @@ export function readServiceUnit({ service, record }: ServiceUnit, settings: Serv
 }
 
 /** The `Platforms` that the user wrote, as `os/architecture`: neither ours nor Docker's. */
-export function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
+function userPlatforms(service: Service, record: ServiceRecord | undefined): readonly string[] {
   const current = service.platforms.map(platformText);
   if (current.length === 0) return [];
   if (isRecorded(service, record)) return record?.ownPlatforms ?? [];
@@ -82,7 +82,7 @@ function onlyDockerWrites({ OS, Architecture }: SwarmPlatform, image: string): b
   return !Architecture && (!OS || (OS === 'linux' && image.includes('@')));
 }
 
-export function platformsRestriction(platforms: readonly string[]): Restriction {
+function platformsRestriction(platforms: readonly string[]): Restriction {
   const ranges = platforms.map(toSwarmPlatform).map(({ OS, Architecture }) => ({
     ...(OS && { os: OS.toLowerCase() }),
     ...(Architecture && rangeNamed(Architecture)),

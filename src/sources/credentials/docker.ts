@@ -1,9 +1,8 @@
 import * as v from 'valibot';
 import { systemCode } from '../../errors.js';
 import { SharedWork, type Signal } from '../../util/abort.js';
-import { type Environment, isFields, isIterable } from '../../util/data.js';
 import { readSmallFile } from '../../util/disk.js';
-import { nonEmptyText, optionsObject, readOption, satisfying, timeLimit } from '../../util/options.js';
+import { environmentOption, nonEmptyText, optionsObject, readOption, timeLimit } from '../../util/options.js';
 import { type LoginFile, loginFiles } from '../config/paths.js';
 import { brokenConfig, LoginCollector, type LoginConfig, parseConfig, readEntry } from './config.js';
 import { askHelper, defaultHelper, isHelperName } from './helper.js';
@@ -39,14 +38,9 @@ export interface DockerCredentialsOptions {
   helperTimeoutMs?: number | undefined;
 }
 
-const isEnvironment = (env: unknown): boolean =>
-  isFields(env) &&
-  !isIterable(env) &&
-  Object.values(env).every((value) => value === undefined || typeof value === 'string');
-
 const optionsSchema = optionsObject({
   directory: v.optional(nonEmptyText),
-  env: v.optional(satisfying<Environment>(isEnvironment, 'an object of strings, such as process.env')),
+  env: environmentOption,
   helperTimeoutMs: v.optional(timeLimit, 10_000),
 });
 
