@@ -4,7 +4,8 @@
 const LAYERS = {
   cli: ['webhook'],
   webhook: ['api'],
-  api: ['files', 'audit', 'sources'],
+  api: ['files', 'audit', 'cluster'],
+  cluster: ['schedulers', 'sources'],
   audit: ['schedulers'],
   files: ['schedulers', 'files/yaml'],
   'files/yaml': ['util'],

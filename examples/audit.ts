@@ -7,12 +7,18 @@ const service = (Name: string, image: string, Placement: object = {}): object =>
   TaskTemplate: { ContainerSpec: { Image: `${server.host}/sample/${image}` }, Placement },
 });
 
-// A real tool passes `await docker.listServices()`, and `nodes: await docker.listNodes()`.
+// Docker's client wrote this list when the image had only amd64. No person would list the attestation's `unknown`.
+const Platforms = [
+  { OS: 'linux', Architecture: 'amd64' },
+  { OS: 'unknown', Architecture: 'unknown' },
+];
+
+// A real tool calls `audit(swarmCluster(docker))`, which asks the swarm for its services and nodes.
 const services = [
   service('web', 'web:1'),
   service('report', 'tool:1'),
   service('shop', 'web:1', { Constraints: ['node.platform.arch==x86_64'] }),
-  service('cache', 'web:1', { Platforms: [{ OS: 'linux', Architecture: 'amd64' }] }),
+  service('cache', 'web:1', { Platforms }),
 ];
 const { items, summary } = await audit(services, {
   fleet: ['linux/amd64', 'linux/arm64'],

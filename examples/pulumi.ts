@@ -1,12 +1,12 @@
 // In a Pulumi program, an image is often an Output, whose value comes later. A transform can wait for it.
 import * as pulumi from '@pulumi/pulumi';
-import { type KubernetesObjectLike, placeWorkload, type WorkloadOptions } from 'image-placement';
+import { type CallOptions, type KubernetesObjectLike, placeWorkload, type WorkloadOptions } from 'image-placement';
 
 /**
- * Register it before the first resource: `pulumi.runtime.registerResourceTransform(placement({ fleet }))`.
+ * Register it before the first resource: `pulumi.runtime.registerResourceTransform(placement({ cluster }))`.
  * It then also sees the resources of a `helm.v4.Chart`.
  */
-export function placement(options: WorkloadOptions<KubernetesObjectLike> = {}): pulumi.ResourceTransform {
+export function placement(options: WorkloadOptions<KubernetesObjectLike> & CallOptions = {}): pulumi.ResourceTransform {
   return ({ type, name, custom, props, opts }) => {
     // A patch is not a whole object, and a component's props are no object at all.
     if (!custom || !type.startsWith('kubernetes:') || type.endsWith('Patch')) return undefined;

@@ -21,9 +21,11 @@ export type ErrorCode =
   | 'INVALID_ARCHIVE'
   | 'INVALID_SPEC'
   | 'INVALID_OPTION'
-  | 'NO_COMMON_PLATFORM';
+  | 'NO_COMMON_PLATFORM'
+  | 'TASK_FAILED';
 
 export const WARNING_CODES = [
+  'USED_OVERRIDE',
   'USED_PREVIOUS',
   'USED_FALLBACK',
   'USED_SPEC',
@@ -41,19 +43,16 @@ export const WARNING_CODES = [
   'PLATFORM_MISLABELLED',
   'UNVERIFIED',
   'LOCAL_IMAGE',
-  'LAYERS_MISSING',
   'ARCHIVE_IGNORED',
   'NOT_PLACED',
   'NOT_AUDITED',
-  'AMBIGUOUS_TEXT',
+  'NOT_PERMITTED',
   'STALE_PLACEMENT',
   'OPTION_IGNORED',
   'MAY_BE_REFUSED',
-  'LINUX_ONLY_FIELDS',
   'NEEDS_WASM_RUNTIME',
   'TERM_DROPPED',
   'NOT_PINNED',
-  'PIN_RESTARTS',
   'PIN_NEEDS_REGISTRY',
   'PLATFORM_LOST',
   'OUTSIDE_FLEET',
@@ -68,7 +67,6 @@ export const WARNING_CODES = [
   'PLACEMENT_IMMUTABLE',
   'WINDOWS_BUILD_UNENFORCED',
   'UNKNOWN_RUNTIME_CLASS',
-  'HYPERV_NOT_PULLABLE',
 ] as const;
 
 /**
@@ -110,7 +108,18 @@ export interface PlacementErrorDetails {
   option?: FieldPath | undefined;
   /** The underlying error. */
   cause?: unknown;
+  /**
+   * What a registry's answer shows to be wrong.
+   * @internal
+   */
+  mistake?: Mistake | undefined;
 }
+
+/**
+ * `image`: the registry has no such image, or withholds it from a login that works. `login`: it refused our login.
+ * @inline
+ */
+export type Mistake = 'image' | 'login';
 
 // A program may load two copies of this package, as tsx does in a CommonJS project. Both see this one symbol.
 const BRAND = Symbol.for('image-placement.PlacementError');
@@ -130,6 +139,11 @@ export class PlacementError extends Error {
   declare readonly path?: FieldPath;
   /** The name of the option at fault, if one option is, as in `['windows', 'minimumBuild']`. */
   declare readonly option?: FieldPath;
+  /**
+   * What a registry's answer shows to be wrong.
+   * @internal
+   */
+  declare readonly mistake?: Mistake;
 
   static {
     Object.defineProperty(this.prototype, BRAND, { value: true });
@@ -153,13 +167,20 @@ export class PlacementError extends Error {
     if (details.image !== undefined) this.image = details.image;
     if (details.path !== undefined) this.path = details.path;
     if (details.option !== undefined) this.option = details.option;
+    if (details.mistake !== undefined) this.mistake = details.mistake;
   }
+}
+
+/** The same error, with a further sentence. */
+export function withNote(error: PlacementError, note: string): PlacementError {
+  const { code, message, image, path, option, cause, mistake } = error;
+  return new PlacementError(code, `${message} ${note}`, { image, path, option, cause, mistake });
 }
 
 const OUTAGES: readonly ErrorCode[] = ['RATE_LIMITED', 'UNREACHABLE', 'TIMEOUT'];
 
 // In order of importance. If one source is down and another lacks the image, the outage is the error to report.
-const RECOVERABLE: readonly ErrorCode[] = [
+export const RECOVERABLE: readonly ErrorCode[] = [
   ...OUTAGES,
   'TLS',
   'CREDENTIALS',
@@ -176,6 +197,16 @@ export function isOutage(error: unknown): boolean {
 /** Whether the next source, and then the fallback, may be tried after this error. */
 export function isRecoverable(error: PlacementError): boolean {
   return RECOVERABLE.includes(error.code);
+}
+
+/** Whether the error proves that the name or our login is wrong. Nodes would then fail too, so no fixed fallback covers it. */
+export function isMistake(error: PlacementError): boolean {
+  return error.mistake !== undefined || error.code === 'CREDENTIALS';
+}
+
+/** Whether the error says nothing about the image, as in an outage, in an air gap, or with no login for a private image. */
+export function couldNotLook(error: PlacementError): boolean {
+  return isRecoverable(error) && !isMistake(error);
 }
 
 /** Which of two errors to report. The first wins a tie. */

@@ -19,6 +19,11 @@ export type {
 } from './image/source.js';
 export type { VerifyLevel, VerifyOptions } from './image/verify-option.js';
 export type { Finding } from './image/finding.js';
+export type { CallOptions, LookupOptions } from './api/options.js';
+export type { Login } from './api/logins.js';
+export type { Cluster, ClusterOptions } from './cluster/cluster.js';
+export { kubernetesCluster, type KubernetesClusterOptions, swarmCluster } from './cluster/open.js';
+export { type Deployed, type DeployOptions, deployService } from './api/deploy.js';
 export type { ResolveOptions, ResolveProgress } from './sources/resolve.js';
 export { selectManifest, type SelectOptions } from './image/select.js';
 export type { PlatformRange as HostRange } from './image/platform-set.js';
@@ -26,6 +31,7 @@ export type {
   CustomResource,
   Fallback,
   FallbackPlacement,
+  NodeListLike,
   PlacementOptions,
   ResolvedImagesOption,
   SwarmWindowsOptions,
@@ -53,7 +59,7 @@ export type {
   WindowsRuntimeClass,
   WindowsRuntimeClassOptions,
 } from './schedulers/kubernetes/runtime-class.js';
-export type { KubernetesCheckOptions, NodeListLike } from './schedulers/kubernetes/node-filter.js';
+export type { KubernetesCheckOptions } from './schedulers/kubernetes/node-filter.js';
 export { checkKubernetesNodes, checkSwarmNodes } from './api/check-nodes.js';
 export { findImages, placeService, placeServiceSync, placeWorkload, placeWorkloadSync } from './api/place.js';
 export { audit, type AuditOptions } from './api/audit.js';

@@ -1,48 +1,29 @@
-import * as v from 'valibot';
 import type { AuditReport } from '../audit/result.js';
+import { type Cluster, isCluster } from '../cluster/cluster.js';
+import { PlacementError, type Warning } from '../errors.js';
 import { targetOption } from '../image/fleet.js';
-import type { VerifyLevel, VerifyOptions } from '../image/verify-option.js';
-import { objectsIn } from '../schedulers/detect.js';
-import type { NodeListLike } from '../schedulers/kubernetes/node-filter.js';
-import type { ResolveOptions } from '../sources/resolve.js';
-import { isFields, isList } from '../util/data.js';
-import { readOption, satisfying } from '../util/options.js';
+import { detectWithoutGuess, objectsIn } from '../schedulers/detect.js';
+import { unique } from '../util/data.js';
+import { readOption } from '../util/options.js';
 import { pauser } from '../util/pause.js';
-import { optionsReader } from './options.js';
+import { Batch } from './batch.js';
+import { type CallOptions, objectsSchema, optionsReader } from './options.js';
 import type { FilePlacementOptions } from './place-file.js';
-import { resolveNames } from './resolve.js';
 
 /**
  * Options of {@link audit}. Also give it the options that you place with. `fallback`, `pin` and `repin` have no effect.
  * @group Auditing
  */
-export interface AuditOptions extends FilePlacementOptions, ResolveOptions {
-  /**
-   * The cluster's nodes, as dockerode's `listNodes()` or a Kubernetes `NodeList` has them. Nodes among the specs are
-   * used too. An audit needs nodes or a `fleet`.
-   * @defaultValue none
-   */
-  nodes?: readonly object[] | NodeListLike | undefined;
+export interface AuditOptions extends FilePlacementOptions, CallOptions {
   /**
    * A platform that you want to move to, such as `linux/arm64`. Each item's `blockers` then says what keeps the
    * workload off that platform.
    * @defaultValue none
    */
   target?: string | undefined;
-  /**
-   * How far to check what each image really holds. `'present'` checks that each platform can be pulled, `'content'`
-   * also checks its programs, and `false` trusts the manifests.
-   * @defaultValue `'present'`
-   */
-  verify?: VerifyLevel | VerifyOptions | false | undefined;
 }
 
-const objectsSchema = satisfying(
-  (given) => isList(given) || isFields(given),
-  'a list of objects, as the API returns them',
-);
-
-export const AUDIT_OPTIONS = { nodes: v.optional(objectsSchema), target: targetOption };
+export const AUDIT_OPTIONS = { target: targetOption };
 const readAuditOptions = optionsReader(AUDIT_OPTIONS);
 
 /**
@@ -52,20 +33,17 @@ const readAuditOptions = optionsReader(AUDIT_OPTIONS);
  * @example
  * ```ts
  * import Docker from 'dockerode';
- * import { audit } from 'image-placement';
+ * import { audit, swarmCluster } from 'image-placement';
  *
- * const docker = new Docker();
- * const { items, summary } = await audit(await docker.listServices(), {
- *   nodes: await docker.listNodes(),
- *   target: 'linux/arm64',
- * });
+ * const cluster = swarmCluster(new Docker());
+ * const { items, summary } = await audit(cluster, { target: 'linux/arm64' });
  * for (const { name, status } of items) console.log(name, status);
  * console.log(summary);
  * ```
- * @param specs - Swarm services and tasks, or Kubernetes objects, in an array or a `List`.
- * @param options - Give `nodes` or `fleet`, and also the options that you place with. `fallback`, `pin` and `repin`
- * have no effect. Without `existingPlatforms`, Swarm `Platforms` that are spelled as in a manifest (`amd64`, not
- * `x86_64`) count as the Docker CLI's.
+ * @param specs - A {@link Cluster}, to audit all that it runs. Or Swarm services and tasks, or Kubernetes objects, in an
+ * array or a `List`. Nodes among them are used too.
+ * @param options - Without a cluster, give `nodes` or `fleet`. Also give the options that you place with. `fallback`, `pin` and `repin`
+ * have no effect.
  * @returns An {@link AuditItem} for each workload, and a summary.
  * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an option is malformed, or if there are neither
  * nodes nor a `fleet`. An image that does not resolve, or an object that cannot be read, only makes its item `unknown`.
@@ -73,19 +51,43 @@ const readAuditOptions = optionsReader(AUDIT_OPTIONS);
  * {@includeCode ../../examples/audit.ts}
  * @group Auditing
  */
-export async function audit(specs: readonly object[] | object, options: AuditOptions = {}): Promise<AuditReport> {
+export async function audit(
+  specs: Cluster | readonly object[] | object,
+  options: AuditOptions = {},
+): Promise<AuditReport> {
   const { settings: given, own } = readAuditOptions(options);
-  const objects = objectsIn(readOption(objectsSchema, specs, 'specs'));
-  const settings = { ...given, verify: given.verify ?? 'present' };
+  const batch = await Batch.open(isCluster(specs) ? { ...given, cluster: specs } : given);
+  const { cluster } = batch;
+  const passed = isCluster(specs) ? [] : objectsIn(readOption(objectsSchema, specs, 'specs'));
+  const hasNodes = cluster !== undefined && passed.some((object) => cluster.scheduler.cluster.isNode(object));
+  if (cluster) {
+    if (hasNodes) batch.settings = { ...batch.settings, nodes: given.nodes ?? [] };
+    const schedulers = unique(passed.flatMap((object) => detectWithoutGuess(object)?.scheduler ?? []));
+    const kinds = [cluster.scheduler, ...schedulers].map((scheduler) => ({ scheduler, uses: [] }));
+    await batch.learnCluster(kinds, true);
+  }
+  const { nodes = [], ...settings } = batch.settings;
+  if (cluster && nodes.length === 0 && !hasNodes && !given.fleet) throw nodesUnknown(batch.warnings);
+  const objects = isCluster(specs)
+    ? ((await cluster?.workloads(true, [...given.customResources.keys()])) ?? [])
+    : passed;
+
   // Loaded on first use, so that a program which only places starts sooner.
   const { Audit } = await import('../audit/audit.js');
-  const input = new Audit({ objects, nodes: objectsIn(own.nodes ?? []), target: own.target }, settings);
-  const { signal, verify = 'present' } = settings.sourceOptions;
-  // With a fleet, the entries that nothing would pull are not verified.
-  const sourceOptions = {
-    signal,
-    verify,
-    ...(settings.fleet && input.platforms.length > 0 && { platforms: input.platforms }),
-  };
-  return input.judge(await resolveNames(input.images, { ...settings, sourceOptions }), pauser(signal));
+  const input = new Audit({ objects, nodes, target: own.target, asksCluster: cluster !== undefined }, settings);
+  const { signal, verify } = settings.sourceOptions;
+  // Only the entries that some node would pull are verified.
+  const sourceOptions = { signal, verify, ...(input.platforms.length > 0 && { fleet: input.platforms }) };
+  batch.settings = { ...batch.settings, sourceOptions, pin: false, repin: false };
+  const items = input.items();
+  await batch.learnSecrets(items, objects);
+  const answers = [...(await batch.resolve(items))].map(([{ workload }, own]) => [workload, own] as const);
+  const report = await input.judge(new Map(answers), pauser(signal));
+  return cluster ? { ...report, warnings: batch.warnings } : report;
+}
+
+function nodesUnknown(warnings: readonly Warning[]): PlacementError {
+  const cause = warnings.map(({ message }) => message).join(' ');
+  const message = `An audit needs nodes to judge by, or a \`fleet\`. ${cause || 'The cluster has none.'}`;
+  return new PlacementError(cause ? 'DENIED' : 'INVALID_OPTION', message);
 }

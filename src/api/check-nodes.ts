@@ -3,10 +3,11 @@ import type { NodeReport } from '../nodes/report.js';
 import { checkNodes } from '../schedulers/check-nodes.js';
 import { checkRecognised } from '../schedulers/detect.js';
 import { customResourcesSchema } from '../schedulers/kubernetes/custom-resources.js';
-import type { KubernetesCheckOptions, NodeListLike } from '../schedulers/kubernetes/node-filter.js';
+import type { KubernetesCheckOptions } from '../schedulers/kubernetes/node-filter.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import { KUBERNETES_OPTIONS } from '../schedulers/kubernetes/settings.js';
 import type { KubernetesObjectLike, PodSpecLike } from '../schedulers/kubernetes/workload.js';
+import type { NodeListLike } from '../schedulers/options.js';
 import type { Checkable } from '../schedulers/result.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
 import { buildLabelOption } from '../schedulers/swarm/build-label.js';
@@ -56,8 +57,6 @@ const readKubernetesOptions = optionsReader({ ...AUDIT_OPTIONS, ...KUBERNETES_OP
  * @returns The nodes that fit, and the reasons that the others do not.
  * @throws A {@link PlacementError} with the code `INVALID_SPEC` if the spec is malformed, or `INVALID_OPTION` if
  * another argument is. A node that lacks a field is rejected, and does not fail the call.
- * @example Create a service only if some node can run it
- * {@includeCode ../../examples/check-nodes.ts}
  * @group Checking nodes
  */
 export function checkSwarmNodes(

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
-import { invalidOption, type PlacementError } from '../errors.js';
+import { type Cluster, clusterOption, type ReadableCluster } from '../cluster/cluster.js';
+import { invalidOption, type PlacementError, RECOVERABLE } from '../errors.js';
 import type { FileVariables } from '../files/interpolate.js';
 import { fleetOption, platformsSchema, somePlatformsSchema } from '../image/fleet.js';
 import { rangeOf } from '../image/platform-set.js';
@@ -7,11 +8,14 @@ import type { ImageAnswers, SHARED_OPTION_NAMES, SourceOptions } from '../image/
 import { verifyOption } from '../image/verify-option.js';
 import { buildOption, isolationOption } from '../image/windows.js';
 import type { FallbackSetting, Settings } from '../placement/settings.js';
+import { objectsIn, SCHEDULERS } from '../schedulers/detect.js';
+import { fleetNames } from '../schedulers/known-nodes.js';
 import { KUBERNETES_OPTIONS, type KubernetesSettings, nodeSelectorSchema } from '../schedulers/kubernetes/settings.js';
 import { buildLabelOption } from '../schedulers/swarm/build-label.js';
 import { constraintsSchema, SWARM_OPTIONS, type SwarmSettings } from '../schedulers/swarm/settings.js';
-import { type ResolveSettings, sourcesOption } from '../sources/resolve.js';
-import { isFields, keysOf } from '../util/data.js';
+import type { CredentialProvider } from '../sources/credentials/provider.js';
+import { type ResolveOptions, type ResolveSettings, sourcesOption } from '../sources/resolve.js';
+import { isFields, isList, keysOf } from '../util/data.js';
 import {
   batchOptions,
   environmentOption,
@@ -23,11 +27,40 @@ import {
   satisfying,
   type Schema,
 } from '../util/options.js';
+import { type Credentials, credentialsOption, type Login } from './logins.js';
 
 // The one schema of the options that the public functions share. Below api/, there are only typed settings.
 
+/**
+ * Where a call that may do I/O looks things up.
+ * @group Placing
+ */
+export interface CallOptions extends LookupOptions {
+  /**
+   * The cluster to ask for whatever you do not pass: its nodes, the live spec, local builds, RuntimeClasses and pull
+   * secrets. {@link swarmCluster} and {@link kubernetesCluster} make one.
+   * @defaultValue none, so no cluster is contacted
+   */
+  cluster?: Cluster | undefined;
+}
+
+/**
+ * Where to look images up, and with which login.
+ * @group Resolving images
+ */
+export interface LookupOptions extends ResolveOptions {
+  /**
+   * A login that you already hold, such as dockerode's `authconfig`, or a function that gives logins. It takes the place
+   * of a registry client's own logins: a {@link Login} for its own registry, and a function for all.
+   * @defaultValue the client's own, which are by default those of `docker login`
+   */
+  credentials?: CredentialProvider | Login | undefined;
+}
+
 /** The options of one call, checked and parsed. */
 export interface CallSettings extends Settings, SwarmSettings, KubernetesSettings, ResolveSettings {
+  cluster: ReadableCluster | undefined;
+  credentials: Credentials;
   previous: unknown;
   images: ImageAnswers | undefined;
   variables: FileVariables;
@@ -75,6 +108,9 @@ export const PLACING_OPTIONS = {
   fleet: fleetOption,
   overrides: v.optional(keyedBy(v.string(), overrideSchema, 'an object that maps image globs to lists of platforms')),
   fallback: v.optional(v.lazy((given) => (typeof given === 'function' ? fallbackFunctionSchema : fixedFallbackSchema))),
+  fallbackOn: v.optional(
+    v.array(v.picklist(RECOVERABLE, `must be one of ${RECOVERABLE.join(', ')}`), 'must be a list of error codes'),
+  ),
   pin: v.optional(
     v.union([v.boolean(), v.picklist(['digest-only', 'remove'])], "must be true, false, 'digest-only' or 'remove'"),
   ),
@@ -93,6 +129,11 @@ export const PLACING_OPTIONS = {
   ...KUBERNETES_OPTIONS,
 };
 
+export const objectsSchema = satisfying(
+  (given) => isList(given) || isFields(given),
+  'a list of objects, as the API returns them',
+);
+
 const answersSchema = satisfying<ImageAnswers>(hasMethods('get'), 'the Map from `resolveImages`');
 
 /** Each function that places, resolves, audits or checks takes all of these, so that one object can serve several calls. */
@@ -100,6 +141,9 @@ const SHARED_OPTIONS = {
   ...PLACING_OPTIONS,
   ...batchOptions,
   sources: v.optional(sourcesOption),
+  credentials: credentialsOption,
+  cluster: clusterOption,
+  nodes: v.optional(objectsSchema),
   previous: v.optional(
     satisfying((value) => typeof value === 'object' || typeof value === 'string', "a live spec, or a file's content"),
   ),
@@ -117,7 +161,7 @@ export function optionsReader<T extends v.ObjectEntries>(
   const schema = optionsObject({ ...SHARED_OPTIONS, ...own });
   return (options) => {
     const parsed = readOption(schema, options) as Output<typeof SHARED_OPTIONS> & Output<T>;
-    return { settings: toSettings(parsed, options as SourceOptions), own: parsed };
+    return { settings: withNodes(toSettings(parsed, options as SourceOptions), parsed.nodes), own: parsed };
   };
 }
 
@@ -127,12 +171,21 @@ export function readOptions(options: unknown): CallSettings {
   return readShared(options).settings;
 }
 
+/** Adds the cluster's nodes. Without a `fleet`, they also say which entries of an image to verify. */
+export function withNodes(given: CallSettings, listed: unknown): CallSettings {
+  if (listed === undefined || listed === given.nodes) return given;
+  const settings = { ...given, nodes: objectsIn(listed) };
+  const fleet = given.fleet ? undefined : fleetNames(SCHEDULERS, settings);
+  return fleet ? { ...settings, sourceOptions: { ...given.sourceOptions, fleet } } : settings;
+}
+
 function toSettings(parsed: Output<typeof SHARED_OPTIONS>, given: SourceOptions): CallSettings {
   const { overrides = [], windows, pin, repin = false, verify, env = {}, signal } = parsed;
   if (pin === 'remove' && repin)
     throw invalidOption("`pin: 'remove'` drops the digests that `repin` would move. Give one of them.", ['pin']);
   return {
     fallback: parsed.fallback,
+    fallbackOn: parsed.fallbackOn ?? [],
     overrides: [...overrides].map(([glob, list]) => ({
       glob,
       compatibility: list === 'any' ? {} : { platforms: list },
@@ -153,6 +206,8 @@ function toSettings(parsed: Output<typeof SHARED_OPTIONS>, given: SourceOptions)
     tolerate: parsed.tolerate,
     prefer: parsed.prefer,
     sources: parsed.sources,
+    credentials: parsed.credentials ?? undefined,
+    cluster: parsed.cluster,
     signal,
     onProgress: parsed.onProgress,
     // A source may be the caller's own, so it gets these options as they were written.

@@ -2,9 +2,8 @@ import type { FileOutcome, PlacedFile } from '../files/placing.js';
 import type { RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
 import type { KubernetesOptions } from '../schedulers/kubernetes/settings.js';
 import type { PlacementOptions, SwarmWindowsOptions } from '../schedulers/options.js';
-import type { ResolveOptions } from '../sources/resolve.js';
 import { unique } from '../util/data.js';
-import { readOptions } from './options.js';
+import { type CallOptions, readOptions } from './options.js';
 import { nameToResolve } from './resolve.js';
 
 /**
@@ -53,7 +52,7 @@ export interface FilePlacementOptions extends PlacementOptions, KubernetesOption
  * Options of {@link placeFile}.
  * @group Placing
  */
-export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, ResolveOptions {
+export interface PlaceFileOptions extends FileOptions, FilePlacementOptions, CallOptions {
   /**
    * What is deployed at present. With it, a registry outage changes nothing, and a Job keeps its placement. Give live
    * objects, the last placed file, or what `kubectl get -o yaml`, `helm get manifest` or `docker service inspect`
@@ -118,7 +117,10 @@ export async function placeFile(content: string | Uint8Array, options: PlaceFile
  */
 export async function findImagesInFile(
   content: string | Uint8Array,
-  options: Pick<PlaceFileOptions, keyof FileOptions | 'repin' | 'overrides' | 'customResources' | 'signal'> = {},
+  options: Pick<
+    PlaceFileOptions,
+    keyof FileOptions | 'pin' | 'repin' | 'overrides' | 'customResources' | 'signal'
+  > = {},
 ): Promise<string[]> {
   const settings = readOptions(options);
   const { DeploymentFile } = await import('./place-files.js');

@@ -5,10 +5,11 @@ import { movesPin, needsTagAnswer } from '../placement/pin.js';
 import type { Settings } from '../placement/settings.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import type { RegistryClientOptions } from '../sources/registry/options.js';
-import { resolveFrom, type ResolveOptions, type ResolveSettings, type Sources } from '../sources/resolve.js';
+import { resolveFrom, type ResolveSettings, type Sources } from '../sources/resolve.js';
 import { isIterable } from '../util/data.js';
 import { readOption, satisfying } from '../util/options.js';
-import { readOptions } from './options.js';
+import { type Credentials, withCredentials } from './logins.js';
+import { type LookupOptions, readOptions } from './options.js';
 
 /**
  * Finds the digest and the platforms of many images at once. An image that fails does not fail the call.
@@ -31,7 +32,7 @@ import { readOptions } from './options.js';
  */
 export async function resolveImages(
   images: Iterable<string>,
-  options: ResolveOptions = {},
+  options: LookupOptions = {},
 ): Promise<Map<string, ResolvedImage | PlacementError>> {
   const settings = readOptions(options);
   readOption(imagesSchema, images, 'images');
@@ -46,14 +47,7 @@ export function resolveNames(images: Iterable<string>, settings: ResolveSettings
 
 type PinSettings = Pick<Settings, 'pin' | 'repin'>;
 
-/** Resolves, in one batch, all that placing these images needs. */
-export function resolveUses(uses: readonly ImageUse[], settings: ResolveSettings & PinSettings): Promise<ImageAnswers> {
-  return usingSources(settings, (sources) =>
-    resolveWith(uses, settings, (names) => resolveFrom(sources, names, settings)),
-  );
-}
-
-/** The same, with the caller's own way to resolve a batch of names. */
+/** Resolves all that placing these images needs, through the caller's own way to resolve a batch of names. */
 export async function resolveWith(
   uses: readonly ImageUse[],
   settings: PinSettings,
@@ -76,8 +70,13 @@ export function nameToResolve({ image, recordedTag, isReadOnly }: ImageUse, { re
   return (repin && !isReadOnly ? tagToFollow(image, recordedTag) : undefined) ?? image;
 }
 
-export function usingSources<T>({ sources }: ResolveSettings, work: (sources: Sources) => Promise<T>): Promise<T> {
-  return sources === undefined ? withClient({}, (registry) => work([registry])) : work(sources);
+/** Runs work with the call's sources and logins. */
+export function usingSources<T>(
+  { sources, credentials }: ResolveSettings & { credentials?: Credentials },
+  work: (sources: Sources) => Promise<T>,
+): Promise<T> {
+  const withLogins = (chosen: Sources): Promise<T> => work(withCredentials(chosen, credentials));
+  return sources === undefined ? withClient({}, (registry) => withLogins([registry])) : withLogins(sources);
 }
 
 export type ClientWork<T> = (client: RegistryClient) => Promise<T>;

@@ -1,17 +1,19 @@
 import { invalidOption, withPlainMessage } from '../errors.js';
 import type { FleetMember } from '../image/fleet.js';
 import type { ImageAnswers } from '../image/source.js';
-import { platformName } from '../nodes/verdict.js';
+import { memberNames, platformName } from '../nodes/verdict.js';
+import type { ImageUse } from '../placement/identity.js';
 import type { PlacementSettings, Settings } from '../placement/settings.js';
 import { detect, wrongKind } from '../schedulers/detect.js';
 import { settingsFor } from '../schedulers/pipeline.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
-import { unique } from '../util/data.js';
+import { cached, type Fields, unique } from '../util/data.js';
 import type { Pause } from '../util/pause.js';
 import { imageJudge } from './images.js';
-import { emptyItem, notAudited, workloadJudge } from './item.js';
-import { type Cluster, readCluster } from './nodes.js';
+import { emptyItem, notAudited, workloadJudge, type WorkloadJudge } from './item.js';
+import { type AuditedCluster, readCluster } from './nodes.js';
 import { type AuditItem, type AuditReport, summarizeAudit } from './result.js';
+import type { AuditContext } from './unit.js';
 import { type AuditedWorkload, findWorkloadsIn, usesToResolve } from './workloads.js';
 
 /** What to audit. Nodes may also be among the objects. */
@@ -19,16 +21,21 @@ export interface AuditInput {
   objects: readonly unknown[];
   nodes: readonly unknown[];
   target: FleetMember | undefined;
+  asksCluster: boolean;
 }
 
 /** One scheduler's share of the input. */
 interface Part {
   scheduler: Scheduler;
   settings: PlacementSettings;
-  cluster: Cluster;
+  cluster: AuditedCluster;
+  asksCluster: boolean;
+  specs: readonly unknown[];
   /** Each with its position in the input. */
   workloads: { at: number; workload: AuditedWorkload }[];
 }
+
+const NO_ANSWERS: ImageAnswers = new Map();
 
 /** The objects of a cluster that have been read, and can be judged once their images are known. */
 export class Audit {
@@ -37,7 +44,7 @@ export class Audit {
   readonly #unread: { at: number; item: AuditItem }[];
   readonly #target: FleetMember | undefined;
 
-  constructor({ objects, nodes: listed, target }: AuditInput, given: Settings) {
+  constructor({ objects, nodes: listed, target, asksCluster }: AuditInput, given: Settings) {
     this.#target = target;
     const input = objects.map((object, at) => {
       const { scheduler, kind } = detect(object) ?? {};
@@ -49,10 +56,18 @@ export class Audit {
     );
     const nodes = [...listed, ...input.filter(({ isNode }) => isNode).map(({ object }) => object)];
     if (nodes.length === 0 && !given.fleet)
-      throw invalidOption('An audit needs nodes to judge by. Put them in the input or in `nodes`, or give `fleet`.');
+      throw invalidOption(
+        'An audit needs nodes to judge by. Put them in the input or in `nodes`, or give `cluster` or `fleet`.',
+      );
 
     // An audit moves no pin and trusts no fallback.
-    const asItStands: Settings = { ...given, readsAllKinds: true, pin: false, repin: false, fallback: 'reject' };
+    const asItStands: Settings = {
+      ...given,
+      keepsLimits: true,
+      pin: false,
+      repin: false,
+      fallback: 'reject',
+    };
     for (const scheduler of unique(input.flatMap((each) => each.scheduler ?? []))) {
       const own = input.filter((each) => each.scheduler === scheduler && !each.isNode);
       const specs = own.map(({ object }) => object);
@@ -63,26 +78,38 @@ export class Audit {
       const workloads = findWorkloadsIn(scheduler, specs, settings).flatMap((workload, position) =>
         workload ? { at: own[position]?.at ?? 0, workload } : [],
       );
-      this.#parts.push({ scheduler, settings, cluster, workloads });
+      this.#parts.push({ scheduler, settings, cluster, asksCluster, specs, workloads });
     }
   }
 
-  get images(): string[] {
-    const workloads = this.#parts.flatMap((part) => (part.cluster.isKnown ? part.workloads : []));
-    return unique(workloads.flatMap(({ workload }) => usesToResolve(workload).map(({ image }) => image)));
+  /** The images to resolve for each workload, with the pull secrets that it names among the objects. */
+  items(): { workload: AuditedWorkload; spec: unknown; uses: ImageUse[]; secrets: Fields[] }[] {
+    return this.#parts.flatMap(({ scheduler, cluster, workloads, specs }) => {
+      const secretsOf = scheduler.files.pullSecretFinder?.(specs);
+      return (cluster.isKnown ? workloads : []).map(({ workload }) => {
+        const uses = usesToResolve(workload);
+        return { workload, spec: workload.spec, uses, secrets: secretsOf?.(workload.spec, uses) ?? [] };
+      });
+    });
   }
 
   /** Every platform that is judged: those of the nodes, the fleet and the target. */
   get platforms(): string[] {
-    return unique(this.#parts.flatMap(({ cluster }) => cluster.members.map(({ range }) => platformName(range))));
+    return memberNames(this.#parts.flatMap(({ cluster }) => cluster.members));
   }
 
-  async judge(answers: ImageAnswers, pause: Pause): Promise<AuditReport> {
+  /** Each workload has the answers that its own pull secrets got. */
+  async judge(answersOf: ReadonlyMap<AuditedWorkload, ImageAnswers>, pause: Pause): Promise<AuditReport> {
     const judged = [...this.#unread];
     for (const { workloads, ...part } of this.#parts) {
-      const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
-      const judgeWorkload = workloadJudge({ ...part, answers, judgeImage, rules: new Map() });
+      const judges = new Map<ImageAnswers, WorkloadJudge>();
+      const rules: AuditContext['rules'] = new Map();
       for (const { at, workload } of workloads) {
+        const answers = answersOf.get(workload) ?? NO_ANSWERS;
+        const judgeWorkload = cached(judges, answers, () => {
+          const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
+          return workloadJudge({ ...part, answers, judgeImage, rules });
+        });
         judged.push({ at, item: withPlainMessages(judgeWorkload(workload)) });
         await pause();
       }

@@ -16,7 +16,7 @@ import { cpuLevelWarnings } from '../placement/plan.js';
 import type { Unit } from '../schedulers/scheduler.js';
 import { groupBy, unique, uniqueBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
-import type { Cluster } from './nodes.js';
+import type { AuditedCluster } from './nodes.js';
 import type { PlatformStatus } from './result.js';
 import type { AuditContext, TaskOnNode, NodeVerdicts } from './unit.js';
 
@@ -33,7 +33,7 @@ export interface Explanation {
 
 export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler }: AuditContext): Explanation {
   const { rules, verdicts, wrong, onTarget } = onNodes;
-  // If a target node admits the spec, no option such as `platforms` is fixedUnit it off.
+  // If a target node admits the spec, no option such as `platforms` is keeping it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
@@ -56,7 +56,7 @@ export function ofBoundPod(bound: Explanation, anew: Explanation): Explanation {
   return { ...bound, blockers: anew.blockers, platforms: Object.fromEntries(platforms) };
 }
 
-function riskReasons({ wrong }: NodeVerdicts, { inventory }: Cluster): AuditReason[] {
+function riskReasons({ wrong }: NodeVerdicts, { inventory }: AuditedCluster): AuditReason[] {
   return lackingIn(wrong).map((image) => {
     const unfit = wrong.filter(({ lacking }) => lacking.includes(image));
     const names = inventory.namesOf(unfit.flatMap(({ group }) => (group.sample.standsFor ? [] : group)));
@@ -105,7 +105,11 @@ function platformsIn(verdicts: readonly Verdict[]): string {
 }
 
 /** Warns of nodes that count as fit although their Windows build or CPU level is unknown. */
-function unprovenWarnings({ verdicts, images, rules }: NodeVerdicts, cluster: Cluster, scheduler: string): Warning[] {
+function unprovenWarnings(
+  { verdicts, images, rules }: NodeVerdicts,
+  cluster: AuditedCluster,
+  scheduler: string,
+): Warning[] {
   const fit = verdicts.filter(isFit);
   const ranges = images.reduce((common, image) => intersect(common, image.ranges ?? ANY_PLATFORM), ANY_PLATFORM);
   const unbuilt = fit.filter(({ platform }) => isBuildUnchecked(ranges, platform)).map(({ group }) => group);

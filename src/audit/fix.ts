@@ -2,7 +2,10 @@ import { isAboutInput, messagesAt, orThrow, type Warning } from '../errors.js';
 import { ANY_PLATFORM, intersect } from '../image/platform-set.js';
 import { type ClusterNode, rejectionsOf } from '../nodes/inventory.js';
 import { isFit } from '../nodes/verdict.js';
+import type { Notes } from '../placement/notes.js';
 import type { PlacementSettings } from '../placement/settings.js';
+import { settingsFromNodes } from '../schedulers/known-nodes.js';
+import type { UnitResult } from '../schedulers/scheduler.js';
 import { placeUnit } from '../schedulers/unit.js';
 import { unique } from '../util/data.js';
 import { applyEdits, type Edit } from '../util/edits.js';
@@ -82,42 +85,43 @@ function fixUnit(
   misplaced: readonly ClusterNode[],
   context: AuditContext,
 ): Attempt {
-  const { scheduler, cluster, answers } = context;
+  const { scheduler, answers } = context;
   const { unit, injected, onNodes: before } = audit;
-  const placing = {
-    object: workload.spec,
-    unit,
-    previous: scheduler.cluster.previousFor?.(unit, misplaced.length > 0),
-  };
+  // The spec does not name the injected images, so a note tells later placements of their limits.
+  const limits = injected.reduce((left, { ranges }) => intersect(left, ranges ?? ANY_PLATFORM), ANY_PLATFORM);
+  const notes = injected.length > 0 ? { ...unit.notes, injected: limits as Notes['injected'] } : unit.notes;
+  const previous = scheduler.cluster.previousFor?.(unit, misplaced.length > 0);
+  const placing = { object: workload.spec, unit: { ...unit, notes }, previous, isFix: true };
   const located = (warnings: Warning[]): Warning[] => messagesAt(unit.part?.path ?? [], warnings);
-
-  function attempt(settings: PlacementSettings): Attempt {
-    try {
-      const { edits, warnings } = orThrow(placeUnit(scheduler, placing, settings, answers));
-      const spec = applyEdits(workload.spec, edits);
-      const fixed = scheduler.find(spec, [], settings)[workload.units.indexOf(unit)] ?? unit;
-      const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).onNodes;
-      return { before, after, edits, spec, warnings: located(warnings) };
-    } catch (error) {
-      if (!isAboutInput(error)) throw error;
-      const warnings = located([{ code: 'NOT_PLACED', message: `Placing it again fails. ${error.message}` }]);
-      return { before, after: before, edits: [], spec: workload.spec, warnings };
-    }
-  }
   const own = before.rules.settings;
-  // The spec does not name the injected images, so they narrow it as the `platforms` option would.
-  const ranges = injected.reduce(
-    (left, image) => intersect(left ?? ANY_PLATFORM, image.ranges ?? ANY_PLATFORM),
-    own.ranges,
-  );
+  const place = (settings: PlacementSettings): UnitResult => orThrow(placeUnit(scheduler, placing, settings, answers));
+  try {
+    const { edits, warnings } = placeForNodes(place, own, context);
+    const spec = applyEdits(workload.spec, edits);
+    const fixed = scheduler.find(spec, [], own)[workload.units.indexOf(unit)] ?? unit;
+    const after = auditUnit(fixed, workload.injected.get(unit) ?? [], context).onNodes;
+    return { before, after, edits, spec, warnings: located(warnings) };
+  } catch (error) {
+    if (!isAboutInput(error)) throw error;
+    const warnings = located([{ code: 'NOT_PLACED', message: `Placing it again fails. ${error.message}` }]);
+    return { before, after: before, edits: [], spec: workload.spec, warnings };
+  }
+}
+
+/**
+ * Writes the rules that the user's next placement would, so that it changes nothing. Without a cluster that call may not
+ * know the nodes, so the rules are for any node, unless those would be inexact.
+ */
+function placeForNodes(
+  place: (settings: PlacementSettings) => UnitResult,
+  own: PlacementSettings,
+  { scheduler, cluster, asksCluster }: AuditContext,
+): UnitResult {
   // The fleet is widened to every node and the target, or placing would write no rule for those.
-  const settings = ranges === own.ranges && !own.fleet ? own : { ...own, ranges, fleet: own.fleet && cluster.members };
-  // A global service gets a pending task on each unfit node that only its `Platforms` rule out.
-  const exposed = before.rules.isDaemon ? before.verdicts.filter(({ lacking }) => lacking.length > 0) : before.wrong;
-  const unfit = misplaced.concat(exposed.map(({ group }) => group.sample));
-  const closesAll = ({ after }: Attempt): boolean =>
-    after.wrong.length === 0 && unfit.every((node) => isClosed(node, after));
-  const first = attempt(settings);
-  if (closesAll(first)) return first;
-  return scheduler.cluster.stricterSettings?.(settings, cluster.members).map(attempt).find(closesAll) ?? first;
+  if (own.fleet) return place({ ...own, fleet: cluster.members });
+  const forAnyNode = asksCluster ? undefined : place(own);
+  if (forAnyNode && !forAnyNode.warnings.some(({ code }) => code === 'INEXACT_PLACEMENT')) return forAnyNode;
+  const withNodes = { ...own, nodes: cluster.objects };
+  const { fleet = [], ...implied } = settingsFromNodes(scheduler, withNodes);
+  return place({ ...withNodes, ...implied, fleet: [...fleet, ...cluster.members] });
 }

@@ -1,14 +1,15 @@
 import { isAboutInput, type Warning } from '../errors.js';
-import { fleetRanges, type FleetMember } from '../image/fleet.js';
+import { type FleetMember, fleetRanges } from '../image/fleet.js';
 import { isWithin, rangeKey } from '../image/platform-set.js';
 import { withoutLogin } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
 import type { KnownImage } from '../nodes/verdict.js';
+import { rangesOf } from '../placement/compatibility.js';
 import { decideImage } from '../placement/decide.js';
 import { type ImageDecision, runRules } from '../placement/decision.js';
-import { rangesOf } from '../placement/findings.js';
 import type { ImageUse } from '../placement/identity.js';
+import type { Notes } from '../placement/notes.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { cached } from '../util/data.js';
 
@@ -20,7 +21,7 @@ export interface AuditedImage extends KnownImage {
   warnings: Warning[];
 }
 
-export type ImageJudge = (use: ImageUse, isolation: Isolation) => AuditedImage;
+export type ImageJudge = (use: ImageUse, isolation: Isolation, notes?: Notes) => AuditedImage;
 
 /** Decides each image as placing does, but from its source or an override alone. Each is decided once. */
 export function imageJudge(
@@ -28,13 +29,28 @@ export function imageJudge(
   given: PlacementSettings,
   members: readonly FleetMember[],
 ): ImageJudge {
-  const settings: PlacementSettings = { ...given, fallbackFor: () => 'reject' };
+  // One engine's copy of a build says nothing about those on other nodes.
+  const builds = [...(given.localBuilds ?? [])].filter(([, build]) => !build.runsElsewhere);
+  const settings: PlacementSettings = {
+    ...given,
+    ...(given.localBuilds && { localBuilds: new Map(builds) }),
+    fallbackFor: () => 'reject',
+  };
   const everywhere = fleetRanges(members);
   const known = new Map<string, AuditedImage>();
 
-  function decide(use: ImageUse, isolation: Isolation): AuditedImage {
+  function decide(use: ImageUse, isolation: Isolation, notes: Notes | undefined): AuditedImage {
     const { image } = use;
-    const context = { answers, settings, isolation, history: [], own: [] };
+    const context = {
+      answers,
+      settings,
+      isolation,
+      notes,
+      history: [],
+      recorded: [],
+      own: [],
+      isReplacedAnyway: () => false,
+    };
     try {
       const { compatibility, outcome, warnings } = decideImage(use, context);
       const ranges = rangesOf(compatibility, runRules(context));
@@ -56,9 +72,10 @@ export function imageJudge(
       };
     }
   }
-  return (use, isolation) => {
-    const { image, recordedTag, mounted, hostProcess, hasRuntime, replaces } = use;
-    const key = `${isolation} ${mounted} ${hostProcess} ${hasRuntime} ${replaces} ${recordedTag} ${image}`;
-    return cached(known, key, () => decide(use, isolation));
+  return (use, isolation, notes) => {
+    const { image, recordedTag, mounted, hostProcess, hasRuntime, replaces, needsLinux, pullPolicy } = use;
+    const traits = `${isolation} ${mounted} ${hostProcess} ${hasRuntime} ${replaces} ${needsLinux} ${pullPolicy === 'Never'}`;
+    const noted = notes && (notes.wrong ?? notes.overrides) ? JSON.stringify([notes.wrong, notes.overrides]) : '';
+    return cached(known, `${traits} ${noted} ${recordedTag} ${image}`, () => decide(use, isolation, notes));
   };
 }

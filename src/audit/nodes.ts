@@ -9,8 +9,10 @@ import type { ClusterReader } from '../schedulers/scheduler.js';
 import { uniqueBy } from '../util/data.js';
 
 /** The nodes of one scheduler, with a stand-in for each platform that matters and has no node. */
-export interface Cluster {
+export interface AuditedCluster {
   inventory: Inventory;
+  /** The nodes as they were given. */
+  objects: readonly unknown[];
   /** Every platform of the inventory. */
   members: FleetMember[];
   target: { name: string; range: PlatformRange } | undefined;
@@ -24,7 +26,7 @@ export function readCluster(
   objects: readonly unknown[],
   settings: PlacementSettings,
   target: FleetMember | undefined,
-): Cluster {
+): AuditedCluster {
   const read = objects.map((object) => reader.readNode(object, settings));
   const real = uniqueBy(
     read.filter((node) => node !== undefined),
@@ -49,6 +51,7 @@ export function readCluster(
   const platforms = kinds.map(({ platform, machine }) => memberOf(platform, machine));
   return {
     inventory: new Inventory(nodes),
+    objects,
     members: [...(settings.fleet ?? []), ...platforms, ...(target ? [target] : [])],
     target: target && { name: platformName(target.range), range: target.range },
     isKnown: real.length > 0 || settings.fleet !== undefined,

@@ -61,6 +61,8 @@ export interface AuditReport {
   items: AuditItem[];
   /** One line, such as `16 workloads: 8 at risk, 8 ok; 5 blocked from linux/arm64`. */
   summary: string;
+  /** What the cluster did not let us read. It is set if a cluster was asked. */
+  warnings?: Warning[];
 }
 
 export type AuditStatus = AuditItem['status'];

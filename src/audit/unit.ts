@@ -19,7 +19,7 @@ import { narrowedBy, type PlacementSettings, type Restriction } from '../placeme
 import type { Found, NodeFilter, Scheduler, Unit } from '../schedulers/scheduler.js';
 import { cached } from '../util/data.js';
 import type { AuditedImage, ImageJudge } from './images.js';
-import type { Cluster } from './nodes.js';
+import type { AuditedCluster } from './nodes.js';
 import type { AuditedWorkload } from './workloads.js';
 
 // Many workloads have the same rules, and most images run everywhere. So each combination is judged only once.
@@ -28,7 +28,9 @@ import type { AuditedWorkload } from './workloads.js';
 export interface AuditContext {
   scheduler: Scheduler;
   settings: PlacementSettings;
-  cluster: Cluster;
+  cluster: AuditedCluster;
+  /** The cluster was asked, so later placements will know its nodes too. */
+  asksCluster: boolean;
   answers: ImageAnswers;
   judgeImage: ImageJudge;
   /** By `rulesKey`. */
@@ -76,8 +78,12 @@ export interface UnitAudit {
 }
 
 export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext): UnitAudit {
-  const rules = cached(context.rules, context.scheduler.cluster.rulesKey(unit), () => readRules(unit, context));
-  const judge = (use: ImageUse): AuditedImage => context.judgeImage(use, rules.isolation);
+  const { notes } = unit;
+  const limits = notes ? JSON.stringify([notes.platforms, notes.injected]) : '';
+  const rules = cached(context.rules, context.scheduler.cluster.rulesKey(unit) + limits, () =>
+    readRules(unit, context),
+  );
+  const judge = (use: ImageUse): AuditedImage => context.judgeImage(use, rules.isolation, notes);
   const injected = added.map(judge);
   const images = unit.uses.map(judge).concat(injected);
   const key = images.map((image) => image.key).join('\n');
@@ -92,7 +98,7 @@ export function auditUnit(unit: Unit, added: readonly ImageUse[], context: Audit
 function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditContext): UnitRules {
   const settings = scheduler.cluster.settingsFor(unit, given);
   const { isolation, restrictions: own, warnings } = scheduler.read(unit, settings);
-  const restrictions = [...optionRestrictions(settings), ...own];
+  const restrictions = [...optionRestrictions(settings, unit.notes), ...own];
   const filter = scheduler.nodeFilter(unit, undefined, settings);
   const groups = cluster.inventory.groupsUnder(filter);
   return {
@@ -103,12 +109,12 @@ function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditCon
     filter,
     groups,
     isDaemon: scheduler.cluster.isDaemon(unit),
-    warnings,
+    warnings: [...warnings, ...filter.warnings],
     verdictsByImages: new Map(),
   };
 }
 
-function judgeNodes(rules: UnitRules, images: readonly KnownImage[], { target }: Cluster): NodeVerdicts {
+function judgeNodes(rules: UnitRules, images: readonly KnownImage[], { target }: AuditedCluster): NodeVerdicts {
   const wanted = narrowedBy(rules.restrictions, ANY_PLATFORM);
   const verdicts = rules.groups.flatMap((group) =>
     group.sample.standsFor === 'target' ? [] : judgeGroup(group, group.sample.platform, images, wanted),
@@ -130,7 +136,7 @@ function judgeNodes(rules: UnitRules, images: readonly KnownImage[], { target }:
     wrong: verdicts.filter(isWrong),
     stale,
     isStale: stale.length > 0 || onTarget.some((verdict) => staleRules(verdict).length > 0),
-    isUnschedulable: !verdicts.some(isFit) && !(rules.isDaemon && !verdicts.some(isSelected)),
+    isUnschedulable: !verdicts.some(isFit) && (!rules.isDaemon || verdicts.some(isSelected)),
   };
 }
 
@@ -151,7 +157,9 @@ export function tasksOnNodes(
   return tasks.flatMap((task) => {
     const node = cluster.inventory.find(task.node);
     if (!node) return [];
-    const own = task.units.flatMap(({ uses }) => uses.map((use) => judgeImage(use, first.onNodes.rules.isolation)));
+    const own = task.units.flatMap(({ uses }) =>
+      uses.map((use) => judgeImage(use, first.onNodes.rules.isolation, first.unit.notes)),
+    );
     const images = own.length > 0 ? own : first.images;
     return { task, node, images, lacking: imagesLacking(images, node.platform) };
   });

@@ -94,6 +94,8 @@ function readWorkload(scheduler: Scheduler, resource: Resource, settings: Settin
 function adopt(root: AuditedWorkload, child: Found, added: ReadonlyMap<Unit, ImageUse[]>): void {
   // A pod that has finished still shows what is injected.
   if (child.isTask && !child.isOver) root.tasks.push(child);
+  // The pod shows which images are injected now, so an earlier audit's note about them no longer counts.
+  for (const unit of child.isTask ? root.units : []) unit.notes &&= { ...unit.notes, injected: undefined };
   for (const [unit, uses] of added) {
     const known = cached(root.injected, unit, () => []);
     known.push(...uses.filter((use) => !known.some(({ image }) => image === use.image)));

@@ -7,8 +7,9 @@ import type { ClusterFile } from '../files/cluster-file.js';
 import { groupBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
 import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
+import { addClusterFlags, type ClusterFlags, clusterFrom, readNodes } from './cluster.js';
 import { withConfig } from './config.js';
-import { each, nonEmpty } from './flags.js';
+import { nonEmpty } from './flags.js';
 import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
 import {
   addHostFlags,
@@ -20,20 +21,21 @@ import {
 } from './placement-flags.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError, inertText, type Terminal } from './terminal.js';
-import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
+import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
 
-interface AuditFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
-  nodes?: string[];
+interface AuditFlags extends ClusterFlags, PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
   target?: string;
   fixes?: boolean;
 }
 
 const HELP = `
 The exit code is 1 unless every workload is ok or skipped, and has no blocker.
+It is also 1 if the cluster refuses a read.
 
 Examples:
-  kubectl get nodes,deploy,rs,sts,ds,cronjob,job,pod -A -o json | image-placement audit -
-  docker inspect $(docker node ls -q) $(docker service ls -q) | image-placement audit -
+  image-placement audit --cluster kubernetes
+  image-placement audit --cluster swarm --target linux/arm64
+  image-placement audit --cluster swarm stack.yml
   image-placement audit --nodes nodes.json --target linux/arm64 manifests.yaml
   image-placement audit --fleet linux/amd64,linux/arm64 stack.yml`;
 
@@ -41,13 +43,16 @@ export function addAudit(program: Command, context: CommandContext): void {
   const command = program
     .command('audit')
     .description('say what can land on a wrong node, and what blocks a move to another platform')
-    .argument('<files...>', "a cluster's listing or a file that `place` takes, or - for standard input")
-    .option('--nodes <file>', 'the nodes, if the files lack them; repeatable', each(nonEmpty))
+    .argument(
+      '[files...]',
+      'listings, files that `place` takes, or - for standard input (default: all that --cluster runs)',
+    )
     .option('--target <platform>', 'list what keeps each workload off this platform', nonEmpty)
     .addOption(new Option('--fixes', 'print JSON with each fixed spec, which may hold secrets').implies({ json: true }))
     .addHelpText('after', HELP)
     .action((paths: string[], flags: AuditFlags) => auditFiles(paths, flags, context));
   addVariableFlags(command);
+  addClusterFlags(command);
   addHostFlags(command);
   addWindowsFlags(command);
   addKubernetesFlags(command);
@@ -57,46 +62,53 @@ export function addAudit(program: Command, context: CommandContext): void {
 async function auditFiles(paths: string[], given: AuditFlags, context: CommandContext): Promise<void> {
   const { terminal, signal, markFailed } = context;
   const flags = await withConfig(given, context);
-  const { nodes: nodePaths = [], target } = flags;
-  checkOneStdin(paths, nodePaths, flags.runtimeClasses, flags.vars, flags.pullSecret);
+  const cluster = clusterFrom(flags);
+  const whole = paths.length === 0 ? cluster : undefined;
+  if (paths.length === 0 && !cluster) throw new CommandError('Name a file, or pass --cluster.', 2);
+  if (whole && given.namespace !== undefined)
+    throw new CommandError('--namespace is for the objects of files. With no file, every namespace is audited.', 2);
+  checkOneStdin(paths, flags.nodes, flags.runtimeClasses, flags.vars, flags.pullSecret);
   const options = await placementOptions(flags, context);
-  const settings = { ...readOptions({ ...options, signal }), variables: await readVariables(flags, signal) };
+  const settings = { ...readOptions(options), signal, variables: await readVariables(flags, signal) };
   const { readClusterFile } = await import('../files/cluster-file.js');
-  async function readAll(names: readonly string[]): Promise<ClusterFile[]> {
-    const files = [];
-    for (const name of names) {
-      const { bytes, filename } = await readInput(name, signal, { maxMiB: MAX_LISTING_MIB });
-      files.push(await readClusterFile(bytes, { ...settings, filename }));
-    }
-    return files;
+  const files: ClusterFile[] = [];
+  for (const path of paths) {
+    const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
+    const variables = await withUnreadFile(settings.variables, path, flags);
+    files.push(await readClusterFile(bytes, { ...settings, variables, filename }));
   }
-  const files = await readAll(paths);
   if (flags.fixes && files.some(({ isTranslated }) => isTranslated)) {
     throw new CommandError('--fixes cannot write a stack file. Use `image-placement place` on that.', 2);
   }
-  const [specs = [], nodes] = [files, await readAll(nodePaths)].map(
-    (some) => some.flatMap(({ objects }) => objects) as object[],
-  );
+  const specs = whole ?? files.flatMap(({ objects }) => objects);
+  const own = { cluster, nodes: await readNodes(flags, settings), target: flags.target };
   const report = await withSources(flags, context, (sources) =>
-    audit(specs, { ...options, nodes, target, sources, signal, onProgress: terminal.progress }),
+    audit(specs, { ...options, ...own, sources, signal, onProgress: terminal.progress }),
   );
 
-  terminal.warn([...files.flatMap(({ warnings }) => warnings), ...otherWarnings(report.items)]);
-  if (report.items.length === 0)
+  const { items, warnings: refusals = [] } = report;
+  terminal.warn([...refusals, ...files.flatMap(({ warnings }) => warnings), ...otherWarnings(items)]);
+  if (items.length === 0 && !whole)
     terminal.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
-  if (!report.items.every(isClean)) markFailed();
+  // What the cluster hid from us may be at risk.
+  if (refusals.length > 0 || !items.every(isClean)) markFailed();
   if (flags.json) await printReport(report, flags.fixes ?? false, terminal);
   else await terminal.print(inertText(formatAudit(report, terminal.reword)));
 }
 
 /** Prints one item at a time. With thousands of nodes in each, the whole report may not fit in one string. */
-async function printReport({ items, summary }: AuditReport, withSpecs: boolean, terminal: Terminal): Promise<void> {
+async function printReport(
+  { items, summary, warnings }: AuditReport,
+  withSpecs: boolean,
+  terminal: Terminal,
+): Promise<void> {
   await terminal.print('{\n  "items": [');
   for (const [at, item] of items.entries()) {
     const shown = item.fix && !withSpecs ? { ...item, fix: { restarts: item.fix.restarts } } : item;
     await terminal.print(`${at > 0 ? ',' : ''}\n${terminal.toJson(shown)}`.replaceAll('\n', '\n    '));
   }
-  await terminal.print(`\n  ],\n  "summary": ${terminal.toJson(summary)}\n}\n`);
+  // The other fields go on from the items, so their opening brace is dropped.
+  await terminal.print(`\n  ],${terminal.toJson({ summary, warnings }).slice(1)}\n`);
 }
 
 /** The warnings that the table does not show. One that many workloads share is given once. */

@@ -43,6 +43,8 @@ const sourceSchema = v.lazy((given) =>
 );
 export type SourceEntry = v.InferOutput<typeof sourceSchema>;
 
+export const CLUSTER_NAMES = ['swarm', 'kubernetes'] as const;
+
 /** The keys that are written in another form than the library takes, or that only some commands use. */
 export const commandKeysSchema = v.object({
   sources: v.optional(v.pipe(v.array(sourceSchema, 'must be a list'), v.nonEmpty('must not be empty'))),
@@ -50,6 +52,9 @@ export const commandKeysSchema = v.object({
   runtimeClasses: v.optional(oneOrMore(pathOr(plainObject))),
   previous: v.optional(paths),
   nodes: v.optional(paths),
+  cluster: v.optional(v.picklist(CLUSTER_NAMES, `must be ${CLUSTER_NAMES.join(' or ')}`)),
+  namespace: v.optional(nonEmptyText),
+  stack: v.optional(nonEmptyText),
   env: v.optional(keyedBy(v.string(), v.string('must be a string. Put it in quotes'), 'a mapping of variables')),
   target: v.optional(nonEmptyText),
   deadlineMs: ADMISSION_OPTIONS.deadlineMs,
@@ -57,7 +62,6 @@ export const commandKeysSchema = v.object({
 });
 
 const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--diff', '--json', '--verbose'];
-const MORE_FLAGS = { credentials: '--pull-secret' };
 const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
 
 /** Checks one key alone, so that a file's faults are all found in one run. Certificate files must be read first. */
@@ -73,8 +77,7 @@ export function checkKey(key: string, value: unknown): void {
 function adviceFor(key: string): string {
   const flag = `--${key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
   if (FLAGS_ALONE.includes(flag)) return `Pass ${flag} on the command line`;
-  const [option] =
-    Object.entries({ ...FLAG_NAMES, ...MORE_FLAGS }).find(([, flags]) => flags.split(/,? /).includes(flag)) ?? [];
+  const [option] = Object.entries(FLAG_NAMES).find(([, flags]) => flags.split(/,? /).includes(flag)) ?? [];
   return option ? `For ${flag}, write \`${option}\`` : suggestName(key, ALL_KEYS);
 }
 

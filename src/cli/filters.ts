@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { invalidOption } from '../errors.js';
+import type { DeploymentFile } from '../files/deployment-file.js';
 import { splitLocation } from '../files/yaml/source-text.js';
-import { fieldOf, type Fields, isFields, keysOf } from '../util/data.js';
+import { fieldOf, type Fields, isFields, keysOf, textIn } from '../util/data.js';
 import { pauser } from '../util/pause.js';
 import { skimFile } from '../util/saved-text.js';
 import { quote } from '../util/text.js';
@@ -11,10 +12,11 @@ import { type Input, readInput } from './input.js';
 import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags } from './placing.js';
 import { type Problem, type Report, withReport } from './report.js';
 import type { ListProblem, ResourceList } from './resource-list.js';
-import type { CommandContext } from './terminal.js';
+import { type CommandContext, CommandError } from './terminal.js';
 
 const POST_RENDER_HELP = `
 Helm hides what a post-renderer says, so add --report or --fail-on-warning.
+Helm does not pass on its namespace or context, so with --cluster set HELM_NAMESPACE and HELM_KUBECONTEXT for both.
 
 Examples:
   helm install shop . --post-renderer image-placement --post-renderer-args post-render   # Helm 3
@@ -29,14 +31,32 @@ export function addPostRender(program: Command, context: CommandContext): void {
 
 async function postRender(given: PlacingFlags, context: CommandContext): Promise<void> {
   await withReport(given, context, async (report) => {
-    const flags = await withConfig(given, context);
+    const flags = withHelmTarget(await withConfig(given, context));
     const input = await readInput('-', context.signal);
     // Helm 3 passes no hooks, so a chart that has nothing else renders as blank lines and comments.
     const text = skimFile(input.bytes);
     const isEmpty = !/^(?!---|[ \t]*(?:#|$))/m.test(text);
-    const output = isEmpty ? text : (await placeStream(input, flags, context, report))?.placed.text;
+    const output = isEmpty ? text : (await placeStream(input, flags, context, report, checkNamespaces))?.placed.text;
     await context.terminal.print(output ?? '');
   });
+}
+
+/** Helm reads these variables too, and sets them for a plugin that runs Helm again. */
+function withHelmTarget(flags: Configured<PlacingFlags>): Configured<PlacingFlags> {
+  if (flags.cluster !== 'kubernetes') return flags;
+  const { HELM_NAMESPACE, HELM_KUBECONTEXT } = process.env;
+  const { namespace = HELM_NAMESPACE || undefined, context = HELM_KUBECONTEXT || undefined } = flags;
+  return { ...flags, namespace, context };
+}
+
+/** Helm does not tell us its `--namespace`. In the context's, we might find another release or miss this one. */
+function checkNamespaces({ placeables }: DeploymentFile, { cluster, namespace }: PlacingFlags): void {
+  if (cluster !== 'kubernetes' || namespace !== undefined) return;
+  if (placeables.every(({ object }) => textIn(object, ['metadata', 'namespace']))) return;
+  throw new CommandError(
+    "A workload names no namespace, and Helm does not pass on the release's. Add --post-renderer-args --namespace=NAME, or set HELM_NAMESPACE.",
+    2,
+  );
 }
 
 const FUNCTION_KIND = 'ImagePlacement';
@@ -76,7 +96,9 @@ async function kustomize(given: PlacingFlags, context: CommandContext): Promise<
 
 async function readFunctionConfig(list: ResourceList): Promise<Config> {
   const config = fieldOf(list.document.root.value, 'functionConfig') ?? {};
-  if (isFields(config) && keysOf(config).length === 0) return NO_CONFIG;
+  // `kustomize fn run` passes its `key=value` arguments in a ConfigMap, even if there are none.
+  const options = fieldOf(config, 'kind') === 'ConfigMap' ? (fieldOf(config, 'data') ?? {}) : config;
+  if (isFields(options) && keysOf(options).length === 0) return NO_CONFIG;
   if (fieldOf(config, 'kind') !== FUNCTION_KIND) {
     throw invalidOption(
       `The function's configuration must be of the kind ${FUNCTION_KIND}, with the options in its \`spec\`.`,
@@ -95,9 +117,12 @@ async function placeStream(
   flags: Configured<PlacingFlags>,
   context: CommandContext,
   report: Report,
+  check?: (file: DeploymentFile, flags: PlacingFlags) => void,
 ): Promise<PlacedInput | undefined> {
   const placing = await Placing.start(flags, context, report);
-  placing.add(input, await placing.read(input));
+  const file = await placing.read(input);
+  check?.(file, flags);
+  placing.add(input, file);
   return (await placing.placeAll())?.[0];
 }
 

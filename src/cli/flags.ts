@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { WARNING_CODES } from '../errors.js';
+import { type ErrorCode, RECOVERABLE, WARNING_CODES } from '../errors.js';
 import { parseReference } from '../image/reference.js';
 import { suggestName } from '../util/options.js';
 import { quote } from '../util/text.js';
@@ -60,6 +60,14 @@ export function pair(example: string): (text: string) => Pair[] {
   };
 }
 
+export function fallbackCodes(text: string): ErrorCode[] {
+  return commaList(text).map((given) => {
+    const code = RECOVERABLE.find((known) => known === given);
+    if (code) return code;
+    throw new InvalidArgumentError(`No fallback covers ${quote(given)}. Use one of ${RECOVERABLE.join(', ')}.`);
+  });
+}
+
 export const FAIL_ON_WARNING = '--fail-on-warning';
 const EVERY_CODE = '*';
 
@@ -93,7 +101,10 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'archiveSource([first, second])': '--combine',
   fleet: '--fleet',
   deadlineMs: '--deadline',
+  cluster: '--cluster',
   nodes: '--nodes',
+  namespace: '--namespace',
+  credentials: '--pull-secret',
   target: '--target',
   repin: '--repin',
   'declared: true': '--declared',
@@ -101,7 +112,7 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   overrides: '--override',
   runtimeClasses: '--runtime-classes',
   customResources: '--custom-resource',
-  'customResources: true': '--custom-resources',
+  'customResources: false': '--no-custom-resources',
   'customResources.templates': '--custom-resource',
   tolerate: '--toleration',
   'tolerate.key': "--toleration's key",
@@ -109,6 +120,7 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   'tolerate.effect': "--toleration's effect",
   prefer: '--prefer',
   fallback: '--fallback',
+  fallbackOn: '--fallback-on',
   'fallback.platforms': '--fallback-platform',
   'fallback.constraints': '--fallback-constraint',
   'fallback.nodeSelector': '--fallback-node-selector',
@@ -137,7 +149,9 @@ export function withFlags(message: string, configuredKeys: readonly string[]): s
   return message.replace(/`([^`]+)`|"(?:[^"\\]|\\.)*"/g, (written, name: string | undefined = '') => {
     // `hosts["registry.example"].ca` has the flag of `hosts.ca`.
     const option = name.replace(/\[(?:".*?"|\d+)\]/g, '');
-    const isConfigured = configuredKeys.includes(option.replace(/\W.*/, ''));
-    return isConfigured || !Object.hasOwn(FLAG_NAMES, option) ? written : (FLAG_NAMES[option] ?? written);
+    if (configuredKeys.includes(option.replace(/\W.*/, ''))) return written;
+    const codes = /^fallbackOn: \[(.*)\]$/.exec(option)?.[1];
+    if (codes) return `--fallback-on ${codes.replace(/[' ]/g, '')}`;
+    return Object.hasOwn(FLAG_NAMES, option) ? (FLAG_NAMES[option] ?? written) : written;
   });
 }

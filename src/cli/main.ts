@@ -21,7 +21,7 @@ Examples:
   image-placement inspect nginx:1.27
   image-placement place stack.yml | docker stack deploy -c - shop
   helm template . | image-placement place - | kubectl apply -f -
-  kubectl get nodes,deploy,sts,ds -A -o json | image-placement audit -
+  image-placement audit --cluster kubernetes
   image-placement save -o bundle.tar -f stack.yml
 
 Logins come from \`docker login\` or \`podman login\`.

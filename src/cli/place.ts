@@ -17,14 +17,15 @@ const HELP = `
 Variables such as \${TAG:-1} stay as written. Their values come from --var and --vars,
 and also from the environment if one stack file is printed.
 If anything fails, every problem is reported and nothing is written.
+--write, --check and --diff fail if an outage leaves an image unchecked.
 
 Examples:
-  image-placement place stack.yml | docker stack deploy -c - shop
-  helm template . | image-placement place - | kubectl apply -f -
+  image-placement place --cluster swarm --stack shop stack.yml | docker stack deploy -c - shop
+  helm template . | image-placement place --cluster kubernetes - | kubectl apply -f -
   image-placement place --write --pin deploy/
   image-placement place --check --diff --fail-on-warning .
-  image-placement place --previous live.yaml manifests.yaml
-  image-placement place --custom-resources --tolerate --prefer arm64 manifests.yaml
+  image-placement place --nodes nodes.json --previous live.yaml manifests.yaml
+  image-placement place --tolerate --prefer arm64 manifests.yaml
   image-placement place --fleet linux/amd64,linux/arm64 stack.yml
   image-placement place --offline --archive bundle.tar stack.yml
   image-placement place --fallback-platform linux/amd64 stack.yml
@@ -58,8 +59,8 @@ async function place(paths: string[], given: PlaceFlags, context: CommandContext
     if (printsFile && folders.size > 0)
       throw new CommandError(`${displayName(paths[0] ?? '')} is a folder. ${NEEDS_MODE}`);
     const placing = await Placing.start(flags, context, report, { printsStack: printsFile && !flags.json });
-    await readPaths(paths, { folders, flags, placing, report, context });
-    const files = await placing.placeAll();
+    const kustomizations = await readPaths(paths, { folders, flags, placing, report, context });
+    const files = await placing.placeAll({ stores: !printsFile, kustomizations });
     if (!files) return;
     if (flags.write) await replaceFiles(files, context);
     if (flags.check) explainChanges(report, context);

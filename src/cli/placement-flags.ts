@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { readOptions } from '../api/options.js';
 import type { FilePlacementOptions } from '../api/place-file.js';
+import type { ErrorCode } from '../errors.js';
 import type { VerifyOption } from '../image/verify-option.js';
 import type { Isolation } from '../image/windows.js';
 import { runtimeClassesIn, type RuntimeClassLike } from '../schedulers/kubernetes/runtime-class.js';
@@ -9,7 +10,7 @@ import type { CustomResource, CustomResources } from '../schedulers/options.js';
 import type { TolerationLike } from '../schedulers/result.js';
 import { cached, listIn, uniqueBy } from '../util/data.js';
 import { type Configured, withConfigured } from './config.js';
-import { commaList, each, nonEmpty, pair, type Pair } from './flags.js';
+import { commaList, each, fallbackCodes, nonEmpty, pair, type Pair } from './flags.js';
 import { readInput } from './input.js';
 import { type VerifyFlags, verifyFrom } from './sources.js';
 import type { CommandContext } from './terminal.js';
@@ -26,6 +27,7 @@ export interface PlacementFlags {
   repin?: boolean;
   unpin?: boolean;
   fallback?: 'unconstrained' | 'reject';
+  fallbackOn?: ErrorCode[];
   fallbackPlatform?: string[];
   fallbackConstraint?: string[];
   fallbackNodeSelector?: Pair[];
@@ -73,7 +75,7 @@ function addPinAndFallbackFlags(command: Command): void {
         'repin',
       ]),
     )
-    .optionsGroup('When no source knows an image:')
+    .optionsGroup('When an image cannot be looked up:')
     .option('--fallback-platform <platforms>', 'take it to have these platforms; repeatable', each(commaList))
     .option('--fallback-constraint <constraint>', 'add this Swarm constraint; repeatable', each(nonEmpty))
     .option('--fallback-node-selector <key=value>', 'require this Kubernetes node label; repeatable', selector)
@@ -83,6 +85,11 @@ function addPinAndFallbackFlags(command: Command): void {
         'fallbackConstraint',
         'fallbackNodeSelector',
       ]),
+    )
+    .option(
+      '--fallback-on <codes>',
+      'also fall back on these errors, such as NOT_FOUND; repeatable',
+      each(fallbackCodes),
     );
 }
 
@@ -123,6 +130,7 @@ export async function placementOptions(
     pin: flags.unpin ? 'remove' : flags.digestOnly ? 'digest-only' : flags.pin,
     repin: flags.unpin ? false : flags.repin,
     fallback: fallbackFrom(flags),
+    fallbackOn: flags.fallbackOn,
     windows: {
       buildLabel: flags.windowsBuildLabel,
       isolation: flags.windowsIsolation,
@@ -164,10 +172,11 @@ export interface KubernetesFlags extends CustomResourceFlags {
 export function addCustomResourceFlags(command: Command): void {
   command
     .optionsGroup('Kubernetes:')
-    .option('--custom-resources', 'include every known custom resource, such as RayCluster and Prometheus')
+    .option('--custom-resources', "also include the known kinds that need a request, such as Knative's")
+    .option('--no-custom-resources', 'leave out the known kinds, such as RayCluster and Prometheus')
     .option(
       '--custom-resource <group/Kind[=paths]>',
-      'include one kind; paths say where its pod templates are; repeatable',
+      'include one more kind; paths say where its pod templates are; repeatable',
       each(nonEmpty),
     );
 }
@@ -180,7 +189,12 @@ export function addKubernetesFlags(command: Command): void {
 export function addSteeringFlags(command: Command): void {
   command
     .addOption(
-      new Option('--tolerate', 'tolerate the usual taints of the arm64 and Windows nodes that fit').conflicts(
+      new Option('--tolerate', 'tolerate the usual taint of arm64 nodes, even in a pod that has a choice').conflicts(
+        'toleration',
+      ),
+    )
+    .addOption(
+      new Option('--no-tolerate', 'add no toleration, even to a pod that needs arm64 or Windows').conflicts(
         'toleration',
       ),
     )
@@ -199,12 +213,10 @@ function toleration(text: string): NonNullable<KubernetesFlags['toleration']> {
   return [[platform, { key, operator: value === undefined ? 'Exists' : 'Equal', value, effect }]];
 }
 
-export function customResourcesFrom({
-  customResources: all,
-  customResource: named,
-}: CustomResourceFlags): CustomResources | undefined {
+export function customResourcesFrom(flags: Configured<CustomResourceFlags>): CustomResources | undefined {
+  const { customResources: all = flags.configured.placing.customResources, customResource: named } = flags;
   if (!named) return all;
-  const kinds = new Map<string, true | CustomResource>(all ? [['*', true]] : []);
+  const kinds = new Map<string, boolean | CustomResource>(typeof all === 'boolean' ? [['*', all]] : []);
   for (const text of named) {
     const [kind = '', paths] = text.split(/=(.*)/s);
     const earlier = listIn(kinds.get(kind), ['templates']) as string[];
@@ -216,7 +228,7 @@ export function customResourcesFrom({
   return Object.fromEntries(kinds);
 }
 
-function kubernetesOptions(flags: KubernetesFlags): KubernetesOptions {
+function kubernetesOptions(flags: Configured<KubernetesFlags>): KubernetesOptions {
   const own = new Map<string, TolerationLike[]>();
   for (const [platform, one] of flags.toleration ?? []) cached(own, platform, () => []).push(one);
   const tolerate = own.size > 0 ? Object.fromEntries(own) : flags.tolerate;

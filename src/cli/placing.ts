@@ -1,12 +1,16 @@
 import type { Command } from 'commander';
-import { type CallSettings, readOptions } from '../api/options.js';
+import { type CallSettings, readOptions, withNodes } from '../api/options.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { describePlatforms, type FileOutcome, type FileResult } from '../files/placing.js';
-import { unique } from '../util/data.js';
+import { STACK_LABEL } from '../schedulers/swarm/stack-file.js';
+import { textIn, unique } from '../util/data.js';
 import { printable } from '../util/text.js';
+import { addClusterFlags, type ClusterFlags, clusterFrom, readNodes } from './cluster.js';
 import type { Configured } from './config.js';
 import { each, FAIL_ON_WARNING, isListed, nonEmpty, warningCodes } from './flags.js';
 import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
+import type { Kustomizations } from './kustomization.js';
+import { outageError } from './outage.js';
 import {
   addKubernetesFlags,
   addPlacementFlags,
@@ -17,11 +21,12 @@ import {
 import type { Report, ReportFlags } from './report.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
-import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
+import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
 
 // What `place`, `post-render` and `kustomize` share.
 
-export interface PlacingFlags extends PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags, ReportFlags {
+export interface PlacingFlags
+  extends ClusterFlags, PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags, ReportFlags {
   previous?: string[];
   failOnWarning?: string[];
   check?: boolean;
@@ -29,7 +34,6 @@ export interface PlacingFlags extends PlacementFlags, KubernetesFlags, SourceFla
 
 export function addPlacingFlags(command: Command): void {
   command
-    .option('--previous <file>', 'what is deployed now, so that an outage changes nothing; repeatable', each(nonEmpty))
     .option(
       `${FAIL_ON_WARNING} [codes]`,
       'fail on any warning, or on those with these codes; repeatable',
@@ -37,12 +41,22 @@ export function addPlacingFlags(command: Command): void {
     )
     .option('--report <file>', 'write the errors, warnings and changes to this file, as JSON', nonEmpty);
   addVariableFlags(command);
+  addClusterFlags(command);
+  command
+    .option('--stack <name>', 'the stack that a stack file is deployed as', nonEmpty)
+    .option('--previous <file>', 'what is deployed now, so that an outage changes nothing; repeatable', each(nonEmpty));
   addPlacementFlags(command);
   addKubernetesFlags(command);
   addSourceFlags(command);
 }
 
 export interface PlacedInput extends Input, FileOutcome {}
+
+interface PlaceAllOptions {
+  /** The result is kept in files, or compared with them. It is not deployed now. */
+  stores?: boolean;
+  kustomizations?: Kustomizations | undefined;
+}
 
 /** Reads deployment files, places them in one batch, and tells the report of each problem. */
 export class Placing {
@@ -62,20 +76,21 @@ export class Placing {
     { printsStack = false } = {},
   ): Promise<Placing> {
     const { terminal, signal } = context;
-    const options = { ...(await placementOptions(flags, context)), signal, onProgress: terminal.progress };
-    const settings = { ...readOptions(options), variables: await readVariables(flags, signal, { printsStack }) };
-    const previous: unknown[][] = [];
-    for (const path of flags.previous ?? []) {
-      const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
-      const { readPrevious } = await import('../files/previous.js');
-      previous.push(await readPrevious(bytes, { ...settings, filename }));
-    }
+    const cluster = clusterFrom(flags);
+    const options = { ...(await placementOptions(flags, context)), cluster, signal, onProgress: terminal.progress };
+    const given = { ...readOptions(options), signal, variables: await readVariables(flags, signal, { printsStack }) };
+    const settings = withNodes(given, await readNodes(flags, given));
+    const previous = flags.previous
+      ? await readPreviousFiles(flags.previous, given)
+      : await servicesOfStack(flags.stack, given, report);
     return new Placing(flags, { ...settings, previous }, context, report);
   }
 
-  async read({ bytes, filename }: Input): Promise<DeploymentFile> {
+  async read({ path, bytes, filename }: Input): Promise<DeploymentFile> {
     const { DeploymentFile } = await import('../api/place-files.js');
-    return DeploymentFile.readAll(bytes, { ...this.settings, filename });
+    const { settings, flags } = this;
+    const variables = bytes.includes('$') ? await withUnreadFile(settings.variables, path, flags) : settings.variables;
+    return DeploymentFile.readAll(bytes, { ...settings, variables, filename });
   }
 
   add(input: Input, file: DeploymentFile): void {
@@ -83,19 +98,36 @@ export class Placing {
   }
 
   /** Gives `undefined` if anything failed, in this or in an earlier step. */
-  async placeAll(): Promise<PlacedInput[] | undefined> {
-    const { flags, context, report } = this;
-    const { placeFiles } = await import('../api/place-files.js');
-    const files = this.#read.map(({ file }) => file);
-    const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...this.settings, sources }));
+  async placeAll({ stores = false, kustomizations }: PlaceAllOptions = {}): Promise<PlacedInput[] | undefined> {
+    const { flags, settings, context, report } = this;
+    const [{ placeFiles }, { Overlays }] = await Promise.all([
+      import('../api/place-files.js'),
+      import('./overlays.js'),
+    ]);
+    const overlays = await Overlays.find(this.#read, kustomizations, settings, report);
+    const files = [...this.#read.map(({ file }) => file), ...overlays.variants];
+    const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...settings, sources }));
+    const outcomeOf = new Map(files.map((file, at) => [file, outcomes[at] as FileOutcome]));
     const all = this.#read.map(({ input }, at) => ({ ...input, ...(outcomes[at] as FileOutcome) }));
     for (const { filename, placed, errors, changes } of all) {
       report.warn(placed.warnings, filename);
       for (const error of errors) report.fail(error, filename);
       if (flags.verbose) for (const result of placed.results) context.terminal.note(describeResult(filename, result));
+      for (const { line, kind, name, restarts } of placed.results)
+        report.results.push({
+          file: filename,
+          line,
+          kind,
+          ...(name && { name }),
+          ...(restarts !== undefined && { restarts }),
+        });
       if (flags.report ?? flags.check ?? flags.json)
         for (const change of changes()) report.changes.push({ file: filename, ...change });
     }
+    // Placements that are guesses cannot be compared.
+    const outage = stores && !flags.offline ? outageError(outcomes, settings) : undefined;
+    if (outage) report.fail(outage);
+    else overlays.check(outcomeOf);
     const fatal = report.warnings.filter((warning) => isListed(warning, flags.failOnWarning ?? []));
     if (fatal.length > 0) {
       const codes = unique(fatal.map(({ code }) => code)).join(', ');
@@ -103,6 +135,32 @@ export class Placing {
     }
     return report.errors.length === 0 ? all : undefined;
   }
+}
+
+async function readPreviousFiles(
+  paths: readonly string[],
+  settings: CallSettings & { signal: AbortSignal },
+): Promise<unknown[][]> {
+  const { readPrevious } = await import('../files/previous.js');
+  const previous: unknown[][] = [];
+  for (const path of paths) {
+    const { bytes, filename } = await readInput(path, settings.signal, { maxMiB: MAX_LISTING_MIB });
+    previous.push(await readPrevious(bytes, { ...settings, filename }));
+  }
+  return previous;
+}
+
+/** A stack file does not name its stack, and another stack may have services of the same names. */
+async function servicesOfStack(
+  stack: string | undefined,
+  { cluster, signal }: CallSettings,
+  report: Report,
+): Promise<unknown[] | undefined> {
+  if (stack === undefined || cluster?.scheduler !== 'swarm') return undefined;
+  const session = await cluster.open(signal);
+  const services = await session.workloads(false);
+  report.warn(session.warnings());
+  return services.filter((service) => textIn(service, ['Spec', 'Labels', STACK_LABEL]) === stack);
 }
 
 export function titleAt(filename: string, { line, kind, name }: Pick<FileResult, 'line' | 'kind' | 'name'>): string {
@@ -115,5 +173,5 @@ function describeResult(filename: string, result: FileResult): string {
 }
 
 export function checkInputs(paths: readonly string[], flags: PlacingFlags): void {
-  checkOneStdin(paths, flags.previous, flags.runtimeClasses, flags.vars, flags.pullSecret);
+  checkOneStdin(paths, flags.previous, flags.nodes, flags.runtimeClasses, flags.vars, flags.pullSecret);
 }

@@ -1,18 +1,20 @@
 import { readdir, stat } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { hasCode, type Warning } from '../errors.js';
+import { basename, join } from 'node:path';
+import { hasCode } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { isInTemplate } from '../files/yaml/syntax-error.js';
 import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
-import { compareText, listIn, textIn, unique } from '../util/data.js';
+import { compareText } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
+import { isKustomization, Kustomizations } from './kustomization.js';
 import type { Placing, PlacingFlags } from './placing.js';
-import type { PassedOver, Report } from './report.js';
+import type { Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
 
 const NO_DEPLOYMENT_FILE = 'it is no deployment file';
+const PATCH = 'it is a Kustomize patch, not a whole object';
 const TEMPLATE = 'it is a template. Place what is rendered from it';
 
 export interface PathReading {
@@ -23,15 +25,24 @@ export interface PathReading {
   context: CommandContext;
 }
 
-/** Reads the files that were named, and the deployment files in the folders. A file that fails does not stop the others. */
-export async function readPaths(paths: readonly string[], reading: PathReading): Promise<void> {
+/**
+ * Reads the files that were named, and the deployment files in the folders. A file that fails does not stop the others.
+ * Gives the kustomizations among them.
+ */
+export async function readPaths(paths: readonly string[], reading: PathReading): Promise<Kustomizations> {
   const { folders, flags, placing, report, context } = reading;
   const { signal, terminal } = context;
   const seen = new Set<string>();
   const isNew = async (path: string): Promise<boolean> => seen.size < seen.add(await canonicalPath(path)).size;
+  const named = paths.filter((one) => !folders.has(one));
+  const listings = new Map<string, string[]>();
+  for (const folder of folders)
+    await reporting(folder, reading, async () => void listings.set(folder, await listFolder(folder, reading)));
+  const kustomizations = await Kustomizations.read([...named, ...[...listings.values()].flat()], signal);
 
-  for (const path of paths.filter((one) => !folders.has(one))) {
-    if (!(await isNew(path))) continue;
+  for (const path of named) {
+    // A kustomization need not have a `kind`, and then it would be an unknown file.
+    if (!(await isNew(path)) || (isKustomization(path) && paths.length > 1)) continue;
     await reporting(path, reading, async () => {
       const input = await readInput(path, signal);
       placing.add(input, await placing.read(input));
@@ -39,24 +50,26 @@ export async function readPaths(paths: readonly string[], reading: PathReading):
   }
   // A `--previous` file is often saved in the folder to deploy, and must not be placed itself.
   for (const path of flags.previous ?? []) await isNew(path);
-  for (const folder of folders) {
-    await reporting(folder, reading, async () => {
-      const { files, passedOver, changingImages } = await listFolder(folder, signal);
-      report.passedOver.push(...passedOver);
-      for (const file of changingImages) report.warn([changesImages(file)], file);
-      let others = 0;
-      for (const path of files) {
-        if (!(await isNew(path))) continue;
+  for (const [folder, files] of listings) {
+    let others = 0;
+    for (const path of files) {
+      const isPatch = await kustomizations.isPatch(path);
+      if (isPatch || isKustomization(path)) others += 1;
+      if (isKustomization(path) || !(await isNew(path))) continue;
+      if (isPatch) report.passedOver.push({ file: displayName(path), reason: PATCH });
+      else
         await reporting(path, reading, async () => {
           if (!(await readFound(path, reading))) others += 1;
         });
-      }
-      if (others === files.length) throw new CommandError(`${displayName(folder)} has no deployment file.`);
-    });
+    }
+    // An overlay may have nothing of its own, and is still needed to check its base.
+    if (others === files.length && !(paths.length > 1 && files.some(isKustomization)))
+      report.fail(new CommandError(`${displayName(folder)} has no deployment file.`), displayName(folder));
   }
   for (const { file, reason } of report.passedOver) {
     if (flags.verbose ?? reason !== NO_DEPLOYMENT_FILE) terminal.note(`Passed over ${file}: ${reason}.`);
   }
+  return kustomizations;
 }
 
 /** Whether the file is to be placed. */
@@ -104,25 +117,9 @@ async function reporting(path: string, { report, context }: PathReading, work: (
   }
 }
 
-function changesImages(file: string): Warning {
-  const message = `${file}: It replaces images, and the placement is for the old ones. Use \`image-placement kustomize\`.`;
-  return { code: 'NOT_PLACED', message };
-}
-
 const DATA_FILE = /\.(?:ya?ml|json)$/i;
-const KUSTOMIZATION = /^kustomization(?:\.ya?ml)?$/i;
-const PATCH_FIELDS = ['patches', 'patchesStrategicMerge', 'patchesJson6902'];
-/** An `image` key, or a path that ends in one. */
-const SETS_IMAGE = /\bimage\\?["']?\s*:|[/.]image\b(?![-.])/;
 /** The parts of a chart that only Helm can read. */
 const CHART_PART = /^(?:templates|charts|ci|values.*)$/;
-
-export interface FolderListing {
-  files: string[];
-  passedOver: PassedOver[];
-  /** The kustomizations that replace images. The files that they list do not show the new images. */
-  changingImages: string[];
-}
 
 export async function foldersAmong(paths: readonly string[]): Promise<Set<string>> {
   const folders = new Set<string>();
@@ -132,12 +129,10 @@ export async function foldersAmong(paths: readonly string[]): Promise<Set<string
 }
 
 /** Lists the YAML and JSON files under a folder. No link is followed, so nothing outside it is read or written. */
-async function listFolder(root: string, signal: AbortSignal): Promise<FolderListing> {
-  const listing: FolderListing = { files: [], passedOver: [], changingImages: [] };
-  /** The kustomization of each patch. */
-  const patches = new Map<string, string>();
+async function listFolder(root: string, { report, context: { signal } }: PathReading): Promise<string[]> {
+  const files: string[] = [];
   const passOver = (path: string, reason: string): unknown =>
-    listing.passedOver.push({ file: displayName(path), reason });
+    report.passedOver.push({ file: displayName(path), reason });
 
   async function visit(folder: string): Promise<void> {
     signal.throwIfAborted();
@@ -152,8 +147,7 @@ async function listFolder(root: string, signal: AbortSignal): Promise<FolderList
       if (name.startsWith('.') || name === 'node_modules' || (isChart && CHART_PART.test(name))) continue;
       if (entry.isDirectory()) await visit(path);
       else if (entry.isSymbolicLink()) await noteLink(path);
-      else if (entry.isFile() && KUSTOMIZATION.test(name)) await noteKustomization(path);
-      else if (entry.isFile() && DATA_FILE.test(name)) listing.files.push(path);
+      else if (entry.isFile() && (DATA_FILE.test(name) || isKustomization(name))) files.push(path);
     }
   }
 
@@ -162,28 +156,6 @@ async function listFolder(root: string, signal: AbortSignal): Promise<FolderList
       passOver(path, 'it is a link. Name it to have it placed');
   }
 
-  async function noteKustomization(path: string): Promise<void> {
-    const { readValues } = await import('../files/cluster-file.js');
-    const { bytes, filename } = await readInput(path, signal);
-    // Kustomize itself reports one that cannot be read.
-    const [value] = await readValues(skimFile(bytes), { filename, signal }).catch(() => []);
-    for (const patch of PATCH_FIELDS.flatMap((field) => listIn(value, [field]))) {
-      patches.set(join(dirname(path), typeof patch === 'string' ? patch : (textIn(patch, ['path']) ?? '')), filename);
-    }
-    const inline = JSON.stringify([...PATCH_FIELDS, 'replacements'].map((field) => listIn(value, [field])));
-    if (listIn(value, ['images']).length > 0 || SETS_IMAGE.test(inline)) listing.changingImages.push(filename);
-  }
-
   await visit(root);
-  for (const path of listing.files) {
-    const kustomization = patches.get(path);
-    if (kustomization === undefined) continue;
-    passOver(path, 'it is a Kustomize patch, not a whole object');
-    if (SETS_IMAGE.test(skimFile((await readInput(path, signal)).bytes))) listing.changingImages.push(kustomization);
-  }
-  return {
-    ...listing,
-    changingImages: unique(listing.changingImages),
-    files: listing.files.filter((path) => !patches.has(path)),
-  };
+  return files;
 }

@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import type { FieldPath, Warning } from '../errors.js';
-import type { Change } from '../files/placing.js';
+import type { Change, FileResult } from '../files/placing.js';
 import { splitLocation } from '../files/yaml/source-text.js';
 import { fieldOf } from '../util/data.js';
 import { parseJsonFile } from '../util/saved-text.js';
@@ -34,6 +34,7 @@ export class Report {
   readonly errors: Problem[] = [];
   readonly warnings: Problem[] = [];
   readonly changes: (Change & { file: string })[] = [];
+  readonly results: (Pick<FileResult, 'line' | 'kind' | 'name' | 'restarts'> & { file: string })[] = [];
   readonly passedOver: PassedOver[] = [];
   readonly #terminal: Terminal;
   readonly #hiddenFile: string | undefined;
@@ -44,7 +45,7 @@ export class Report {
     this.#hiddenFile = hiddenFile;
   }
 
-  warn(warnings: readonly Warning[], file: string): void {
+  warn(warnings: readonly Warning[], file?: string): void {
     for (const warning of warnings) this.warnings.push(this.#show('warning', warning, file));
   }
 

@@ -14,7 +14,7 @@ import { displayName, readInput } from './input.js';
 import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './placement-flags.js';
 import { addRegistryFlags, type RegistryFlags, verifyFrom, withRegistry } from './sources.js';
 import { type CommandContext, CommandError, count } from './terminal.js';
-import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
+import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
 
 interface SaveFlags extends RegistryFlags, CustomResourceFlags, VariableFlags {
   output: string;
@@ -60,7 +60,7 @@ async function save(named: string[], given: SaveFlags, context: CommandContext):
   const secrets: Fields[] = [];
   const variables = await readVariables(flags, signal);
   for (const file of files) {
-    const found = await readImages(file, variables, flags, context);
+    const found = await readImages(file, await withUnreadFile(variables, file, flags), flags, context);
     images.push(found.images);
     secrets.push(...found.secrets);
   }
@@ -98,9 +98,7 @@ async function readImages(
   const { DeploymentFile } = await import('../files/deployment-file.js');
   const file = await DeploymentFile.read(bytes, { ...settings, filename });
   const ofServices = file.placeables.flatMap((one) => one.warnings.map((warning) => locateWarning(one, warning)));
-  terminal.warn(
-    [...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED' || code === 'AMBIGUOUS_TEXT'),
-  );
+  terminal.warn([...file.warnings, ...ofServices].filter(({ code }) => code === 'NOT_PLACED'));
   const images = file.uses.flatMap((use) => [use.image, nameToResolve(use, settings)]);
   if (images.length === 0) throw new CommandError(`${filename} has no service or workload with an image.`);
   return { images, secrets: file.placeables.flatMap(file.pullSecretFinder()) };

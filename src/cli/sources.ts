@@ -76,7 +76,7 @@ export function addRegistryFlags(command: Command): void {
       each(nonEmpty),
     )
     .option('--pull-secret <file>', 'log in with the pull secrets in this file; repeatable', each(nonEmpty))
-    .option('--timeout <time>', 'the limit for one image, retries included (default: 15s)', duration)
+    .option('--timeout <time>', 'the limit for one image or one request to a cluster (default: 15s)', duration)
     .option('--retries <count>', 'how often a failed request is repeated', wholeNumber)
     .option('--cache-dir <folder>', 'keep answers between runs', nonEmpty)
     .option('--tag-ttl <time>', 'trust a cached tag this long without asking (default: 0)', duration)
@@ -219,10 +219,10 @@ function addVerifyFlags(command: Command): void {
     .addOption(
       new Option(
         '--verify <level>',
-        'check that each platform is there, or also that its program is for its CPU',
+        'check that every platform is there, or also that its program is for its CPU',
       ).choices(['present', 'content']),
     )
-    .option('--no-verify', 'check nothing, also where only mirrors are asked')
+    .option('--no-verify', 'skip the default check that the platforms of your nodes are there')
     .option('--verify-max-bytes <size>', 'the most of its layers to read for one image (default: 256MiB)', byteSize)
     .option('--verify-timeout <time>', 'the limit for checking one image (default: 60s)', duration);
 }

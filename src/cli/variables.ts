@@ -1,10 +1,13 @@
+import { stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { type FileVariables, parseEnvFile, type Variables, type Withheld } from '../files/interpolate.js';
 import { readSource, type SourceText } from '../files/yaml/source-text.js';
-import { fieldOf } from '../util/data.js';
+import { fieldOf, unique } from '../util/data.js';
+import { canonicalPath } from '../util/disk.js';
 import type { Configured } from './config.js';
 import { each, nonEmpty } from './flags.js';
-import { readInput } from './input.js';
+import { displayName, readInput } from './input.js';
 import { CommandError } from './terminal.js';
 
 // A file may come from a stranger's pull request, and `HOST/x:${CI_TOKEN}` would send the token to that host.
@@ -57,6 +60,21 @@ export async function readVariables(
   };
   const elsewhere = read(ofFlags);
   return { inTranslated: printsStack ? read({ ...process.env, ...ofFlags }) : elsewhere, elsewhere };
+}
+
+/** Notes a `.env` file beside `path`, or in the working folder, so that the error for an unset variable can name it. */
+export async function withUnreadFile(
+  variables: FileVariables,
+  path: string,
+  { vars = [] }: VariableFlags,
+): Promise<FileVariables> {
+  for (const file of unique([join(dirname(path), '.env'), '.env'])) {
+    // A Python environment is often a folder of that name.
+    if (!(await stat(file).catch(() => undefined))?.isFile()) continue;
+    const [own, ...read] = await Promise.all([file, ...vars].map(canonicalPath));
+    if (!read.some((other) => other === own)) return { ...variables, unreadFile: displayName(file) };
+  }
+  return variables;
 }
 
 function entryOf(flag: string): [string, string][] {

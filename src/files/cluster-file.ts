@@ -1,6 +1,7 @@
 import { collectErrors, isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
 import { detect, objectsIn } from '../schedulers/detect.js';
+import { isLocalConfig } from '../schedulers/kubernetes/kind.js';
 import { inMember } from '../schedulers/pipeline.js';
 import type { Expand, Kind } from '../schedulers/scheduler.js';
 import { isList } from '../util/data.js';
@@ -8,8 +9,9 @@ import { pauser } from '../util/pause.js';
 import { parseJsonFile } from '../util/saved-text.js';
 import { parseJson, quote } from '../util/text.js';
 import type { FileSettings } from './deployment-file.js';
-import { expander, type Variables, WithheldError } from './interpolate.js';
+import { expander, stackExpander, WithheldError } from './interpolate.js';
 import { blankOutUnread, expandImages, specsIn, unknownFile } from './located.js';
+import { valueWithLateMerges } from './yaml/late-merges.js';
 import { parseDocuments } from './yaml/parse.js';
 import { readSource } from './yaml/source-text.js';
 import { refuseCustomTags } from './yaml/syntax-error.js';
@@ -29,8 +31,7 @@ export interface ClusterFileSettings extends FileSettings {
 }
 
 /** Reads a listing of a cluster, or a file that could be placed. Nothing is edited, so an object at fault is kept. */
-export async function readClusterFile(bytes: string | Uint8Array, given: ClusterFileSettings): Promise<ClusterFile> {
-  const settings = { ...given, readsAllKinds: true };
+export async function readClusterFile(bytes: string | Uint8Array, settings: ClusterFileSettings): Promise<ClusterFile> {
   const file: ClusterFile = { objects: [], isTranslated: false, warnings: [] };
   const values = (await readValues(bytes, settings)).filter((value) => value !== null);
   let isKnown = false;
@@ -40,7 +41,9 @@ export async function readClusterFile(bytes: string | Uint8Array, given: Cluster
       if (!isList(value) && (!kind || (kind.isGuess && kind.role !== 'list'))) continue;
       isKnown = true;
       if (kind?.role === 'document') addDocument(file, value, kind, settings);
-      else for (const object of objectsIn(value)) file.objects.push(withImagesExpanded(object, settings));
+      else
+        for (const object of objectsIn(value))
+          if (!isLocalConfig(object)) file.objects.push(withImagesExpanded(object, settings));
     }
   } catch (error) {
     if (!isAboutInput(error)) throw error;
@@ -61,16 +64,17 @@ export async function readValues(
   const source = readSource(bytes, filename);
   for await (const document of parseDocuments(source, pauser(signal), { blankOut: blankOutUnread })) {
     if (hasLogins) refuseCustomTags(source, document);
-    values.push(document.root.value);
+    const { value } = document.root;
+    values.push(detect(value)?.kind.mergesLate ? valueWithLateMerges(document) : value);
   }
   return values;
 }
 
 function addDocument(file: ClusterFile, document: unknown, kind: Kind, settings: ClusterFileSettings): void {
-  const variables = settings.variables.inTranslated;
+  const expand = lenientIfAsked(stackExpander(settings, { followsDocker: true }), settings);
   file.isTranslated = true;
   for (const { object, path, foreign, kind: title, name } of specsIn(document) ?? []) {
-    const translation = inMember(path, () => foreign?.translate(expanderFor(variables, settings), variables, []));
+    const translation = inMember(path, () => foreign?.translate(expand, []));
     if (typeof translation !== 'string') file.objects.push(translation?.spec ?? object);
     else file.warnings.push(notAudited(`The ${title} ${quote(String(name))} ${translation}, so it was not audited.`));
   }
@@ -87,16 +91,13 @@ function withImagesExpanded(object: unknown, settings: ClusterFileSettings): unk
   // An object with an id comes from a cluster, which stores no variables.
   if (!scheduler || scheduler.cluster.describe(object).id !== undefined) return object;
   try {
-    return (
-      expandImages(scheduler, object, expanderFor(settings.variables.elsewhere, settings), settings)?.spec ?? object
-    );
+    return expandImages(scheduler, object, lenientIfAsked(expander(settings), settings), settings)?.spec ?? object;
   } catch (error) {
     if (!isAboutInput(error) || error instanceof WithheldError) throw error;
     return object;
   }
 }
 
-function expanderFor(variables: Variables, { overrides, isLenient }: ClusterFileSettings): Expand {
-  const strict = expander(variables, overrides);
+function lenientIfAsked(strict: Expand, { isLenient }: ClusterFileSettings): Expand {
   return isLenient ? (text, path) => collectErrors([], () => strict(text, path)) ?? text : strict;
 }

@@ -1,13 +1,15 @@
 import { collectErrors, hasCode, isAboutInput, type PlacementError, type Warning } from '../errors.js';
+import { ANY_PLATFORM } from '../image/platform-set.js';
 import type { AbortOptions } from '../image/source.js';
-import { type ImageUse, withReadOnly } from '../placement/identity.js';
-import type { Settings } from '../placement/settings.js';
+import type { ImageUse } from '../placement/identity.js';
+import { narrowedBy, type Settings } from '../placement/settings.js';
 import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
-import { findUses, warningsWithoutImages } from '../schedulers/pipeline.js';
-import type { Kind } from '../schedulers/scheduler.js';
-import type { Fields } from '../util/data.js';
+import { isLocalConfig } from '../schedulers/kubernetes/kind.js';
+import { findUnits, findUses, settingsFor, warningsWithoutImages } from '../schedulers/pipeline.js';
+import type { Kind, Translation } from '../schedulers/scheduler.js';
+import { type Fields, sameValue } from '../util/data.js';
 import { type Pause, pauser } from '../util/pause.js';
-import { expander, type FileVariables } from './interpolate.js';
+import { expander, type FileVariables, stackExpander } from './interpolate.js';
 import {
   blankOutUnread,
   type Detected,
@@ -19,6 +21,7 @@ import {
   specsIn,
   unknownFile,
 } from './located.js';
+import { ambiguousKeyErrors } from './yaml/late-merges.js';
 import { parseDocuments } from './yaml/parse.js';
 import { readSource, type SourceText } from './yaml/source-text.js';
 import { repeatedKeyError } from './yaml/syntax-error.js';
@@ -96,11 +99,11 @@ export class DeploymentFile {
   /** Whether the document is of a kind that we know. */
   async #addDocument(document: Document, pause: Pause): Promise<boolean> {
     const { source } = this;
-    const { root, keysBeforeMerge = [] } = document;
+    const { root } = document;
     this.values.push(root.value);
     const kind = detectWithoutGuess(root.value)?.kind;
+    const errorsBefore = this.errors.length;
     const specs = collectErrors(this.errors, () => this.#specsIn(document, kind));
-    const before = this.placeables.length;
     for (const each of specs ?? []) {
       collectErrors(this.errors, () => this.#add({ source, document, ...each }));
       if (this.placeables.length + this.errors.length > MAX_WORKLOADS) {
@@ -111,10 +114,8 @@ export class DeploymentFile {
     }
     for (const { path, message } of kind?.unread?.(root.value) ?? [])
       this.warnings.push(source.warning(offsetOf(root, path), { code: 'NOT_PLACED', message }));
-    if (kind?.keyBeforeMergeWarning && this.placeables.length > before) {
-      for (const { start, key } of keysBeforeMerge)
-        this.warnings.push(source.warning(start, kind.keyBeforeMergeWarning(key)));
-    }
+    if (this.errors.length === errorsBefore)
+      this.errors.push(...ambiguousKeyErrors(source, document, (value) => this.#placingInputs(value)));
     return specs !== undefined;
   }
 
@@ -128,21 +129,48 @@ export class DeploymentFile {
     }
   }
 
-  #add(located: Located): void {
-    const { object, scheduler, foreign } = located;
+  /** All that decides the placement of a document's specs, so that two readings of it can be compared. */
+  #placingInputs(value: unknown): unknown {
+    const settings = { ...this.settings, fallback: undefined };
+    const inputsOf = (detected: Detected): unknown[] => {
+      const { scheduler, object, path } = detected;
+      if (isLocalConfig(object)) return [];
+      const translation = this.#translate(detected, []);
+      const units = typeof translation === 'object' ? findUnits(scheduler, translation.spec, [], settings) : [];
+      const inputs = units.map((unit) => {
+        const { restrictions, isolation } = scheduler.read(unit, settingsFor(scheduler, settings));
+        const uses = unit.uses.map((use) => ({ ...use, usedBy: undefined }));
+        return [path, uses, unit.record, narrowedBy(restrictions, ANY_PLATFORM), isolation];
+      });
+      // An object with no image, such as a RuntimeClass, may still bear on the others.
+      const supplied = scheduler.settingsFrom?.([object], settings) ?? settings;
+      return sameValue(supplied, settings) ? inputs : [...inputs, supplied];
+    };
+    return collectErrors([], () => specsIn(value)?.flatMap(inputsOf));
+  }
+
+  #translate({ object, scheduler, foreign }: Detected, warnings: Warning[]): Translation | string | undefined {
     const { settings } = this;
-    const variables = foreign ? settings.variables.inTranslated : settings.variables.elsewhere;
-    const expand = expander(variables, settings.overrides);
+    return foreign
+      ? foreign.translate(stackExpander(settings), warnings)
+      : expandImages(scheduler, object, expander(settings), settings);
+  }
+
+  #add(located: Located): void {
+    const { object, scheduler } = located;
+    const { settings } = this;
     const warnings: Warning[] = [];
     this.objects.push(object);
-    const translation = locating(located, () =>
-      foreign ? foreign.translate(expand, variables, warnings) : expandImages(scheduler, object, expand, settings),
-    );
+    if (isLocalConfig(object)) return;
+    const translation = locating(located, () => this.#translate(located, warnings));
     if (typeof translation === 'object') {
       const { spec, variableImages, toFilePath } = translation;
-      const uses = locating(located, () => findUses(scheduler, spec, settings), { uses: [], toFilePath });
+      const uses = locating(located, () => findUses(scheduler, spec, settings, variableImages), {
+        uses: [],
+        toFilePath,
+      });
       if (uses.length > 0) {
-        this.placeables.push({ uses: withReadOnly(uses, variableImages), warnings, ...located, ...translation });
+        this.placeables.push({ uses, warnings, ...located, ...translation });
         return;
       }
     }

@@ -54,6 +54,7 @@ export interface PlacedFile {
 /** A service or a workload of a file, ready to be placed once its images are resolved. */
 export interface PendingSpec {
   placeable: Placeable;
+  spec: unknown;
   settings: Settings;
   previous: unknown;
   /** Its images, with the tags that `repin` follows. */
@@ -68,6 +69,8 @@ export interface FileOutcome {
   /** With an error, its text is the input's. */
   placed: PlacedFile;
   errors: PlacementError[];
+  /** The result of each spec that was placed. */
+  results: ReadonlyMap<PendingSpec, FileResult>;
   /** The hunks of a unified diff. */
   diff: () => string;
   /** Why each service or workload would change. */
@@ -85,8 +88,7 @@ export async function prepareSpecs(
   previousOf: FindPrevious,
   pause: Pause,
 ): Promise<PendingSpec[]> {
-  // A file is pinned only on request, whatever its scheduler's default.
-  const own: Settings = { ...given, pin: given.pin ?? false };
+  const own: Settings = { ...given, isFile: true };
   const settings = SCHEDULERS.reduce((all, scheduler) => scheduler.settingsFrom?.(file.objects, all) ?? all, own);
   // A fallback that one of the file's schedulers cannot use fails here, before any registry is asked.
   for (const scheduler of unique(file.placeables.map((each) => each.scheduler))) settingsFor(scheduler, settings);
@@ -99,7 +101,7 @@ export async function prepareSpecs(
     const warnings = [...ofPrevious, ...written.flatMap(collisionsOf)];
     // A fault in `previous` is reported when the spec is placed.
     const uses = collectErrors([], () => withRunningTags(scheduler, written, previous, settings)) ?? written;
-    specs.push({ placeable, settings, previous, uses, secrets: secretsOf(placeable), warnings });
+    specs.push({ placeable, spec: placeable.spec, settings, previous, uses, secrets: secretsOf(placeable), warnings });
     await pause();
   }
   return specs;
@@ -146,6 +148,7 @@ export async function placeSpecs(
   return {
     placed: { text: source.bom + text, results: [...results.values()], warnings, changed: text !== source.original },
     errors,
+    results,
     diff: () => diffHunks(source.bom + source.original, edited.edits.map(afterBom)),
     changes: () =>
       [...results].flatMap(([{ placeable, settings }, result]) => {

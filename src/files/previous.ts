@@ -41,20 +41,22 @@ export function previousFinder(objects: readonly unknown[]): FindPrevious {
         : counterpartsOf({ ...wanted, namespace: undefined }).filter(({ name }) => !name.namespace);
     if (found.length <= 1) return { previous: found[0]?.object, warnings: [] };
     const shown = found.slice(0, 5).map(({ name }) => String(name.namespace));
-    const message = `\`previous\` has it in several namespaces or stacks (${listSome(shown, 5, found.length)}), so none was used. List only the one that you deploy to.`;
+    const message = `It is deployed in several namespaces or stacks (${listSome(shown, 5, found.length)}), so none was used. Name or list only the one that you deploy to.`;
     return { previous: undefined, warnings: [{ code: 'OPTION_IGNORED', message }] };
   };
 }
 
 /** The specs among the live objects that are this scheduler's, with their names. */
 function namedSpecs(scheduler: Scheduler, objects: readonly unknown[]): NamedObject[] {
-  const specs = objects.flatMap((object) => {
+  // A live object is passed on whole, since it may also have the spec that ran before.
+  const holders = new Map<unknown, unknown>();
+  for (const object of objects) {
     const kind = scheduler.recognise(object);
-    return kind?.role === 'spec'
-      ? [object]
-      : kind?.role === 'live'
-        ? (kind.members?.(object) ?? []).map((one) => one.object)
-        : [];
-  });
-  return scheduler.files.namesOf?.(specs) ?? specs.map((object) => ({ name: scheduler.identify(object), object }));
+    if (kind?.role === 'spec') holders.set(object, object);
+    if (kind?.role === 'live') for (const member of kind.members?.(object) ?? []) holders.set(member.object, object);
+  }
+  const specs = [...holders.keys()];
+  const named =
+    scheduler.files.namesOf?.(specs) ?? specs.map((object) => ({ name: scheduler.identify(object), object }));
+  return named.map(({ name, object }) => ({ name, object: holders.get(object) }));
 }

@@ -110,9 +110,10 @@ export class HostQueue {
   }
 
   /** Waits until the pace lets a request that has a slot send a message. */
-  async turn(deadline: Deadline): Promise<void> {
+  async turn({ effort }: HttpRequest, deadline: Deadline): Promise<void> {
     const refusal = this.pace.refusalToWaitFor(deadline, this.#forTurn.length > 0);
     if (!refusal) return;
+    if (effort === 'optional') throw refusal;
     const waiting = (): Promise<void> => {
       const joined = join(this.#forTurn, deadline);
       this.#giveTurns();
@@ -187,9 +188,8 @@ export class HostQueue {
     } catch (error) {
       if (!(error instanceof PlacementError)) throw error;
       if (!isOutage(error) && error.code !== 'TLS') this.noteAnswer();
-      // A failed HEAD is followed by a GET, which has the whole of `timeoutMs`.
-      else if (request.method === 'HEAD')
-        this.#graceMs = Math.max(this.#graceMs, deadline.limitMs - deadline.remainingMs);
+      // Such a request has a short time limit, and those that follow it still have the whole of `timeoutMs`.
+      else if (request.effort) this.#graceMs = Math.max(this.#graceMs, deadline.limitMs - deadline.remainingMs);
       // If the host has answered others meanwhile, the fault is this image's alone.
       else if (this.#answeredAt <= started) this.#failure = { error, at: performance.now() };
       throw error;

@@ -31,7 +31,7 @@ interface FailedTry {
 
 /**
  * Sends a request at the host's pace, and again after an outage or throttling. Throttling costs the request neither
- * time nor retries. A HEAD gets one try, since its caller follows it with a GET.
+ * time nor retries.
  */
 export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send: Send): Send {
   const sendOnce: Send = async (request, deadline) => {
@@ -50,9 +50,12 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
     return pRetry(attempt, {
       retries: Infinity,
       minTimeout: 0,
-      shouldConsumeRetry: ({ error }) => !(isThrottling = queue.pace.noteFailure(request, error, deadline)),
+      shouldConsumeRetry: ({ error }) => {
+        isThrottling = request.effort !== 'optional' && queue.pace.noteFailure(request, error, deadline);
+        return !isThrottling;
+      },
       shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
-        if (deadline.aborted || request.method === 'HEAD' || !(error instanceof PlacementError)) return false;
+        if (deadline.aborted || request.effort === 'once' || !(error instanceof PlacementError)) return false;
         const earlier = isThrottling ? attemptNumber - 1 - retriesConsumed : retriesConsumed;
         const { remainingMs } = deadline;
         const delayMs = retryDelay({ error, isThrottling, earlier, retries, remainingMs, jitter: Math.random() });
@@ -60,7 +63,7 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
         onRetry(error, attemptNumber, delayMs);
         const backOff = (): Promise<void> => sleep(delayMs, deadline);
         await (isThrottling ? queue.wait(deadline, backOff, error) : backOff());
-        await queue.turn(deadline);
+        await queue.turn(request, deadline);
         return true;
       },
     });
@@ -68,7 +71,7 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
 
   // Setting p-retry up costs a tenth of a request's time, so it comes in only once the first try has failed.
   return async (request, deadline) => {
-    await queue.turn(deadline);
+    await queue.turn(request, deadline);
     return sendOnce(request, deadline).catch((error: unknown) => afterFailure(error, request, deadline));
   };
 }

@@ -28,16 +28,23 @@ export const MACHINES: readonly Machine[] = [
   { name: 'mips64', architecture: 'mips64le', os: 'linux' },
 ];
 
+/** The two that any cluster may have. Few have a node of another. */
+export const COMMON_ARCHITECTURES: readonly string[] = ['amd64', 'arm64'];
+
+/** The names that only a few old kernels report. */
+export const RARE_MACHINES: readonly Machine[] = [
+  ...['i386', 'i486', 'i586'].map((name) => ({ name, architecture: '386' })),
+  { name: 'armv5l', architecture: 'arm', variant: 'v5' },
+];
+
 const ALIASES = new Map<string, Cpu>([
   // mips64 is also the OCI name of the big-endian architecture, so it is no alias.
-  ...MACHINES.filter(({ name }) => name !== 'mips64').map((machine): [string, Cpu] => [machine.name, machine]),
+  ...[...MACHINES, ...RARE_MACHINES]
+    .filter(({ name }) => name !== 'mips64')
+    .map((machine): [string, Cpu] => [machine.name, machine]),
   ['x86-64', { architecture: 'amd64' }],
-  ['i386', { architecture: '386' }],
-  ['i486', { architecture: '386' }],
-  ['i586', { architecture: '386' }],
   ['armhf', { architecture: 'arm', variant: 'v7' }],
   ['armel', { architecture: 'arm', variant: 'v6' }],
-  ['armv5l', { architecture: 'arm', variant: 'v5' }],
 ]);
 
 export const KNOWN_ARCHITECTURES: ReadonlySet<string> = new Set(

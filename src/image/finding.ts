@@ -13,7 +13,7 @@ export interface Finding {
    * - `right`: the entry's programs are for its platform.
    * - `wrong`: a program is proven to be for another CPU.
    * - `suspect`: a program may be for another CPU.
-   * - `absent`: the entry's manifest is missing.
+   * - `absent`: the entry's manifest is missing, or an archive lacks its layers.
    * - `unknown`: no program was found.
    * - `unfinished`: the check ended early.
    */
@@ -34,7 +34,7 @@ export interface Finding {
   runsOn?: string;
   /** The platform in the entry's config, if it differs from the index's and the real program was not found. */
   configPlatform?: string;
-  /** Why the verdict is `suspect`, `unknown` or `unfinished`, for people. */
+  /** More about the verdict, for people. The default check of presence gives none. */
   reason?: string;
 }
 

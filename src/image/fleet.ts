@@ -3,12 +3,22 @@ import { invalidOption } from '../errors.js';
 import { uniqueBy } from '../util/data.js';
 import { parsedBy } from '../util/options.js';
 import { quote } from '../util/text.js';
-import { type PlatformRange, type PlatformSet, rangeOf, intersect, rangeKey } from './platform-set.js';
-import { isKnownPlatform, parsePlatform, parsePlatformPattern } from './platform.js';
+import { RARE_MACHINES, variantsOf } from './architecture.js';
+import { intersect, type PlatformRange, type PlatformSet, rangeKey, rangeOf } from './platform-set.js';
+import { isKnownPlatform, parsePlatform, parsePlatformPattern, type PlatformPattern } from './platform.js';
 
 const PLATFORM_LIST = 'must be a list of at least one platform, such as ["linux/amd64"]';
-export const platformsSchema = v.array(parsedBy(parsePlatformPattern), PLATFORM_LIST);
+export const platformsSchema = v.array(parsedBy(parseKnownPattern), PLATFORM_LIST);
 export const somePlatformsSchema = v.pipe(platformsSchema, v.nonEmpty(PLATFORM_LIST));
+
+/** A misspelt platform would match no node, and the real nodes would then be ruled out. */
+function parseKnownPattern(text: string): PlatformPattern {
+  const pattern = parsePlatformPattern(text);
+  const variants = variantsOf(pattern.architecture ?? '');
+  const isKnownVariant = !pattern.variant || variants.length === 0 || variants.includes(pattern.variant);
+  if (isKnownPlatform(pattern) && isKnownVariant) return pattern;
+  throw invalidOption(`No known node is ${quote(text)}. Check the spelling.`);
+}
 
 // The `fleet` option: every platform that a cluster has.
 
@@ -18,22 +28,15 @@ export interface FleetMember {
   machine?: string | undefined;
 }
 
-const RARE_MACHINE = /\/(i[345]86|armv5l)$/i;
-
 function parseMember(text: string): FleetMember {
-  // A misspelt member would fit no image, and the real nodes would then be ruled out.
-  if (!isKnownPlatform(parsePlatform(text))) {
-    throw invalidOption(`No known node is ${quote(text)}. Check the spelling.`);
-  }
-  return {
-    range: rangeOf(parsePlatformPattern(text)),
-    machine: RARE_MACHINE.exec(text.trim())?.[1]?.toLowerCase(),
-  };
+  // This refuses a member that lacks its OS or its architecture.
+  parsePlatform(text);
+  return memberOf(rangeOf(parseKnownPattern(text)), text.trim().split('/').at(-1));
 }
 
 /** The member that a node of this platform belongs to. `machine` is the kernel's name for it. */
 export function memberOf(range: PlatformRange, machine: string | undefined): FleetMember {
-  return { range, machine: RARE_MACHINE.exec(`/${machine}`)?.[1]?.toLowerCase() };
+  return { range, machine: RARE_MACHINES.find(({ name }) => name === machine?.toLowerCase())?.name };
 }
 
 /** One platform. An architecture alone means Linux, and an OS alone amd64. */

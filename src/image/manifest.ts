@@ -13,6 +13,8 @@ const DOCKER_LIST = 'application/vnd.docker.distribution.manifest.list.v2+json';
 const DOCKER_MANIFEST = 'application/vnd.docker.distribution.manifest.v2+json';
 export const DOCKER_CONFIG = 'application/vnd.docker.container.image.v1+json';
 export const DOCKER_PLUGIN_CONFIG = 'application/vnd.docker.plugin.v1+json';
+// https://tag-runtime.cncf.io/wgs/wasm/deliverables/wasm-oci-artifact/
+const WASM_CONFIG = 'application/vnd.wasm.config.v0+json';
 const SCHEMA_1 = 'application/vnd.docker.distribution.manifest.v1+json';
 const SCHEMA_1_SIGNED = 'application/vnd.docker.distribution.manifest.v1+prettyjws';
 
@@ -33,7 +35,7 @@ export function manifestKind(mediaType: string | undefined): 'index' | 'manifest
 
 /** Docker 1.10 pushed its configs as `application/octet-stream`. */
 export function isImageConfigType(mediaType: string): boolean {
-  return [OCI_CONFIG, DOCKER_CONFIG, DOCKER_PLUGIN_CONFIG, 'application/octet-stream'].includes(mediaType);
+  return [OCI_CONFIG, DOCKER_CONFIG, DOCKER_PLUGIN_CONFIG, WASM_CONFIG, 'application/octet-stream'].includes(mediaType);
 }
 
 // Go writes an empty field as null.
@@ -136,7 +138,7 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
   const foreignType =
     [artifactType, isGuessed ? undefined : config.mediaType].find((type) => type && !isImageConfigType(type)) ??
     (layers.every((layer) => ATTACHMENT_LAYER.test(layer.mediaType ?? '')) ? layers[0]?.mediaType : undefined);
-  return foreignType
+  return foreignType && config.mediaType !== WASM_CONFIG
     ? { kind: 'artifact', mediaType, artifactType: foreignType }
     : { kind: 'image', mediaType, config, hasImageLayers };
 }

@@ -26,6 +26,7 @@ const REGISTRY = new RegExp(`^(?:${HOST_LABEL}(?:\\.${HOST_LABEL})*|\\[[0-9a-fA-
 const PATH_COMPONENT = /^[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*$/;
 const TAG = /^\w[\w.-]{0,127}$/;
 const IMAGE_ID = /^(?:sha256:)?[0-9a-f]{64}$/;
+const PLACEHOLDER = /(?<=^|[/._-]|:v?(?=[^/]*$))@[A-Za-z_][\w.-]*@(?![\w[])/g;
 const MAX_REPOSITORY_LENGTH = 255;
 const MAX_LENGTH = 1024;
 
@@ -55,7 +56,12 @@ function readReference(text: string): ImageReference | string {
   if (text.length > MAX_LENGTH) return `it is longer than ${MAX_LENGTH} characters`;
   if (/\s/.test(text)) return 'it contains white space';
   if (text.includes('://')) return 'leave out the URL scheme';
-  if (atBeforePath(text) > 0) return 'a login does not belong in an image name';
+  const placeholder = placeholderIn(text);
+  if (placeholder) return `the placeholder ${placeholder} was not filled in`;
+  if (atBeforePath(text) >= 0) {
+    const isInPath = /^(?:@|[^/:@]+(?::\d+)?\/)/.test(text);
+    return isInPath ? 'an "@" may come only before the digest, at the end' : 'a login does not belong in an image name';
+  }
   if (isImageId(text)) return 'it is an image id, which names no repository';
 
   const { name, tag, digest } = splitReference(text);
@@ -81,6 +87,16 @@ function readReference(text: string): ImageReference | string {
   return { registry, repository, ...(tag !== undefined && { tag }), ...(digest !== undefined && { digest }) };
 }
 
+/**
+ * The first `@NAME@` of a build template, if the name is valid once all are filled in. That test keeps a password with
+ * an `@` in it from being taken for one.
+ */
+function placeholderIn(text: string): string | undefined {
+  if (text.length > MAX_LENGTH) return undefined;
+  const [first] = text.match(PLACEHOLDER) ?? [];
+  return first && tryParseReference(text.replace(PLACEHOLDER, '0')) ? first : undefined;
+}
+
 /** The position of the last `@` that a `/` follows. No valid name has one there. */
 function atBeforePath(text: string): number {
   return text.lastIndexOf('@', Math.max(text.lastIndexOf('/'), 0));
@@ -88,6 +104,7 @@ function atBeforePath(text: string): number {
 
 /** Hides the login in a mistyped image name: all that comes before an `@` that a host or a path follows. */
 export function withoutLogin(text: string): string {
+  if (placeholderIn(text)) return text;
   const beforeHost = [...text.matchAll(/@(?!sha\d+(?::|$)|md5:|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
   // `nginx@1.27` and `nginx@latest` are typing errors, which the reader needs to see.
   const isTag = !text.includes(':') && /^@(?:v?\d|[^.]*$)/.test(text.slice(beforeHost));

@@ -54,7 +54,7 @@ export interface ImageManifest {
   platform: Platform;
   /** Its digest, if the source knows it. */
   digest?: string;
-  /** Whether the source holds it. An archive always says, and a registry does when it verifies. */
+  /** Whether the source holds it. An archive always says, and a registry does for each entry that it checked. */
   present?: boolean;
   /** What verifying found. Absent if the entry was not checked, or only found to be present. */
   finding?: Finding;
@@ -120,11 +120,15 @@ export const SHARED_OPTION_NAMES = [
   'platforms',
   'fleet',
   'sources',
+  'credentials',
+  'cluster',
+  'nodes',
   'onProgress',
   'images',
   'previous',
   'overrides',
   'fallback',
+  'fallbackOn',
   'pin',
   'repin',
   'allow32BitOn64Bit',

@@ -15,7 +15,9 @@ class UnusableImageError extends PlacementError {
     image: string,
     readonly answer: ResolvedImage,
   ) {
-    super(code, message, { image });
+    // An offline source that lacks every entry says nothing about what the registry has.
+    const mistake = code === 'NOT_FOUND' && answer.freshness === 'live' ? 'image' : undefined;
+    super(code, message, { image, mistake });
   }
 }
 
@@ -62,9 +64,11 @@ function isUnverified({ warnings }: ResolvedImage): boolean {
 
 /** Whether a check ended early, so that another run might rule out more. Finding no program is not ending early. */
 export function isUnfinished(answer: ResolvedImage): boolean {
-  if (!isUnverified(answer)) return false;
-  const verdicts = (isList(answer.manifests) ? answer.manifests : []).map(({ finding }) => finding?.verdict);
-  return verdicts.includes('unfinished') || !verdicts.includes('unknown');
+  const entries = isList(answer.manifests) ? answer.manifests : [];
+  const verdicts = entries.map(({ finding }) => finding?.verdict);
+  if (verdicts.includes('unfinished')) return true;
+  const isUnchecked = answer.kind === 'index' && entries.every(({ present }) => present === undefined);
+  return (answer.freshness === 'stale' && isUnchecked) || (isUnverified(answer) && !verdicts.includes('unknown'));
 }
 
 /** The platforms that these entries can be run on. Of two entries for one platform, a node pulls the first. */

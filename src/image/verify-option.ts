@@ -60,16 +60,18 @@ export interface VerifyOption {
   /**
    * Checks what each image really holds, and leaves out the platforms that fail. `'present'` checks that each platform
    * can be pulled. `'content'` also checks that its programs are for the right CPU. An object adds limits to the level.
-   * @defaultValue off, but `'present'` for a registry that is reached only through its mirrors
+   * `false` checks nothing.
+   * @defaultValue a quick check that the entries which the fleet would pull, or else the most common ones, are present
    */
   verify?: VerifyLevel | VerifyOptions | false | undefined;
 }
 
 /** The option, checked and with its defaults. */
 export interface VerifySettings {
-  /** `undefined` leaves the level to the source. */
+  /** `undefined` is the default check of presence. */
   level: VerifyLevel | false | undefined;
   ranges: PlatformSet | undefined;
+  hasFleet: boolean;
   maxBytes: number;
   timeoutMs: number;
   onProgress: VerifyOptions['onProgress'];
@@ -78,6 +80,7 @@ export interface VerifySettings {
 const DEFAULTS: VerifySettings = {
   level: undefined,
   ranges: undefined,
+  hasFleet: false,
   maxBytes: 256 * 2 ** 20,
   timeoutMs: 60_000,
   onProgress: undefined,
@@ -110,6 +113,7 @@ export function readVerify(
   return {
     level: typeof read === 'object' ? read.level : read,
     ranges: members ? intersect(ranges ?? ANY_PLATFORM, fleetRanges(members)) : ranges,
+    hasFleet: members !== undefined,
     maxBytes: given?.maxBytes ?? DEFAULTS.maxBytes,
     timeoutMs: given?.timeoutMs ?? DEFAULTS.timeoutMs,
     onProgress: given?.onProgress && ignoringFailures(given.onProgress),

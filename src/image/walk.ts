@@ -1,6 +1,7 @@
 import { hasCode, PlacementError, type Warning } from '../errors.js';
 import { uniqueBy } from '../util/data.js';
-import { printable } from '../util/text.js';
+import { listSome, printable } from '../util/text.js';
+import { variantsOf } from './architecture.js';
 import type { Content, ContentStore, Descriptor } from './content.js';
 import {
   configPlatform,
@@ -15,7 +16,7 @@ import {
   parseManifest,
   readPlatform,
 } from './manifest.js';
-import { formatPlatform, type Platform } from './platform.js';
+import { formatPlatform, isKnownPlatform, type Platform } from './platform.js';
 import { digestOf } from './reference.js';
 import type { ImageManifest, ResolvedImage } from './source.js';
 
@@ -72,11 +73,29 @@ export async function walkImage(
   const manifest = parseManifest(root, image);
   const manifests = await visit(walk, manifest, root.digest, 1);
   if (manifests.length === 0) throw walk.firstError ?? notAnImage(manifest, image);
-  return {
+  const shape: ImageShape = {
     kind: manifest.kind === 'index' ? 'index' : 'manifest',
     manifests: uniqueBy(manifests, ({ platform, digest = '' }) => digest + formatPlatform(platform)),
     ...(walk.flaws.length > 0 && { flaws: uniqueBy(walk.flaws, ({ problem }) => problem).slice(0, MAX_FLAWS) }),
   };
+  return withoutUnmatchedVariants(shape, image);
+}
+
+/**
+ * Leaves out the entries of an index that no node pulls, such as linux/arm64/unknown. containerd and Docker take an entry
+ * only if its variant is one that the node's CPU can run, and they know variants only for amd64, arm and arm64.
+ */
+export function withoutUnmatchedVariants(shape: ImageShape, image: string): ImageShape {
+  const isUnmatched = ({ platform }: ImageManifest): boolean => {
+    const { os, architecture, variant } = platform;
+    return os === 'linux' && isKnownPlatform(platform) && !!variant && !variantsOf(architecture).includes(variant);
+  };
+  if (shape.kind !== 'index' || !shape.manifests.some(isUnmatched)) return shape;
+  const names = shape.manifests.filter(isUnmatched).map(({ platform }) => formatPlatform(platform));
+  const problem = `lists ${listSome(names, MAX_FLAWS)}, which no node pulls, because no runtime matches such a variant. Correct the variant in the index.`;
+  const manifests = shape.manifests.filter((entry) => !isUnmatched(entry));
+  if (manifests.length === 0) throw new PlacementError('NOT_AN_IMAGE', `${image} ${problem}`, { image });
+  return { kind: 'index', manifests, flaws: [...(shape.flaws ?? []), { code: 'ENTRY_IGNORED', problem }] };
 }
 
 async function visit(walk: Walk, manifest: Manifest, digest: string, depth: number): Promise<ImageManifest[]> {
@@ -171,7 +190,7 @@ function declaredPlatform(entry: IndexEntry): Platform | undefined {
 
 export function mayBeRunnable({ mediaType, artifactType, annotations, platform }: IndexEntry): boolean {
   if (mediaType && !manifestKind(mediaType)) return false;
-  if (artifactType && !isImageConfigType(artifactType)) return false;
+  if (artifactType && !isImageConfigType(artifactType) && platform?.architecture !== 'wasm') return false;
   return annotations?.['vnd.docker.reference.type'] !== 'attestation-manifest' && !isPlaceholder(platform);
 }
 

@@ -1,4 +1,6 @@
+import { type FleetMember, fleetRanges } from '../image/fleet.js';
 import { admits, describeRanges, type PlatformRange, type PlatformSet } from '../image/platform-set.js';
+import { isKnownPlatform } from '../image/platform.js';
 import { formatBuild } from '../image/windows.js';
 import type { Restriction } from '../placement/settings.js';
 import { unique, uniqueBy } from '../util/data.js';
@@ -20,6 +22,8 @@ export interface Verdict {
   lacking: readonly KnownImage[];
   /** Every image is known to run there. */
   runs: boolean;
+  /** The user's rules allow this platform, if a name that Swarm does not know, such as `amd64`, is read as meant. */
+  isWanted: boolean;
   /** The scheduler may pick these nodes. */
   isAdmitted: boolean;
   /** The rules that keep the unit off these nodes. */
@@ -35,11 +39,12 @@ export function judgeGroup(
 ): Verdict {
   const lacking = imagesLacking(images, platform);
   const runs = lacking.length === 0 && images.every(({ ranges }) => ranges);
+  const isWanted = admits(wanted, platform);
   const obstacles = group.rejections.map((rejection) => {
-    const cause = causeOf(rejection, { runsImages: lacking.length === 0, isWanted: admits(wanted, platform) });
+    const cause = causeOf(rejection, { runsImages: lacking.length === 0, isWanted });
     return { cause: cause === 'node' ? 'constraint' : cause, ...rejection };
   });
-  return { group, platform, lacking, runs, isAdmitted: obstacles.length === 0, obstacles };
+  return { group, platform, lacking, runs, isWanted, isAdmitted: obstacles.length === 0, obstacles };
 }
 
 export function imagesLacking(images: readonly KnownImage[], platform: PlatformRange): KnownImage[] {
@@ -59,15 +64,23 @@ export function staleRules({ runs, obstacles }: Verdict): Rejection[] {
   return runs ? obstacles.filter(({ cause }) => cause === 'placement') : [];
 }
 
-/** The user's own selectors allow these nodes. */
-export function isSelected({ obstacles }: Verdict): boolean {
-  return obstacles.every(({ origin }) => origin !== 'user');
+/** The user's own rules are meant to give a daemon a task on these nodes. */
+export function isSelected({ obstacles, isWanted }: Verdict): boolean {
+  return obstacles.every(
+    ({ origin, sparesTasks, isPlatform }) => origin !== 'user' || sparesTasks || (isPlatform && isWanted),
+  );
 }
 
 /** A platform's name in an audit, such as `linux/arm/v7` or `windows(10.0.17763)/amd64`. */
 export function platformName({ os = '', architecture = '', variants, minBuild }: PlatformRange): string {
   const build = minBuild === undefined ? '' : `(${formatBuild(minBuild)})`;
   return `${os}${build}/${architecture}${variants?.[0] ? `/${variants[0]}` : ''}`;
+}
+
+/** The members' names, as the `fleet` option takes them. That option refuses a platform that we do not know. */
+export function memberNames(members: readonly FleetMember[]): string[] {
+  const known = fleetRanges(members).filter((range) => isKnownPlatform(range));
+  return unique(known.map(platformName));
 }
 
 /**
@@ -116,9 +129,11 @@ export function blockersOf(
     : restrictions.filter(({ narrow }) => closest.every(({ platform }) => narrow([platform]).length === 0));
 
   const constraints = unique([...users.map(ruleOf), ...indirect.map(({ subject }) => subject())]);
+  const adviceFor = (rule: string): string =>
+    users.find((one) => ruleOf(one) === rule)?.advice ?? 'Remove or widen that.';
   return [
     ...images.map((image) => imageReason(image, `not on ${where}. Build it for that, or use another image.`)),
-    ...constraints.map((rule) => ruleReason('constraint', rule, `${where}. Remove or widen that.`)),
+    ...constraints.map((rule) => ruleReason('constraint', rule, `${where}. ${adviceFor(rule)}`)),
     ...(stale.length > 0 ? [staleReason(stale, where)] : []),
     ...uniqueBy(taints, ruleOf).map((taint) => ruleReason('taint', ruleOf(taint), `${where}. ${taint.advice ?? ''}`)),
   ];

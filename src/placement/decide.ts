@@ -1,27 +1,19 @@
-import { hasCode, isRecoverable, PlacementError, type Warning, type WarningCode } from '../errors.js';
-import {
-  ANY_PLATFORM,
-  describeRanges,
-  intersect,
-  lowestPlatform,
-  type RunRules,
-  subtract,
-  withoutLevels,
-} from '../image/platform-set.js';
-import { areAllWasm, formatPlatform, isPlatform, normalizePlatform, type Platform } from '../image/platform.js';
+import { couldNotLook, hasCode, isOutage, isRecoverable, PlacementError, withNote } from '../errors.js';
+import { ANY_PLATFORM, lowestPlatform } from '../image/platform-set.js';
+import { areAllWasm, isPlatform, normalizePlatform } from '../image/platform.js';
 import { isSameReference } from '../image/reference.js';
 import type { ImageAnswer, ResolvedImage } from '../image/source.js';
 import { unusableImage, warnIfUnchecked } from '../image/verified.js';
-import { isList } from '../util/data.js';
-import { type Decision, type DecisionContext, type HistoryEntry, type ImageDecision, runRules } from './decision.js';
+import { answerForUse, compatibilityOf, keptAfterUnfinishedCheck, withNotedFindings } from './compatibility.js';
 import {
-  answerForUse,
-  keptAfterUnfinishedCheck,
-  rangesAsRecorded,
-  rangesOf,
-  pulledUnusablePlatforms,
-} from './findings.js';
-import { enforcedRanges, wantedRanges } from './fleet.js';
+  type Decision,
+  type DecisionContext,
+  type HistoryEntry,
+  type ImageDecision,
+  recordedEntry,
+  runRules,
+  type Subject,
+} from './decision.js';
 import {
   coversInvalidText,
   identify,
@@ -30,63 +22,156 @@ import {
   isSameImage,
   matchesGlob,
 } from './identity.js';
+import { imageWarnings } from './image-warnings.js';
+import { notedOverrides } from './notes.js';
 import { chooseName, isDuringOutage } from './pin.js';
-import { type Compatibility, narrowedBy } from './settings.js';
+import { type Compatibility, narrowedBy, type Override } from './settings.js';
+
+type Choice = Pick<ImageDecision, 'decidedBy'> & Pick<Decision, 'compatibility' | 'build'>;
 
 export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   const { image } = use;
-  const override = context.settings.overrides.find(({ glob }) => coversInvalidText(glob, image));
-  if (override) return decideInvalidText(use, override.compatibility);
-  const recordedTag =
-    use.recordedTag ?? context.history.find(({ written }) => isSameReference(written, image))?.identity.tag;
+  const { settings, history, notes } = context;
+  const placeholder = overridesOf(context).find(({ glob }) => coversInvalidText(glob, image));
+  if (placeholder) return decideInvalidText(use, placeholder.compatibility);
+
+  const recordedTag = use.recordedTag ?? history.find(({ written }) => isSameReference(written, image))?.identity.tag;
   const input = identify(image, recordedTag);
-  const earlier = context.history.filter(({ identity }) => isSameImage(input, identity));
-  const running = earlier.find((entry) => entry.written !== undefined);
-  const { answers, settings } = context;
-  const { written, digest, answer: found, warning } = chooseName(use, input, running?.written, answers, settings);
+  const ofInput = history.filter(({ identity }) => isSameImage(input, identity));
+  const { written, digest, answer: found, warning } = chooseName(use, input, ofInput, context);
+  const identity = { ...input, digest };
   const answer =
-    found instanceof PlacementError ? found : answerForUse(warnIfUnchecked(found, settings.verify, image), use);
-  const identity = { name: input.name, tag: input.tag, digest };
+    found instanceof PlacementError
+      ? found
+      : answerForUse(withNotedFindings(warnIfUnchecked(found, settings.verify, image), notes, image), use);
+  const earlier = [...ofInput, ...placedWithoutPin(identity, input, answer, context)];
+  const subject = { use, input, meant: { ...input, digest: digest ?? input.digest }, answer, earlier };
 
-  // With `pin: 'remove'`, the earlier placement has no digest either. So in an outage we find it by its tag, unless a
-  // source still answered for this very digest.
-  const isExact = !(answer instanceof PlacementError) && answer.digest === input.digest;
-  const goesByTag = settings.pin === 'remove' && isDuringOutage(answer) && !isExact;
-  const unpinned = goesByTag ? context.history.filter((entry) => isSameImage(identity, entry.identity)) : [];
-  const placed = [...earlier, ...unpinned].find(
-    (entry) => entry.compatibility && (!entry.isUnrecorded || isDuringOutage(answer)),
-  );
-  // With `pin: 'remove'`, the input's digest still identifies the image.
-  const meant = { ...identity, digest: digest ?? input.digest };
-  const subject = { use, identity: meant, previous: placed?.compatibility, previousDigest: placed?.identity.digest };
-  const { decidedBy, compatibility: chosen } = chooseRule(subject, answer, context);
-  const isWasm = chosen.platforms !== undefined && areAllWasm(chosen.platforms);
-  const compatibility = isWasm ? { ...chosen, platforms: undefined } : chosen;
+  const choice = chooseRule(subject, context);
+  const { platforms = [] } = choice.compatibility;
+  const isWasm = platforms.length > 0 && areAllWasm(platforms);
+  const decision = {
+    use,
+    // A node rejects a digest that it did not pull.
+    ...(choice.build ? { written: image, identity: input, build: choice.build } : { written, identity }),
+    compatibility: isWasm ? { ...choice.compatibility, platforms: undefined } : choice.compatibility,
+    resolved: answer instanceof PlacementError ? undefined : answer,
+    isWasm,
+    outcome: outcomeOf(subject, choice),
+  };
+  return { ...decision, warnings: imageWarnings(decision, subject, context, warning) };
+}
 
-  const resolved = answer instanceof PlacementError ? undefined : answer;
-  const outcome: ImageDecision = { image, decidedBy };
-  if (resolved && decidedBy === 'source') outcome.source = resolved.source;
-  const knownDigest = meant.digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
-  if (knownDigest !== undefined) outcome.digest = knownDigest;
-  if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(chosen));
-  const error = decidedBy === 'source' ? undefined : failureOf(answer, image);
-  if (error) outcome.error = error;
+/** Follows docs/placement.md, under "How an image is decided". */
+function chooseRule(subject: Subject, context: DecisionContext): Choice {
+  const { use, input, meant, answer, earlier } = subject;
+  if (hasCode(answer, 'DIGEST_MISMATCH')) throw answer;
+  const override = overridesOf(context).find(({ glob }) => matchesGlob(glob, use.image, meant));
+  if (override) return { decidedBy: 'override', compatibility: override.compatibility };
 
-  const warnings = sourceWarnings(outcome, resolved);
-  if (warning) warnings.push(warning);
-  // An archive may simply hold fewer platforms than the tag has.
-  if (decidedBy === 'source' && resolved?.freshness === 'live') {
-    const oldDigest = input.digest ?? running?.identity.digest;
-    if (subject.previous && !placed?.isUnrecorded) {
-      // The digest that the spec came with still runs where it did, so the message names the new one.
-      const shown = input.digest ? written : image;
-      warnings.push(...lostPlatforms({ image, shown }, subject.previous, compatibility, context));
-    } else if (oldDigest && digest && oldDigest !== digest)
-      warnings.push(...lostByRepin(image, compatibility, context));
+  // An image volume may mount any artifact.
+  if (use.mounted && hasCode(answer, 'NOT_AN_IMAGE')) return { decidedBy: 'source', compatibility: {} };
+  if (answer instanceof PlacementError) return chooseUnresolved(subject, answer, context);
+  if (isDuringOutage(answer)) {
+    // An archive or a stale cache may be out of date, so it does not move what runs.
+    const running = earlier.find(({ compatibility }) => compatibility)?.compatibility;
+    if (running) return { decidedBy: 'previous', compatibility: running };
+    const isOtherImage = !input.digest && meant.digest && answer.digest && meant.digest !== answer.digest;
+    if (isOtherImage) return chooseUnresolved(subject, outageIn(answer, use.image), context);
   }
-  if (isWasm && !use.hasRuntime && !use.mounted) warnings.push(needsWasmRuntime(image));
-  if (!settings.repin && settings.pin !== 'remove') warnings.push(...ignoredTag(image, input, earlier));
-  return { use, written, identity, compatibility, resolved, isWasm, outcome, warnings };
+  return chooseBySource(subject, answer, context);
+}
+
+/** The table "When an image does not resolve" of docs/placement.md, row by row. The first row that fits decides. */
+function chooseUnresolved(
+  { use, input, meant, earlier }: Subject,
+  error: PlacementError,
+  context: DecisionContext,
+): Choice {
+  if (!isRecoverable(error)) throw error;
+  const { settings } = context;
+  const fallback = settings.fallbackFor(use.image, error);
+  const mayKeep = fallback !== 'reject';
+  const build = settings.localBuilds?.get(use.image);
+  // Docker Hub answers 401 for a repository that it lacks, so a local build looks like a private image.
+  const isUnpushed = build && error.code === 'DENIED' && !meant.digest;
+  // If the build's tasks run on other nodes too, those hold their own copies, which we cannot look at.
+  const isUnseen = build?.runsElsewhere || (couldNotLook(error) && !isUnpushed);
+
+  // 1. The live workload runs this same image, and we could not look.
+  const running = earlier.find(({ compatibility }) => compatibility)?.compatibility;
+  if (running && isUnseen && mayKeep) return { decidedBy: 'previous', compatibility: running };
+
+  // 2. A pinned digest, or an image id, with our record.
+  const recorded = recordedEntry(earlier)?.compatibility;
+  const isPinned = input.digest !== undefined || input.tag === undefined;
+  if (recorded && isPinned && mayKeep) return { decidedBy: 'previous', compatibility: recorded };
+
+  // 3. The cluster's engine holds a build that was never pushed. In an outage, a fallback comes first.
+  if (build && !(isOutage(error) && fallback))
+    return { decidedBy: 'source', compatibility: { platforms: build.platforms, rules: build.rules }, build };
+
+  // 4. The nodes never pull it.
+  if (use.pullPolicy === 'Never') return chooseByFallback('unconstrained', error);
+
+  // 5. A fallback function.
+  if (typeof settings.fallback === 'function' && fallback) return chooseByFallback(fallback, error);
+
+  // 6. We could not look, or the code is in `fallbackOn`.
+  if (couldNotLook(error) || settings.fallbackOn.includes(error.code))
+    return fallback ? chooseByFallback(fallback, error) : chooseBySpec(error, context);
+
+  // 7. A mistake.
+  throw withLocalBuildAdvice(error, context);
+}
+
+function chooseByFallback(fallback: Compatibility | 'unconstrained' | 'reject', error: PlacementError): Choice {
+  if (fallback === 'reject') throw error;
+  if (fallback === 'unconstrained') return { decidedBy: 'unconstrained', compatibility: { assumed: true } };
+  return { decidedBy: 'fallback', compatibility: fallback };
+}
+
+function chooseBySpec(error: PlacementError, context: DecisionContext): Choice {
+  const rules = context.own.filter(({ onlyChecks }) => !onlyChecks);
+  const own = narrowedBy(rules, ANY_PLATFORM);
+  // Many Helm charts set `os: linux` whatever the image is, so that alone is not enough to place by.
+  if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture))
+    throw withLocalBuildAdvice(error, context);
+  const platforms = own.map((range) => lowestPlatform({ ...range, minBuild: undefined }));
+  return { decidedBy: 'spec', compatibility: { platforms, assumed: true } };
+}
+
+/** A registry says the same of an image that was never pushed as of a misspelt or a private one. */
+function withLocalBuildAdvice(error: PlacementError, { settings }: DecisionContext): PlacementError {
+  const mayBeLocal = (error.code === 'NOT_FOUND' || error.code === 'DENIED') && error.mistake !== 'login';
+  return mayBeLocal && settings.localBuildAdvice && !settings.localBuilds
+    ? withNote(error, settings.localBuildAdvice)
+    : error;
+}
+
+function chooseBySource({ use, earlier }: Subject, answer: ResolvedImage, context: DecisionContext): Choice {
+  if (answer.platforms.length === 0) throw unusableImage(answer, use.image);
+  const compatibility = compatibilityOf(use, answer, context);
+  const { compatibility: before, identity } = recordedEntry(earlier) ?? {};
+  const isSameDigest = answer.digest?.startsWith(identity?.digest ?? '') ?? true;
+  const standing = before && isSameDigest && keptAfterUnfinishedCheck(before, compatibility, answer, runRules(context));
+  return standing ? { decidedBy: 'previous', compatibility: standing } : { decidedBy: 'source', compatibility };
+}
+
+function overridesOf({ settings, notes }: DecisionContext): readonly Override[] {
+  return settings.keepsLimits && notes ? [...settings.overrides, ...notedOverrides(notes)] : settings.overrides;
+}
+
+/** With `pin: 'remove'`, the earlier placement has no digest either. So in an outage we find it by its tag. */
+function placedWithoutPin(
+  identity: ImageIdentity,
+  input: ImageIdentity,
+  answer: ImageAnswer,
+  { settings, history }: DecisionContext,
+): HistoryEntry[] {
+  // A source that still answered for this very digest knows better.
+  const isUnseen = isDuringOutage(answer) && (answer instanceof PlacementError || answer.digest !== input.digest);
+  return settings.pin === 'remove' && isUnseen ? history.filter((entry) => isSameImage(identity, entry.identity)) : [];
 }
 
 /** For a placeholder such as `ko://…`, which a later tool turns into an image. There is nothing to look up or pin. */
@@ -97,160 +182,30 @@ function decideInvalidText(use: ImageUse, compatibility: Compatibility): Decisio
   return { use, written: image, identity, compatibility, outcome, warnings: [] };
 }
 
+function outcomeOf(
+  { use: { image }, meant, answer }: Subject,
+  { decidedBy, compatibility, build }: Choice,
+): ImageDecision {
+  if (build) return { image, decidedBy, source: 'Docker Engine', ...knownPlatforms(compatibility) };
+  const resolved = answer instanceof PlacementError ? undefined : answer;
+  const outcome: ImageDecision = { image, decidedBy };
+  if (resolved && (decidedBy === 'source' || decidedBy === 'previous')) outcome.source = resolved.source;
+  const digest = meant.digest ?? (decidedBy === 'previous' ? undefined : resolved?.digest);
+  if (digest !== undefined) outcome.digest = digest;
+  if (decidedBy === 'source' || decidedBy === 'override') Object.assign(outcome, knownPlatforms(compatibility));
+  if (decidedBy === 'source') return outcome;
+  if (answer instanceof PlacementError) outcome.error = answer;
+  else if (isDuringOutage(answer)) outcome.error = outageIn(answer, image);
+  return outcome;
+}
+
 function knownPlatforms({ platforms }: Compatibility): Pick<ImageDecision, 'platforms'> {
   // An override may name an OS or an architecture alone.
   return platforms?.every(isPlatform) ? { platforms: platforms.map(normalizePlatform) } : {};
 }
 
-export interface Subject {
-  use: ImageUse;
-  identity: ImageIdentity;
-  /** What an earlier placement of the same image found. */
-  previous: Compatibility | undefined;
-  /** The digest that it had then, if that is known. It may be cut short. */
-  previousDigest: string | undefined;
-}
-
-export type Choice = Pick<ImageDecision, 'decidedBy'> & Pick<Decision, 'compatibility'>;
-
-/** Follows the steps in docs/placement.md, under "How an image is decided". */
-function chooseRule(subject: Subject, answer: ImageAnswer, context: DecisionContext): Choice {
-  const { use, identity, previous } = subject;
-  const { image } = use;
-  const { settings } = context;
-  if (hasCode(answer, 'DIGEST_MISMATCH')) throw answer;
-  const override = settings.overrides.find(({ glob }) => matchesGlob(glob, image, identity));
-  if (override) return { decidedBy: 'override', compatibility: override.compatibility };
-
-  if (answer instanceof PlacementError) {
-    if (use.mounted && answer.code === 'NOT_AN_IMAGE') return { decidedBy: 'source', compatibility: {} };
-    return decideUnresolved(subject, answer, context);
-  }
-  if (isDuringOutage(answer)) {
-    const error = failureOf(answer, image) ?? new PlacementError('UNREACHABLE', messagesOf(answer), { image });
-    if (previous && !(previous.assumed && settings.fallbackFor(image, error))) {
-      return { decidedBy: 'previous', compatibility: previous };
-    }
-    // The running pin stays. An archive or a stale cache that has another digest for the tag describes another image.
-    const isOtherImage = identity.digest && answer.digest && identity.digest !== answer.digest;
-    if (isOtherImage && !image.includes('@')) return decideUnresolved(subject, error, context);
-  }
-  if (answer.platforms.length === 0) throw unusableImage(answer, image);
-  const rules = runRules(context);
-  const compatibility = compatibilityOf(use, answer, rules);
-  const isSameDigest = answer.digest?.startsWith(subject.previousDigest ?? '') ?? true;
-  const standing = previous && isSameDigest && keptAfterUnfinishedCheck(previous, compatibility, answer, rules);
-  return standing ? { decidedBy: 'previous', compatibility: standing } : { decidedBy: 'source', compatibility };
-}
-
-function decideUnresolved(subject: Subject, error: PlacementError, context: DecisionContext): Choice {
-  const { use, identity, previous } = subject;
-  if (!isRecoverable(error)) throw error;
-  const fallback = context.settings.fallbackFor(use.image, error);
-  if (fallback === 'reject') throw error;
-  const cannotHaveChanged = identity.digest !== undefined || identity.tag === undefined;
-  if (previous && (cannotHaveChanged || isDuringOutage(error)) && !(previous.assumed && fallback)) {
-    return { decidedBy: 'previous', compatibility: previous };
-  }
-  if (fallback === 'unconstrained') return { decidedBy: 'unconstrained', compatibility: { assumed: true } };
-  if (fallback) return { decidedBy: 'fallback', compatibility: fallback };
-
-  const own = narrowedBy(
-    context.own.filter(({ onlyChecks }) => !onlyChecks),
-    ANY_PLATFORM,
-  );
-  // Many Helm charts set `os: linux` whatever the image is, so that alone is not enough to place by.
-  if (own.length === 0 || own.some(({ os, architecture }) => os !== 'windows' && !architecture)) throw error;
-  const platforms = own.map((range) => lowestPlatform({ ...range, minBuild: undefined }));
-  return { decidedBy: 'spec', compatibility: { platforms, assumed: true } };
-}
-
-function compatibilityOf({ mounted, hostProcess }: ImageUse, answer: ResolvedImage, rules: RunRules): Compatibility {
-  const isSingle = answer.kind !== 'index';
-  if (mounted && isSingle) return {};
-  // A HostProcess container runs on any build. Only a version in the index keeps other builds from pulling it.
-  const anyBuild = (one: Platform): boolean =>
-    isSingle ||
-    (isList(answer.manifests) &&
-      answer.manifests.some(
-        (entry) => entry.osVersionFromConfig && formatPlatform(entry.platform) === formatPlatform(one),
-      ));
-  const platforms = answer.platforms
-    .map(normalizePlatform)
-    .map((one) => (hostProcess && anyBuild(one) ? { ...one, osVersion: undefined } : one));
-  const unusable = pulledUnusablePlatforms(answer, platforms, rules);
-  return unusable.length > 0 ? { platforms, unusable } : { platforms };
-}
-
-function messagesOf({ warnings }: ResolvedImage): string {
-  return warnings.map(({ message }) => message).join(' ');
-}
-
-function failureOf(answer: ImageAnswer, image: string): PlacementError | undefined {
-  if (answer instanceof PlacementError) return answer;
-  return answer.outage && new PlacementError(answer.outage.code, answer.outage.message, { image });
-}
-
-// What the person deploying should know about how one image was decided.
-
-const UNRESOLVED_WARNINGS: Partial<Record<Choice['decidedBy'], [WarningCode, string]>> = {
-  previous: ['USED_PREVIOUS', 'keeps its previous placement'],
-  fallback: ['USED_FALLBACK', 'is placed by the fallback'],
-  spec: ['USED_SPEC', "is placed by the spec's own platform constraints"],
-  unconstrained: ['UNCONSTRAINED', 'may land on a node that cannot run it'],
-};
-
-const CHECK_THE_PUSH = 'If that was not meant, check how the tag was last pushed.';
-
-/** Passes on the source's own warnings if it decided, and otherwise says what did and why. */
-function sourceWarnings({ image, decidedBy, error }: ImageDecision, resolved: ResolvedImage | undefined): Warning[] {
-  const [code, effect = ''] = UNRESOLVED_WARNINGS[decidedBy] ?? [];
-  if (!code) return [...(resolved?.warnings ?? [])];
-  if (decidedBy === 'previous' && resolved && !isDuringOutage(resolved)) {
-    return [...resolved.warnings, { code, message: `${image} was not fully verified, so it ${effect}.`, image }];
-  }
-  const cause = error?.message ?? (resolved && messagesOf(resolved)) ?? '';
-  return [{ code, message: `${image} could not be resolved, so it ${effect}. ${cause}`, image }];
-}
-
-/** Warns if an image that keeps its tag no longer runs on platforms that it ran on when it was last placed. */
-function lostPlatforms(
-  { image, shown }: { image: string; shown: string },
-  earlier: Compatibility,
-  now: Compatibility,
-  context: DecisionContext,
-): Warning[] {
-  if (earlier.assumed || !now.platforms) return [];
-  const rules = runRules(context);
-  const before = rangesOf(earlier, rules).filter(({ os, architecture }) => os && architecture);
-  const after = rangesAsRecorded(now, earlier, rules);
-  const lost = after.reduce(subtract, intersect(before, wantedRanges(context.settings)));
-  if (lost.length === 0) return [];
-  const message = `${shown} no longer runs on ${describeRanges(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
-  return [{ code: 'PLATFORM_LOST', message, image }];
-}
-
-/** The same warning for a spec with no record, as with a fleet. A pin that moves is then the only sign of a change. */
-function lostByRepin(image: string, now: Compatibility, context: DecisionContext): Warning[] {
-  const { settings, own } = context;
-  if (!settings.fleet || !now.platforms) return [];
-  const lost = withoutLevels(rangesOf(now, runRules(context))).reduce(
-    subtract,
-    enforcedRanges(own, wantedRanges(settings)),
-  );
-  if (lost.length === 0) return [];
-  const message = `${image} moves to a digest that does not run on ${describeRanges(lost)}, so it leaves those nodes. ${CHECK_THE_PUSH}`;
-  return [{ code: 'PLATFORM_LOST', message, image }];
-}
-
-function needsWasmRuntime(image: string): Warning {
-  const message = `${image} is a Wasm image, which the default runtime cannot start. In Kubernetes, set \`runtimeClassName\`. In Swarm, make a Wasm shim the default runtime of the nodes that it may use.`;
-  return { code: 'NEEDS_WASM_RUNTIME', message, image };
-}
-
-function ignoredTag(image: string, { tag, digest }: ImageIdentity, earlier: readonly HistoryEntry[]): Warning[] {
-  const tags = earlier.flatMap(({ identity }) => identity.tag ?? []);
-  if (!digest || !tag || tags.length === 0 || tags.includes(tag)) return [];
-  const message = `${image} has a new tag but its old digest, so the image stays the same. Remove the digest, or pass \`repin\`.`;
-  return [{ code: 'TAG_IGNORED', message, image }];
+/** The outage that made an archive or a stale cache answer. */
+function outageIn({ outage, warnings }: ResolvedImage, image: string): PlacementError {
+  const message = outage?.message ?? warnings.map((warning) => warning.message).join(' ');
+  return new PlacementError(outage?.code ?? 'UNREACHABLE', message, { image });
 }

@@ -20,6 +20,10 @@ export interface ImageUse {
   needsTag?: boolean | undefined;
   /** A file writes it with a variable, so its name is never edited. */
   isReadOnly?: boolean;
+  /** Its spec sets something that works only on Linux, so its Windows entries do not count beside a Linux one. */
+  needsLinux?: boolean | undefined;
+  /** When nodes pull it, as a pod's `imagePullPolicy` says. */
+  pullPolicy?: string | undefined;
   /** The spec chooses a runtime, which may be one that runs Wasm. */
   hasRuntime?: boolean;
   /** The field of the image's config that the spec sets itself. An own `Entrypoint` drops the image's `Cmd` too. */

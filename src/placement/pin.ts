@@ -3,6 +3,7 @@ import { familiarName, isDigest, isSameReference, namesRegistry, splitReference 
 import type { ImageAnswer, ImageAnswers, ResolvedImage } from '../image/source.js';
 import { answerIn } from '../image/verified.js';
 import { groupBy, isFields, isList, textIn, unique } from '../util/data.js';
+import type { DecisionContext, HistoryEntry } from './decision.js';
 import { type ImageIdentity, type ImageUse, tagToFollow, tryIdentify } from './identity.js';
 import type { PlacementSettings } from './settings.js';
 
@@ -22,7 +23,7 @@ function isPinnable(answer: ImageAnswer | undefined, pin: PlacementSettings['pin
   return answer.freshness === 'live' || (answer.freshness === 'recorded' && asksForPins(pin));
 }
 
-function asksForPins(pin: PlacementSettings['pin'] | undefined): boolean {
+export function asksForPins(pin: PlacementSettings['pin'] | undefined): boolean {
   return pin === true || pin === 'digest-only';
 }
 
@@ -37,36 +38,54 @@ export function isDuringOutage(answer: ImageAnswer): boolean {
   return answer.freshness === 'stale' || (answer.freshness !== 'live' && answer.outage !== undefined);
 }
 
-/** Chooses the name to write for an image. `running` is the name that the same image has in the live spec. */
+/** Whether we do not know what the tag points to now. */
+function isUnknown(answer: ImageAnswer): boolean {
+  return answer instanceof PlacementError || isDuringOutage(answer);
+}
+
+/** Chooses the name to write for an image. `earlier` has the earlier placements of the same image. */
 export function chooseName(
   use: ImageUse,
   identity: ImageIdentity,
-  running: string | undefined,
-  answers: ImageAnswers,
-  settings: PlacementSettings,
+  earlier: readonly HistoryEntry[],
+  context: DecisionContext,
 ): Pinning {
   const { image, isReadOnly, needsTag } = use;
+  const { answers, settings } = context;
   if (settings.pin === 'remove') return unpinImage(image, identity, answers);
-  if (isReadOnly) return keepName(image, identity, running, answers, settings);
+  const answer = answerFor(image, answers);
+  // A spec that ran before the live one counts only if nothing better is known.
+  const running = earlier.find(({ written, isPast }) => written && (!isPast || isUnknown(answer)))?.written;
+  const { digest } = identity;
+  if (digest && !settings.repin) {
+    const isInDoubt = !asksForPins(settings.pin) && mayNotBePullable(answer, running !== undefined);
+    return { answer, written: image, digest, warning: isInDoubt ? needsRegistry(image) : undefined };
+  }
+  if (isReadOnly) {
+    // A running image would get no new pin in an outage anyway, so there is nothing to warn of then.
+    const wantsPin = digest !== undefined || (asksForPins(settings.pin) && !(running && isUnknown(answer)));
+    const warning = wantsPin
+      ? notPinned(image, 'was not pinned: a name with a variable, or in several fields, stays as written')
+      : undefined;
+    return { answer, written: image, digest, warning };
+  }
   const chosen = needsTag && settings.pin === 'digest-only' ? { ...settings, pin: true } : settings;
-  return pinImage(image, identity, running, answers, chosen);
+  if (digest) return repin(image, identity, answers, chosen);
+  if (running !== undefined && keepsRunningName(running, answer, context)) {
+    const pin = splitReference(running).digest;
+    const keepsSpelling = pin !== undefined || (settings.pinsShortNames && isSameReference(running, image));
+    return { answer, written: keepsSpelling ? running : image, digest: pin };
+  }
+  return pinImage(image, identity, answer, running, chosen);
 }
 
-/** For an image with a variable, whose name must stay as it is. */
-function keepName(
-  image: string,
-  identity: ImageIdentity,
-  running: string | undefined,
-  answers: ImageAnswers,
-  settings: PlacementSettings,
-): Pinning {
-  const { digest } = identity;
-  if (digest && !settings.repin) return pinImage(image, identity, running, answers, settings);
-  const answer = answerFor(image, answers);
-  // A running image would get no new pin in an outage anyway, so there is nothing to warn of then.
-  const wantsPin = digest !== undefined || (asksForPins(settings.pin) && !(running && isDuringOutage(answer)));
-  const warning = wantsPin ? notPinned(image, 'was not pinned: an image with a variable stays as written') : undefined;
-  return { answer, written: image, digest, warning };
+/** Whether to keep the name that runs now, with or without its pin. Any other name restarts the tasks. */
+function keepsRunningName(running: string, answer: ImageAnswer, context: DecisionContext): boolean {
+  const { pin, repin } = context.settings;
+  if (answer instanceof PlacementError || isDuringOutage(answer)) return true;
+  if (pin !== 'live' && pin !== 'kept') return false;
+  const { digest } = splitReference(running);
+  return digest ? digest === answer.digest : !repin && !context.isReplacedAnyway();
 }
 
 /** `pin: 'remove'` cannot drop the digest of an image with a variable. */
@@ -79,42 +98,22 @@ export function keptDigestWarnings(uses: readonly ImageUse[], { pin }: Placement
     });
 }
 
-/** Adds a digest, keeps it or moves it, as the settings say. */
+/** Adds a digest to a name that has none, if the settings say so. */
 function pinImage(
   image: string,
   identity: ImageIdentity,
+  answer: ImageAnswer,
   running: string | undefined,
-  answers: ImageAnswers,
   settings: PlacementSettings,
 ): Pinning {
-  if (identity.digest !== undefined) {
-    if (settings.repin) return repin(image, identity, answers, settings);
-    const answer = answerFor(image, answers);
-    const isInDoubt = !asksForPins(settings.pin) && mayNotBePullable(answer, running !== undefined);
-    return { answer, written: image, digest: identity.digest, warning: isInDoubt ? needsRegistry(image) : undefined };
-  }
-  const answer = answerFor(image, answers);
-  // Any change to the name restarts the service, and an outage must restart nothing.
-  if (running !== undefined && isDuringOutage(answer)) {
-    const { digest } = splitReference(running);
-    return { answer, written: digest === undefined ? image : running, digest };
-  }
   const { pin } = settings;
-  if (pin !== false && identity.tag !== undefined && isPinnable(answer, pin)) {
-    const pinning = pinned(image, identity, answer, pin === 'digest-only', running, settings);
-    const text = `${image} runs unpinned now, so pinning it restarts it. To leave it as it is, pass \`pin: false\`.`;
-    return running === undefined || running.includes('@')
-      ? pinning
-      : { ...pinning, warning: { code: 'PIN_RESTARTS', message: text, image } };
-  }
   const unpinned = { answer, written: image, digest: undefined };
-  const losesPin = running?.includes('@') && !(answer instanceof PlacementError);
-  if (pin === 'live' && losesPin) {
-    const text = `loses its pin, so its tasks restart and each node must have it under that name: ${whyUnpinnable(answer)}`;
-    return { ...unpinned, warning: notPinned(image, text) };
-  }
-  if (pin === false || pin === 'live') return unpinned;
-  return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
+  if (pin === false || pin === 'kept') return unpinned;
+  if (identity.tag !== undefined && isPinnable(answer, pin))
+    return pinned(image, identity, answer, pin === 'digest-only', running, settings);
+  if (pin !== 'live') return { ...unpinned, warning: notPinned(image, `was not pinned: ${whyUnpinnable(answer)}`) };
+  const text = `loses its pin, so its tasks restart and each node must have it under that name: ${whyUnpinnable(answer)}`;
+  return running?.includes('@') ? { ...unpinned, warning: notPinned(image, text) } : unpinned;
 }
 
 /**

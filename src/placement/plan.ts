@@ -14,12 +14,14 @@ import { faultMessages } from '../image/verified.js';
 import { buildOf, type Isolation } from '../image/windows.js';
 import { unique } from '../util/data.js';
 import { escapeControls, printable } from '../util/text.js';
+import { rangesOf } from './compatibility.js';
 import { decideImage } from './decide.js';
 import { type Decision, type DecisionContext, runRules } from './decision.js';
-import { rangesOf } from './findings.js';
 import { enforcedRanges, type FleetPlan, planFleet } from './fleet.js';
 import { type ImageUse, isSameImage } from './identity.js';
+import type { Notes } from './notes.js';
 import type { Compatibility, PlacementSettings, Restriction } from './settings.js';
+import { notesFor } from './take-notes.js';
 
 export interface PlanRequest extends DecisionContext {
   uses: readonly ImageUse[];
@@ -34,6 +36,7 @@ export interface Plan {
   ranges: PlatformSet;
   fleet?: FleetPlan;
   isolation: Isolation;
+  notes: Notes | undefined;
   warnings: Warning[];
 }
 
@@ -41,8 +44,13 @@ export function restrictTo(ranges: PlatformSet, subject: () => string): Restrict
   return { subject, narrow: (current) => intersect(current, ranges) };
 }
 
-export function optionRestrictions({ ranges, minimumBuild }: PlacementSettings): Restriction[] {
+/** The limits of the caller's options, and those in a spec's notes that hold for this call. */
+export function optionRestrictions(settings: PlacementSettings, notes?: Notes): Restriction[] {
+  const { ranges, minimumBuild, keepsLimits } = settings;
+  const { platforms, injected } = notes ?? {};
   return [
+    ...(injected ? [restrictTo(injected, () => "what an audit noted about its pods' injected images")] : []),
+    ...(platforms && keepsLimits ? [restrictTo(platforms, () => 'the `platforms` that it was placed with')] : []),
     ...(ranges ? [restrictTo(ranges, () => '`platforms`')] : []),
     ...(minimumBuild ? [restrictTo([{ minBuild: minimumBuild }], () => '`windows.minimumBuild`')] : []),
   ];
@@ -80,7 +88,8 @@ function combineOrRetry(decisions: Decision[], request: PlanRequest): Plan {
   }
 }
 
-function combine(decisions: Decision[], { settings, isolation, own, restrictionsOf }: PlanRequest): Plan {
+function combine(decisions: Decision[], request: PlanRequest): Plan {
+  const { settings, isolation, own, restrictionsOf } = request;
   const restrictions = decisions.map(({ use: { image, usedBy }, compatibility }) => {
     return restrictTo(rangesOf(compatibility, runRules({ isolation, settings })), () =>
       usedBy ? `${usedBy} (${image})` : image,
@@ -88,7 +97,7 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
   });
   for (const { compatibility } of decisions)
     if (compatibility.rules) restrictions.push(...restrictionsOf(compatibility.rules));
-  restrictions.push(...optionRestrictions(settings), ...own);
+  restrictions.push(...optionRestrictions(settings, request.notes), ...own);
 
   const warnings = decisions.flatMap((decision) => [...decision.warnings, ...unreadableBuilds(decision)]);
   const members = settings.fleet ? fleetRanges(settings.fleet) : ANY_PLATFORM;
@@ -100,13 +109,25 @@ function combine(decisions: Decision[], { settings, isolation, own, restrictions
       warnings.push(...narrowedPlatforms(restriction, restriction.lossHint, intersect(ranges, members)));
     if (!restriction.onlyChecks) ranges = narrowed;
   }
-  if (!settings.fleet) return { decisions, ranges, isolation, warnings: [...warnings, ...unknownPlatforms(ranges)] };
-
-  const fit = intersect(ranges, members);
-  if (enforcedRanges(restrictions, fit).length === 0) {
-    throw noCommonPlatform([...restrictions, restrictTo(members, () => '`fleet`')], decisions);
+  const plan = { decisions, ranges, isolation, notes: notesFor(decisions, request), warnings };
+  const fitsNone = (platforms: PlatformSet): boolean =>
+    enforcedRanges(restrictions, intersect(ranges, platforms)).length === 0;
+  const against = (platforms: PlatformSet, subject: string): PlacementError =>
+    noCommonPlatform([...restrictions, restrictTo(platforms, () => subject)], decisions);
+  const { nodeFacts } = settings;
+  // If the spec fits no platform of the nodes' fleet, it waits for some other node, so write the rules for any node.
+  const fleet = nodeFacts?.givesFleet && fitsNone(members) ? undefined : settings.fleet;
+  if (!fleet) checkSpelling(ranges, decisions);
+  const isKept = decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
+  if (nodeFacts && !isKept && fitsNone(nodeFacts.platforms)) {
+    if (!nodeFacts.autoscales) throw against(nodeFacts.platforms, 'the cluster');
+    const message = `This needs ${describeRanges(ranges)}, and the cluster has only ${describeRanges(nodeFacts.platforms)}. It stays pending until such a node joins.`;
+    warnings.push({ code: 'MATCHES_NO_NODE', message });
   }
-  return { decisions, ranges: fit, fleet: planFleet(settings.fleet, ranges, restrictions), isolation, warnings };
+  if (!fleet) return plan;
+  if (fitsNone(members)) throw against(members, '`fleet`');
+  const fit = intersect(ranges, members);
+  return { ...plan, ranges: fit, fleet: planFleet(fleet, ranges, restrictions) };
 }
 
 function narrowedPlatforms({ narrow, subject }: Restriction, hint: string, ranges: PlatformSet): Warning[] {
@@ -125,10 +146,13 @@ function noCommonPlatform(restrictions: readonly Restriction[], decisions: reado
     const against = restrictions.filter(({ narrow }) => narrow([range]).length === 0).map(({ subject }) => subject());
     return against.length > 0 ? [`${describeRanges([range])} is ruled out by ${against.join(' and ')}`] : [];
   });
-  const hints = restrictions.flatMap(({ lossHint }) => lossHint ?? []);
+  const hints = [
+    ...restrictions.flatMap(({ lossHint }) => lossHint ?? []),
+    ...decisions.flatMap(({ compatibility }) => compatibility.hint ?? []),
+  ];
   const faults = decisions.flatMap(faultMessages);
   const lines = unique([...allows, ...ruledOut, ...faults]).map((line) => `\n- ${escapeControls(line)}`);
-  const advice = ['Use images built for a common platform, or loosen a constraint.', ...hints].join(' ');
+  const advice = ['Use images built for a common platform, or loosen a constraint.', ...unique(hints)].join(' ');
   return new PlacementError('NO_COMMON_PLATFORM', `No node can run this:${lines.join('')}\n${advice}`, {
     image: decisions.length === 1 ? decisions[0]?.use.image : undefined,
   });
@@ -143,10 +167,14 @@ function unreadableBuilds({ use: { image }, compatibility }: Decision): Warning[
   return [{ code: 'UNKNOWN_PLATFORM', message, image }];
 }
 
-function unknownPlatforms(ranges: PlatformSet): Warning[] {
-  const unknown = ranges.filter((range) => !isKnownPlatform(range));
-  if (unknown.length === 0) return [];
-  return [{ code: 'UNKNOWN_PLATFORM', message: `No known node is ${describeRanges(unknown)}. Check the spelling.` }];
+/** An image may be for a CPU that we do not know. If only the user's own rules name one, that is a typing error. */
+function checkSpelling(ranges: PlatformSet, decisions: readonly Decision[]): void {
+  const isDeclared = decisions.some(
+    ({ compatibility }) => !compatibility.assumed && (compatibility.platforms ?? compatibility.ranges),
+  );
+  if (isDeclared || ranges.some((range) => isKnownPlatform(range))) return;
+  const message = `No node can run this: no known node is ${printable(describeRanges(ranges))}. Check the spelling.`;
+  throw new PlacementError('NO_COMMON_PLATFORM', message);
 }
 
 export function inexact(message: string): Warning {

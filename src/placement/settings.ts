@@ -1,4 +1,4 @@
-import type { PlacementError } from '../errors.js';
+import type { ErrorCode, PlacementError, Warning } from '../errors.js';
 import type { FleetMember } from '../image/fleet.js';
 import type { PlatformSet } from '../image/platform-set.js';
 import type { PlatformPattern } from '../image/platform.js';
@@ -13,9 +13,14 @@ export interface Compatibility {
   unusable?: readonly PlatformPattern[] | undefined;
   /** The platforms of an earlier placement, for a record that does not store each image's platforms. */
   ranges?: PlatformSet | undefined;
+  /** The isolation to judge `platforms` by, if it is not the spec's. */
+  isolation?: Isolation | undefined;
+  /** Why it fits fewer nodes than its manifests say, for the error if it fits none. */
+  hint?: string | undefined;
+  warnings?: Warning[] | undefined;
   /** What a fallback adds in the scheduler's own terms. Only the scheduler reads it. */
   rules?: unknown;
-  /** It came from a fallback or from the spec, so a later fallback replaces it. */
+  /** It is a guess, from a fallback or from the spec's own rules. */
   assumed?: boolean | undefined;
 }
 
@@ -26,20 +31,43 @@ export type FallbackSetting =
 /** The caller's options, checked and parsed. The same object also holds each scheduler's own settings. */
 export interface Settings {
   fallback: FallbackSetting | ((image: string, error: PlacementError) => FallbackSetting);
+  /** The mistakes that a fixed fallback covers too. */
+  fallbackOn: readonly ErrorCode[];
   overrides: readonly Override[];
+  /** The `nodes` option, in a list that belongs to this call alone. */
+  nodes?: readonly unknown[] | undefined;
+  /** By the image's name as it is written. */
+  localBuilds?: ReadonlyMap<string, LocalBuild>;
   /** The `platforms` option. */
   ranges: PlatformSet | undefined;
   fleet: readonly FleetMember[] | undefined;
-  /** `'live'` pins only what a registry has just answered. `undefined` leaves the choice to the scheduler. */
-  pin: boolean | 'digest-only' | 'remove' | 'live' | undefined;
+  /**
+   * `undefined` leaves the choice to the scheduler. Its `'live'` pins what a registry has just answered, and its
+   * `'kept'` only keeps a pin that is running.
+   */
+  pin: boolean | 'digest-only' | 'remove' | 'live' | 'kept' | undefined;
   repin: boolean;
   verify: VerifySettings['level'];
   allow32BitOn64Bit: boolean;
   isolation: Isolation | undefined;
   minimumBuild: number | undefined;
   extraBuilds: readonly number[];
-  /** The call edits nothing, so it also reads the kinds of object that are placed only on request. */
-  readsAllKinds?: boolean;
+  /** The call may lack the options that a spec was placed with, so it keeps the limits in the spec's notes. */
+  keepsLimits?: boolean;
+  isFile?: boolean;
+  /** The webhook's own options hold at every call, so they are not noted as limits. */
+  isAdmission?: boolean;
+}
+
+/** An image that was built on one node of the cluster, and never pushed. */
+export interface LocalBuild {
+  /** A task of this image runs on another node. */
+  runsElsewhere: boolean;
+  platforms: readonly PlatformPattern[];
+  /** What keeps a spec on that node, in the scheduler's own terms. */
+  rules: unknown;
+  /** The node's name, for messages. */
+  node: string;
 }
 
 export interface Override {
@@ -51,8 +79,22 @@ export interface Override {
 export interface PlacementSettings extends Settings {
   fallbackFor: (image: string, error: PlacementError) => Compatibility | 'unconstrained' | 'reject' | undefined;
   pin: NonNullable<Settings['pin']>;
+  /** What `nodes` says. */
+  nodeFacts?: {
+    /** The platforms that have a node. */
+    platforms: PlatformSet;
+    /** No `fleet` was given, so the nodes gave it. */
+    givesFleet: boolean;
+    /** A workload that fits no node may make the cluster add one. */
+    autoscales: boolean;
+  };
+  /** What to tell a user whose image may be a local build. */
+  localBuildAdvice: string | undefined;
+  pinsByDefault: boolean;
   /** Whether a new pin is written in Docker's short form, as `nginx` for `docker.io/library/nginx`. */
   pinsShortNames: boolean;
+  /** Whether containerd chooses the entry of an index. */
+  usesContainerd: boolean;
 }
 
 /** Something that limits where a spec may run: an image, an option or a constraint. A plan intersects them all. */

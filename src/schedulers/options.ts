@@ -1,4 +1,4 @@
-import type { PlacementError } from '../errors.js';
+import type { ErrorCode, PlacementError } from '../errors.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
 
@@ -52,9 +52,19 @@ export interface WindowsOptions {
 export interface SwarmWindowsOptions extends WindowsOptions {
   /**
    * The node label that holds each Windows node's build. {@link windowsNodeLabels} makes that label.
-   * @defaultValue `'windows-build'` if the service has an `os_version` constraint; otherwise builds are not enforced
+   * @defaultValue `'windows-build'` if the service has an `os_version` constraint; otherwise nodes are ruled out by that label,
+   * but need not have it
    */
   buildLabel?: string | undefined;
+}
+
+/**
+ * A `NodeList`.
+ * @group Checking nodes
+ */
+export interface NodeListLike {
+  /** The nodes. */
+  readonly items: readonly object[];
 }
 
 /**
@@ -64,11 +74,16 @@ export interface SwarmWindowsOptions extends WindowsOptions {
 export interface PlacementOptions {
   /**
    * What to do about an image that cannot be resolved: assume some platforms, as in `{ platforms: ['linux/amd64'] }`,
-   * carry on `'unconstrained'`, or `'reject'`. A function decides for each image.
-   * @defaultValue the previous placement is kept; failing that, the spec's own platform constraints are trusted;
-   * failing that, the call fails
+   * carry on `'unconstrained'`, or `'reject'`. It applies in an outage, in an air gap, and to a private image for which
+   * there is no login. A function decides for each image, and is also asked about a wrong name or login.
+   * @defaultValue the spec's own platform constraints are trusted; failing that, the call fails
    */
   fallback?: Fallback | ((image: string, error: PlacementError) => Fallback | undefined) | undefined;
+  /**
+   * Further errors that a fixed `fallback` covers, as in `['NOT_FOUND']` for an image that is pushed after it is placed.
+   * @defaultValue `[]`, so a wrong name or login fails the call
+   */
+  fallbackOn?: readonly ErrorCode[] | undefined;
   /**
    * The true platforms of images whose manifests are wrong, as in `{ 'example/sensor:*': ['linux/arm/v7'] }`. Use
    * `'any'` for an image that holds only data. The first glob that matches wins over whatever a source says. `*`
@@ -86,9 +101,15 @@ export interface PlacementOptions {
    * Every platform that your cluster has, as in `['linux/amd64', 'linux/arm64']`. Placing then writes only the rules
    * that keep the spec off those of them that do not fit. If all fit, a stack file or a Kubernetes object stays
    * unchanged.
-   * @defaultValue none, so any platform may exist
+   * @defaultValue the platforms of `nodes`; without those, any platform may exist
    */
   fleet?: readonly string[] | undefined;
+  /**
+   * The cluster's nodes, as dockerode's `listNodes()` or a Kubernetes `NodeList` has them. They give the fleet, to which
+   * linux/amd64 and linux/arm64 are added. A running workload then changes only if that matters on one of these nodes.
+   * @defaultValue those of the `cluster`, else none
+   */
+  nodes?: readonly object[] | NodeListLike | undefined;
   /**
    * Whether to write the image's digest into the spec.
    * - `true` writes `name:tag@digest`, also with a digest from an offline source.
@@ -164,8 +185,8 @@ export interface CustomResource {
 }
 
 /**
- * `true` for every custom kind that we know. Or the kinds to place by `group/Kind`, each with `true` for the built-in
- * description or with your own. The key `'*'` with `true` adds all that we know.
+ * The kinds to place beside those that we know, by `group/Kind`: each with your own description, with `true` for a kind
+ * that is placed only on request, or with `false` to leave it alone. `false`, or `'*': false`, turns the known kinds off.
  * @inline
  */
-export type CustomResources = boolean | Readonly<Record<string, true | CustomResource>>;
+export type CustomResources = boolean | Readonly<Record<string, boolean | CustomResource>>;

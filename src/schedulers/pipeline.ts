@@ -13,10 +13,12 @@ import { formatPlatform } from '../image/platform.js';
 import type { ImageAnswers } from '../image/source.js';
 import { type ImageUse, withReadOnly } from '../placement/identity.js';
 import type { FallbackSetting, PlacementSettings, Settings } from '../placement/settings.js';
-import { uniqueBy } from '../util/data.js';
+import { withoutStalePin } from '../placement/take-notes.js';
+import { cached, uniqueBy } from '../util/data.js';
 import { applyEdits, type Edit, editsUnder } from '../util/edits.js';
 import { counterpartFinder } from './counterparts.js';
 import { itemsOfList, refuseOtherKinds } from './detect.js';
+import { settingsFromNodes } from './known-nodes.js';
 import type { Placed } from './result.js';
 import type { Member, Scheduler, Unit, UnitResult } from './scheduler.js';
 import { placeUnit } from './unit.js';
@@ -30,12 +32,14 @@ export interface PlacingInput {
   previous: unknown;
   /** The images whose names must stay as they are. */
   readOnlyImages?: readonly string[];
+  /** What differs for each item of a list, in their order. */
+  items?: readonly Partial<PlacingInput>[];
 }
 
 /** Fills in a scheduler's defaults. Fails if the fallback has nothing for that scheduler. */
 export function settingsFor<S extends Settings>(scheduler: Scheduler, settings: S): S & PlacementSettings {
-  const { defaultPin, pinsShortNames = false, fallbackField } = scheduler;
-  const { fallback, pin = defaultPin } = settings;
+  const { pinsShortNames = false, usesContainerd = false, localBuildAdvice, fallbackField } = scheduler;
+  const { fallback } = settings;
   function inOwnTerms(given: FallbackSetting): ReturnType<PlacementSettings['fallbackFor']> {
     if (typeof given !== 'object') return given;
     const [{ platforms }, rules] = [given, given.rules[fallbackField ?? '']];
@@ -48,7 +52,30 @@ export function settingsFor<S extends Settings>(scheduler: Scheduler, settings: 
   const fixed = typeof fallback === 'function' ? undefined : inOwnTerms(fallback);
   const fallbackFor: PlacementSettings['fallbackFor'] = (image, error) =>
     typeof fallback === 'function' ? inOwnTerms(fallback(image, error)) : fixed;
-  return { ...settings, pin, pinsShortNames, fallbackFor };
+  const own = { pinsShortNames, usesContainerd, localBuildAdvice, fallbackFor };
+  return { ...settings, ...pinning(scheduler, settings), ...settingsFromNodes(scheduler, settings), ...own };
+}
+
+function pinning(
+  { defaultPin }: Scheduler,
+  { pin, isFile }: Settings,
+): Pick<PlacementSettings, 'pin' | 'pinsByDefault'> {
+  // A file gets a new pin only on request.
+  const pinsByDefault = defaultPin === 'live';
+  return { pin: pin ?? (isFile && pinsByDefault ? 'kept' : defaultPin), pinsByDefault };
+}
+
+/** The images that a unit means. Those in `readOnly` must stay as they are written. */
+function usesToPlace(
+  scheduler: Scheduler,
+  unit: Unit,
+  settings: Settings,
+  readOnly: readonly string[] = [],
+): ImageUse[] {
+  const uses = withReadOnly(unit.uses, readOnly);
+  if (!(unit.record ?? unit.notes) || !uses.some(({ image }) => image.includes('@'))) return uses;
+  const recorded = scheduler.recorded(unit, 'hyperv');
+  return uses.map((use) => withoutStalePin(use, unit.notes, recorded, pinning(scheduler, settings)));
 }
 
 export function findUnits(scheduler: Scheduler, spec: unknown, at: FieldPath, settings: Settings): Unit[] {
@@ -57,9 +84,16 @@ export function findUnits(scheduler: Scheduler, spec: unknown, at: FieldPath, se
 }
 
 /** The images of a spec, or of every item of a list. */
-export function findUses(scheduler: Scheduler, value: unknown, settings: Settings): ImageUse[] {
+export function findUses(
+  scheduler: Scheduler,
+  value: unknown,
+  settings: Settings,
+  readOnly?: readonly string[],
+): ImageUse[] {
   return (itemsOfList(scheduler, value) ?? [{ object: value, path: [] }]).flatMap(({ object, path }) =>
-    inMember(path, () => findUnits(scheduler, object, [], settings).flatMap(({ uses }) => uses)),
+    inMember(path, () =>
+      findUnits(scheduler, object, [], settings).flatMap((unit) => usesToPlace(scheduler, unit, settings, readOnly)),
+    ),
   );
 }
 
@@ -72,9 +106,16 @@ export function withRunningTags(
 ): ImageUse[] {
   const needsTags = settings.repin || settings.pin === 'remove';
   if (!needsTags || !previous || !uses.some(({ image }) => image.includes('@'))) return uses;
-  const running = findUses(scheduler, previous, settings);
+  const running = findUses(scheduler, liveSpecs(scheduler, previous)[0], settings);
   const tagOf = (image: string): string | undefined => running.find((use) => use.image === image)?.recordedTag;
   return uses.map((use) => ({ ...use, recordedTag: use.recordedTag ?? tagOf(use.image) }));
+}
+
+/** The spec of `previous`, and then the one before it if `previous` is a live object that keeps that. */
+export function liveSpecs(scheduler: Scheduler, previous: unknown): [spec: unknown, past?: unknown] {
+  const kind = scheduler.recognise(previous);
+  const [member] = kind?.role === 'live' ? (kind.members?.(previous) ?? []) : [];
+  return member ? [member.object, kind?.pastSpec?.(previous)] : [previous];
 }
 
 /** What there is to say about a spec in which `findUses` finds nothing. */
@@ -100,12 +141,14 @@ export function place<T>(
   const platforms = results.flatMap(({ requirements }) => platformsOfRanges(rangesInFleet(requirements)));
   const warnings = results.flatMap((result) => result.warnings).concat(notes);
   const pods = items ? [] : results.flatMap(({ path, requirements }) => (path ? { path, requirements } : []));
+  const restarts = results.flatMap((result) => result.restarts ?? []);
   const placed = {
     spec,
     platforms: only ? platforms : uniqueBy(platforms, formatPlatform),
     images: results.flatMap(({ images }) => images),
     warnings: uniqueBy(warnings, ({ message }) => message).map(withPlainMessage),
     changed: spec !== value,
+    ...(restarts.length > 0 && { restarts: restarts.includes(true) }),
     ...(only && { requirements: only.requirements }),
     ...(pods.length > 0 && { pods }),
   };
@@ -125,9 +168,9 @@ function placeItems(scheduler: Scheduler, items: readonly Member[], given: Setti
   const live = itemsOfList(scheduler, input.previous) ?? [];
   const counterpartsOf = counterpartFinder(live.map(({ object }) => ({ name: scheduler.identify(object), object })));
   const all: Outcome = { results: [], notes: [], errors: [] };
-  for (const { object, path } of items) {
+  for (const [at, { object, path }] of items.entries()) {
     const found = counterpartsOf(scheduler.identify(object));
-    const own = { ...input, previous: found.length === 1 ? found[0]?.object : undefined };
+    const own = { ...input, previous: found.length === 1 ? found[0]?.object : undefined, ...input.items?.[at] };
     const { results, notes, errors } = inMember(path, () => placeSpec(scheduler, object, settings, own));
     all.results.push(...results.map((result) => ({ ...result, edits: editsUnder(path, result.edits) })));
     all.notes.push(...messagesAt(path, notes));
@@ -136,21 +179,32 @@ function placeItems(scheduler: Scheduler, items: readonly Member[], given: Setti
   return all;
 }
 
+/** The specs of one list or file share one settings object, because live.ts caches its work by that object. */
+const completed = new WeakMap<Settings, Map<Scheduler, PlacementSettings>>();
+
 function placeSpec(scheduler: Scheduler, object: unknown, given: Settings, input: PlacingInput): Outcome {
   const units = findUnits(scheduler, object, [], given);
   const outcome: Outcome = { results: [], notes: scheduler.unplaced?.(object, units, given) ?? [], errors: [] };
-  let live: Unit[] | undefined;
+  let versions: Unit[][] | undefined;
   for (const [at, unit] of units.entries()) {
     const { part } = unit;
     if (unit.uses.length === 0) {
       outcome.notes.push(...messagesAt(part?.path ?? [], unit.warnings));
       continue;
     }
-    const settings = settingsFor(scheduler, given);
-    live ??= input.previous ? findUnits(scheduler, input.previous, ['previous'], given) : [];
-    const previous = part ? live.find((other) => other.part?.key === part.key) : live[at];
-    const uses = withReadOnly(unit.uses, input.readOnlyImages ?? []);
-    const result = placeUnit(scheduler, { object, unit: { ...unit, uses }, previous }, settings, input.answers);
+    const settings = cached(
+      cached(completed, given, () => new Map<Scheduler, PlacementSettings>()),
+      scheduler,
+      () => settingsFor(scheduler, given),
+    );
+    versions ??= liveSpecs(scheduler, input.previous).map((spec) =>
+      spec ? findUnits(scheduler, spec, ['previous'], given) : [],
+    );
+    const [previous, past] = versions.map((live) =>
+      part ? live.find((other) => other.part?.key === part.key) : live[at],
+    );
+    const uses = usesToPlace(scheduler, unit, given, input.readOnlyImages);
+    const result = placeUnit(scheduler, { object, unit: { ...unit, uses }, previous, past }, settings, input.answers);
     if (Array.isArray(result)) outcome.errors.push(...result.map((error) => (part ? atPart(part.path, error) : error)));
     else if (part)
       outcome.results.push({ ...result, path: part.path, warnings: messagesAt(part.path, result.warnings) });

@@ -20,6 +20,7 @@ export function readRecord<T extends v.GenericSchema>(
   root: unknown,
   path: FieldPath,
   warnings: Warning[],
+  effect = 'what an earlier placement added now counts as yours. Remove any platform constraints that you did not write',
 ): v.InferOutput<T> | undefined {
   const stored = getIn(root, path) ?? undefined;
   if (stored === undefined) return undefined;
@@ -30,9 +31,7 @@ export function readRecord<T extends v.GenericSchema>(
   if (isFields(record) && record.v === versionOf(record) && v.is(schema, record)) return record;
   warnings.push({
     code: 'RECORD_UNREADABLE',
-    message:
-      `The record in ${String(path.at(-1))} is damaged, so what an earlier placement added now counts as yours. ` +
-      'Remove any platform constraints that you did not write.',
+    message: `The record in ${String(path.at(-1))} is damaged, so ${effect}.`,
   });
   return undefined;
 }

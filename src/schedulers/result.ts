@@ -77,6 +77,12 @@ export interface Placed<T> {
   /** Whether `spec` differs from the input. */
   changed: boolean;
   /**
+   * Whether submitting `spec` replaces running tasks or pods. It is set when the live spec is known: from `previous`, or
+   * because the input has a `uid` or our record. Without `previous` or `cluster`, only the edits that our record
+   * shows can be seen.
+   */
+  restarts?: boolean;
+  /**
    * What {@link checkSwarmNodes} and {@link checkKubernetesNodes} need to know beyond the spec. It is absent unless
    * exactly one service or pod was placed.
    */

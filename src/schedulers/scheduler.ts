@@ -7,11 +7,13 @@ import type { ImageListFormat } from '../nodes/locality.js';
 import type { Verdict } from '../nodes/verdict.js';
 import type { HistoryEntry, ImageDecision } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
+import type { Notes } from '../placement/notes.js';
 import type { Plan } from '../placement/plan.js';
 import type { PlacementSettings, Restriction, Settings } from '../placement/settings.js';
 import type { Fields } from '../util/data.js';
 import type { Edit } from '../util/edits.js';
 import type { NamedObject, ObjectName } from './counterparts.js';
+import type { Difference } from './difference.js';
 import type { NodeRequirements } from './result.js';
 
 /** One thing that is placed as a whole: a Swarm service, or one pod template. */
@@ -20,6 +22,7 @@ export interface Unit {
   uses: ImageUse[];
   /** Our record in it, if it has one. Only its scheduler reads that. */
   record?: object | undefined;
+  notes?: Notes | undefined;
   /** It shows that it exists already, as a Kubernetes object does by its `uid`. */
   isLive?: boolean;
   /** The images of a unit that is skipped. Its `uses` are then empty. */
@@ -28,6 +31,19 @@ export interface Unit {
   warnings: Warning[];
   /** For one of several units that an object may have: where it is, and a name that lasts when their order changes. */
   part?: { path: FieldPath; key: string } | undefined;
+}
+
+/** A unit to place, with the versions of it that are known. */
+export interface Placing {
+  /** The object that holds the unit. */
+  object: unknown;
+  unit: Unit;
+  /** The same unit in the live object. */
+  previous: Unit | undefined;
+  /** The same unit as it ran before that. */
+  past?: Unit | undefined;
+  /** An audit has found a reason to change the unit, so its live placement is not kept. */
+  isFix?: boolean;
 }
 
 /** What the user wrote in a unit, once our earlier edits are undone. */
@@ -63,6 +79,23 @@ export interface FixedPlacement extends Written {
   accepts(edits: readonly Edit[]): boolean;
 }
 
+/** What an update does to a live unit. */
+export interface UpdateRules<U extends Unit = Unit, R extends Reading = Reading, S = unknown> {
+  /**
+   * The edits that give a unit the placement and the record of `live`; `undefined` if the user's own rules have
+   * changed. If `isBlind`, we could not look at the images, so not even a note changes.
+   */
+  keep(reading: R, plan: Plan, live: U, isBlind: boolean): Edit[] | undefined;
+  /** Compares the parts that running tasks or pods are replaced for. */
+  compare(unit: U, live: U): Difference;
+  /** Whether to write `placed` in place of `kept`, if the nodes that they admit do not decide that. */
+  hasReason?(kept: U, placed: U, settings: PlacementSettings & S): boolean | undefined;
+  /** Any update runs it again, even one of a label. */
+  rerunsAtUpdate?(live: U): boolean;
+  /** `live` is `undefined` if it ran other images, and nothing more is known. `plan` is absent for a fixed unit. */
+  restarts(placed: U, live: U | undefined, plan: Plan | undefined): boolean | undefined;
+}
+
 /** The scheduler's own rules for choosing nodes, prepared for one unit. */
 export interface NodeFilter extends NodeTest {
   imageList: ImageListFormat;
@@ -82,6 +115,11 @@ export interface Scheduler<U extends Unit = Unit, R extends Reading = Reading, S
 
   defaultPin: PlacementSettings['pin'];
   pinsShortNames?: boolean;
+  usesContainerd?: boolean;
+  /** A workload that fits no node may make the cluster add one. */
+  autoscales?: boolean;
+  /** What to do about an image that was built on a node and never pushed, as a sentence. */
+  localBuildAdvice?: string;
   /** The field of a fallback that holds rules in this scheduler's own terms. */
   fallbackField?: string;
   /** Adds the settings that other objects of the same list or file supply. */
@@ -99,6 +137,8 @@ export interface Scheduler<U extends Unit = Unit, R extends Reading = Reading, S
   /** What a fallback's `rules` say about platforms. */
   fallbackRestrictions?(rules: unknown, settings: Settings & S): Restriction[];
   write(reading: R, plan: Plan, previous: U | undefined): Written;
+  /** Without these, a live unit is placed like any other. */
+  updates?: UpdateRules<U, R, S>;
   /** For a unit that is live, and whose placement the scheduler would refuse to change. */
   fixedPlacement?(reading: R, previous: U | undefined): FixedPlacement | undefined;
   nodeFilter(unit: U, requirements: NodeRequirements | undefined, settings: Settings & S): NodeFilter;
@@ -117,12 +157,14 @@ export interface Kind {
   isGuess?: boolean;
   /** The specs in it, unless it is one itself. */
   members?(value: unknown): Member[];
+  /** The spec that a live object had before its present one. */
+  pastSpec?(value: unknown): unknown;
   /** Whether a file that was found in a folder is placed for this document. A string is a reason not to, for the user. */
   isPlacedInFolder?(value: unknown, file: { name: string; isHelmValues: boolean }): boolean | string;
   /** The tool that deploys it refuses a key that is repeated. Otherwise the last one counts, as Helm charts expect. */
   refusesRepeatedKeys?: boolean;
-  /** Given if that tool lets a later `<<` replace a key, against the rules of YAML. */
-  keyBeforeMergeWarning?(key: string): Warning;
+  /** That tool lets a later `<<` replace a key, against the rules of YAML. */
+  mergesLate?: boolean;
   /** About the parts of a document that are not read. */
   unread?(value: unknown): { path: FieldPath; message: string }[];
 }
@@ -143,7 +185,7 @@ export interface ForeignFormat {
   scheduler: Scheduler;
   name: ObjectName;
   /** Gives the spec, or else why there is none, as in "has no image". The paths in its errors start at the member. */
-  translate(expand: Expand, variables: Fields, warnings: Warning[]): Translation | string;
+  translate(expand: Expand, warnings: Warning[]): Translation | string;
 }
 
 /** What it takes to place a scheduler's files, beside their kinds. */
@@ -170,6 +212,7 @@ export interface UnitResult {
   images: ImageDecision[];
   warnings: Warning[];
   requirements: NodeRequirements;
+  restarts?: boolean | undefined;
 }
 
 /** Expands the variables in a file's text. `path` is the field that holds the text, for errors. */
@@ -227,7 +270,11 @@ export interface ClusterReader<U extends Unit = Unit, S = unknown> {
   /** Whether the object is one of this scheduler's nodes. */
   isNode(object: unknown): boolean;
   /** `undefined` if the node does not say its platform. */
-  readNode(object: unknown, settings: PlacementSettings & S): ClusterNode | undefined;
+  readNode(object: unknown, settings: Settings & S): ClusterNode | undefined;
+  /** The scheduler's own settings that these nodes imply. */
+  impliedSettings?(nodes: readonly ClusterNode[], settings: Settings & S): Partial<S>;
+  /** The id of the node that a unit names in place of being scheduled. */
+  namedNode?(unit: U): string | undefined;
   /** Made-up nodes of this platform. With a name, they fail the rules that ask for one particular node. */
   standIns(member: FleetMember, name: string | undefined, settings: PlacementSettings & S): unknown[];
   describe(object: unknown): Resource;
@@ -244,8 +291,6 @@ export interface ClusterReader<U extends Unit = Unit, S = unknown> {
   isDaemon(unit: U): boolean;
   /** The settings for a fix. They keep what an earlier placement added under options that the audit was not given. */
   settingsFor(unit: U, settings: PlacementSettings & S): PlacementSettings & S;
-  /** Other settings to try, if a placement with these still admits an unfit node. `members` has every platform in use. */
-  stricterSettings?(settings: PlacementSettings & S, members: readonly FleetMember[]): (PlacementSettings & S)[];
   /** The `previous` to fix a unit with. `hasMisplacedTask` says that one of its tasks is on an unfit node. */
   previousFor?(unit: U, hasMisplacedTask: boolean): U;
   /** Whether a new placement replaces the tasks or pods on fit nodes. */

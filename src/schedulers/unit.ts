@@ -1,24 +1,31 @@
 import { hasCode, isRecoverable, orErrors, orThrow, PlacementError, type Warning } from '../errors.js';
 import { fleetRanges, rangesInFleet } from '../image/fleet.js';
-import { describeRanges, intersect, isWithin, type PlatformSet, withoutLevels } from '../image/platform-set.js';
+import {
+  ANY_PLATFORM,
+  describeRanges,
+  intersect,
+  isWithin,
+  type PlatformSet,
+  withoutLevels,
+} from '../image/platform-set.js';
 import { splitReference } from '../image/reference.js';
 import type { ImageAnswers } from '../image/source.js';
-import { type HistoryEntry, type ImageDecision, runningImages, unrecordedImages } from '../placement/decision.js';
+import {
+  type HistoryEntry,
+  type ImageDecision,
+  runningImages,
+  unrecordedCompatibility,
+} from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
+import { mergeNotes, verdictsOf } from '../placement/notes.js';
 import { keptDigestWarnings } from '../placement/pin.js';
 import { type Plan, planPlacement } from '../placement/plan.js';
 import type { PlacementSettings } from '../placement/settings.js';
 import { getIn, sameValue, uniqueBy } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
-import type { FixedPlacement, Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
-
-export interface Placing {
-  /** The object that holds the unit. */
-  object: unknown;
-  unit: Unit;
-  /** The same unit in the live object. */
-  previous: Unit | undefined;
-}
+import { checkSelectedNodes, namedNodeRestrictions, withoutTainted } from './known-nodes.js';
+import { isReplacedAnyway, keptPlacement, liveUnit, unitAfter, withoutHeldBack } from './live.js';
+import type { FixedPlacement, Placing, Reading, Scheduler, Unit, UnitResult, Written } from './scheduler.js';
 
 /** Reads one unit, plans where it may run, and writes the plan as edits. On failure, returns the errors instead. */
 export function placeUnit(
@@ -59,57 +66,93 @@ function readPlanWrite(
     requirements: { hosts: ranges.map((range) => ({ ...range })), isolation, ...fleet, ...written.requirements },
   });
 
+  const live = placing.isFix ? undefined : liveUnit(scheduler, placing);
+  const update = live && { scheduler, placing, settings, live };
+  let lastPlan: Plan | undefined;
+
+  function write(plan: Plan): Written {
+    const written = scheduler.write(reading, plan, previous);
+    if (!settings.nodeFacts?.givesFleet || !plan.fleet?.unfit.length) return written;
+    // Which taints keep it off a node depends on the tolerations that were just written.
+    const placed = unitAfter({ scheduler, placing, settings }, written.edits);
+    const leaner = withoutTainted(plan, scheduler, { placed, live }, settings);
+    return leaner === plan ? written : scheduler.write(reading, leaner, previous);
+  }
+
   function placeAfresh(chosen = settings): UnitResult | PlacementError[] {
+    const recorded = scheduler.recorded(unit, isolation);
     const plan = planPlacement({
       uses: unit.uses,
       answers,
-      history: historyOf(scheduler, placing, settings, reading),
+      history: [...liveHistory(scheduler, placing, settings, reading), ...recorded],
+      recorded,
+      notes: mergeNotes(mergeNotes(unit.notes, previous?.notes), verdictsOf(placing.past?.notes)),
+      isReplacedAnyway: () => update !== undefined && isReplacedAnyway(update),
       settings: chosen,
       isolation,
-      own: reading.restrictions,
+      own: [...reading.restrictions, ...namedNodeRestrictions(scheduler, unit, settings)],
       restrictionsOf: (rules) => scheduler.fallbackRestrictions?.(rules, settings) ?? [],
     });
     if (Array.isArray(plan)) return plan;
+    lastPlan = plan;
     const outcomes = plan.decisions.map(({ outcome }) => outcome);
-    const images = uniqueBy(outcomes, ({ image }) => image);
-    const written = scheduler.write(reading, plan, previous);
-    // A live unit with no record may already be placed correctly. In an outage we cannot check, so we leave it alone.
-    const staysAsItIs = !previous && !unit.record && outcomes.some(({ decidedBy }) => decidedBy === 'previous');
+    const fresh = write(plan);
+    const placed = (): Unit => unitAfter({ scheduler, placing, settings }, fresh.edits);
+    fresh.warnings.push(...checkSelectedNodes(plan, scheduler, placed, settings));
+    const kept = update && keptPlacement(update, reading, plan, fresh.edits);
     return toResult(
-      staysAsItIs ? { ...written, edits: [], warnings: [...written.warnings, ...leftOpen(plan)] } : written,
-      plan.fleet?.unbounded ?? plan.ranges,
-      images,
+      kept ? { ...fresh, edits: kept.edits, warnings: [...fresh.warnings, ...kept.warnings] } : fresh,
+      withoutHeldBack(plan.fleet?.unbounded ?? plan.ranges, kept),
+      uniqueBy(outcomes, ({ image }) => image),
       plan.warnings,
     );
   }
 
   const fixed = scheduler.fixedPlacement?.(reading, previous);
-  if (!fixed) return placeAfresh();
-  const kept = toResult(fixed, fixed.ranges, keptImages(unit, fixed));
-  return keepFixed({ object, unit, fixed, kept, placeAfresh, settings });
+  const result = fixed
+    ? keepFixed({
+        object,
+        unit,
+        fixed,
+        kept: toResult(fixed, fixed.ranges, keptImages(unit, fixed)),
+        placeAfresh,
+        settings,
+      })
+    : placeAfresh();
+  if (Array.isArray(result) || placing.isFix || !(live ?? unit.record)) return result;
+  const placed = unitAfter({ scheduler, placing, settings }, result.edits);
+  return { ...result, restarts: scheduler.updates?.restarts(placed, live, lastPlan) };
 }
 
-function leftOpen({ fleet }: Plan): Warning[] {
-  if (!fleet?.unfit.length) return [];
-  const message = `This must stay off ${describeRanges(fleet.unfit)}, but a live object with no record is not changed during an outage. Place it again afterwards, or pass \`previous\`.`;
-  return [{ code: 'UNCONSTRAINED', message }];
-}
-
-/** What is known about the images from earlier placements, those of the live unit first. */
-function historyOf(
+/** What the live unit, and the one before it, say about their images. */
+function liveHistory(
   scheduler: Scheduler,
-  { unit, previous }: Placing,
+  { unit, previous, past }: Placing,
   settings: PlacementSettings,
   { isolation, restrictions }: Reading,
 ): HistoryEntry[] {
-  const own = scheduler.recorded(unit, isolation);
-  const live = previous ?? (settings.fleet && unit.isLive && !unit.record ? unit : undefined);
-  if (!live) return own;
-  const running = runningImages(live.skippedUses ?? live.uses, scheduler.recorded(live, isolation));
-  if (!settings.fleet || live.record) return [...running, ...own];
-  const liveReading = scheduler.read(live, settings);
-  const before = [...liveReading.restrictions, ...(liveReading.replaced ?? [])];
-  return [...unrecordedImages(running, fleetRanges(settings.fleet), before, restrictions), ...own];
+  function historyOf(live: Unit): HistoryEntry[] {
+    const uses = live.skippedUses ?? live.uses;
+    const running = runningImages(uses, scheduler.recorded(live, isolation));
+    if (running.every(({ compatibility }) => compatibility)) return running;
+    // A record for another isolation still describes its images, so they do not count as unrecorded.
+    const described = runningImages(uses, scheduler.recorded(live, 'hyperv'));
+    const asItStands = scheduler.read({ ...live, record: undefined }, settings);
+    const before = [...asItStands.restrictions, ...(asItStands.replaced ?? [])];
+    const compatibility = unrecordedCompatibility(
+      settings.fleet ? fleetRanges(settings.fleet) : ANY_PLATFORM,
+      before,
+      restrictions,
+    );
+    return running.map((entry, at) =>
+      described[at]?.compatibility ? entry : { ...entry, compatibility, isUnrecorded: true },
+    );
+  }
+  const live = previous ?? (unit.isLive && !unit.record ? unit : undefined);
+  return [
+    ...(live ? historyOf(live) : []),
+    ...(past ? historyOf(past) : []).map((entry) => ({ ...entry, isPast: true })),
+  ];
 }
 
 // A scheduler refuses to change the placement of some live objects, such as a Kubernetes Pod or Job.
@@ -164,7 +207,7 @@ function acceptedResult(fixedUnit: FixedUnit, fresh: UnitResult): UnitResult | u
   // A Job that has not started can take a new placement, but no pin.
   const unpinned = orThrow(placeAfresh({ ...settings, pin: false }));
   const verb = settings.pin === 'remove' ? 'unpin' : 'pin';
-  const message = `The images of an existing Job cannot change, so they were not ${verb}ned. Create it anew to ${verb} them.`;
+  const message = `The images of this object cannot change, so they were not ${verb}ned. Create it anew to ${verb} them.`;
   const warnings: Warning[] = [...unpinned.warnings, { code: 'PLACEMENT_IMMUTABLE', message }];
   return fixed.accepts(unpinned.edits) ? { ...unpinned, warnings } : undefined;
 }

@@ -8,6 +8,7 @@ import { raceAbort } from '../util/abort.js';
 import { isList, unique } from '../util/data.js';
 import { hasMethods, readOption, satisfying, type Schema } from '../util/options.js';
 import { ignoredArchives, isArchiveSource } from './archive/listable.js';
+import { errorToReport, isLoginMistake } from './credentials/provider.js';
 
 /**
  * Reported each time that an image is finished, whether or not it resolved.
@@ -88,26 +89,37 @@ async function resolveOne(
   } catch (error) {
     return error as PlacementError;
   }
-  let failure: PlacementError | undefined;
+  const failures: PlacementError[] = [];
   const chosen = typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources;
   for (const [at, source] of chosen.entries()) {
     try {
       let answer = warnIfUnchecked(await source.resolve(image, options), level, image);
+      const refused = failures.find(isLoginMistake);
+      // The nodes would be given the same login, so a copy of the image must not hide that it is wrong.
+      if (refused && answer.freshness !== 'live') continue;
+      if (refused) answer = afterRefusal(answer, refused, image);
       if (isArchiveSource(source)) {
         const ignored = await ignoredArchives(answer, chosen.slice(at + 1), image, options);
         answer = { ...answer, warnings: [...answer.warnings, ...ignored] };
       }
-      if (failure && isOutage(failure)) answer = afterOutage(answer, failure, image);
+      const outages = failures.filter(isOutage);
+      if (outages.length > 0) answer = afterOutage(answer, outages.reduce(moreImportant), image);
       return answer.warnings.length > 0 ? { ...answer, warnings: answer.warnings.map(withPlainMessage) } : answer;
     } catch (error) {
       options.signal?.throwIfAborted();
       // Anything else is a bug in the source, which a fallback must not hide.
       if (!(error instanceof PlacementError)) throw error;
       if (!isRecoverable(error)) return error;
-      failure = moreImportant(failure, error);
+      failures.push(error);
     }
   }
-  return failure ?? new PlacementError('NOT_FOUND', `No source was given for ${image}. Add \`sources\`.`, { image });
+  if (failures.length > 0) return errorToReport(failures);
+  return new PlacementError('NOT_FOUND', `No source was given for ${image}. Add \`sources\`.`, { image });
+}
+
+function afterRefusal(answer: ResolvedImage, { message }: PlacementError, image: string): ResolvedImage {
+  const text = `${answer.source} answered for ${image} because the login of an earlier source does not work. ${message}`;
+  return { ...answer, warnings: [...answer.warnings, { code: 'LOGIN_REFUSED', message: text, image }] };
 }
 
 function afterOutage(answer: ResolvedImage, { code, message }: PlacementError, image: string): ResolvedImage {

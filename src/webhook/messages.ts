@@ -20,10 +20,8 @@ const OWN_TEXT: ReadonlySet<WarningCode> = new Set([
   'NOT_PLACED',
   'STALE_PLACEMENT',
   'OPTION_IGNORED',
-  'LINUX_ONLY_FIELDS',
   'NEEDS_WASM_RUNTIME',
   'TERM_DROPPED',
-  'PIN_RESTARTS',
   'TAG_IGNORED',
   'MATCHES_NO_NODE',
   'RECORD_UNREADABLE',
@@ -32,6 +30,8 @@ const OWN_TEXT: ReadonlySet<WarningCode> = new Set([
 
 /** Each follows the image's name. */
 const TEXTS: Partial<Record<WarningCode, string>> = {
+  USED_OVERRIDE: 'could not be resolved, so it is placed by an override',
+  LOCAL_IMAGE: 'could not be resolved and is never pulled, so it rules out no node',
   UNCONSTRAINED: 'could not be resolved, so it may land on a node that cannot run it',
   USED_FALLBACK: 'could not be resolved, so it is placed by the fallback',
   USED_PREVIOUS: 'could not be checked, so it keeps its previous placement',

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { type CallSettings, optionsReader } from '../api/options.js';
-import { invalidOption } from '../errors.js';
+import { invalidOption, RECOVERABLE } from '../errors.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import type { WorkloadOptions, WorkloadSettings } from '../schedulers/kubernetes/settings.js';
 import type { PlacementOptions } from '../schedulers/options.js';
@@ -79,6 +79,16 @@ export function readAdmissionSettings(options: AdmissionOptions): AdmissionSetti
         name,
       ]);
   }
+  for (const name of ['cluster', 'credentials'] as const)
+    if (given[name])
+      throw invalidOption(`\`${name}\` cannot be used with the webhook. Use \`registry\` and \`pullSecrets\`.`, [name]);
   const settings = settingsFor(kubernetes, given);
-  return { ...settings, fallbackFor: (image, error) => settings.fallbackFor(image, error) ?? 'unconstrained' };
+  return {
+    ...settings,
+    keepsLimits: true,
+    isAdmission: true,
+    // The nodes may know better, even of a name or a login that looks wrong to us.
+    fallbackOn: RECOVERABLE,
+    fallbackFor: (image, error) => settings.fallbackFor(image, error) ?? 'unconstrained',
+  };
 }

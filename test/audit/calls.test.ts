@@ -119,7 +119,7 @@ describe("a node check's reasons have a cause", () => {
     ['a fallback', place(service(), failed('NOT_FOUND'), { fallback: { platforms: [AMD] } }), 'image'],
     ['a constraint', place(service('app:1', { Constraints: ['node.platform.arch==amd64'] }), fleet), 'constraint'],
     ['the `platforms` option', place(service(), fleet, { platforms: [AMD] }), 'constraint'],
-    ["Docker's Platforms", place(service('app:1', dockers), fleet), 'placement'],
+    ['Platforms that anyone may have written', place(service('app:1', dockers), fleet), 'constraint'],
     ['a placement that was not made again', { spec: place(service(), [AMD]).spec }, 'placement'],
   ])('Swarm: %s', (_, placed, cause) => {
     expect(causesIn(checkSwarmNodes(placed, [arm]))).toEqual([cause]);

@@ -1,8 +1,7 @@
-import { placeFile } from 'image-placement';
 import { describe, expect, test } from 'vitest';
-import { AMD, ARM64, codes, digestOf, windows } from '../support/answers.js';
+import { AMD, ARM64, codes, digestOf } from '../support/answers.js';
 import { admitted, constraintsOf, GLOBAL, imageOf, place, service, swarmNode } from '../support/swarm.js';
-import { auditAll, auditOne, causes, sourceOf } from './support.js';
+import { auditAll, auditOne, causes } from './support.js';
 
 const [intel, graviton] = [swarmNode('intel', 'linux', 'x86_64'), swarmNode('graviton', 'linux', 'aarch64')];
 const nodes = [intel, graviton];
@@ -79,15 +78,19 @@ describe('the causes that keep a service off arm64', () => {
       service(pinned, { Platforms: [...only('amd64').Platforms, { OS: 'unknown', Architecture: 'unknown' }] }),
       ['placement'],
     ],
-    ["Docker 29.7's list, which has no mark", service(pinned, only('amd64')), ['placement']],
-    ['that list, kept by an update that did not pin', service('both:1', only('amd64')), ['placement']],
+    ["Docker 29.7's list, which has no mark", service(pinned, only('amd64')), ['constraint']],
+    ['that list, kept by an update that did not pin', service('both:1', only('amd64')), ['constraint']],
     [
       'that list, after we took it for the user’s',
       place(service('both:1', only('amd64')), [AMD, ARM64]).spec,
-      ['placement'],
+      ['constraint'],
     ],
     ['a list that no manifest spells so', service('both:1', only('x86_64')), ['constraint']],
-    ['a constraint and a stale list', service('both:1', { ...onIntel, ...only('amd64') }), ['constraint', 'placement']],
+    [
+      'a constraint and a stale list',
+      service('both:1', { ...onIntel, Platforms: [...only('amd64').Platforms, { OS: 'unknown' }] }),
+      ['constraint', 'placement'],
+    ],
     [
       'the image and two constraints',
       service('x86:1', { Constraints: [...onIntel.Constraints, 'node.hostname!=graviton'] }),
@@ -102,9 +105,20 @@ describe('the causes that keep a service off arm64', () => {
     expect(causes((await auditOne(item.fix.spec, { nodes, target })).blockers)).toEqual(expected.slice(0, -1));
   });
 
-  test("`existingPlatforms: 'narrow'` says that the list is the user's", async () => {
-    const item = await auditOne(service('both:1', only('amd64')), { nodes, target, existingPlatforms: 'narrow' });
-    expect([causes(item.blockers), item.fix]).toEqual([['constraint'], undefined]);
+  test('a list that anyone may have written is widened only if `existingPlatforms` says that it is Docker’s', async () => {
+    const run = (options = {}) => auditOne(service('both:1', only('amd64')), { nodes, target, ...options });
+    const [unknown, own, dockers] = await Promise.all(
+      [{}, { existingPlatforms: 'narrow' }, { existingPlatforms: 'replace' }].map(run),
+    );
+    expect([unknown.fix, own.fix, admitted(dockers.fix.spec, nodes)]).toEqual([
+      undefined,
+      undefined,
+      ['intel', 'graviton'],
+    ]);
+    expect([unknown, own].map(({ blockers }) => blockers[0].message.includes('existingPlatforms'))).toEqual([
+      true,
+      false,
+    ]);
   });
 
   test('a target with no node yet is judged by its platform, and puts nothing at risk', async () => {
@@ -141,31 +155,23 @@ describe('the fix', () => {
     ]);
   });
 
-  test.each(['i386', 'i586', 'armv5l'])(
-    'rules out a node that reports %s, which the usual constraints admit',
-    async (machine) => {
-      const all = [...nodes, swarmNode('old', 'linux', machine)];
-      // A stack file can carry only the constraints.
-      const { results } = await placeFile('services: {app: {image: "both:1", deploy: {mode: global}}}', {
-        sources: [sourceOf()],
-      });
-      const item = await auditOne(results[0].spec, { nodes: all });
-      expect([item.wrongNodes, admitted(item.fix.spec, all)]).toEqual([['old'], ['intel', 'graviton']]);
-    },
-  );
+  test.each(['i386', 'i586', 'armv5l'])('rules out a node that reports %s', async (machine) => {
+    const all = [...nodes, swarmNode('old', 'linux', machine)];
+    const item = await auditOne(service('both:1', undefined, GLOBAL), { nodes: all });
+    expect([item.wrongNodes, admitted(item.fix.spec, all)]).toEqual([['old'], ['intel', 'graviton']]);
+  });
 
   test('rules out a Windows build by its label, and a node with no label is reported', async () => {
     const labelled = (build: number) =>
       swarmNode(`${build}`, 'windows', 'x86_64', { 'windows-build': `10.0.${build}`, 'windows-build.known': 'true' });
     const all = [labelled(17763), labelled(20348), swarmNode('bare', 'windows', 'x86_64')];
-    const item = await auditOne(place(service('win2019:1'), [windows(17763)]).spec, { nodes: all });
-    expect([item.wrongNodes, codes(item), admitted(item.fix.spec, all)]).toEqual([
+    const item = await auditOne(service('win2019:1'), { nodes: all });
+    expect([item.wrongNodes, new Set(codes(item)), admitted(item.fix.spec, all), item.fix.restarts]).toEqual([
       ['20348'],
-      ['WINDOWS_BUILD_UNENFORCED'],
-      ['17763'],
+      new Set(['WINDOWS_BUILD_UNENFORCED']),
+      ['17763', 'bare'],
+      false,
     ]);
-    // A task may be running on the node with no label.
-    expect(item.fix.restarts).toBe(true);
   });
 
   test('restarts a job', async () => {

@@ -21,6 +21,7 @@ const CASES = [
   'verify',
   'nodes',
   'audit',
+  'cluster',
   'webhook',
 ];
 

@@ -26,7 +26,7 @@ describe('tagTtlMs', () => {
     await client.resolve(image);
     const moved = registry.push('app:1', ['linux/arm64']);
     expect(await client.resolve(image)).toMatchObject({ digest, freshness: 'live' });
-    expect(registry.requests).toHaveLength(1);
+    expect(registry.requests.map(({ method }) => method)).toEqual(['GET', 'HEAD']);
     expect(hits()).toEqual(['fresh']);
     travelInTime(60_000);
     expect((await client.resolve(image)).digest).toBe(moved);
@@ -111,9 +111,9 @@ describe('the bound', () => {
     );
     for (const image of pinned) await client.resolve(image);
     await client.resolve(pinned[39]);
-    expect(registry.requests).toHaveLength(40);
+    expect(registry.count('manifest', 'GET')).toBe(40);
     await client.resolve(pinned[0]);
-    expect(registry.requests).toHaveLength(41);
+    expect(registry.count('manifest', 'GET')).toBe(41);
   });
 
   test.each([0, 1])('with maxBytes %i nothing is kept, and everything works', async (maxBytes) => {
@@ -185,7 +185,7 @@ describe('sharing', () => {
     await vi.waitFor(() => expect(registry.requests).toHaveLength(1), 5000);
     controller.abort('mine');
     expect([await first, (await second).digest]).toEqual(['mine', digest]);
-    expect(registry.requests).toHaveLength(1);
+    expect(registry.count('manifest', 'GET')).toBe(1);
   });
 
   test('an abort does not end the token request that another image waits for', async () => {
@@ -221,7 +221,9 @@ describe('sharing', () => {
     await first;
     await client.resolve(image);
     expect(await queued).toBe('gone');
-    expect(registry.requests.map(({ path }) => path)).toEqual(Array(2).fill('/v2/app/manifests/1'));
+    expect(registry.requests.map(({ path }) => path).filter((path) => !path.includes('sha256:'))).toEqual(
+      Array(2).fill('/v2/app/manifests/1'),
+    );
   });
 
   test('a failure is shared but not kept, and carries the name as each caller wrote it', async () => {

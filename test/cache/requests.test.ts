@@ -25,12 +25,12 @@ describe.each([
     return { registry, client, pushed, digests };
   }
 
-  test('a cold batch costs one challenge, a token for each repository, and a GET for each document', async () => {
+  test('a cold batch costs one challenge, a token for each repository, a GET for each document, and a HEAD for each entry', async () => {
     const { registry, pushed, digests } = await setUp(20);
     expect(await digests()).toEqual([...pushed.values()]);
     expect(registry.requests.filter((request) => request.status === 401)).toHaveLength(1);
     expect(registry.count('token')).toBe(20);
-    expect(registry.count('manifest')).toBe(41);
+    expect([registry.count('manifest', 'GET'), registry.count('manifest', 'HEAD')]).toEqual([41, 40]);
     expect(registry.count('blob')).toBe(20);
     const scopes = registry.requests
       .filter(({ kind }) => kind === 'token')
@@ -60,7 +60,13 @@ describe.each([
     const { registry, pushed, digests } = await setUp(1);
     const [[name, digest]] = pushed;
     expect(await digests(Array(1000).fill(name))).toEqual(Array(1000).fill(digest));
-    expect(registry.requests.map(({ kind }) => kind)).toEqual(['manifest', 'token', 'manifest']);
+    expect(registry.requests.map(({ kind }) => kind)).toEqual([
+      'manifest',
+      'token',
+      'manifest',
+      'manifest',
+      'manifest',
+    ]);
   });
 
   test('no more requests are in flight than `concurrency` allows', async () => {

@@ -28,7 +28,12 @@ const SWARM = [
   named('web', 'web:1'),
   named('report', 'report:1'),
   named('shop', 'web:1', { Constraints: ['node.platform.arch==x86_64'] }),
-  named('cache', 'web:1', { Platforms: [{ OS: 'linux', Architecture: 'amd64' }] }),
+  named('cache', 'web:1', {
+    Platforms: [
+      { OS: 'linux', Architecture: 'amd64' },
+      { OS: 'unknown', Architecture: 'unknown' },
+    ],
+  }),
 ];
 const asNodes = (nodes: object[]) => nodes.map((node) => ({ apiVersion: 'v1', kind: 'Node', ...node }));
 

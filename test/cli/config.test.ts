@@ -49,6 +49,9 @@ describe('a file in the working folder', () => {
       'registryConfig: registries.yaml',
       'runtimeClasses: [classes.yaml]',
       'previous: live.yaml',
+      'nodes: nodes.yaml',
+      'namespace: kube-system',
+      'stack: shop',
       'allowLocalHosts: true',
     ];
     const { code, stdout, stderr } = await placeWith(lines.join('\n'));

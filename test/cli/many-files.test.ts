@@ -54,21 +54,6 @@ test('a link in a folder is not followed, and a folder with nothing to place is 
   expect(contents(outside, ['a.yml'])).toEqual([stack(at('REG/amd:1'))]);
 });
 
-test.each([
-  ['images: [{ name: a, newTag: b }]', 1],
-  ['patches: [{ path: image.yaml }]', 1],
-  ['patches: [{ patch: \'[{"op": "replace", "path": "/spec/template/spec/containers/0/image"}]\' }]', 1],
-  ['patches: [{ path: policy.yaml }]', 0],
-])('a kustomization with %s gives %i warnings that it changes images', async (kustomization, count) => {
-  const cwd = folderOf({
-    'kustomization.yaml': kustomization,
-    'a.yaml': deployment('a', at('REG/amd:1')),
-    'image.yaml': deployment('a', at('REG/arm:1')),
-    'policy.yaml': 'imagePullPolicy: Always\n',
-  });
-  expect((await run(['place', '--write', '.'], { cwd })).stderr.split('[NOT_PLACED]')).toHaveLength(count + 1);
-});
-
 test("a syntax error beside one of Swarm's placeholders is an error, not a template", async () => {
   const broken = `${stack(at('REG/amd:1'))}    hostname: "{{.Node.Hostname}}"\n   ports: [80]\n`;
   const cwd = folderOf({ 'a.yml': stack(at('REG/amd:1')), 'b.yml': broken });

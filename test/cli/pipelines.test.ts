@@ -34,7 +34,9 @@ test.each([
   ['--fail-on-warning NOT_PLACD a.yml', 2],
 ])('place %s exits with %i', async (line, code) => {
   const cwd = folderOf({ 'a.yml': stack(at('REG/gone:1')) });
-  const result = await run(['place', '--fallback', 'unconstrained', ...line.split(' ')], { cwd });
+  const result = await run(['place', '--fallback', 'unconstrained', '--fallback-on', 'NOT_FOUND', ...line.split(' ')], {
+    cwd,
+  });
   expect([result.code, result.stdout !== '']).toEqual([code, code === 0]);
 });
 
@@ -125,12 +127,33 @@ describe('post-render', () => {
     [['--fail-on-warning'], 1, [{ message: expect.stringContaining('USED_FALLBACK') }]],
   ])('with %j, writes its warnings to the report', async (flags, code, errors) => {
     const cwd = folderOf({ 'report.json': '{ "passedOver": [] }' });
-    const args = ['post-render', '--report', 'report.json', '--fallback-platform', 'linux/amd64', ...flags];
+    const args = [
+      'post-render',
+      '--report',
+      'report.json',
+      '--fallback-platform=linux/amd64',
+      '--fallback-on=NOT_FOUND',
+      ...flags,
+    ];
     expect((await run(args, { input: deployment('a', at('REG/gone:1')), cwd })).code).toBe(code);
     expect(JSON.parse(readFileSync(join(cwd, 'report.json'), 'utf8'))).toMatchObject({
       errors,
       warnings: [{ code: 'USED_FALLBACK', image: at('REG/gone:1') }],
     });
+  });
+
+  test('the report says which workloads restart, where their live spec is known', async () => {
+    const render = (...names: string[]) =>
+      names.map((name, index) => deployment(`d${index}`, at(`REG/${name}:1`))).join('---\n');
+    const cwd = folderOf({ 'live.yaml': (await run(['post-render'], { input: render('amd', 'amd') })).stdout });
+    const input = render('amd', 'arm', 'arm');
+    await run(['post-render', '--previous', 'live.yaml', '--report', 'report.json'], { input, cwd });
+    const where = { file: '<stdin>', kind: 'Deployment' };
+    expect(JSON.parse(readFileSync(join(cwd, 'report.json'), 'utf8')).results).toEqual([
+      { ...where, line: 1, name: 'd0', restarts: false },
+      { ...where, line: 12, name: 'd1', restarts: true },
+      { ...where, line: 23, name: 'd2' },
+    ]);
   });
 
   test('a report never replaces an input', async () => {
@@ -157,7 +180,11 @@ describe('kustomize', () => {
   test.each([stringify, JSON.stringify])(
     'places the items by the spec, and reports warnings twice (%#)',
     async (write) => {
-      const config = withSpec({ platforms: ['linux/arm64'], fallback: { platforms: ['linux/arm64'] } });
+      const config = withSpec({
+        platforms: ['linux/arm64'],
+        fallback: { platforms: ['linux/arm64'] },
+        fallbackOn: ['NOT_FOUND'],
+      });
       const { code, stderr, list } = await call(['REG/both:1', 'REG/gone:1'], config, write);
       expect([code, required(list.items[0].spec.template.spec, 'kubernetes.io/arch')]).toEqual([0, [['arm64']]]);
       expect(stderr).toMatch(/^warning: Deployment d1: .*\[USED_FALLBACK\]\n$/);
@@ -188,6 +215,25 @@ describe('kustomize', () => {
       expect.stringContaining(message),
       expect.stringContaining(message),
     ]);
+  });
+
+  test('takes the empty ConfigMap of `kustomize fn run` for no options', async () => {
+    const config = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'function-input' }, data: {} };
+    const { code, list } = await call(['REG/arm:1'], config);
+    expect([code, required(list.items[0].spec.template.spec, 'kubernetes.io/arch')]).toEqual([0, [['arm64']]]);
+  });
+
+  test.each([
+    ['"true"', 0],
+    ['true', 0],
+    ['"false"', 1],
+  ])('with a placeholder image in an item whose local-config is %s, exits with %i', async (mark, code) => {
+    const annotated = `  annotations: { config.kubernetes.io/local-config: ${mark} }\nspec:`;
+    const item = deployment('a', 'PLACEHOLDER').replace('spec:', annotated);
+    const input = stringify({ kind: 'ResourceList', items: [read(item)] });
+    const cwd = folderOf({ 'local.yaml': item, 'web.yaml': deployment('web', at('REG/both:1')) });
+    const codes = [await run(['kustomize'], { input }), await run(['place', '--write', '.'], { cwd })];
+    expect(codes).toMatchObject([{ code }, { code }]);
   });
 
   test('refuses what is no ResourceList', async () => {

@@ -51,7 +51,7 @@ test('--check fails until --write has placed the file, and a placed file is not 
 test('--write leaves a file that was edited while its images were being resolved', async () => {
   const { host, connected } = await silentServer();
   const path = scratch('stack.yml', stack(`${host}/app`));
-  const { result } = start(['place', '-w', path, '--timeout', '2s', '--fallback-platform', 'linux/amd64']);
+  const { result } = start(['place', '-w', path, '--timeout', '2s', '--override', '*=linux/amd64']);
   await connected;
   writeFileSync(path, '# edited\n');
   expect(await result).toMatchObject({ code: 1, stderr: expect.stringContaining('it changed while') });
@@ -59,7 +59,7 @@ test('--write leaves a file that was edited while its images were being resolved
 });
 
 test('--json gives the text, the results and the reason for a fallback', async () => {
-  const args = ['place', '-', '--json', '--fallback', 'unconstrained'];
+  const args = ['place', '-', '--json', '--fallback', 'unconstrained', '--fallback-on', 'NOT_FOUND'];
   const { stdout } = await run(args, { input: stack(at('REG/gone:1')) });
   expect(JSON.parse(stdout)).toMatchObject({
     text: stack(at('REG/gone:1')),
@@ -191,6 +191,7 @@ test('of two overrides for one glob, the first wins', async () => {
 
 test.each([
   [['--offline'], 'amd', 'Add --archive'],
+  [[], 'gone', 'never pushed, pass --cluster.'],
   [['--platform', 'linux/arm64'], 'amd', '--platform allows'],
   [['--fallback-node-selector', 'a=b'], 'amd', 'Give --fallback-platform or --fallback-constraint'],
   [[], 'win', 'set --windows-build-label'],

@@ -60,3 +60,34 @@ test('a variable that is not set is an error that names the flags', async () => 
   const { stderr } = await run(['place', '--check', '-'], { input: stack('app:${TAG}') });
   expect(stderr).toContain('TAG, which is not set. Set it with --var or --vars');
 });
+
+test.each([
+  ['place stack.yml', '${TAG}', '.env'],
+  ['place --check app', '${TAG:?Pick a release.}', join('app', '.env')],
+  ['place -', '$TAG', '.env'],
+  ['place --vars app/.env app/stack.yml', '$TAG', '.env'],
+  ['audit --fleet linux/amd64 stack.yml', '$TAG', '.env'],
+  ['save -o bundle.tar -f app/stack.yml', '$TAG', join('app', '.env')],
+])('%s names the .env file that was not read', async (command, tag, file) => {
+  const input = stack(`app:${tag}`);
+  const cwd = folderOf({ 'stack.yml': input, '.env': 'TAG=1', 'app/stack.yml': input, 'app/.env': '' });
+  const { code, stderr } = await run(command.split(' '), { cwd, input });
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`Pass --vars ${file} `)]);
+});
+
+test.each([
+  ['was read', '.env', ['--vars', './.env']],
+  ['is a folder', '.env/pyvenv.cfg', []],
+])('a .env that %s is not named', async (_, name, flags) => {
+  const cwd = folderOf({ 'stack.yml': stack('app:$TAG'), [name]: '' });
+  expect((await run(['place', 'stack.yml', ...flags], { cwd })).stderr).toContain('Set it with --var or --vars');
+});
+
+test.each([
+  ['a variable', stack('REG/arm:$TAG-alpine')],
+  ['a key above a merge', deployment('a', 'REG/both:1', '        <<: { image: "REG/arm:1" }\n')],
+])('audit judges the image that would be deployed, with %s', async (_, text) => {
+  const flags = ['--fleet', 'linux/amd64,linux/arm64', '--var', 'TAG=1', '--json'];
+  const { stdout } = await run(['audit', '-', ...flags], { input: at(text) });
+  expect(JSON.parse(stdout).items).toMatchObject([{ status: 'at-risk', images: [{ image: at('REG/arm:1') }] }]);
+});

@@ -59,7 +59,8 @@ test('places a pod over HTTPS, logs one line for it, and counts it without namin
   const object = pod(`${registry.host}/private-name:1`);
   object.spec.containers[0].env = [{ name: 'PASSWORD', value: 'opensesame' }];
   const [{ stored }] = [await webhook.create(object), await webhook.create(object)];
-  expect([admitted(stored), stored.spec.tolerations.length, registry.count('manifest')]).toEqual([['arm64'], 1, 1]);
+  // The index is fetched and its entry is checked for the first pod, and the second pod costs nothing.
+  expect([admitted(stored), stored.spec.tolerations.length, registry.count('manifest')]).toEqual([['arm64'], 1, 2]);
 
   const line = {
     event: 'review',

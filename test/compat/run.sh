@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the packed SDK against @kubernetes/client-node, cdk8s, Pulumi and dockerode's types, in a temporary project.
+# Checks the packed SDK against @kubernetes/client-node, cdk8s, Pulumi and dockerode, in a temporary project.
 set -euo pipefail
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)"
@@ -14,10 +14,13 @@ fi
 
 cd "$root"
 npm pack --loglevel error --pack-destination "$project"
-cp test/compat/*.json test/compat/*.ts examples/{cdk8s,pulumi}.ts "$project"
+cp test/compat/*.json test/compat/*.ts test/support/tls.ts examples/{cdk8s,pulumi}.ts "$project"
+# The same lines must compile with the older major versions.
+sed -e "s#'@kubernetes/client-node'#'client-node-1'#; s#'dockerode'#'dockerode-3'#" test/compat/types.ts >"$project/older-types.ts"
 
 cd "$project"
-npm ci --loglevel error --no-audit --no-fund
+# The only install scripts build ssh2's optional native parts.
+npm ci --loglevel error --no-audit --no-fund --ignore-scripts
 npm install --loglevel error --no-audit --no-fund --no-save --ignore-scripts ./image-placement-*.tgz
 
 for exact in true false; do

@@ -1,19 +1,24 @@
 // Compiled, never run: each library's types go in, and exactly the same types come out, with no cast.
+// run.sh also compiles a copy of this file with client-node 1 and @types/dockerode 3.3.
 import type * as k8s from '@kubernetes/client-node';
 import type { ApiObject } from 'cdk8s';
 import type Docker from 'dockerode';
 import {
   type RegistryClient,
+  audit,
   checkKubernetesNodes,
   checkSwarmNodes,
+  deployService,
   engineSource,
   findImages,
+  kubernetesCluster,
   placeService,
   placeServiceSync,
   placeWorkload,
   placeWorkloadSync,
   pullSecretCredentials,
   resolveImages,
+  swarmCluster,
   windowsRuntimeClass,
 } from 'image-placement';
 
@@ -54,6 +59,40 @@ export async function updateDeployment(
   });
   checkKubernetesNodes(placed, (await apis.core.listNode()).items);
   await apis.apps.replaceNamespacedDeployment({ ...target, body: placed.spec });
+}
+
+export async function withKubernetesCluster(kubeConfig: k8s.KubeConfig, nodes: k8s.V1NodeList): Promise<true[]> {
+  const cluster = kubernetesCluster(kubeConfig);
+  const objects = some<(k8s.V1Deployment | k8s.V1Secret | k8s.V1ServiceAccount)[]>();
+  await audit(cluster);
+  await audit(objects, { nodes });
+  return [
+    sameType((await placeWorkload(some<k8s.V1Deployment>(), { cluster })).spec, some<k8s.V1Deployment>()),
+    sameType((await placeWorkload(objects, { cluster, nodes: nodes.items })).spec, objects),
+    sameType((await placeWorkload(objects, { nodes, previous: some<k8s.V1DeploymentList>() })).spec, objects),
+    sameType((await placeWorkload(objects, { previous: some<k8s.V1Deployment[]>() })).spec, objects),
+    sameType((await placeWorkload(some<k8s.V1Job[]>(), { previous: some<k8s.V1Job[]>() })).spec, some<k8s.V1Job[]>()),
+    sameType(placeWorkloadSync(objects, { nodes, images: await resolveImages(findImages(objects)) }).spec, objects),
+  ];
+}
+
+export async function withSwarmCluster(
+  docker: Docker,
+  spec: Docker.ServiceSpec,
+  authconfig?: Docker.AuthConfig,
+): Promise<true[]> {
+  const cluster = swarmCluster(docker);
+  const [listed] = await docker.listServices();
+  await audit(cluster);
+  await placeService(spec, { previous: await docker.getService('web').inspect(), nodes: await docker.listNodes() });
+  return [
+    sameType((await deployService(docker, spec, { authconfig })).spec, spec),
+    sameType(
+      (await deployService(docker, some<Docker.CreateServiceOptions>())).spec,
+      some<Docker.CreateServiceOptions>(),
+    ),
+    sameType((await placeService(spec, { cluster, credentials: authconfig, previous: listed })).spec, spec),
+  ];
 }
 
 export const throughDockerode = (client: Docker) => engineSource({ client });

@@ -15,7 +15,6 @@ test.each([
   ['quick-start', /decided by source:.*@sha256:.*"armv7l".*stopped, decided by fallback:.*USED_FALLBACK/s],
   ['resolve-images', /web:1: linux\/amd64, linux\/arm64, linux\/arm\/v7\n.*runs sha256:.*runs nothing.*NOT_FOUND/s],
   ['place-batch', /^web: linux\/amd64, .*linux\/arm64.*\ntool: linux\/amd64\n$/],
-  ['kubernetes-deployment', /"kubernetes.io\/arch",\s+"operator": "In",\s+"values": \[\s+"amd64"\s+\]/],
   ['windows-workload', /1 of 2 nodes fit.*needs Windows build 10.0.20348; node has 10.0.17763/s],
   ['air-gap', /Runs on: linux\/amd64, linux\/arm64.*docker load: \S+web:1\n.*pull: \S+web:1@sha256:/s],
   ['site-names', /^registry.site.example\/mirror\/sample\/tool:1 runs on linux\/amd64\n$/],

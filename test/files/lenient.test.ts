@@ -48,16 +48,3 @@ test.each([
     message: expect.stringMatching(message),
   });
 });
-
-test('a key above a merge that has it too gives a warning, since kubectl takes the merged one', async () => {
-  const text = at(`kind: Pod
-x: &base { image: REG/amd:1 }
-spec:
-  containers:
-  - image: REG/arm:1
-    <<: *base
-`);
-  expect((await placeFile(text)).warnings).toMatchObject([
-    { code: 'AMBIGUOUS_TEXT', message: expect.stringMatching(/^Line 5: /) },
-  ]);
-});

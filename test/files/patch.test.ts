@@ -148,6 +148,8 @@ test('any change to any document gives the wanted value, whatever its layout and
     const wanted = { ...mutateEntries(read(text)), a: mutate(read(text).a) };
 
     const edited = await patch(text, wanted).catch((error) => {
+      // late-merges.test.ts has the edits that kubectl would lose.
+      fc.pre(!error.message.includes('"b" stands above a `<<`'));
       throw new Error(`${error.message}\n${text}\n${JSON.stringify(wanted)}`);
     });
     expect(json ? JSON.parse(edited) : read(edited)).toEqual(wanted);

@@ -232,9 +232,6 @@ describe('variables', () => {
     ['${NAME:-amd}:1', { NAME: 'arm' }],
     ['arm${NAME-x}:1', { NAME: '' }],
     ['${NAME-arm}:1', {}],
-    ['${A:-${B:-arm}}:1', {}],
-    ['${A:-${UNSET}}:1', { A: 'arm' }],
-    ['${A:-${UNSET:?no}}:1', { A: 'arm' }],
     ['${A:?needed}:1', { A: 'arm' }],
     ['${A:+arm}${B+x}:1', { A: 'x' }],
     ['${constructor:-arm}:1', {}],
@@ -244,10 +241,7 @@ describe('variables', () => {
       pin: true,
     });
     expect([constraints('a'), lost]).toEqual([ON_ARM64, []]);
-    // variables.test.ts has the warnings about forms that Docker reads in another way.
-    expect(warnings.filter(({ code }) => code !== 'AMBIGUOUS_TEXT')).toMatchObject([
-      { code: 'NOT_PINNED', message: expect.stringContaining('variable') },
-    ]);
+    expect(warnings).toMatchObject([{ code: 'NOT_PINNED', message: expect.stringContaining('variable') }]);
   });
 
   test.each([

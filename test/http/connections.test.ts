@@ -7,6 +7,7 @@ import { brotliCompressSync, deflateSync } from 'node:zlib';
 import { RegistryClient } from 'image-placement';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { listenOnLoopback } from '../../src/testing/registry.js';
+import { UNCHECKED } from '../support/client.js';
 import { delay, drip, headers, silence, status } from '../support/faults.js';
 import { startRegistry } from '../support/registry.js';
 import { reply, startSilentServer } from '../support/server.js';
@@ -18,8 +19,8 @@ async function setUp(count: number, server = {}, options = {}) {
   const registry = await startRegistry({ images: {}, ...server });
   const digests = Array.from({ length: count }, (_, n) => registry.push(`app:${n}`, ['linux/amd64']));
   const client = new RegistryClient({ hosts: registry.hosts, ...options });
-  const one = async (n = 0) => (await client.resolve(`${registry.host}/app:${n}`)).digest;
-  return { registry, client, digests, one, all: () => Promise.all(digests.map((_, n) => one(n))) };
+  const one = async (n = 0, given = {}) => (await client.resolve(`${registry.host}/app:${n}`, given)).digest;
+  return { registry, client, digests, one, all: (given = {}) => Promise.all(digests.map((_, n) => one(n, given))) };
 }
 
 describe('HTTP/2', () => {
@@ -52,7 +53,8 @@ describe('HTTP/2', () => {
       if (session && (session.served = (session.served ?? 0) + 1) === 40) session.close();
       return normal;
     });
-    expect(await all()).toEqual(digests);
+    // The HTTP/2 server of Node.js 20 can crash if it closes a session while it answers HEADs.
+    expect(await all(UNCHECKED)).toEqual(digests);
     expect(registry.connections()).toBeGreaterThan(1);
   });
 
@@ -87,7 +89,7 @@ describe('HTTP/2', () => {
       if (!isFirst) return reply(200, whole, headers);
       response.writeHead(200, headers).write(normal.body, () => response.stream.close(constants.NGHTTP2_CANCEL));
     });
-    expect(await one()).toBe(`sha256:${createHash('sha256').update(whole).digest('hex')}`);
+    expect(await one(0, UNCHECKED)).toBe(`sha256:${createHash('sha256').update(whole).digest('hex')}`);
   });
 
   overlapping('a connection that has gone silent is not used again', async () => {
@@ -109,8 +111,8 @@ describe.each([
   test('close() lets a look-up finish, and a later call reconnects', async () => {
     const { registry, client, digests, one } = await setUp(1, server);
     registry.inject((...parts) => client.close().then(() => delay(20)(...parts)), { times: 1 });
-    expect(await one()).toBe(digests[0]);
-    expect(await one()).toBe(digests[0]);
+    expect(await one(0, UNCHECKED)).toBe(digests[0]);
+    expect(await one(0, UNCHECKED)).toBe(digests[0]);
     expect(registry.connections()).toBe(2);
   });
 
@@ -201,6 +203,6 @@ test("a caller's undici Agent carries the requests, and close() leaves it open",
   expect(await one()).toBe(digests[0]);
   await client.close();
   expect(await one()).toBe(digests[0]);
-  expect(spy.mock.calls.map(([{ origin }]) => String(origin).split(':')[0])).toEqual(['https', 'http', 'http']);
+  expect(spy.mock.calls.map(([{ origin }]) => String(origin).split(':')[0])).toEqual(['https', 'http', 'http', 'http']);
   expect(registry.requests[0].headers['user-agent']).toBe('deployer/2');
 });

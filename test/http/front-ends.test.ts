@@ -94,7 +94,7 @@ describe('HTTP/2', () => {
       return faults.delay(1500)(normal, request, response);
     });
     await expectAllResolved(registry, 1);
-    expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0']);
+    expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0', '2.0']);
   });
 
   overlapping('a server that is only slow stays on HTTP/2', async () => {
@@ -105,7 +105,7 @@ describe('HTTP/2', () => {
       return faults.delay(4000)(normal, request, response);
     });
     await expectAllResolved(registry, 3);
-    expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['2.0', '2.0', '2.0']);
+    expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(Array(6).fill('2.0'));
     // Some servers close a connection that sends many. Pinging all the while would send ten, and a busy machine adds a few.
     expect(pings).toBeLessThan(6);
   });
@@ -123,7 +123,7 @@ describe('HTTP/2', () => {
 
   test('a server that starts to refuse every stream is asked over HTTP/1.1', async () => {
     const registry = await startRegistry({ http2: true });
-    const { resolve } = connect(registry, { retries: 0 });
+    const { resolveUnchecked: resolve } = connect(registry, { retries: 0 });
     await resolve('sample/web:1');
     registry.inject((normal, { httpVersion }, { stream }) =>
       httpVersion === '1.1' ? normal : void stream.on('error', () => {}).close(constants.NGHTTP2_REFUSED_STREAM),
@@ -146,7 +146,7 @@ describe('HTTP/2', () => {
     const registry = await startRegistry({ http2: true });
     const { ca } = await certificates();
     for (const hosts of [{ [registry.host]: { ca, http2: false } }, { '*': { ca, http2: false } }, { '*': { ca } }]) {
-      await connect(registry, { hosts }).resolve('sample/web:1');
+      await connect(registry, { hosts }).resolveUnchecked('sample/web:1');
     }
     expect(registry.requests.map(({ httpVersion }) => httpVersion)).toEqual(['1.1', '1.1', '2.0']);
   });

@@ -142,7 +142,7 @@ describe('a login', () => {
       { login: PASSWORD },
     );
     await result;
-    expect(seen.map(({ headers }) => headers.authorization)).toEqual([
+    expect(seen.filter(({ method }) => method === 'GET').map(({ headers }) => headers.authorization)).toEqual([
       undefined,
       undefined,
       undefined,
@@ -169,7 +169,10 @@ test("a dispatcher's own error is shown without the secrets in it", async () => 
 test('Docker Hub is asked at its API host', async () => {
   const { result, seen } = record(() => undefined, { host: 'docker.io' });
   expect((await result).reference).toBe('docker.io/library/app:1');
-  expect(seen).toMatchObject([{ origin: 'https://registry-1.docker.io', path: '/v2/library/app/manifests/1' }]);
+  expect(seen).toMatchObject([
+    { origin: 'https://registry-1.docker.io', path: '/v2/library/app/manifests/1' },
+    { origin: 'https://registry-1.docker.io' },
+  ]);
 });
 
 describe('a name is judged by what it resolves to', () => {

@@ -59,7 +59,7 @@ describe('through a proxy', () => {
     const proxy = await startProxy(port, { login: 'me:p@ss%word' });
     vi.stubEnv('HTTPS_PROXY', `http://me:p%40ss%word@${proxy.host}`);
     const client = new RegistryClient({ hosts });
-    expect(await client.resolve(IMAGE)).toMatchObject(found);
+    expect(await client.resolve(IMAGE, { verify: false })).toMatchObject(found);
     expect(proxy.seen).toEqual([`CONNECT ${NAME}:443`]);
     expect(requests.map(({ httpVersion, headers }) => [httpVersion, headers['proxy-authorization']])).toEqual([
       [version, undefined],
@@ -88,7 +88,9 @@ describe('through a proxy', () => {
       code: 'TLS',
       message: expect.stringContaining('plainHttp'),
     });
-    expect(await new RegistryClient({ hosts: { [NAME]: { plainHttp: true } } }).resolve(IMAGE)).toMatchObject(found);
+    expect(
+      await new RegistryClient({ hosts: { [NAME]: { plainHttp: true } } }).resolve(IMAGE, { verify: false }),
+    ).toMatchObject(found);
     expect(proxy.seen).toEqual([`CONNECT ${NAME}:443`, `GET http://${NAME}/v2/app/manifests/1`]);
     expect(requests[0].headers.host).toBe(NAME);
   });
@@ -203,14 +205,16 @@ describe('through a SOCKS 5 proxy', () => {
     const { port, hosts } = await startNamedRegistry(http2);
     const { host, seen } = await startSocks(port, 'me:p@ss');
     vi.stubEnv('HTTPS_PROXY', `${scheme}://me:p%40ss@${host}`);
-    expect(await new RegistryClient({ hosts }).resolve(IMAGE)).toMatchObject(found);
+    expect(await new RegistryClient({ hosts }).resolve(IMAGE, { verify: false })).toMatchObject(found);
     expect(seen).toEqual([`${NAME}:443`]);
   });
 
   test('plain HTTP goes through it too', async () => {
     const { host, seen } = await startSocks((await startRegistry({ images })).port);
     vi.stubEnv('HTTP_PROXY', `socks5://${host}`);
-    expect(await new RegistryClient({ hosts: { [NAME]: { plainHttp: true } } }).resolve(IMAGE)).toMatchObject(found);
+    expect(
+      await new RegistryClient({ hosts: { [NAME]: { plainHttp: true } } }).resolve(IMAGE, { verify: false }),
+    ).toMatchObject(found);
     expect(seen).toEqual([`${NAME}:80`]);
   });
 

@@ -155,9 +155,11 @@ describe('plain HTTP', () => {
   test('a loopback host is asked for TLS once, and with `plainHttp` not at all', async () => {
     const registry = await startRegistry({ images });
     const client = new RegistryClient();
-    await client.resolve(`${registry.host}/app:1`);
+    await client.resolve(`${registry.host}/app:1`, { verify: false });
     expect(registry.connections()).toBe(2);
-    await resolve(registry.host, { hosts: { [registry.host]: { plainHttp: true } } });
+    await new RegistryClient({ hosts: { [registry.host]: { plainHttp: true } } }).resolve(`${registry.host}/app:1`, {
+      verify: false,
+    });
     expect(registry.connections()).toBe(3);
   });
 

@@ -1,3 +1,4 @@
+import { audit, checkKubernetesNodes } from 'image-placement';
 import { describe, expect, test } from 'vitest';
 import { AMD, ARM64, ARM7, codes, failed, thrown, windows } from '../support/answers.js';
 import {
@@ -5,6 +6,8 @@ import {
   ARCH,
   BUILD,
   deployment,
+  edit,
+  KUBE_NODES,
   OS,
   place,
   podOf,
@@ -56,7 +59,6 @@ describe("the user's affinity", () => {
 
   test('keeps an empty term empty', () => {
     expect(termsFor([AMD], requiring({}, term(GPU)))![0]).toEqual({});
-    expect(codes(place(deployment('app:1', requiring({})), { 'app:1': AMD }))).toEqual(['MATCHES_NO_NODE']);
   });
 
   test('keeps its preferences and pod affinity', () => {
@@ -84,15 +86,104 @@ describe("the user's affinity", () => {
   );
 });
 
+describe('own rules that no node can match', () => {
+  const zone = (operator: string, ...values: string[]) => rule('zone', operator, ...values);
+  const name = (operator: string) => rule('metadata.name', operator, 'a');
+
+  describe.each<[string, object, string]>([
+    ['only empty terms', requiring({}, term()), 'only empty terms'],
+    ['two values', requiring({}, term(zone('In', 'a'), zone('In', 'b'))), '"zone"'],
+    ['a value that is excluded', requiring(term(zone('In', 'a'), zone('NotIn', 'a', 'b'))), '"zone"'],
+    ['a label that must and must not exist', requiring(term(zone('Exists'), zone('DoesNotExist'))), '"zone"'],
+    ['an empty range', requiring(term(zone('Gt', '4'), zone('Lt', '5'))), '"zone"'],
+    ['a value out of range', requiring(term(zone('Gt', '4'), zone('In', '3', 'a'))), '"zone"'],
+    ['a name that is excluded', requiring({ matchFields: [name('In'), name('NotIn')] }), '"metadata.name"'],
+    ['the selector', { nodeSelector: { zone: 'a' }, ...requiring(term(zone('In', 'b'))) }, '"zone"'],
+  ])('by %s', (_, fields, text) => {
+    const broken = deployment('app:1', fields);
+
+    test('are an error, unless they are in `previous`', () => {
+      expect(thrown(() => termsFor([AMD], fields))).toMatchObject({
+        code: 'INVALID_SPEC',
+        path: expect.arrayContaining(['nodeSelectorTerms']),
+        message: expect.stringContaining(text),
+      });
+      expect(admitted(place(deployment(), { 'app:1': AMD }, { previous: broken }).spec)).toEqual(['amd64']);
+    });
+
+    test('are explained by a node check and an audit', async () => {
+      expect(checkKubernetesNodes({ spec: broken }, KUBE_NODES).eligible).toEqual([]);
+      const { items } = await audit([broken], { nodes: KUBE_NODES, sources: [], overrides: { '*': [AMD] } });
+      expect(items[0].status).toBe('unschedulable');
+    });
+  });
+
+  test.each([
+    [requiring(term(zone('Gt', '3'), zone('Lt', '5')))],
+    [requiring(term(zone('Gt', '3'), zone('In', '4')))],
+    [requiring(term(zone('NotIn', 'a'), zone('DoesNotExist')))],
+    [requiring(term(zone('In', 'a', 'b'), zone('In', 'b', 'c'), zone('Exists')))],
+    [requiring(term(zone('In', 'a'), zone('In', 'b')), term(GPU))],
+    [{ nodeSelector: { zone: '${ZONE}' }, ...requiring(term(zone('In', 'a'))) }],
+  ])('do not include %j', (fields) => {
+    expect(termsFor([AMD], fields)!.at(-1).matchExpressions).toContainEqual(rule(ARCH, 'In', 'amd64'));
+  });
+
+  test('may be all that the image, the RuntimeClass or the fallback leaves', () => {
+    const runtimeClasses = [{ metadata: { name: 'b' }, handler: 'runc', scheduling: { nodeSelector: { zone: 'b' } } }];
+    const inA = requiring(term(zone('In', 'a')));
+    const errors = [
+      () => termsFor([AMD], requiring(term(rule(ARCH, 'In', 'arm64')), term(zone('In', 'a'), zone('In', 'b')))),
+      () => place(deployment('app:1', { runtimeClassName: 'b', ...inA }), { 'app:1': AMD }, { runtimeClasses }),
+      () =>
+        place(deployment('app:1', inA), { 'app:1': failed('TIMEOUT') }, { fallback: { nodeSelector: { zone: 'b' } } }),
+    ].map(thrown);
+    for (const error of errors)
+      expect(error).toMatchObject({ code: 'NO_COMMON_PLATFORM', message: expect.stringContaining('"zone"') });
+  });
+});
+
+describe('a template with `nodeName`', () => {
+  const named = deployment('app:1', { nodeName: 'amd64' });
+
+  test.each<[any, object]>([
+    [[ARM64], {}],
+    [[AMD, ARM64, ARM7], { prefer: ['arm64'] }],
+    [failed('TIMEOUT'), { fallback: { platforms: [ARM64], nodeSelector: { zone: 'a' } } }],
+  ])('gets no rule that the kubelet would hold against it: %#', (image, options) => {
+    expect(place(named, { 'app:1': image }, options).spec).toBe(named);
+  });
+
+  test('still has its node checked, and takes the tolerations that were asked for', () => {
+    const placed = place(named, { 'app:1': [ARM64] }, { tolerate: { arm64: [{ key: 'pool' }] } });
+    expect([checkKubernetesNodes(placed, KUBE_NODES).eligible, placed.warnings]).toEqual([[], []]);
+    expect(podOf(placed.spec)).toEqual({ ...podOf(named), tolerations: [{ key: 'pool' }] });
+  });
+
+  test("loses the terms that we wrote earlier, and keeps the user's", () => {
+    const placed = place(deployment('app:0', requiring(term(GPU))), { 'app:0': [ARM64] }).spec;
+    const edited = edit(placed, (pod) => Object.assign(pod, podOf(named)));
+    expect(place(edited, { 'app:1': [ARM64] }).spec).toEqual(
+      deployment('app:1', { nodeName: 'amd64', ...requiring(term(GPU)) }),
+    );
+  });
+
+  test('is not a Pod that the scheduler has bound', () => {
+    const { spec, metadata } = place({ kind: 'Pod', spec: podOf(deployment()) }, { 'app:1': [AMD] }).spec;
+    const bound = { kind: 'Pod', metadata: { ...metadata, uid: '1' }, spec: { ...spec, nodeName: 'amd64' } };
+    expect(place(bound, { 'app:1': [AMD] })).toMatchObject({ changed: false, warnings: [] });
+  });
+});
+
 describe("a pod's images", () => {
   test('are intersected as hosts, init containers included', () => {
     const pod = deployment(['a', 'b'], { initContainers: [{ name: 'init', image: 'c' }] });
     const placed = place(pod, {
       a: [AMD, 'linux/arm/v6', ARM64],
-      b: ['linux/amd64/v3', ARM7, ARM64],
+      b: [AMD, ARM7, ARM64],
       c: [AMD, 'linux/arm/v5'],
     });
-    expect(platformsOf(placed)).toEqual(['linux/amd64/v3', ARM7]);
+    expect(platformsOf(placed)).toEqual([AMD, ARM7]);
     expect([admitted(placed.spec), codes(placed)]).toEqual([['amd64', 'arm'], ['INEXACT_PLACEMENT']]);
   });
 

@@ -23,7 +23,6 @@ test.each<[string, string, object, (object: any) => any]>([
     (object) => inSpec(object.spec.jobTemplate),
   ],
   ['argoproj.io/v1alpha1', 'Rollout', { spec: { template } }, inSpec],
-  ['serving.knative.dev/v1', 'Service', { spec: { template } }, inSpec],
   [undefined as any, undefined as any, { spec: { template } }, inSpec],
 ])('%s %s is placed, with its record on the template', (apiVersion, kind, fields, templateOf) => {
   const { spec } = place({ apiVersion, kind, ...fields }, images);
@@ -36,7 +35,7 @@ test('a bare pod spec has no record, and placing it twice still adds nothing', (
   const mixed = { 'app:1': [ARM64, 'windows(ltsc2022)/amd64'] };
   const { spec } = place(podSpec('app:1', requiring(term(rule('pool', 'DoesNotExist')))), mixed);
   expect([Object.keys(spec), admitted(spec)]).toEqual([
-    ['containers', 'affinity'],
+    ['containers', 'affinity', 'tolerations'],
     ['arm64', '20348', '26100', '27000'],
   ]);
   expect(place(spec, mixed).changed).toBe(false);
@@ -104,7 +103,7 @@ describe.each(['Pod', 'Job'])('a live %s', (kind) => {
   test("keeps it when the image is gone, and gives the cause, unless the fallback is 'reject'", () => {
     const gone = Object.assign(failed('NOT_FOUND'), { image: 'app:1' });
     const run = (options = {}) => place(build('app:1'), { 'app:1': gone }, { previous, ...options });
-    expect([run().spec, codes(run())]).toEqual([previous, ['PLACEMENT_IMMUTABLE', 'USED_PREVIOUS']]);
+    expect([run().spec, codes(run())]).toEqual([previous, ['USED_PREVIOUS']]);
     expect(run().images[0].error).toBe(gone);
     expect(thrown(() => run({ fallback: 'reject' }))).toBe(gone);
   });

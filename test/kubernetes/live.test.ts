@@ -66,7 +66,9 @@ describe.each([
     expect(admitted(place(read(pod('mixed:1', GATED)), IMAGES).spec)).toEqual(['amd64', '17763']);
     expect(termsOf(place(read(pod('arm:1', { ...GATED, ...ZONE })), IMAGES).spec)![0].matchExpressions).toHaveLength(3);
     expect(place(read(pod('mixed:1', { ...GATED, ...ZONE })), IMAGES)).toMatchObject(KEPT);
-    expect(place(read(place(pod('arm:1', GATED), IMAGES, { tolerate: true }).spec), IMAGES)).toMatchObject(KEPT);
+    expect(
+      place(read(place(pod('arm:1', GATED), IMAGES, { tolerate: true }).spec), IMAGES, { tolerate: false }),
+    ).toMatchObject(KEPT);
   });
 
   test('that is a suspended Job is placed, though not pinned, until it has started', () => {
@@ -82,7 +84,20 @@ describe.each([
       ['x86:1'],
       ['PLATFORM_LOST', 'PLACEMENT_IMMUTABLE'],
     ]);
-    expect(place({ ...waiting, status: { startTime: new Date(0) } }, moved)).toMatchObject(KEPT);
+    for (const status of [{ startTime: new Date(0) }, { active: 1 }])
+      expect(place({ ...waiting, status }, moved)).toMatchObject(KEPT);
+  });
+
+  test.each([pod, job])('that was placed without the usual toleration does not miss it', (build) => {
+    const live = read(place(build('arm:1'), IMAGES, { tolerate: false }).spec);
+    expect(place(live, IMAGES)).toMatchObject({ changed: false, warnings: [] });
+  });
+
+  test.each([{}, GATED])('that is a Pod with %j does not have its image volume repinned', (fields) => {
+    const volumes = [{ name: 'data', image: { reference: 'x86:2' } }];
+    const live = read(place(pod('x86:1', { volumes, ...fields }), IMAGES, { pin: true }).spec);
+    const images = { ...IMAGES, 'x86:2': answer([AMD], { digest: digestOf('new') }) };
+    expect(place(live, images, { repin: true })).toMatchObject(KEPT);
   });
 
   test('is repinned only if it is a Pod whose placement stays the same', () => {

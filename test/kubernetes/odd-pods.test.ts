@@ -1,12 +1,13 @@
-import { checkKubernetesNodes, placeWorkload } from 'image-placement';
+import { checkKubernetesNodes, placeWorkload, windowsRuntimeClass } from 'image-placement';
 import { describe, expect, test } from 'vitest';
-import { AMD, ARM64, ARM7, codes, failed, thrown, windows } from '../support/answers.js';
+import { AMD, ARM64, codes, failed, thrown, windows } from '../support/answers.js';
 import {
   admitted,
   ARCH,
   deployment,
   edit,
   kubeNode,
+  OS,
   place,
   requiring,
   rule,
@@ -42,29 +43,65 @@ test.each([
   );
 });
 
-test('Linux-only fields in a pod that may land on Windows get a warning', () => {
-  const containers = [{ image: 'app:1', securityContext: { privileged: true, allowPrivilegeEscalation: false } }];
-  const fields = { containers, securityContext: { runAsUser: 0, seccompProfile: {}, runAsNonRoot: true } };
-  const image = [AMD, windows(17763)];
-  const message = expect.stringMatching(
-    /: securityContext.runAsUser, securityContext.seccompProfile, containers\[0\].securityContext.privileged\. .*spec\.os/,
-  );
-  expect(run(image, fields).warnings).toEqual([{ code: 'LINUX_ONLY_FIELDS', message }]);
-  expect([run(image), run([AMD], fields), run(image, { ...fields, os: { name: 'linux' } })].map(codes)).toEqual([
-    [],
-    [],
-    [],
-  ]);
+describe('an image for Linux and Windows', () => {
+  const BOTH = [AMD, windows(17763)];
+  const inContainer = (fields: object) => ({ containers: [{ image: 'app:1', ...fields }] });
+  const hostPath = (path: string) => ({ volumes: [{ name: 'a', hostPath: { path } }] });
+
+  test.each([
+    inContainer({ securityContext: { privileged: true } }),
+    { initContainers: [{ image: 'app:1', securityContext: { privileged: true } }] },
+    inContainer({ volumeDevices: [{ name: 'a', devicePath: '/dev/a' }] }),
+    { hostPID: true },
+    { hostIPC: true },
+    { shareProcessNamespace: true },
+    { volumes: [{ name: 'a', emptyDir: { medium: 'Memory' } }] },
+    ...['/', '/var/run/docker.sock', '/var/logs'].map(hostPath),
+  ])('stays on Linux with %j', (fields) => {
+    const placed = run(BOTH, fields);
+    expect([admitted(placed.spec), placed.warnings]).toEqual([['amd64'], []]);
+  });
+
+  test.each([
+    inContainer({
+      securityContext: { privileged: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+    }),
+    { hostPID: false, securityContext: { runAsUser: 1000, fsGroup: 1, seccompProfile: { type: 'RuntimeDefault' } } },
+    { volumes: [{ name: 'a', emptyDir: {} }] },
+    ...['C:\\data', '/var/log/pods', '/var/lib/kubelet'].map(hostPath),
+  ])('may go to either with %j', (fields) => {
+    const placed = run(BOTH, fields);
+    expect([admitted(placed.spec), placed.warnings]).toEqual([['amd64', '17763'], []]);
+  });
+
+  test('goes to Windows if the user says so, but not because an earlier image did', () => {
+    const fields = hostPath('/data');
+    const runtimeClasses = [windowsRuntimeClass('ltsc2019', { name: 'win' })];
+    for (const own of [{ nodeSelector: { [OS]: 'windows' } }, { os: { name: 'windows' } }, { runtimeClassName: 'win' }])
+      expect(admitted(run(BOTH, { ...fields, ...own }, { runtimeClasses }).spec)).not.toContain('amd64');
+    const earlier = run([windows(17763)], fields).spec;
+    expect([admitted(earlier), admitted(place(earlier, { 'app:1': BOTH }).spec)]).toEqual([['17763'], ['amd64']]);
+  });
 });
 
-test('an index with amd64 only above v1 says that containerd will not pull it', () => {
-  const messages = (image: any) => run(image).warnings.map(({ message }) => message);
-  expect(messages(['linux/amd64/v3', ARM64])).toEqual([expect.stringMatching(/^(?!.*below).*no amd64 node may/)]);
-  expect(messages(['linux/amd64/v3', ARM7])).toEqual([expect.stringMatching(/no amd64 node.*below linux\/arm\/v7/)]);
-  expect([messages('linux/amd64/v3'), messages(['linux/amd64/v3', AMD])]).toEqual([
-    [expect.stringContaining('below linux/amd64/v3')],
-    [],
-  ]);
+describe('an amd64 entry above v1', () => {
+  const V3 = 'linux/amd64/v3';
+
+  test('of an index is ruled out, since containerd will not pull it', () => {
+    const placed = run([V3, ARM64]);
+    expect([admitted(placed.spec), codes(placed)]).toEqual([['arm64'], ['ENTRY_IGNORED']]);
+    expect(thrown(() => run([V3]))).toMatchObject({
+      code: 'NO_COMMON_PLATFORM',
+      message: expect.stringContaining('containerd pulls no such entry'),
+    });
+  });
+
+  test('does no harm beside a plain one, and is pulled if it is a single manifest', () => {
+    expect([run([V3, AMD]), run(V3)].map((placed) => [admitted(placed.spec), codes(placed)])).toEqual([
+      [['amd64'], []],
+      [['amd64'], ['INEXACT_PLACEMENT']],
+    ]);
+  });
 });
 
 describe('a term that the image ruled out', () => {

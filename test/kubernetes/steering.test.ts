@@ -1,10 +1,12 @@
 import fc from 'fast-check';
+import { audit, windowsRuntimeClass } from 'image-placement';
 import { describe, expect, test } from 'vitest';
 import { AMD, ARM64, codes, failed, thrown, windows } from '../support/answers.js';
 import {
   ARCH,
   deployment,
   edit,
+  KUBE_NODES,
   place,
   podOf,
   podSpec,
@@ -46,7 +48,8 @@ describe('tolerate', () => {
     ['a pod that is held to Windows', [AMD, windows(17763)], WINDOWS_TOLERATIONS, { os: { name: 'windows' } }],
     ['a pod that tolerates everything', [ARM64], [{ operator: 'Exists' }], { tolerations: [{ operator: 'Exists' }] }],
     ['an override', failed('NOT_FOUND'), [ARM_TOLERATION], {}, { overrides: { '*': 'any' } }],
-    ['a fallback', failed('NOT_FOUND'), [], {}, { fallback: { platforms: [ARM64] } }],
+    ['a fallback', failed('NOT_FOUND'), [], {}, { fallback: { platforms: [AMD, ARM64] } }],
+    ['a fallback to arm64 alone', failed('NOT_FOUND'), [ARM_TOLERATION], {}, { fallback: { platforms: [ARM64] } }],
     ['no constraint', failed('NOT_FOUND'), [], {}, { fallback: 'unconstrained' }],
     [
       "the caller's own",
@@ -60,9 +63,51 @@ describe('tolerate', () => {
   });
 
   test('adds none in an outage to a guess whose note a rollback has lost', () => {
-    const guess = run(failed('TIMEOUT'), { tolerate: true, fallback: { platforms: [ARM64] } }).spec;
+    const guess = run(failed('TIMEOUT'), { tolerate: true, fallback: { platforms: [AMD, ARM64] } }).spec;
     const rolledBack = { ...guess, metadata: { name: 'app' } };
     expect(place(rolledBack, { 'app:1': failed('TIMEOUT') }, { tolerate: true }).changed).toBe(false);
+  });
+});
+
+describe('with no `tolerate`', () => {
+  const [BOTH, ARM] = [[AMD, ARM64], [ARM_TOLERATION]];
+  const runtimeClasses = [windowsRuntimeClass('ltsc2019', { name: 'win' })];
+
+  test.each<[string, any, object[], object?, object?]>([
+    ['an arm64 image', [ARM64], ARM],
+    ['an image for both kinds of ARM', [ARM64, 'linux/arm/v7'], ARM],
+    ['an image for arm64 and Windows', [ARM64, windows(17763)], ARM],
+    ['a Windows image', [windows(17763)], WINDOWS_TOLERATIONS],
+    ['a multi-arch image', [...BOTH, windows(17763)], []],
+    ['an s390x image', [S390X], []],
+    ["the user's selector", BOTH, ARM, { nodeSelector: { [ARCH]: 'arm64' } }],
+    ["the user's beta selector", BOTH, ARM, { nodeSelector: { 'beta.kubernetes.io/arch': 'arm64' } }],
+    ["the user's selector in an outage", failed('TIMEOUT'), ARM, { nodeSelector: { [ARCH]: 'arm64' } }],
+    ["the user's own toleration", [ARM64], [{ operator: 'Exists' }], { tolerations: [{ operator: 'Exists' }] }],
+    ['a class that tolerates them', [windows(17763)], [], { runtimeClassName: 'win' }, { runtimeClasses }],
+    ['a fleet with no other fit', BOTH, ARM, {}, { fleet: [ARM64, S390X] }],
+    ['a fleet with another fit', [ARM64, S390X], [], {}, { fleet: [ARM64, S390X] }],
+    ['no constraint', failed('TIMEOUT'), [], {}, { fallback: 'unconstrained' }],
+    ['`tolerate: false`', [ARM64], [], {}, { tolerate: false }],
+  ])('%s gets the usual tolerations only if it would otherwise stay Pending', (_, image, expected, fields, options) => {
+    expect(tolerationsOf(run(image, { ...options }, fields).spec)).toEqual(expected);
+  });
+
+  test('a live template gains them only when it changes anyway', () => {
+    const previous = run([ARM64], { tolerate: false }).spec;
+    expect(run([ARM64], { previous }).spec).toEqual(previous);
+    expect(tolerationsOf(run([ARM64], { previous }, { hostname: 'a' }).spec)).toEqual(ARM);
+  });
+
+  test("an audit's fix drops them when placing would", async () => {
+    const options = { nodes: KUBE_NODES, sources: [], overrides: { '*': BOTH } };
+    const { spec } = (await audit([run([ARM64], {}).spec], options)).items[0].fix!;
+    expect([tolerationsOf(spec), place(spec, {}, { overrides: options.overrides }).changed]).toEqual([[], false]);
+  });
+
+  test('a list that Pulumi has not resolved is left alone', () => {
+    const tolerations = Promise.resolve([]);
+    expect(tolerationsOf(run([ARM64], {}, { tolerations }).spec)).toBe(tolerations);
   });
 });
 

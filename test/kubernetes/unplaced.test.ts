@@ -57,6 +57,19 @@ describe('NOT_PLACED', () => {
     expect(placed.warnings[0].message).toContain('`customResources`');
   });
 
+  test.each([
+    ['helm.toolkit.fluxcd.io/v2', 'HelmRelease', { chart: { spec: { chart: 'app' } } }],
+    ['helm.toolkit.fluxcd.io/v2', 'HelmRelease', { values: { image: { repository: 'app' } } }],
+    ['helm.cattle.io/v1', 'HelmChart', { chart: 'app' }],
+    ['argoproj.io/v1alpha1', 'Application', { source: { path: 'app' } }],
+    ['argoproj.io/v1alpha1', 'ApplicationSet', { template: { spec: { source: { path: 'app' } } } }],
+  ])('%s %s is rendered later, so the recipes are named (intel/helm-charts#39)', (apiVersion, kind, spec) => {
+    expect(place(object(apiVersion, kind, { spec }), {})).toMatchObject({
+      changed: false,
+      warnings: [{ code: 'NOT_PLACED', message: expect.stringMatching(/webhook\.md.*pipelines\.md/) }],
+    });
+  });
+
   test('is given for an image beside a template that is placed', () => {
     const template = { spec: { image: 'x86:1', ...podSpec('both:1') } };
     const placed = place(object('a.io/v1', 'Runner', { spec: { template } }), { 'both:1': [AMD, ARM64] });
@@ -68,13 +81,14 @@ describe('NOT_PLACED', () => {
 
   test('says which item of a List, and which line of a file', async () => {
     const prometheus = object('monitoring.coreos.com/v1', 'Prometheus', { spec: { image: 'prometheus:3' } });
+    const options = { ...OFFLINE, customResources: false };
     const list = { kind: 'List', items: [prometheus, prometheus] };
-    expect((await placeWorkload(list, OFFLINE)).warnings.map(({ message }) => message.slice(0, 9))).toEqual([
+    expect((await placeWorkload(list, options)).warnings.map(({ message }) => message.slice(0, 9))).toEqual([
       'items[0]:',
       'items[1]:',
     ]);
     const text = `# Monitoring\n${stringify(prometheus)}`;
-    expect(await placeFile(text, { ...OFFLINE, filename: 'a.yaml' })).toEqual({
+    expect(await placeFile(text, { ...options, filename: 'a.yaml' })).toEqual({
       text,
       changed: false,
       results: [],
@@ -82,7 +96,7 @@ describe('NOT_PLACED', () => {
         {
           code: 'NOT_PLACED',
           image: 'prometheus:3',
-          message: expect.stringMatching(/^a\.yaml:2: Prometheus a: .*`customResources: true`/),
+          message: expect.stringMatching(/^a\.yaml:2: Prometheus a: .*`customResources: false`/),
         },
       ],
     });
@@ -145,11 +159,11 @@ describe('an image that is filled in later', () => {
     });
     const placed = place(
       deployment([], { containers: [container, { image: 'app:1' }] }),
-      { 'app:1': [ARM64] },
+      { 'app:1': [AMD, ARM64] },
       { tolerate: true },
     );
     expect([admitted(placed.spec), codes(placed), placed.spec.spec.template.spec.tolerations]).toEqual([
-      ['arm64'],
+      ['amd64', 'arm64'],
       ['NOT_PLACED'],
       undefined,
     ]);
@@ -216,8 +230,8 @@ describe('the skip mark', () => {
       { template: { spec: podSpec('app:1') } },
     ];
     const job = object('batch.volcano.sh/v1', 'Job', { spec: { tasks } });
-    expect([codes(place(onObject(job), {})), findImages(job, { customResources: true })]).toEqual([[], ['app:1']]);
-    expect(place(job, {}).warnings).toMatchObject([{ code: 'NOT_PLACED', image: 'app:1' }]);
+    expect([codes(place(onObject(job), {})), findImages(job)]).toEqual([[], ['app:1']]);
+    expect(place(job, {}, { customResources: false }).warnings).toMatchObject([{ code: 'NOT_PLACED', image: 'app:1' }]);
   });
 
   test('freezes a Swarm service', () => {

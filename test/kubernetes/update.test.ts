@@ -99,15 +99,12 @@ describe.each([
   });
 });
 
-test.each([[['a', 'b']], [['b', 'a']]])('a guess for one of the images %j yields to a new fallback', (names) => {
+test.each([[['a', 'b']], [['b', 'a']]])('a guess for one of the images %j outlasts a new fallback', (names) => {
   const guess = (platform: string, zone: string) => ({ fallback: { platforms: [platform], nodeSelector: { zone } } });
   const previous = place(deployment(names), { a: DOWN, b: [AMD, ARM64] }, guess(AMD, 'old')).spec;
-  for (const [platform, architecture] of [
-    [AMD, 'amd64'],
-    [ARM64, 'arm64'],
-  ]) {
+  for (const platform of [AMD, ARM64]) {
     const { spec } = place(deployment(names), { a: DOWN, b: DOWN }, { previous, ...guess(platform, 'new') });
-    expect([podOf(spec).nodeSelector, termsOf(spec)]).toEqual([{ zone: 'new' }, [term(...on(architecture))]]);
+    expect([podOf(spec).nodeSelector, termsOf(spec)]).toEqual([{ zone: 'old' }, [term(...on('amd64'))]]);
   }
 });
 

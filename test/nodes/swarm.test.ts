@@ -89,7 +89,8 @@ describe('Windows', () => {
   });
 
   test('a node that Swarm would admit is rejected where its label shows that the image cannot run', () => {
-    const report = checkSwarmNodes(place(service(), [AMD, windows(17763)]), nodes);
+    const placed = place(service(), [AMD, windows(17763)]);
+    const report = checkSwarmNodes({ ...placed, spec: service() }, nodes);
     expect(report.rejected).toMatchObject([{ name: '20348', reasons: [{ code: 'IMAGE_INCOMPATIBLE' }] }]);
     expect([codes(report), report.summary]).toEqual([
       ['WINDOWS_BUILD_UNENFORCED'],

@@ -48,10 +48,13 @@ export class Layout {
   }
 
   /** `top` is its descriptor alone; `entry` has the platform too, as in an index. */
-  image(text: string, { title = '', compressed = true } = {}) {
+  image(text: string, { title = '', compressed = true, layerByte = 7 } = {}) {
     const [os, architecture, variant] = text.split('/');
     const platform = { os, architecture, variant };
-    const layer = this.put(Buffer.alloc(700, 7), `application/vnd.oci.image.layer.v1.tar${compressed ? '+gzip' : ''}`);
+    const layer = this.put(
+      Buffer.alloc(700, layerByte),
+      `application/vnd.oci.image.layer.v1.tar${compressed ? '+gzip' : ''}`,
+    );
     const config = this.put({ ...platform, author: title }, 'application/vnd.oci.image.config.v1+json');
     const top = this.put({ schemaVersion: 2, mediaType: MANIFEST, config, layers: [layer] }, MANIFEST);
     return { top, entry: { ...top, platform }, digest: top.digest, id: config.digest, layer };

@@ -96,8 +96,8 @@ test('it lists, but does not offer, a platform whose manifest the registry lacke
 
   const manifests = [amd64, { ...arm64, platform: undefined }];
   registry.repository('web').putManifest({ schemaVersion: 2, manifests }, INDEX, { tag: '1' });
-  expect((await failure(saveBundle([web], path))).code).toBe('NOT_FOUND');
-  await saveBundle([web], path, { verify: 'present' });
+  expect((await failure(saveBundle([web], path, { verify: false }))).code).toBe('NOT_FOUND');
+  await saveBundle([web], path);
   expect((await archiveSource(path).resolve(web)).warnings).toMatchObject([{ code: 'PLATFORM_ABSENT' }]);
 });
 

@@ -178,9 +178,13 @@ describe.skipIf(!samples)('real layouts', () => {
   });
 
   test('docker save from the containerd store, with one platform of ten', async () => {
-    const source = archiveSource(join(samples!, 'layouts/docker-save-containerd'));
+    // The sample is published without its layer.
+    const path = join(samples!, 'layouts/docker-save-containerd');
+    const { message } = await failure(archiveSource(path).resolve('hello-world:linux'));
+    expect(message.match(/lists \S+, but/g)).toEqual(['lists linux/amd64, but']);
+    const source = archiveSource(path, { declared: true });
     const image = await source.resolve('hello-world:linux');
-    expect([platforms(image), image.manifests.length]).toEqual([['linux/amd64'], 10]);
+    expect(image.manifests).toHaveLength(10);
     expect(image.digest).toBe('sha256:53cc1017c16ab2500aa5b5367e7650dbe2f753651d88792af1b522e5af328352');
     const byId = await source.resolve('1b44b5a3e06a9aae883e7bf25e45c100be0bb81a0e01b32de604f3ac44711634');
     expect(platforms(byId)).toEqual(['linux/amd64']);

@@ -104,21 +104,32 @@ describe("Zarf's names", () => {
 });
 
 describe.each(FORMS)('missing layers in a %s', (_, write) => {
-  const missing = [{ code: 'LAYERS_MISSING', image: APP, message: expect.stringContaining('linux/amd64') }];
-
-  test('give a warning for a classic save', async () => {
+  test('leave a classic save with no platform, unless `declared` is set', async () => {
     const files = classicSave({ 'app:1': 'linux/amd64' });
     expect((await archiveSource(write(files)).resolve(APP)).warnings).toEqual([]);
     files.delete('0/layer.tar');
-    expect((await archiveSource(write(files)).resolve(APP)).warnings).toEqual(missing);
+    const error = await failure(archiveSource(write(files)).resolve(APP));
+    expect([error.code, error.mistake, error.message]).toEqual([
+      'NOT_FOUND',
+      undefined,
+      expect.stringContaining('lacks some of its layers'),
+    ]);
+    expect(platforms(await archiveSource(write(files), { declared: true }).resolve(APP))).toEqual(['linux/amd64']);
   });
 
-  test('moby/moby#49473: and for one from the containerd store', async () => {
-    const { layout, amd64, files } = twoPlatforms();
+  test('moby/moby#49473: rule out their platform, unless another archive has them', async () => {
+    const layout = new Layout();
+    const [amd64, arm64] = [layout.image('linux/amd64', { layerByte: 1 }), layout.image('linux/arm64')];
+    const files = layout.list(named(layout.index(amd64.entry, arm64.entry), APP));
+    const whole = write(files);
     layout.drop(amd64.layer.digest);
     files.set('manifest.json', json([{ Config: 'config', RepoTags: ['app:1'] }]));
-    const answer = await archiveSource(write(files)).resolve(APP);
-    expect([platforms(answer), answer.warnings]).toEqual([['linux/amd64', 'linux/arm64'], missing]);
+    const partial = write(files);
+    const answer = await archiveSource(partial).resolve(APP);
+    const warning = { code: 'PLATFORM_ABSENT', image: APP, message: expect.stringMatching(/linux\/amd64.*layers/) };
+    expect([platforms(answer), answer.warnings]).toEqual([['linux/arm64'], [warning]]);
+    const both = await archiveSource([partial, whole]).resolve(APP);
+    expect([platforms(both), both.warnings]).toEqual([['linux/amd64', 'linux/arm64'], []]);
   });
 });
 

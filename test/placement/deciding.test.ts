@@ -104,9 +104,9 @@ describe('the previous placement', () => {
     }
   });
 
-  test('stands for the same tag, pin and all, only in an outage', () => {
-    expect(place(service(), DOWN, { previous: live, fallback }).spec).toEqual(live);
-    expect(platformsOf(place(service(), MISSING, { previous: live, fallback }))).toEqual([ARM64]);
+  test('stands for the same tag, pin and all, whenever we could not look', () => {
+    for (const cause of [DOWN, MISSING])
+      expect(place(service(), cause, { previous: live, fallback }).spec).toEqual(live);
   });
 
   test.each(['app:2', 'other:1', `app:1@${digestOf('moved')}`])('says nothing about %s', (image) => {
@@ -127,18 +127,13 @@ describe('the previous placement', () => {
     expect(place(service(), given, { previous: live, fallback: 'reject' }).spec).toEqual(live);
   });
 
-  test("of another tool does not take the platforms of an archive's other digest", () => {
+  test('of another tool stays, whatever digest an archive has', () => {
     const previous = service(`app:1@${digestOf('running')}`);
     const outage = { code: 'TIMEOUT', message: 'slow' } as const;
-    const run = (name: string, options = {}) =>
-      place(service(), answer(AMD, { freshness: 'recorded', outage, digest: digestOf(name) }), {
-        previous,
-        ...options,
-      });
-    expect(swarmPlatforms(run('running').spec)).toEqual([AMD]);
-    expect(thrown(() => run('other')).code).toBe('TIMEOUT');
-    const { spec } = run('other', { fallback });
-    expect([imageOf(spec), swarmPlatforms(spec)]).toEqual([imageOf(previous), [ARM64]]);
+    for (const name of ['running', 'other']) {
+      const given = answer(AMD, { freshness: 'recorded', outage, digest: digestOf(name) });
+      expect(place(service(), given, { previous, fallback }).spec).toEqual(previous);
+    }
   });
 
   test('yields to an archive when nothing is down', () => {
@@ -147,11 +142,11 @@ describe('the previous placement', () => {
     expect(placed.warnings).toMatchObject([{ code: 'NOT_PINNED', message: expect.stringContaining('loses its pin') }]);
   });
 
-  test('yields to a new fallback if it was only assumed', () => {
+  test('stands even if it was only assumed, and an override corrects it', () => {
     const assumed = place(service(), DOWN, { fallback: { platforms: [AMD], constraints: ['node.role==worker'] } }).spec;
-    expect(place(assumed, DOWN)).toMatchObject({ changed: false, images: [{ decidedBy: 'previous' }] });
-    const { spec } = place(assumed, DOWN, { fallback });
-    expect([swarmPlatforms(spec), constraintsOf(spec)]).toEqual([[ARM64], []]);
+    expect(place(assumed, DOWN, { fallback })).toMatchObject({ changed: false, images: [{ decidedBy: 'previous' }] });
+    const { spec } = place(assumed, DOWN, { overrides: { 'app:1': [ARM64] } });
+    expect(admitted(spec)).toEqual(['aarch64']);
   });
 
   test('keeps its pin under an override or a fallback, though another tool wrote it', () => {
@@ -186,10 +181,16 @@ describe('the intersection', () => {
     expect(message).toContain('"node.platform.arch==arm64" allows arm64');
   });
 
-  test('warns of a CPU level that the scheduler cannot see, and of a platform that no node has', () => {
+  test('warns of a CPU level that the scheduler cannot see', () => {
     expect(codes(place(service(), ['linux/amd64/v3']))).toEqual(['INEXACT_PLACEMENT']);
     expect(codes(place(service(), [AMD, 'linux/amd64/v3']))).toEqual([]);
-    expect(codes(place(service(), ['linux/amd46']))).toEqual(['UNKNOWN_PLATFORM']);
+  });
+
+  test('may have a CPU that we do not know if an image declares it, but not if only a constraint does', () => {
+    const own = service('app:1', { Constraints: ['node.platform.arch==sw64'] });
+    expect(swarmPlatforms(place(own, ['linux/sw64']).spec)).toEqual(['linux/sw64']);
+    for (const options of [{}, { fallback: 'unconstrained' }])
+      expect(thrown(() => place(own, DOWN, options)).message).toMatch(/no known node is sw64/);
   });
 });
 
@@ -200,6 +201,12 @@ test.each<[object, RegExp]>([
   [{ fallback: { platforms: 'linux/amd64' } }, /fallback.platforms/],
   [{ fallback: { constraints: 'node.role==worker' } }, /fallback.constraints/],
   [{ fallback: { constraints: ['node.role=worker'] } }, /fallback.constraints.*operator/],
+  [{ fallback: { constraints: ['zone==edge'] } }, /fallback.constraints.*matches no node/],
+  [{ fallback: { platforms: ['linux/amd46'] } }, /fallback.platforms.*No known node/],
+  [{ overrides: { app: ['linux/arm/v77'] } }, /overrides.*No known node/],
+  [{ platforms: ['linux/amd64', 'linx/arm64'] }, /platforms.*No known node/],
+  [{ fallbackOn: 'NOT_FOUND' }, /fallbackOn/],
+  [{ fallbackOn: ['DIGEST_MISMATCH'] }, /fallbackOn.*NOT_FOUND/],
   [{ overrides: [] }, /overrides/],
   [{ overrides: { app: [] } }, /overrides\["app"\]/],
   [{ platforms: ['linux//'] }, /platforms/],

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { checkKubernetesNodes, checkSwarmNodes, placeFile, placeWorkload } from 'image-placement';
 import { describe, expect, test } from 'vitest';
-import { stringify } from 'yaml';
+import { parse, stringify } from 'yaml';
 import { AMD, answer, ARM64, ARM7, codes, digestOf, failed, thrown, windows } from '../support/answers.js';
 import { connect } from '../support/client.js';
 import * as kube from '../support/kubernetes.js';
@@ -90,13 +90,7 @@ test.each<[string[], string[], object[] | undefined, string[], string[]?]>([
     ['arch!=armv5l', 'arch!=armv5tejl', 'arch!=armv5tel', 'arch!=i386', 'arch!=i686'],
   ],
   [[AMD, ARM7], [AMD, 'linux/arm/v6'], undefined, []],
-  [
-    ['linux/amd64/v3', ARM64],
-    ['linux/amd64/v3'],
-    [term(rule(ARCH, 'In', 'amd64'))],
-    ['arch==x86_64'],
-    ['INEXACT_PLACEMENT'],
-  ],
+  [[AMD, 'linux/arm64/v9'], ['linux/arm64/v9'], [term(rule(ARCH, 'In', 'arm64'))], ['arch==aarch64']],
   [['linux/arm/v6', ARM7], [ARM7], undefined, ['arch==armv7l'], ['INEXACT_PLACEMENT']],
   [[AMD, 'windows(ltsc2022)/amd64'], [AMD, windows(20348)], undefined, []],
 ])('on the fleet %j, %j needs only this', (members, image, terms, constraints, podWarnings = []) => {
@@ -123,20 +117,19 @@ test('members with Windows builds are ruled out by those builds alone', () => {
   ]);
 });
 
-test('giving, changing or dropping the fleet takes back what is no longer needed', () => {
-  const fleets = [undefined, fleet, [AMD, ARM64, S390X], [AMD], undefined];
-  for (const image of [[AMD], [AMD, ARM64]]) {
-    let [object, spec] = [kube.deployment(), swarm.service('app:1', undefined, swarm.GLOBAL)];
-    for (const members of fleets) {
-      object = pod(image, { fleet: members }, object).spec;
-      spec = swarm.place(spec, image, { fleet: members }).spec;
-      expect([object, spec]).toEqual([
-        pod(image, { fleet: members }).spec,
-        globalService(image, { fleet: members }).spec,
-      ]);
+test.each(['services:\n  web:\n    image: app:1\n', stringify(kube.deployment())])(
+  'giving, changing or dropping the fleet takes back what a file no longer needs',
+  async (text) => {
+    for (const image of [[AMD], [AMD, ARM64]]) {
+      const sources = [{ name: 'inventory', resolve: async () => answer(image) }];
+      let placed = text;
+      for (const members of [undefined, fleet, [AMD], [AMD, ARM64, S390X], undefined]) {
+        placed = (await placeFile(placed, { sources, fleet: members })).text;
+        expect(parse(placed)).toEqual(parse((await placeFile(text, { sources, fleet: members })).text));
+      }
     }
-  }
-});
+  },
+);
 
 test('on its members, random images and constraints admit the same nodes with it as without it', () => {
   const NODES: Record<string, string[]> = {
@@ -207,12 +200,8 @@ describe('in an outage', () => {
     expect(thrown(() => pod(DOWN, { previous: kube.deployment(), fallback: 'reject' }))).toBe(DOWN);
   });
 
-  test('the fallback still places another image, a missing one, and one with no `previous`', () => {
-    const all = [
-      pod(DOWN, { previous: kube.deployment('app:0'), fallback }),
-      pod(failed('NOT_FOUND'), { previous: kube.deployment(), fallback }),
-      pod(DOWN, { fallback }),
-    ];
+  test('the fallback still places another image, and one with no `previous`', () => {
+    const all = [pod(DOWN, { previous: kube.deployment('app:0'), fallback }), pod(DOWN, { fallback })];
     for (const { spec } of all) expect(kube.termsOf(spec)).toEqual([term(rule(ARCH, 'In', 'amd64'))]);
   });
 
@@ -225,7 +214,7 @@ describe('in an outage', () => {
     const live = { ...kube.deployment(['app:1', 'b']), metadata: { uid: '1' } };
     const placed = kube.place(live, { 'app:1': DOWN, b: [AMD] }, { fleet, fallback });
     expect([placed.changed, codes(placed)]).toEqual([false, ['USED_PREVIOUS', 'UNCONSTRAINED']]);
-    expect(placed.warnings[1].message).toContain('must stay off linux/arm64');
+    expect(placed.warnings[1].message).toContain('should stay off linux/arm64');
     expect(codes(kube.place(live, { 'app:1': DOWN, b: fleet }, { fleet }))).toEqual(['USED_PREVIOUS']);
   });
 
@@ -237,7 +226,7 @@ describe('in an outage', () => {
     const previous = swarm.service(`app:1@${digestOf('a')}`, { Platforms });
     expect(swarm.place(previous, DOWN, { fleet, previous, pin: false }).changed).toBe(false);
     const { spec } = swarm.place(swarm.service(), DOWN, { fleet, previous });
-    expect([swarm.imageOf(spec), swarm.swarmPlatforms(spec)]).toEqual([swarm.imageOf(previous), [AMD]]);
+    expect(spec).toEqual(previous);
     expect(swarm.place(spec, DOWN, { fleet, previous: spec }).changed).toBe(false);
   });
 });

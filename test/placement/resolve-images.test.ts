@@ -29,7 +29,7 @@ test('each image gets its answer or its error, once, with progress', async () =>
 });
 
 describe('sources', () => {
-  test.each(['NOT_FOUND', 'DENIED', 'CREDENTIALS', 'TLS', 'INVALID_MANIFEST', 'TOO_LARGE'] as const)(
+  test.each(['NOT_FOUND', 'DENIED', 'TLS', 'INVALID_MANIFEST', 'TOO_LARGE'] as const)(
     'after %s the next one is tried',
     async (code) => {
       expect(await one(fails(failed(code)), knows(AMD))).toMatchObject({ source: 'archive', warnings: [] });

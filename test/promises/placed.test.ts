@@ -84,6 +84,24 @@ const contentOf = (value: any) =>
 const withoutShadowComments = (value: any) =>
   typeof value === 'string' ? value.replace(/ # image-placement: shadows .*/g, '') : value;
 
+/** What 2.0 adds to close nodes that cannot run the image. Swarm replaces no task on another node for that. */
+const NEWER_CONSTRAINT = /^node\.(?:platform\.arch!=(?:i[345]86|armv5l)$|labels\.windows-build!=)/;
+
+/** A placement without those constraints, if `released` lacks them. The record that lists them goes too. */
+function withoutNewerConstraints(value: any, released: any): any {
+  const [text, old] = [value, released].map((each) => JSON.stringify(contentOf(each)));
+  const isNewer = (item: unknown) => typeof item === 'string' && NEWER_CONSTRAINT.test(item) && !old.includes(item);
+  const isRecord = (key: string, item: unknown) => `${key}${item}`.includes('image-placement.record');
+  const stripped = (json: string) =>
+    JSON.parse(json, (key, item) => {
+      if (Array.isArray(item))
+        return item.some((one) => one && !isNewer(one)) ? item.filter((one) => one && !isNewer(one)) : undefined;
+      return typeof item === 'string' && isRecord(key, item) ? undefined : item;
+    });
+  const gainsSome = text.match(/"node\.[^"\\]*"/g)?.some((one) => isNewer(JSON.parse(one)));
+  return gainsSome ? [stripped(text), stripped(old)] : [value, released];
+}
+
 describe.each(KINDS)('$file', ({ file, restarting, deployed, ownLimits, admitted, ...kind }) => {
   test('the first releases have fixtures', () => {
     expect(stored(file).map(({ release }) => release)).toEqual(expect.arrayContaining(['1.0.0', '1.1.0']));
@@ -99,11 +117,18 @@ describe.each(KINDS)('$file', ({ file, restarting, deployed, ownLimits, admitted
         return result.text ?? result.spec;
       }
 
+      function expectUndisturbed(update: any) {
+        // It admitted builds that containerd pulls none of its entries on, so it rolls once. The changelog says so.
+        if (name === 'Windows under Hyper-V') return expect(admitted!(update)).toEqual(admitted!(placed));
+        const [now, then] = withoutNewerConstraints(restarting(update), restarting(placed));
+        expect(now).toEqual(then);
+      }
+
       test('restarts nothing when it is placed again, also in an outage', async () => {
         // Only `previous` can show that a workload with no record was placed before.
         const mayLackRecord = options.fleet || !JSON.stringify(placed).includes('image-placement');
         for (const live of deployed ? [placed, deployed(placed)] : [placed]) {
-          expect(restarting(await place(live))).toEqual(restarting(placed));
+          expectUndisturbed(await place(live));
           const inOutage = await place(live, { ...OUTAGE, previous: mayLackRecord ? live : undefined });
           expect(restarting(inOutage)).toEqual(restarting(placed));
         }
@@ -111,10 +136,9 @@ describe.each(KINDS)('$file', ({ file, restarting, deployed, ownLimits, admitted
 
       test('restarts nothing as the `previous` of its input, also in an outage', async () => {
         const previous = deployed?.(placed) ?? placed;
-        for (const more of [{}, OUTAGE]) {
-          const update = await place(input, { previous, ...more });
-          expect(withoutShadowComments(restarting(update))).toEqual(withoutShadowComments(restarting(placed)));
-        }
+        expectUndisturbed(withoutShadowComments(await place(input, { previous })));
+        const inOutage = await place(input, { previous, ...OUTAGE });
+        expect(withoutShadowComments(restarting(inOutage))).toEqual(restarting(placed));
       });
 
       test('gives back what the user wrote, for an image that runs anywhere', async () => {

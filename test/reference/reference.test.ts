@@ -56,6 +56,29 @@ test('a password in a name stays out of the error', () => {
   expect(`${message} ${image}`).not.toContain('hunter2');
 });
 
+test.each([
+  ['registry.example/@NAME@/app', '@NAME@'],
+  ['registry.example:5000/@project.name@-web/app:@TAG@', '@project.name@'],
+  ['@REGISTRY@/app', '@REGISTRY@'],
+  ['app:v@VERSION@', '@VERSION@'],
+])('%s is shown whole, with its placeholder as the cause', (text, placeholder) => {
+  const { message, image } = thrown(() => parseReference(text));
+  expect([image, message]).toEqual([text, expect.stringContaining(`the placeholder ${placeholder} was not filled in`)]);
+});
+
+test.each([
+  ['registry.example/@scope/app', /only before the digest/],
+  ['ci:hunter2@registry.example/@NAME@/app', /a login/],
+  ['ci:@hunter2@registry.example/app', /a login/],
+  ['ci:@hunter2@/app', /a login/],
+  ['ci:hunter2/@x@/app', /a login/],
+  ['ci:1234/hunter2@registry.example/app', /only before the digest/],
+])('%s names its cause, and hides what may be a login', (text, cause) => {
+  const { message, image } = thrown(() => parseReference(text));
+  expect(message).toMatch(cause);
+  expect(`${message} ${image}`).not.toContain('hunter2');
+});
+
 test('any name built from valid parts gives those parts back', () => {
   const component = fc.stringMatching(/^[a-z0-9]{1,6}((\.|_|__|-{1,3})[a-z0-9]{1,6}){0,2}$/);
   const parts = fc.record(

@@ -36,7 +36,7 @@ test.each([
     now -= 1;
     return reply;
   });
-  expect(await outcomes(images, { sources: [connect(registry, options).client] })).toEqual(digests);
+  expect(await outcomes(images, { sources: [connect(registry, options).client], verify: false })).toEqual(digests);
   expect(most).toBe(expected);
 });
 
@@ -72,7 +72,7 @@ test('a silent host at the head of a huge batch does not hold up the images of a
   const stuck = Array.from({ length: 1000 }, (_, at) => `${silent.registry.host}/app:${at}`);
   const controller = new AbortController();
   const batch = resolveImages([...stuck, ...healthy.images], { sources: [client], signal: controller.signal });
-  await expect.poll(() => healthy.registry.count('manifest'), { timeout: 15_000 }).toBe(5);
+  await expect.poll(() => healthy.registry.count('manifest', 'GET'), { timeout: 15_000 }).toBe(5);
   controller.abort(new Error('enough'));
   await expect(batch).rejects.toThrow('enough');
 });

@@ -166,7 +166,7 @@ describe.each([
     const again = faults.redirect(308, () => '1?again');
     inject(again, 'manifest', 1);
     await expectRight('index');
-    const [before, after] = registry.requests.slice(-2);
+    const [before, after] = registry.requests.filter(({ method }) => method === 'GET').slice(-2);
     expect([after.url.search, after.headers.accept]).toEqual(['?again', before.headers.accept]);
   });
 

@@ -134,7 +134,7 @@ test("a provider is told the registry and repository, and Docker Hub's API host 
   const credentials = vi.fn(async () => [auth]);
   const { client } = connect(registry, { dispatcher, credentials });
   expect((await client.resolve('nginx')).reference).toBe('docker.io/library/nginx:latest');
-  expect(origins).toEqual(['https://registry-1.docker.io']);
+  expect([...new Set(origins)]).toEqual(['https://registry-1.docker.io']);
   expect(credentials).toHaveBeenCalledWith(
     expect.objectContaining({ registry: 'docker.io', repository: 'library/nginx', signal: expect.any(AbortSignal) }),
   );

@@ -140,7 +140,7 @@ test('when one child of an index fails, the requests for the others end', async 
   const index = reply(200, JSON.stringify({ schemaVersion: 2, manifests }), { 'content-type': OCI_INDEX });
   registry.inject(() => index, { on: ({ url }) => url.pathname.endsWith('/odd/manifests/1') });
   registry.inject(faults.silence, { on: ({ url }) => url.pathname.endsWith('bbbb') });
-  const { resolve } = connect(registry, { concurrency: 2, timeoutMs: 5000 });
+  const { resolveUnchecked: resolve } = connect(registry, { concurrency: 2, timeoutMs: 5000 });
   for (let round = 0; round < 3; round += 1) expect((await failure(resolve('odd:1'))).code).toBe('NOT_FOUND');
   expect((await resolve('sample/web:1')).freshness).toBe('live');
 });

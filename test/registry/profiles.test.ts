@@ -60,7 +60,8 @@ describe.each(PROFILES)('$name', (profile) => {
       const withWrong = [...vendor.requests, ...vendor.side.requests].filter(
         ({ headers }) => headers.authorization === `Basic ${btoa('ci:wrong-secret')}`,
       );
-      expect(withWrong).toHaveLength(1);
+      // GHCR refuses a wrong password as it does a missing permission, so one more request tells them apart.
+      expect(withWrong).toHaveLength(profile.name === 'GHCR' ? 2 : 1);
       expect((await connect(vendor, withLogins(WRONG, vendor.login)).resolve('private/app:1')).digest).toBe(digest);
     });
 

@@ -38,7 +38,7 @@ overlapping.each([{}, { 'retry-after': 'soon' }, { 'retry-after': '-5' }, { 'ret
   async (headers) => {
     const registry = await startRegistry();
     registry.inject(faults.status(429, 'You have reached maximum request limit.', headers as any), { times: 1 });
-    await connect(registry).resolve('sample/web:1');
+    await connect(registry).resolveUnchecked('sample/web:1');
     expect(registry.requests.map(({ status }) => status)).toEqual([429, 200]);
   },
 );
@@ -78,7 +78,7 @@ overlapping('a 429 for one image slows the whole host, for every login, and no o
     client.withCredentials([]).resolve(`${limited.host}/sample/windows:1`),
     client.resolve(`${other.host}/sample/web:1`),
   ]);
-  const [refused, ...later] = limited.requests.map(({ at }) => at);
+  const [refused, ...later] = limited.requests.filter(({ method }) => method === 'GET').map(({ at }) => at);
   expect(later).toHaveLength(3);
   expect(Math.min(...later) - refused).toBeGreaterThan(2990);
   expect(other.requests[0].at).toBeLessThan(Math.min(...later));
@@ -103,7 +103,7 @@ overlapping('a batch gets through a registry that allows ten requests at a time'
 test("Docker Hub's remaining quota reaches onEvent", async () => {
   const hub = await startVendor(dockerHub);
   hub.push('library/app:1', ['linux/amd64']);
-  const { resolve, eventsOf } = connect(hub);
+  const { resolveUnchecked: resolve, eventsOf } = connect(hub);
   await resolve('library/app:1');
   expect(eventsOf('rate-limit')).toEqual([
     { type: 'rate-limit', host: hub.host, limited: false, limit: 100, remaining: 76, windowSeconds: 21600 },

@@ -51,7 +51,9 @@ describe.skipIf(!samples)('real manifests', () => {
   ])('%s has its stated digest and platforms', async (manifest, config?: string) => {
     const { digest } = stated(manifest);
     for (const name of ['app:1', `app@${digest}`]) {
-      const image = await (await serve(manifest, config)).resolve(name);
+      // A sample list comes without its entries.
+      const { registry, client } = await serve(manifest, config);
+      const image = await client.resolve(`${registry.host}/${name}`, { verify: false });
       expect([image.digest, platformsOf(image)]).toEqual([digest, stated(config ?? manifest).platforms]);
     }
   });

@@ -18,7 +18,7 @@ describe.each([
   ['oci', OCI_INDEX, OCI_MANIFEST],
   ['docker', DOCKER_LIST, DOCKER_MANIFEST],
 ] as const)('in the %s format', (format, indexType, manifestType) => {
-  test('an index costs one request, and names its children', async () => {
+  test('an index costs one GET, and names its children', async () => {
     const registry = await startRegistry({ images: {} });
     registry.push('app:latest', BOTH, format);
     const { bytes } = registry.repository('app').manifests.get('latest')!;
@@ -29,12 +29,12 @@ describe.each([
       digest: hash(bytes),
       kind: 'index',
       platforms: [linux('amd64'), linux('arm64')],
-      manifests: [amd64, arm64].map(({ platform, digest }) => ({ platform, digest })),
+      manifests: [amd64, arm64].map(({ platform, digest }) => ({ platform, digest, present: true })),
       freshness: 'live',
       source: 'registry',
       warnings: [],
     });
-    expect(registry.requests).toHaveLength(1);
+    expect(registry.requests.map(({ method }) => method)).toEqual(['GET', 'HEAD', 'HEAD']);
     const manifest = await client.getManifest(`${registry.host}/app`);
     expect([manifest.digest, manifest.mediaType, hash(manifest.bytes)]).toEqual([hash(bytes), indexType, hash(bytes)]);
   });
@@ -62,7 +62,10 @@ test('swarmpit/swarmpit#673: a buildx index resolves on a registry that hides it
   });
   const { resolve } = connect(registry);
   for (let round = 0; round < 2; round += 1) expect(platformsOf(await resolve('app:1'))).toEqual(BOTH);
-  expect(registry.requests.map(({ method, status }) => `${method} ${status}`)).toEqual(['GET 200', 'HEAD 200']);
+  expect(registry.requests.map(({ method, status }) => `${method} ${status}`)).toEqual([
+    'GET 200',
+    ...Array(3).fill('HEAD 200'),
+  ]);
 });
 
 test('crazy-max/diun#1614: a tag resolves by GET where HEAD gives 404', async () => {
@@ -134,10 +137,12 @@ describe('an index', () => {
     expect(platformsOf(await resolveTagged(top))).toEqual(['linux/arm/v7']);
   });
 
-  test('with a child that is needed but gone is not found', async () => {
-    const { image, index, resolveTagged } = await startRawRepository();
+  test('with a child of unknown platform that is gone keeps the others, unless nothing is checked', async () => {
+    const { image, index, resolveUnchecked, resolveTagged } = await startRawRepository();
     const top = index(image(linux('amd64')), { mediaType: OCI_MANIFEST, digest: DIGEST });
-    expect((await failure(resolveTagged(top))).code).toBe('NOT_FOUND');
+    const answer = await resolveTagged(top);
+    expect([platformsOf(answer), answer.warnings]).toMatchObject([['linux/amd64'], [{ code: 'PLATFORM_ABSENT' }]]);
+    expect((await failure(resolveUnchecked('app:1'))).code).toBe('NOT_FOUND');
   });
 
   test('with a child that was altered is refused', async () => {
@@ -168,9 +173,45 @@ test('sha512 digests work for the name, the manifest and the config, and are che
   expect((await failure(resolve(`app@${hash('other', 'sha512')}`))).code).toBe('DIGEST_MISMATCH');
 });
 
+describe('an entry whose variant no runtime matches', () => {
+  test.each(['arm64/unknown', 'arm64/v7', 'arm/armv7', 'amd64/generic', 'ppc64le/power9'])(
+    '%s is left out',
+    async (cpu) => {
+      const { image, index, resolveTagged } = await startRawRepository();
+      const [good, bad] = [linux('arm64', 'v8.2'), linux(...(cpu.split('/') as [string, string]))];
+      const entries = [good, bad].map((platform) => ({ ...image(platform), platform }));
+      const answer = await resolveTagged(index(...entries));
+      expect(platformsOf(answer)).toEqual(['linux/arm64/v8.2']);
+      expect(answer.warnings).toMatchObject([{ code: 'ENTRY_IGNORED', message: expect.stringContaining(cpu) }]);
+      expect(await failure(resolveTagged(index(entries[1])))).toMatchObject({
+        code: 'NOT_AN_IMAGE',
+        message: expect.stringContaining(cpu),
+      });
+    },
+  );
+
+  test('does not count against a single manifest, which a node pulls without choosing', async () => {
+    const { image, resolveTagged } = await startRawRepository();
+    expect(platformsOf(await resolveTagged(image(linux('arm64', 'unknown'))))).toEqual(['linux/arm64/unknown']);
+  });
+});
+
+test.each([undefined, 'application/wasm'])(
+  'a Wasm OCI artifact of the type %s is a Wasm image, alone or in an index',
+  async (artifactType) => {
+    const { repository, image, index, resolveTagged } = await startRawRepository();
+    const platform = { os: 'wasip2', architecture: 'wasm' };
+    const layers = [repository.putBlob('module', 'application/wasm')];
+    const module = image(platform, { layers, artifactType }, 'application/vnd.wasm.config.v0+json');
+    for (const top of [module, index({ ...module, platform, artifactType })]) {
+      expect(platformsOf(await resolveTagged(top))).toEqual(['wasip2/wasm']);
+    }
+  },
+);
+
 test('the digest covers the bytes as they are, however they are laid out', async () => {
-  const { repository, resolveTagged } = await startRawRepository();
-  const manifests = [{ digest: DIGEST, platform: linux('arm64') }];
+  const { repository, image, resolveTagged } = await startRawRepository();
+  const manifests = [{ digest: image(linux('arm64')).digest, platform: linux('arm64') }];
   const text = `\uFEFF${JSON.stringify({ manifests }, null, 3).replaceAll('\n', '\r\n')}\n`;
   expect((await resolveTagged(repository.putManifest(text, OCI_INDEX))).digest).toBe(hash(text));
 });

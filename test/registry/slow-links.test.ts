@@ -23,7 +23,7 @@ overlapping(
     const registry = await startRegistry({ images: {} });
     const first = registry.push('app:1', ['linux/amd64']);
     registry.inject(SLOW);
-    const { resolve } = connect(registry, { timeoutMs: TIMEOUT_MS });
+    const { resolveUnchecked: resolve } = connect(registry, { timeoutMs: TIMEOUT_MS });
     expect([(await resolve('app:1')).digest, (await resolve('app:1')).digest]).toEqual([first, first]);
     const second = registry.push('app:1', ['linux/arm64']);
     expect((await resolve('app:1')).digest).toBe(second);

@@ -3,6 +3,8 @@ import { onTestFinished } from 'vitest';
 
 type Options = NonNullable<ConstructorParameters<typeof RegistryClient>[0]>;
 
+export const UNCHECKED = { verify: false } as const;
+
 /** An anonymous client that trusts the given server, records its events, and closes when the test ends. */
 export function connect(server: { host: string; hosts?: Options['hosts'] }, options: Options = {}) {
   const events: any[] = [];
@@ -19,6 +21,8 @@ export function connect(server: { host: string; hosts?: Options['hosts'] }, opti
     eventsOf: (type: string) => events.filter((event) => event.type === type),
     /** Takes a name without the host. */
     resolve: (name: string, signal?: AbortSignal) => client.resolve(`${server.host}/${name}`, { signal }),
+    /** The same with no check of an index's entries, for a test that counts the requests for the index itself. */
+    resolveUnchecked: (name: string) => client.resolve(`${server.host}/${name}`, UNCHECKED),
   };
 }
 

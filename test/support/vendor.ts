@@ -84,7 +84,9 @@ export async function startVendor(profile: Profile) {
     if (query.get('service') !== service) return errorReply(400, 'INVALID', 'wrong service');
     const scopes = query.getAll('scope').flatMap((each) => each.split(' '));
     if (scopes.length > 1) return errorReply(400, 'INVALID', 'one scope at a time');
-    if (profile.refusesToken && !scopes.some((each) => mayRead(each.split(':')[1], loggedIn))) {
+    // `docker login` asks for a token with no scope.
+    const isLoginCheck = loggedIn && scopes.length === 0;
+    if (profile.refusesToken && !isLoginCheck && !scopes.some((each) => mayRead(each.split(':')[1], loggedIn))) {
       return errorReply(profile.refusesToken(loggedIn), 'DENIED', 'denied');
     }
     const token = randomUUID();

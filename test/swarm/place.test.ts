@@ -1,7 +1,7 @@
 import { placeService } from 'image-placement';
 import { startTestRegistry } from 'image-placement/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { AMD, answer, ARM64, ARM7, codes, digestOf, thrown } from '../support/answers.js';
+import { AMD, answer, ARM64, ARM7, codes, digestOf, thrown, windows } from '../support/answers.js';
 import { admitted, constraintsOf, GLOBAL, place, service, swarmPlatforms } from '../support/swarm.js';
 
 test('moby/swarmkit#2294: an ARM image goes to nodes that say armv7l, and to no others', () => {
@@ -64,9 +64,28 @@ test('an OS alone becomes a constraint, never an empty architecture', () => {
   expect([swarmPlatforms(spec), constraintsOf(spec)]).toEqual([[], ['node.platform.os==linux']]);
 });
 
-test('a constraint with an unknown key stays, with a warning', () => {
-  const placed = place(service('app:1', { Constraints: ['zone==edge'] }), AMD);
-  expect([constraintsOf(placed.spec), codes(placed)]).toEqual([['zone==edge'], ['MATCHES_NO_NODE']]);
+test('a constraint with an unknown key is an error, but not in the live spec that an update corrects', () => {
+  const mistyped = service('app:1', { Constraints: ['node.role==worker', 'zone==edge'] });
+  expect(thrown(() => place(mistyped, AMD))).toMatchObject({
+    code: 'INVALID_SPEC',
+    path: ['TaskTemplate', 'Placement', 'Constraints', 1],
+    message: expect.stringContaining('node.labels.NAME'),
+  });
+  const corrected = service('app:1', { Constraints: ['node.labels.zone==edge'] });
+  expect(constraintsOf(place(corrected, AMD, { previous: mistyped }).spec)).toContain('node.labels.zone==edge');
+});
+
+test.each<[object, boolean]>([
+  [{ Type: 'bind', Source: '/var/run/docker.sock' }, true],
+  [{ Source: '/etc' }, true],
+  [{ Type: 'tmpfs', Target: '/tmp' }, true],
+  [{ Type: 'bind', Source: 'C:\\data' }, false],
+  [{ Type: 'bind', Source: '//server/share' }, false],
+  [{ Type: 'volume', Source: 'data' }, false],
+])('an image for Linux and Windows that mounts %j stays on Linux: %s', (mount, isLinuxOnly) => {
+  const spec = service('app:1', undefined, {}, { Mounts: [mount] });
+  expect(admitted(place(spec, [AMD, windows(26100)]).spec).includes('26100')).toBe(!isLinuxOnly);
+  expect(admitted(place(spec, [windows(26100)]).spec)).toContain('26100');
 });
 
 test('a plugin is placed and pinned', () => {

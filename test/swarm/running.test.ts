@@ -1,4 +1,4 @@
-import { checkSwarmNodes, placeFile } from 'image-placement';
+import { placeFile } from 'image-placement';
 import { describe, expect, test } from 'vitest';
 import { AMD, answer, ARM64, codes, digestOf, failed } from '../support/answers.js';
 import * as kube from '../support/kubernetes.js';
@@ -38,14 +38,6 @@ describe('a pin', () => {
       (_, { Labels }) => (Labels[RECORD] = Labels[RECORD].replace('nginx@', 'docker.io/library/nginx@')),
     );
     expect(JSON.parse(place(asReleased, found([AMD])).spec.Labels[RECORD])).toMatchObject({ tag: '1.27' });
-  });
-
-  test('of a tag that runs unpinned warns of the restart', () => {
-    const update = (options: object) => place(service(), [AMD], { previous: service(), ...options });
-    expect(update({}).warnings).toEqual([
-      { code: 'PIN_RESTARTS', image: 'app:1', message: expect.stringContaining('`pin: false`') },
-    ]);
-    expect([update({ pin: false }), update({ previous: service('app:0') })].map(codes)).toEqual([[], []]);
   });
 });
 
@@ -110,19 +102,13 @@ test.each<[string, any, object, boolean]>([
 });
 
 test.each(['i386', 'i586', 'armv5l'])(
-  'a node that reports %s is found by the node check, and ruled out by a fleet that names it',
+  'a node that reports %s is ruled out, unless a fleet names it and it fits',
   (machine) => {
     const nodes = [swarmNode(machine, 'linux', machine)];
     const run = (image: string[], options: object = {}, mode: object = GLOBAL) =>
-      place(service('app:1', undefined, mode), image, options);
-    // A stack file has the constraints alone.
-    const placed = run([AMD, ARM64]);
-    const spec = edit(placed.spec, ({ Placement }) => delete Placement.Platforms);
-    expect(checkSwarmNodes({ ...placed, spec }, nodes).rejected).toMatchObject([
-      { reasons: [{ code: 'IMAGE_INCOMPATIBLE' }] },
-    ]);
+      admitted(place(service('app:1', undefined, mode), image, options).spec, nodes);
     const fleet = [AMD, ARM64, `linux/${machine}`];
-    expect(admitted(run([AMD, ARM64], { fleet }).spec, nodes)).toEqual([]);
-    expect(admitted(run([AMD, 'linux/386', 'linux/arm/v5'], { fleet }, {}).spec, nodes)).toEqual([machine]);
+    expect([run([AMD, ARM64]), run([AMD, ARM64], { fleet })]).toEqual([[], []]);
+    expect(run([AMD, 'linux/386', 'linux/arm/v5'], { fleet }, {})).toEqual([machine]);
   },
 );

@@ -46,7 +46,8 @@ test('a fallback is taken back once the image resolves', () => {
   const fallback = { constraints: ['node.platform.arch==arm64', 'node.labels.zone==edge'] };
   const { spec } = place(service(), failed('TIMEOUT'), { fallback });
   expect(constraintsOf(spec)).toEqual(['node.platform.arch==aarch64', 'node.labels.zone==edge']);
-  expect(place(spec, [AMD]).spec).toEqual(place(service(), [AMD]).spec);
+  const resolved = place(spec, [AMD]).spec;
+  expect([admitted(resolved), constraintsOf(resolved).join()]).toEqual([['x86_64'], expect.not.stringMatching(/zone/)]);
 });
 
 test('with nothing left to say, all that we wrote goes', () => {

@@ -24,13 +24,12 @@ describe.each(FORMS)('a %s', (_, write) => {
     expect(answer.manifests[1].finding).toMatchObject({ verdict: 'wrong', file: '/usr/bin/dash' });
   });
 
-  test('reports a missing entry only when asked, and a missing or altered layer', async () => {
+  test('reports a missing entry only when asked, and an altered layer', async () => {
     const { files, children } = layoutOf(MISLABELLED);
     files.delete(blob(children[0].entry.digest));
-    files.delete(blob(children[1].layers[0].digest));
     const source = archiveSource(write(files));
-    expect(codes(await source.resolve('app:1'))).toEqual(['LAYERS_MISSING']);
-    expect(codes(await source.resolve('app:1', CONTENT))).toEqual(['LAYERS_MISSING', 'PLATFORM_ABSENT', 'UNVERIFIED']);
+    expect(codes(await source.resolve('app:1'))).toEqual([]);
+    expect(codes(await source.resolve('app:1', { verify: 'present' }))).toEqual(['PLATFORM_ABSENT']);
     files.set(blob(children[1].layers[0].digest), Buffer.concat([base('amd64'), Buffer.alloc(4)]));
     expect((await failure(archiveSource(write(files)).resolve('app:1', CONTENT))).code).toBe('DIGEST_MISMATCH');
   });

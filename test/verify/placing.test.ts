@@ -139,7 +139,7 @@ describe('a check that does not finish', () => {
     registry.inject(faults.status(503), { on: isFor(children.at(-1)!.layers[0].digest) });
     const again = [await swarm({ previous: live[0] }), await pod({ previous: live[1] })];
     expect(again.map(({ spec }) => spec)).toEqual(live);
-    for (const placed of again) expect(codes(placed)).toEqual(['UNVERIFIED', 'USED_PREVIOUS']);
+    for (const placed of again) expect(codes(placed)).toEqual(['UNVERIFIED', 'PLATFORM_MISLABELLED']);
     expect(platformsOf(await swarm())).toEqual([entries].flat().map(({ platform }) => platform));
   });
 

@@ -16,10 +16,10 @@ const SPARSE = [app(AMD), { ...app(ARM64), absent: true }];
 const WHOLE = [app(AMD), app(ARM64)];
 
 describe("'present'", () => {
-  test('drops the child that is 404 (distribution/distribution#3536), and is off by default', async () => {
+  test('drops the child that is 404 (distribution/distribution#3536), unless `verify` is false', async () => {
     const { push, resolve, client, image } = await startLab();
     push(SPARSE);
-    const unchecked = await client.resolve(image);
+    const unchecked = await client.resolve(image, { verify: false });
     expect([platformsOf(unchecked), unchecked.verified, codes(unchecked)]).toEqual([[AMD, ARM64], undefined, []]);
     const answer = await resolve('present');
     expect([platformsOf(answer), answer.verified]).toEqual([[AMD], 'present']);
@@ -49,11 +49,19 @@ describe("'present'", () => {
     expect(answers.get(image)).toMatchObject({ platforms: [{ architecture: 'arm64' }], warnings: [] });
   });
 
-  test.each([404, 405, 500])('takes a HEAD that gets %i for no proof', async (code) => {
+  test.each([404, 405])('takes a HEAD that gets %i for no proof', async (code) => {
     const { registry, push, resolve } = await startLab();
     push(WHOLE);
     registry.inject(faults.status(code), { method: 'HEAD' });
     expect(await resolve('present')).toMatchObject({ verified: 'present', warnings: [] });
+  });
+
+  test.each([429, 503])('repeats a HEAD that gets %i, and sends no GET for it', async (code) => {
+    const { registry, push, resolve } = await startLab();
+    push(WHOLE);
+    registry.inject(faults.status(code), { method: 'HEAD', times: 2 });
+    expect(await resolve('present')).toMatchObject({ verified: 'present', warnings: [] });
+    expect([registry.count('manifest', 'GET'), registry.count('manifest', 'HEAD')]).toEqual([1, 4]);
   });
 
   test.each([403, 503])('leaves a child that gets %i unverified', async (code) => {
@@ -122,7 +130,7 @@ describe('with mirrors', () => {
     expect(await through([await deadHost()], host, {}, 'present')).toEqual([[AMD, ARM64], ['UNVERIFIED']]);
   });
 
-  test("'present' is the default where the origin is never asked", async () => {
+  test("by default, a mirror's gap counts only if the origin is never asked or has it too", async () => {
     const [mirror, origin] = [await startLab(), await deadHost()];
     mirror.push(SPARSE);
     const { host } = mirror.registry;

@@ -32,7 +32,7 @@ test('many pods of one image cost one look-up, and later ones none', async () =>
   const create = () => admit(handle, pod(`${registry.host}/a:1`));
   const outcomes = [...(await Promise.all(Array.from({ length: 200 }, create))), await create()];
   expect(new Set(outcomes.map(({ stored }) => admitted(stored).join()))).toEqual(new Set(['arm64']));
-  expect(registry.count('manifest')).toBe(1);
+  expect(registry.count('manifest', 'GET')).toBe(1);
 });
 
 test.each(['127.0.0.1', 'localhost'])('by default a pod cannot make the handler contact %s', async (name) => {

@@ -65,12 +65,13 @@ describe('a RuntimeClass', () => {
       handler: 'runhcs-wcow-process',
       scheduling: { nodeSelector: { [OS]: 'windows', [BUILD]: '10.0.20348' } },
     });
-    expect(process.scheduling.tolerations).toContainEqual({
-      key: 'os',
-      operator: 'Equal',
-      value: 'windows',
-      effect: 'NoSchedule',
-    });
+    expect(process.scheduling.tolerations).toEqual(
+      [
+        ['os', 'windows'],
+        ['os', 'Windows'],
+        ['node.kubernetes.io/os', 'windows'],
+      ].map(([key, value]) => ({ key, operator: 'Equal', value, effect: 'NoSchedule' })),
+    );
     expect([hyperv.metadata.name, hyperv.handler]).toEqual(['windows-20348-hyperv', 'runhcs-wcow-hypervisor']);
   });
 
@@ -94,8 +95,13 @@ describe('a RuntimeClass', () => {
     expect([admitted(placed.spec), codes(placed)]).toEqual([['20348'], []]);
   });
 
-  test('warns where containerd would not pull what Hyper-V could run', () => {
-    expect(codes(under(hyperv, [windows(17763)]))).toEqual(['HYPERV_NOT_PULLABLE']);
+  test('does not make containerd pull an entry of an index that only Hyper-V could run', () => {
+    expect(thrown(() => under(hyperv, [windows(17763)]))).toMatchObject({
+      code: 'NO_COMMON_PLATFORM',
+      message: expect.stringContaining('selectManifest'),
+    });
+    const unbound = { ...hyperv, scheduling: undefined };
+    expect(admitted(under(unbound, [windows(17763)]).spec)).toEqual(['17763']);
     expect(codes(under(hyperv, [windows(17763), windows(20348)]))).toEqual([]);
   });
 
@@ -104,9 +110,17 @@ describe('a RuntimeClass', () => {
     expect(thrown(() => under(runtimeClass, AMD, { nodeSelector: { pool: 'cpu' } })).message).toMatch(/"pool"/);
   });
 
-  test('that is not given is a warning, and a malformed one an error', () => {
+  test('that is not given is taken for Hyper-V, unless the option says otherwise', () => {
     const pod = deployment('app:1', { runtimeClassName: 'other' });
-    expect(codes(place(pod, { 'app:1': AMD }, { runtimeClasses: [process] }))).toEqual(['UNKNOWN_RUNTIME_CLASS']);
+    const assumed = place(pod, { 'app:1': windows(17763) }, { runtimeClasses: [process] });
+    expect(admitted(assumed.spec)).toEqual(expect.arrayContaining(['17763', '20348', '26100']));
+    expect([admitted(assumed.spec).includes('14393'), codes(assumed)]).toEqual([false, ['UNKNOWN_RUNTIME_CLASS']]);
+    const told = place(pod, { 'app:1': windows(17763) }, { windows: { isolation: 'process' } });
+    expect([admitted(told.spec), codes(told)]).toEqual([['17763'], []]);
+    expect(codes(place(pod, { 'app:1': AMD }))).toEqual([]);
+  });
+
+  test('that is malformed is an error', () => {
     expect(thrown(() => under({ ...process, scheduling: [] }, AMD)).message).toMatch(/runtimeClasses\[0\].scheduling/);
   });
 

@@ -32,9 +32,10 @@ test.each([{}, GLOBAL])('a mixed image keeps its Linux nodes: %j', (mode) => {
   expect(admitted(spec)).toEqual(['x86_64', '20348', '26100', '27000', 'unlabelled']);
 });
 
-test('with no label, a Windows-only service is told how to label the nodes', () => {
+test('with no option, labelled nodes of other builds are ruled out, and the warning says how to label the rest', () => {
   const placed = place(service(), windows(17763));
-  expect(constraintsOf(placed.spec)).toEqual([]);
+  expect(admitted(placed.spec)).toEqual(['17763', '27000', 'unlabelled']);
+  expect(admitted(place(service(), [AMD, windows(26100)]).spec)).toEqual(['x86_64', '26100', '27000', 'unlabelled']);
   expect(placed.warnings).toEqual([
     { code: 'WINDOWS_BUILD_UNENFORCED', message: expect.stringContaining('docker node update --label-add') },
   ]);

@@ -2,6 +2,7 @@ import { cached, fieldOf, type Fields, isFields, isList, keysOf, sameValue } fro
 import type { Pause } from '../../util/pause.js';
 import { givesValue } from './check.js';
 import { applyTextEdits, Editor, type TextEdit } from './editor.js';
+import { refuseLostEdits } from './late-merges.js';
 import { align, canMerge, firstLineEnd, type NewEntry, Renderer, styleOf } from './render.js';
 import { outdatedShadows, type Shadowed } from './shadows.js';
 import type { SourceText } from './source-text.js';
@@ -66,7 +67,7 @@ class Patcher {
   readonly #text: string;
 
   constructor(
-    source: SourceText,
+    private readonly source: SourceText,
     private readonly document: Document,
     lineEnd: string,
   ) {
@@ -195,6 +196,7 @@ class Patcher {
     if (!values) return false;
     this.#visit(map, entry, entry.node.kind === 'list' ? values : values[0]);
     for (const fields of values.toReversed()) for (const key of keysOf(fields)) inherited.set(key, fields[key]);
+    refuseLostEdits(this.source, map, entry, inherited, wanted);
     return true;
   }
 

@@ -54,7 +54,7 @@ export class TreeBuilder {
   readonly #anchors = new Map<string, YamlNode | undefined>();
   readonly #reusedAnchors = new Set<string>();
   readonly #extents = new Map<unknown, Extent>();
-  readonly #keysBeforeMerge: Entry[] = [];
+  readonly #keysBeforeMerge = new Set<Entry>();
   /** The collections whose first entries came through `addPart`. */
   readonly #begun = new Map<CST.Token | undefined, OpenCollection>();
   /** The value and the end offset of each scalar that came through `addLongScalar`. */
@@ -71,7 +71,7 @@ export class TreeBuilder {
     const document: Document = { root, start, end, repeatedKey: 'entries' in root ? root.repeatedKey : undefined };
     if (this.#customTagAt !== undefined) document.customTagAt = this.#customTagAt;
     if (this.#reusedAnchors.size > 0) document.reusedAnchors = this.#reusedAnchors;
-    if (this.#keysBeforeMerge.length > 0) document.keysBeforeMerge = this.#keysBeforeMerge;
+    if (this.#keysBeforeMerge.size > 0) document.keysBeforeMerge = this.#keysBeforeMerge;
     return document;
   }
 
@@ -247,7 +247,7 @@ export class TreeBuilder {
     }
     for (const entry of map.entries) {
       if (merged.has(entry.key) && !sameValue(merged.get(entry.key), entry.node.value))
-        this.#keysBeforeMerge.push(entry);
+        this.#keysBeforeMerge.add(entry);
     }
   }
 }

@@ -15,7 +15,7 @@ export interface Document {
   /** The offset of the first value whose tag is not a standard one. */
   customTagAt?: number;
   /** Entries that a later `<<` also sets, to another value. In YAML the entry wins, but in kubectl the merge does. */
-  keysBeforeMerge?: readonly Entry[];
+  keysBeforeMerge?: ReadonlySet<Entry>;
 }
 
 export type YamlNode = ScalarNode | AliasNode | Collection;

@@ -9,7 +9,7 @@ import type { Edit } from '../../util/edits.js';
 import type { UnitResult } from '../scheduler.js';
 import { placeUnit } from '../unit.js';
 import type { PodUnit } from './read.js';
-import { podHistory, recordedRanges } from './record.js';
+import { podHistory, type PodRecord, recordedRanges } from './record.js';
 import { kubernetes } from './scheduler.js';
 import type { WorkloadSettings } from './settings.js';
 import { itemsOf, recordedSteering, TOLERATIONS } from './steering.js';
@@ -44,7 +44,7 @@ export function planAdmission(
   if (!record) return afresh(settings);
   // Nothing places the pods of a DaemonSet later, so its template is always placed again.
   if (workload.kind !== 'Pod')
-    return afresh(tolerate.length + prefer.length > 0 ? settings : { ...settings, ...recordedSteering(record) });
+    return afresh(tolerate.length + prefer.length > 0 ? settings : { ...settings, ...steeringOf(record, settings) });
 
   const recorded = podHistory(unit, 'hyperv');
   const known = new Map(
@@ -63,7 +63,7 @@ export function planAdmission(
   const earlier = recordedRanges(record);
   const narrowing: WorkloadSettings = {
     ...settings,
-    ...recordedSteering(record),
+    ...steeringOf(record, settings),
     overrides: [...overrides, ...settings.overrides],
     isolation: record.hyperv ? 'hyperv' : settings.isolation,
     // The owner's pipeline may have used another fleet, so write every rule, and limit the pod to our fleet.
@@ -72,6 +72,12 @@ export function planAdmission(
     repin: false,
   };
   return { uses: open, earlier, place: (answers) => narrow(unit, open, narrowing, tolerate, answers) };
+}
+
+/** What the record has stays. If it has no toleration, the webhook's own `tolerate: false` still holds. */
+function steeringOf(record: PodRecord, { tolerate }: WorkloadSettings): Pick<WorkloadSettings, 'tolerate' | 'prefer'> {
+  const recorded = recordedSteering(record);
+  return { ...recorded, tolerate: recorded.tolerate ?? (tolerate?.length === 0 ? [] : undefined) };
 }
 
 /** Narrows a placed pod by the images that were just looked up, which are `open`. `tolerate` is the webhook's own option. */

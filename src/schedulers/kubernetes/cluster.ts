@@ -2,11 +2,12 @@ import type { FleetMember } from '../../image/fleet.js';
 import { formatBuild } from '../../image/windows.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
 import { type ImageUse, tryIdentify } from '../../placement/identity.js';
-import { cached, getIn, labelIn, listIn, sameValue, textIn } from '../../util/data.js';
+import { cached, getIn, labelIn, listIn, sameValue, textIn, uniqueBy } from '../../util/data.js';
 import { applyEdits } from '../../util/edits.js';
 import type { ClusterReader, Found, Resource } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
+import { rollsOut } from './live.js';
 import { nodePlatform } from './node-filter.js';
 import type { PodUnit } from './read.js';
 import {
@@ -21,16 +22,17 @@ import {
 } from './selector.js';
 import type { KubernetesSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
-import { isTemporaryTaint, taintsOf } from './taints.js';
+import { deviceTolerations, isTemporaryTaint, taintsOf } from './taints.js';
 import { isCustom } from './workload.js';
-
-/** A new template replaces none of the running pods of these kinds. */
-const NEVER_ROLL = ['Pod', 'Job', 'CronJob', 'PodTemplate', 'ReplicaSet', 'ReplicationController'];
 
 export const kubernetesClusterReader: ClusterReader<PodUnit, KubernetesSettings> = {
   isNode: (object) =>
     textIn(object, ['kind']) ? qualifiedKind(object) === 'Node' : !!getIn(object, ['status', 'nodeInfo']),
   readNode,
+  impliedSettings: (nodes) => ({
+    nodeTaints: uniqueBy(nodes, ({ traits }) => traits).flatMap(({ object }) => taintsOf(object)),
+  }),
+  namedNode: ({ object, workload }) => textIn(object, [...workload.podPath, 'nodeName']),
   standIns,
   describe,
   fold: foldIntoOwner,
@@ -41,12 +43,7 @@ export const kubernetesClusterReader: ClusterReader<PodUnit, KubernetesSettings>
     const kept = recordedSteering(record);
     return { ...settings, tolerate: settings.tolerate ?? kept.tolerate, prefer: settings.prefer ?? kept.prefer };
   },
-  restarts(spec, { onFitNodes }) {
-    const isIdle = onFitNodes?.length === 0 || getIn(spec, ['spec', 'replicas']) === 0;
-    const rolls =
-      !NEVER_ROLL.includes(qualifiedKind(spec) ?? '') && getIn(spec, ['spec', 'updateStrategy', 'type']) !== 'OnDelete';
-    return rolls && !isIdle;
-  },
+  restarts: (spec, { onFitNodes }) => rollsOut(spec) && onFitNodes?.length !== 0,
 };
 
 function rulesKey({ object, workload, pod, record }: PodUnit): string {
@@ -58,6 +55,7 @@ function rulesKey({ object, workload, pod, record }: PodUnit): string {
       getIn(object, [...podPath, 'nodeName']),
       getIn(object, [...podPath, 'hostNetwork']),
       tolerationsPath && getIn(object, tolerationsPath),
+      deviceTolerations(getIn(object, podPath)),
     ],
     record && [record.userTerms, record.written, record.nodeSelector, record.tolerations, record.preferences],
   ]);

@@ -1,6 +1,7 @@
 import type { CustomPod, CustomResource } from '../options.js';
 
 // The custom resources that we know. The paths come from each project's CRD, and docs/custom-resources.md lists them.
+// Here a path may also name one item of a list, as in `containers[proxy].image`.
 
 export interface KnownPod extends CustomPod {
   /** The field, from the top of the object, that names the image if the first of `images` is not set. */
@@ -9,14 +10,23 @@ export interface KnownPod extends CustomPod {
   sharedSelector?: string;
   /** Placement of the user's that we do not read, and that ours would replace. The pod is left alone if one is set. */
   unread?: readonly string[];
+  /** For some of `images`, the field whose image runs in its place. */
+  replacedBy?: Readonly<Record<string, string>>;
 }
 
-/** A case in which a pod is not placed by all that it runs. It holds if `if` is set and none of `unless` is. */
+/**
+ * A case in which a pod is not placed by all that it runs. It holds if `if` is set and none of `unless` is. Each is a
+ * path, which may end in `=value`.
+ */
 export interface Gap {
   if?: string;
   unless?: readonly string[];
   /** A sentence with no full stop. */
   problem: string;
+  /** The pod is one that the object does not describe, so those that it describes are placed in full. */
+  isOtherPod?: boolean;
+  /** An affinity would be wrong for the image that runs, so the object gets none. */
+  leftAlone?: 'always' | 'unless requested';
 }
 
 export interface KnownKind extends CustomResource {
@@ -26,10 +36,15 @@ export interface KnownKind extends CustomResource {
   gaps?: readonly Gap[];
   /** The operator reads the version from the image's tag. */
   needsTag?: boolean;
-  /** When its webhook refuses any change to a live template: always, or while the template keeps its name. */
-  immutable?: 'always' | 'if named';
-  /** What the operator needs before it accepts a pod's affinity, node selector or tolerations. */
-  featureFlags?: Readonly<Record<'affinity' | 'nodeSelector' | 'tolerations', string>>;
+  /**
+   * When a live template must not change. Its webhook refuses that `always`, or `if named`, while the template keeps its
+   * name. With `reruns`, its operator would take the change and run the job again.
+   */
+  immutable?: 'always' | 'if named' | 'reruns';
+  /** Its webhook refuses a pod's affinity and tolerations until the cluster turns each of them on. */
+  hasFeatureFlags?: boolean;
+  /** It names a chart or a repository, which a controller renders inside the cluster. */
+  isRendered?: boolean;
 }
 
 const TEMPLATE = { templates: ['spec.template'] };
@@ -48,10 +63,28 @@ const ray = (at: string, ...more: string[]): KnownKind => ({
   sidecar: { image: `${at}.autoscalerOptions.image`, when: `${at}.enableInTreeAutoscaling` },
 });
 
-const monitoring = (...more: string[]): KnownKind => ({
-  pods: [{ at: 'spec', images: ['image', 'containers[].image', 'initContainers[].image', ...more], ...PLACEMENT }],
-  gaps: [chosenUnless('spec.image'), { ...chosenUnless('spec.thanos.image'), if: 'spec.thanos' }],
-});
+const RAY_SUBMITTER: Gap = {
+  unless: [
+    'spec.submitterPodTemplate',
+    ...['HTTP', 'Interactive', 'Sidecar'].map((mode) => `spec.submissionMode=${mode}Mode`),
+  ],
+  problem: "The job's submitter runs the head's image with no affinity, since spec.submitterPodTemplate is not set",
+  isOtherPod: true,
+};
+
+/** The operator merges an entry of `containers` into its own container of the same name. */
+function monitoring(containers: Readonly<Record<string, string>>): KnownKind {
+  const replaced = Object.entries(containers).map(([field, name]) => [field, `containers[${name}].image`] as const);
+  const images = ['image', 'containers[].image', 'initContainers[].image', ...Object.keys(containers).slice(1)];
+  return {
+    pods: [{ at: 'spec', images, replacedBy: Object.fromEntries(replaced), ...PLACEMENT }],
+    gaps: replaced.map(([field, entry]) => ({
+      ...chosenUnless(`spec.${field}`),
+      if: `spec.${field}`.replace(/\.image$/, ''),
+      unless: [`spec.${field}`, `spec.${entry}`],
+    })),
+  };
+}
 
 const SPARK_ROLES = ['driver', 'executor'];
 const SPARK_TEMPLATE_FIELDS = ['template.spec.affinity', 'template.spec.nodeSelector'];
@@ -78,9 +111,10 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
   Object.entries({
     'agones.dev/Fleet': { templates: ['spec.template.spec.template'] },
     'agones.dev/GameServer': TEMPLATE,
-    'agones.dev/GameServerSet': { templates: ['spec.template.spec.template'] },
+    'agones.dev/GameServerSet': { templates: ['spec.template.spec.template'], immutable: 'always' },
     'apps.kruise.io/AdvancedCronJob': {
       templates: ['job', 'broadcastJob'].map((kind) => `spec.template.${kind}Template.spec.template`),
+      immutable: 'always',
     },
     'apps.kruise.io/BroadcastJob': TEMPLATE,
     'apps.kruise.io/CloneSet': TEMPLATE,
@@ -90,6 +124,13 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
       templates: ['statefulSet', 'advancedStatefulSet', 'cloneSet', 'deployment'].map(
         (kind) => `spec.template.${kind}Template.spec.template`,
       ),
+      gaps: [
+        {
+          if: 'spec.topology.subsets[].patch.spec.*[].image',
+          problem: "A subset's patch names an image of its own, so the template that the subsets share was not placed",
+          leftAlone: 'always',
+        },
+      ],
     },
     'apps.openshift.io/DeploymentConfig': {
       ...TEMPLATE,
@@ -113,9 +154,9 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
     'leaderworkerset.x-k8s.io/LeaderWorkerSet': {
       templates: ['leader', 'worker'].map((role) => `spec.leaderWorkerTemplate.${role}Template`),
     },
-    'monitoring.coreos.com/Alertmanager': monitoring(),
-    'monitoring.coreos.com/Prometheus': monitoring('thanos.image'),
-    'monitoring.coreos.com/ThanosRuler': monitoring(),
+    'monitoring.coreos.com/Alertmanager': monitoring({ image: 'alertmanager' }),
+    'monitoring.coreos.com/Prometheus': monitoring({ image: 'prometheus', 'thanos.image': 'thanos-sidecar' }),
+    'monitoring.coreos.com/ThanosRuler': monitoring({ image: 'thanos-ruler' }),
     'postgresql.cnpg.io/Cluster': {
       pods: [
         {
@@ -131,22 +172,25 @@ export const KNOWN_CUSTOM_KINDS: ReadonlyMap<string, KnownKind> = new Map(
     },
     'postgresql.cnpg.io/Pooler': { ...TEMPLATE, gaps: [chosenUnless('spec.template.spec.containers[].image')] },
     'ray.io/RayCluster': ray('spec'),
-    'ray.io/RayJob': ray('spec.rayClusterSpec', 'spec.submitterPodTemplate'),
+    'ray.io/RayJob': { ...ray('spec.rayClusterSpec', 'spec.submitterPodTemplate'), gaps: [RAY_SUBMITTER] },
     'ray.io/RayService': ray('spec.rayClusterConfig'),
-    'serving.knative.dev/Service': {
-      ...TEMPLATE,
-      immutable: 'if named',
-      featureFlags: {
-        affinity: 'kubernetes.podspec-affinity',
-        nodeSelector: 'kubernetes.podspec-nodeselector',
-        tolerations: 'kubernetes.podspec-tolerations',
-      },
+    'serving.knative.dev/Service': { ...TEMPLATE, immutable: 'if named', hasFeatureFlags: true },
+    'sparkoperator.k8s.io/SparkApplication': {
+      pods: SPARK_ROLES.map(spark),
+      gaps: SPARK_ROLES.flatMap(sparkGaps),
+      immutable: 'reruns',
     },
-    'sparkoperator.k8s.io/SparkApplication': { pods: SPARK_ROLES.map(spark), gaps: SPARK_ROLES.flatMap(sparkGaps) },
-    'trainer.kubeflow.org/TrainingRuntime': { templates: [`spec.template.${JOB_SET}`] },
+    'trainer.kubeflow.org/TrainingRuntime': {
+      templates: [`spec.template.${JOB_SET}`],
+      gaps: [{ problem: "A TrainJob may replace the image of this runtime's trainer", leftAlone: 'unless requested' }],
+    },
 
     // We cannot place these, but know that they run pods even if they name no image.
+    'argoproj.io/Application': { isRendered: true },
+    'argoproj.io/ApplicationSet': { isRendered: true },
     'elasticsearch.k8s.elastic.co/Elasticsearch': { gaps: [chosenUnless('spec.image')] },
+    'helm.cattle.io/HelmChart': { isRendered: true },
+    'helm.toolkit.fluxcd.io/HelmRelease': { isRendered: true },
     'kafka.strimzi.io/Kafka': { gaps: [chosenUnless('spec.kafka.image')] },
     'kafka.strimzi.io/KafkaConnect': { gaps: [chosenUnless('spec.image')] },
     'kibana.k8s.elastic.co/Kibana': { gaps: [chosenUnless('spec.image')] },

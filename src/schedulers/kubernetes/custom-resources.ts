@@ -6,7 +6,7 @@ import { flagOr, keyedBy, optionsObject, satisfying } from '../../util/options.j
 import { checkKnown } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
 import type { CustomResource } from '../options.js';
-import { type KnownKind, placeableKind } from './custom-kinds.js';
+import { type Gap, KNOWN_CUSTOM_KINDS, type KnownKind, placeableKind } from './custom-kinds.js';
 
 // Paths such as `spec.groups[].template` and `spec.roles.*.template`, which stand for several fields.
 
@@ -28,7 +28,7 @@ export function hasWildcard(pattern: string): boolean {
 }
 
 export function stepsOf(pattern: string): string[] {
-  return pattern.match(/\[\]|[^.[\]]+/g) ?? [];
+  return pattern.match(/\[[\w-]*\]|[^.[\]]+/g) ?? [];
 }
 
 /** The fields of `root` that fit the pattern and have a value. The pattern starts at `from`. `at` is for errors. */
@@ -47,10 +47,21 @@ export function expandPattern(root: unknown, pattern: string, at: FieldPath, fro
 
 function keysFor(value: unknown, step: string): [key: string | number, name: string][] {
   if (step === '*') return isFields(value) ? Object.keys(value).map((key) => [key, key]) : [];
-  if (step !== '[]') return isFields(value) ? [[step, step]] : [];
+  if (!step.startsWith('[')) return isFields(value) ? [[step, step]] : [];
   const names = (isList(value) ? value : []).map((item) => textIn(item, ['name']) ?? textIn(item, ['groupName']));
   const isDistinct = new Set(names).size === names.length;
-  return names.map((name, at) => [at, (isDistinct ? name : undefined) ?? String(at)]);
+  const keys = names.map((name, at): [number, string] => [at, (isDistinct ? name : undefined) ?? String(at)]);
+  return step === '[]' ? keys : keys.filter(([at]) => step === `[${names[at]}]`);
+}
+
+/** The cases in which this object's pods may run an image that we do not see. */
+export function gapsIn(object: unknown, kind: string): Gap[] {
+  function isSet(condition: string): boolean {
+    const [pattern = '', value] = condition.split('=');
+    return expandPattern(object, pattern, []).some(({ path }) => value === undefined || getIn(object, path) === value);
+  }
+  const { gaps = [] } = KNOWN_CUSTOM_KINDS.get(kind) ?? {};
+  return gaps.filter((gap) => (gap.if === undefined || isSet(gap.if)) && !gap.unless?.some(isSet));
 }
 
 // The `customResources` option.
@@ -87,12 +98,12 @@ const keySchema = v.pipe(
 const kindsSchema = v.pipe(
   keyedBy(
     keySchema,
-    v.lazy((given) => (given === true ? v.literal(true) : descriptionSchema)),
+    v.lazy((given) => (typeof given === 'boolean' ? v.boolean() : descriptionSchema)),
     'true, false or an object of kinds',
   ),
   v.rawCheck(({ dataset, addIssue }) => {
     for (const [kind, value] of dataset.typed ? dataset.value : []) {
-      if (kind === '*' && value !== true) addIssue({ message: 'takes only true for "*"' });
+      if (kind === '*' && typeof value !== 'boolean') addIssue({ message: 'takes only true or false for "*"' });
       if (kind === '*' || value !== true || placeableKind(kind)) continue;
       addIssue({
         message: `has no built-in description of ${quote(kind)}. Check the spelling, or say where its pods are`,
@@ -101,23 +112,34 @@ const kindsSchema = v.pipe(
   }),
 );
 
-export interface Requested {
+export interface Described {
   description: KnownKind;
   /** The caller wrote it. */
   isOwn: boolean;
+  /** The caller asked for this kind, which is more than leaving the default. */
+  isRequested: boolean;
 }
 
-/** The kinds to place. `true` stands for the built-in description, and the key `*` for every kind that has one. */
-export type CustomKinds = ReadonlyMap<string, true | CustomResource>;
+/**
+ * What the caller said about kinds. `true` stands for the built-in description, and the key `*` for every kind that has
+ * one. A known kind of which nothing is said is placed.
+ */
+export type CustomKinds = ReadonlyMap<string, boolean | CustomResource>;
 
-export const customResourcesSchema = flagOr<CustomKinds>(kindsSchema, new Map([['*', true]]), new Map());
+export const customResourcesSchema = flagOr<CustomKinds>(kindsSchema, new Map([['*', true]]), new Map([['*', false]]));
 
 /** The settings that decide which pods an object has. */
-export type FindSettings = Pick<Settings, 'overrides' | 'readsAllKinds'> & { customResources: CustomKinds };
+export type FindSettings = Pick<Settings, 'overrides'> & { customResources: CustomKinds };
 
-/** Gives the description to place a kind by, if placing that kind was asked for. */
-export function requestedKind(kind: string, { customResources, readsAllKinds }: FindSettings): Requested | undefined {
-  const asked = customResources.get(kind) ?? customResources.get('*') ?? readsAllKinds;
-  const description = asked === true ? placeableKind(kind) : asked;
-  return description ? { description, isOwn: asked !== true } : undefined;
+/** Gives the description to place a kind by, unless it has none or is turned off. */
+export function describedKind(kind: string, { customResources }: FindSettings): Described | undefined {
+  const asked = customResources.get(kind) ?? customResources.get('*');
+  if (typeof asked === 'object') return { description: asked, isOwn: true, isRequested: true };
+  const description = asked === false ? undefined : placeableKind(kind);
+  return description && { description, isOwn: false, isRequested: asked === true };
+}
+
+/** Whether the caller named this kind to have it left alone. */
+export function isTurnedOff(kind: string, { customResources }: FindSettings): boolean {
+  return customResources.get(kind) === false;
 }

@@ -5,7 +5,7 @@ import type { Written } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { TERMS_PATH } from './pod.js';
 import type { PodReading, PodUnit } from './read.js';
-import { assumedPath, recordPath } from './record.js';
+import { annotationEdits, recordPath } from './record.js';
 import type { Labels, Term } from './selector.js';
 import { listEdits, PREFERENCES, type Steering, TOLERATIONS } from './steering.js';
 import type { Workload } from './workload.js';
@@ -25,6 +25,7 @@ export interface PodPlacement extends Steering {
   /** Annotations; empty for none. */
   record: string;
   assumed: string;
+  notes: string;
 }
 
 /** Whether the pod has a node selector that we may add to. */
@@ -55,10 +56,8 @@ export function toWritten(
     edits.push(setInPod(selectorPath, nodeSelector));
   edits.push(...listEdits(PREFERENCES, placement.preferences, unit, previous, setInPod));
   edits.push(...listEdits(TOLERATIONS, placement.tolerations, unit, previous, setInPod));
-  if (workload.metadataPath) {
-    edits.push(setOrRemove(recordPath(workload), placement.record, 2));
-    edits.push(setOrRemove(assumedPath(workload), placement.assumed, 2));
-  }
+  if (workload.metadataPath) edits.push(setOrRemove(recordPath(workload), placement.record, 2));
+  edits.push(...annotationEdits(workload, placement));
   return { edits, warnings, requirements: requirementsOf(reading) };
 }
 

@@ -1,9 +1,8 @@
-import type { FieldPath } from '../../errors.js';
 import type { ImageUse } from '../../placement/identity.js';
-import { type Fields, listIn, textIn, unique } from '../../util/data.js';
+import { type Fields, getIn, listIn, textIn, unique } from '../../util/data.js';
 import { counterpartFinder, type NamedObject } from '../counterparts.js';
 import type { FileRules } from '../scheduler.js';
-import { nameOf } from './kind.js';
+import { hasUid, nameOf, qualifiedKind } from './kind.js';
 
 export const manifestFiles: FileRules = {
   titles: ['a Kubernetes object (with `kind`)'],
@@ -13,35 +12,60 @@ export const manifestFiles: FileRules = {
   pullSecretFinder,
 };
 
-/** Finds the Secrets of a file that a workload of the same file names in its `imagePullSecrets`. */
+/** Finds the Secrets of a file that a workload of the same file pulls with. */
 function pullSecretFinder(objects: readonly unknown[]): (object: unknown, uses: readonly ImageUse[]) => Fields[] {
-  // Reversed, because `kubectl apply` keeps the last of two Secrets with one name.
-  const secrets = objects.filter(isPullSecret).reverse();
-  if (secrets.length === 0) return () => [];
-  const counterpartsOf = counterpartFinder(secrets.map((object) => ({ name: nameOf(object), object })));
+  if (!objects.some(isPullSecret)) return () => [];
+  // Reversed, because `kubectl apply` keeps the last of two objects with one name.
+  const sources = objects.filter((object) => isPullSecret(object) || setsPullSecrets(object)).reverse();
+  const counterpartsOf = counterpartFinder(sources.map((object) => ({ name: nameOf(object), object })));
   return (object, uses) => {
     const { namespace } = nameOf(object);
-    return unique(uses.flatMap(({ path }) => namesAbove(object, path))).flatMap((name) => {
-      // If the workload or the Secret has no namespace, kubectl may put both in the same one.
-      const named = [namespace, undefined].flatMap((own) => counterpartsOf({ kind: 'Secret', name, namespace: own }));
-      const isReachable = (secret: NamedObject): boolean =>
-        !namespace || (secret.name.namespace ?? namespace) === namespace;
-      return named
-        .filter(isReachable)
-        .slice(0, 1)
-        .map((secret) => secret.object as Fields);
-    });
+    // If one of the two has no namespace, kubectl may put both in the same one.
+    const isReachable = ({ name }: NamedObject): boolean => !namespace || (name.namespace ?? namespace) === namespace;
+    const find = (kind: string, name: string): unknown =>
+      [namespace, undefined].flatMap((own) => counterpartsOf({ kind, name, namespace: own })).find(isReachable)?.object;
+    const { secrets, accounts } = loginsNamedBy(object, uses);
+    const names = [...secrets, ...accounts.flatMap((name) => secretsOfAccount(find('ServiceAccount', name)))];
+    return unique(names)
+      .map((name) => find('Secret', name))
+      .filter(isPullSecret);
   };
 }
 
 export function isPullSecret(object: unknown): object is Fields {
-  return textIn(object, ['kind']) === 'Secret' && /^kubernetes\.io\/docker/.test(textIn(object, ['type']) ?? '');
+  return qualifiedKind(object) === 'Secret' && /^kubernetes\.io\/docker/.test(textIn(object, ['type']) ?? '');
 }
 
-/** A pod spec has the list beside its containers. A custom resource has it somewhere above its images. */
-function namesAbove(object: unknown, imagePath: FieldPath): string[] {
-  const lists = imagePath.map((_, depth) => listIn(object, [...imagePath.slice(0, depth), 'imagePullSecrets']));
-  return lists.flat().flatMap((item) => (typeof item === 'string' ? item : (textIn(item, ['name']) ?? [])));
+/** Applying a ServiceAccount that lacks this field keeps the pull secrets that it has in the cluster. */
+export function setsPullSecrets(object: unknown): boolean {
+  return qualifiedKind(object) === 'ServiceAccount' && getIn(object, ['imagePullSecrets']) !== undefined;
+}
+
+export function secretsOfAccount(account: unknown): string[] {
+  return namesIn(listIn(account, ['imagePullSecrets']));
+}
+
+/** The Secrets that an object's pods name, and the service accounts of the pods that name none. */
+export function loginsNamedBy(object: unknown, uses: readonly ImageUse[]): Record<'secrets' | 'accounts', string[]> {
+  const [secrets, accounts] = [new Set<string>(), new Set<string>()];
+  // The API server gives a pod its account's secrets when it creates the pod, and never later.
+  const isAdmitted = qualifiedKind(object) === 'Pod' && hasUid(object);
+  // An audit adds the images of a workload's live pods, whose paths are not this object's.
+  for (const { path } of uses.filter((use) => getIn(object, use.path) !== undefined)) {
+    // A pod spec has these fields beside its containers. A custom resource has them somewhere above its images.
+    const holders = path.map((_, depth) => getIn(object, path.slice(0, depth)));
+    const own = holders.flatMap((holder) => listIn(holder, ['imagePullSecrets']));
+    for (const name of namesIn(own)) secrets.add(name);
+    const named = holders.flatMap(
+      (one) => textIn(one, ['serviceAccountName']) ?? textIn(one, ['serviceAccount']) ?? [],
+    );
+    if (own.length === 0 && !isAdmitted) accounts.add(named.at(-1) ?? 'default');
+  }
+  return { secrets: [...secrets], accounts: [...accounts] };
+}
+
+function namesIn(references: readonly unknown[]): string[] {
+  return references.flatMap((item) => (typeof item === 'string' ? item : (textIn(item, ['name']) ?? [])));
 }
 
 // An operator's install file is nearly all CustomResourceDefinitions, which run nothing and are never edited.

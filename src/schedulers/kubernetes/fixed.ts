@@ -7,12 +7,13 @@ import { applyEdits, type Edit } from '../../util/edits.js';
 import type { FixedPlacement } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
-import { type PodPlacement, requirementsOf, toWritten } from './edits.js';
+import { requirementsOf, toWritten } from './edits.js';
 import { hasUid } from './kind.js';
+import { livePlacement } from './live.js';
 import { admittedRanges, type Pod, readPod } from './pod.js';
 import { preferenceKey } from './preferences.js';
 import type { PodReading, PodUnit } from './read.js';
-import { assumedPath, podHistory, recordedRanges, recordPath } from './record.js';
+import { podHistory, recordedRanges } from './record.js';
 import { hasLabels, PLATFORM_LABELS, requirementKey, type Term } from './selector.js';
 import { itemsOf, PREFERENCES, TOLERATIONS } from './steering.js';
 import { tolerationKey } from './taints.js';
@@ -34,15 +35,19 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
   // A new image needs a new revision name, or a new object, so all of the object's pods are then free.
   if (
     isCustom(unit.workload) &&
+    allowed !== 'in place' &&
     (previous ? !sameImages(unit, previous) : isNamedRevision(unit) && !names.every(Boolean))
   )
     return undefined;
   const hasSameRules = !previous || sameRules(reading, previous);
   const isUnchanged =
     hasSameRules && names.length === usesIn(live).length && names.every(Boolean) && (!!previous || !!unit.record);
-  // A Pod that is built afresh with another image can still be applied to the live one.
+  // An object that is built afresh with other containers' images can still be applied to the live one.
   const updatesImage =
-    allowed.endsWith('pod') && hasUid(live.object) && hasSameRules && names.length === usesIn(live).length;
+    (allowed === 'in place' || (allowed.endsWith('pod') && hasUid(live.object))) &&
+    hasSameRules &&
+    names.length === usesIn(live).length &&
+    unit.uses.every((use, at) => names[at] !== undefined || mayReplace(allowed, use));
   if (!isUnchanged && !(isReadBack ? isAllowed(allowed, live, unit) : updatesImage)) return undefined;
 
   const images = unit.uses.map(({ image }, at) => names[at] ?? image);
@@ -68,6 +73,15 @@ export function fixedPodPlacement(reading: PodReading, previous: PodUnit | undef
     mayBeReplaced: !isReadBack && !updatesImage,
     accepts: (edits) => mayEdit && isAllowed(allowed, editedBy(kept.edits), editedBy(edits)),
   };
+}
+
+/** Whether a live pod keeps its images, and has no use for a toleration: it cannot take one, or is scheduled already. */
+export function isFrozen(reading: PodReading, previous: PodUnit | undefined): boolean {
+  const { unit, settings } = reading;
+  const allowed = allowedUpdateOf(unit, previous ?? unit);
+  if (!allowed || allowed === 'gated pod' || allowed === 'unstarted job') return false;
+  const fixed = fixedPodPlacement(reading, previous);
+  return fixed !== undefined && !(fixed.mayBeReplaced && settings.repin);
 }
 
 function isNamedRevision({ workload }: PodUnit): boolean {
@@ -112,36 +126,39 @@ function sameRules({ user }: PodReading, live: PodUnit): boolean {
   return isSelected && !(isWidened && live.workload.kind !== 'Pod') && sameTerms(user.terms, before.terms);
 }
 
-function livePlacement({ object, workload, pod, record }: PodUnit, images: readonly string[]): PodPlacement {
-  return {
-    images,
-    alwaysPull: record?.alwaysPull ?? [],
-    terms: pod.terms,
-    nodeSelector: record?.nodeSelector ?? {},
-    tolerations: record?.tolerations ?? [],
-    preferences: record?.preferences ?? [],
-    record: textIn(object, recordPath(workload)) ?? '',
-    assumed: textIn(object, assumedPath(workload)) ?? '',
-  };
-}
-
 function immutableWarning(unit: PodUnit, allowed: AllowedUpdate): Warning {
   const { kind } = unit.workload;
   const name = kind.slice(kind.indexOf('/') + 1);
-  const message = isNamedRevision(unit)
-    ? 'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.'
-    : `The placement of an existing ${name} cannot change${allowed === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`;
-  return { code: 'PLACEMENT_IMMUTABLE', message };
+  const warn = (message: string): Warning => ({ code: 'PLACEMENT_IMMUTABLE', message });
+  if (isNamedRevision(unit))
+    return warn(
+      'A revision that exists cannot change, so its placement is kept. Give the template a new name to place it afresh.',
+    );
+  if (allowed === 'in place')
+    return warn(
+      `Under InPlaceOnly, only the images of an existing ${name} can change, so its placement is kept. Use InPlaceIfPossible to place it afresh.`,
+    );
+  if (KNOWN_CUSTOM_KINDS.get(kind)?.immutable === 'reruns')
+    return warn(
+      `Any change would run an existing ${name} again, so its placement is kept. Create it anew to place it afresh.`,
+    );
+  return warn(
+    `The placement of an existing ${name} cannot change${allowed === 'gated pod' ? ' in this way' : ''}, so it is kept. Create it anew to place it afresh.`,
+  );
 }
 
 // What the API server lets an update change in a pod that exists: ValidatePodUpdate and ValidateJobSpecUpdate in
 // https://github.com/kubernetes/kubernetes/tree/master/pkg/apis
 
 /**
- * What an update may change. `pod`: its images, and more tolerations. `gated pod`: also a narrower placement. `unstarted job`: its placement, and
- * no image. `none`: nothing.
+ * What an update may change:
+ * - `pod`: the images of its containers and init containers, and more tolerations
+ * - `gated pod`: also a narrower placement
+ * - `unstarted job`: its placement, and no image
+ * - `in place`: the images of its containers
+ * - `none`: nothing
  */
-export type AllowedUpdate = 'pod' | 'gated pod' | 'unstarted job' | 'none';
+type AllowedUpdate = 'pod' | 'gated pod' | 'unstarted job' | 'in place' | 'none';
 
 /** How far `live` may change into `unit`; `undefined` if it may change freely. */
 function allowedUpdateOf(unit: PodUnit, live: PodUnit): AllowedUpdate | undefined {
@@ -149,23 +166,35 @@ function allowedUpdateOf(unit: PodUnit, live: PodUnit): AllowedUpdate | undefine
   if (workload.kind !== unit.workload.kind) return undefined;
   if (workload.kind === 'Pod') return listIn(object, ['spec', 'schedulingGates']).length > 0 ? 'gated pod' : 'pod';
   if (workload.kind === 'Job') {
-    return getIn(object, ['spec', 'suspend']) === true && !getIn(object, ['status', 'startTime'])
-      ? 'unstarted job'
-      : 'none';
+    const hasStarted = ['startTime', 'active'].some((field) => getIn(object, ['status', field]));
+    return getIn(object, ['spec', 'suspend']) === true && !hasStarted ? 'unstarted job' : 'none';
   }
+  if (!isCustom(workload)) return undefined;
+  if (isInPlaceOnly(unit)) return 'in place';
   const { immutable } = KNOWN_CUSTOM_KINDS.get(workload.kind) ?? {};
   const [name, liveName] = [unit, live].map((each) =>
     textIn(each.object, [...(each.workload.metadataPath ?? []), 'name']),
   );
-  return immutable === 'always' || (immutable && name !== undefined && name === liveName) ? 'none' : undefined;
+  return immutable && (immutable !== 'if named' || (name !== undefined && name === liveName)) ? 'none' : undefined;
+}
+
+/** OpenKruise goes by the new version's strategy, which stands beside the template. Its API versions spell that in two ways. */
+function isInPlaceOnly({ object, workload: { kind, podPath } }: PodUnit): boolean {
+  const strategy = getIn(object, [...podPath.slice(0, -2), 'updateStrategy']);
+  const policies = [getIn(strategy, ['type']), getIn(strategy, ['rollingUpdate', 'podUpdatePolicy'])];
+  return kind.startsWith('apps.kruise.io/') && policies.includes('InPlaceOnly');
+}
+
+function mayReplace(allowed: AllowedUpdate, { path, mounted }: ImageUse): boolean {
+  return allowed === 'in place' ? path.at(-3) === 'containers' : allowed.endsWith('pod') && !mounted;
 }
 
 /** Whether the API server would take an update from one to the other, going by the fields that we edit. */
 function isAllowed(allowed: AllowedUpdate, before: PodUnit, after: PodUnit): boolean {
   const same = (read: (unit: PodUnit) => unknown): boolean => sameValue(read(before), read(after));
-  const sameImages = same(({ pod }) => pod.images.map(({ image }) => image));
-  if (!same(({ pod }) => pod.images.map(({ pullPolicy }) => pullPolicy))) return false;
-  if (allowed === 'unstarted job') return sameImages;
+  if (!same(({ pod }) => pod.images.map((use) => [use.pullPolicy, mayReplace(allowed, use) || use.image])))
+    return false;
+  if (allowed === 'unstarted job') return true;
 
   const [old, now] = [before, after].map((unit) => itemsOf(TOLERATIONS, unit).map(tolerationKey)) as [
     string[],
@@ -177,7 +206,7 @@ function isAllowed(allowed: AllowedUpdate, before: PodUnit, after: PodUnit): boo
     sameTerms(before.pod.terms, after.pod.terms) &&
     same(({ pod }) => pod.nodeSelector) &&
     same((unit) => itemsOf(PREFERENCES, unit).map(preferenceKey));
-  return samePlacement && (allowed === 'pod' || (sameImages && old.length === now.length));
+  return samePlacement && (allowed === 'pod' || old.length === now.length);
 }
 
 /** Labels may be added to the selector. Terms may be set if there are none, and otherwise only added to at their ends. */

@@ -1,6 +1,5 @@
 import { type FieldPath, invalidSpec } from '../../errors.js';
 import { type Fields, getIn, isFields, isList, keysOf, listIn, textIn } from '../../util/data.js';
-import { quote } from '../../util/text.js';
 import type { ObjectName } from '../counterparts.js';
 import type { Kind, Member } from '../scheduler.js';
 
@@ -45,6 +44,12 @@ export function hasUid(object: unknown): boolean {
   return textIn(object, ['metadata', 'uid']) !== undefined;
 }
 
+/** Kustomize and kpt use such an object while they build, and never deploy it. Any value but "false" counts. */
+export function isLocalConfig(object: unknown): boolean {
+  const mark = getIn(object, ['metadata', 'annotations', 'config.kubernetes.io/local-config']) ?? false;
+  return mark !== false && mark !== 'false' && !hasUid(object);
+}
+
 /** OpenKruise has a DaemonSet too. */
 export function isDaemonSet(kind: string): boolean {
   return kind === 'DaemonSet' || kind.endsWith('/DaemonSet');
@@ -69,11 +74,9 @@ const ADVICE = 'a Kubernetes object. Use `placeWorkload`';
 const OBJECT: Kind = {
   advice: ADVICE,
   role: 'spec',
-  isPlacedInFolder: (value) => ['apiVersion', 'kind'].every((key) => typeof getIn(value, [key]) === 'string'),
-  keyBeforeMergeWarning: (key) => ({
-    code: 'AMBIGUOUS_TEXT',
-    message: `${quote(key)} was read as it is written here, but kubectl lets the later \`<<\` replace it. Move the \`<<\` above it.`,
-  }),
+  isPlacedInFolder: (value) =>
+    !isLocalConfig(value) && ['apiVersion', 'kind'].every((key) => typeof getIn(value, [key]) === 'string'),
+  mergesLate: true,
 };
 const LIST: Kind = { ...OBJECT, role: 'list', members: (list) => listItems(list, [], impliedBy(list)) };
 

@@ -29,7 +29,7 @@ import {
   type Term,
 } from './selector.js';
 import type { KubernetesSettings } from './settings.js';
-import { defaultTolerations, taintReasons, type Toleration, tolerationsSchema } from './taints.js';
+import { defaultTolerations, deviceTolerations, taintReasons, type Toleration, tolerationsSchema } from './taints.js';
 import { undoPod } from './undo.js';
 
 /**
@@ -52,15 +52,6 @@ export interface KubernetesCheckOptions {
    * @defaultValue the description that the object was placed with, else the built-in one
    */
   customResources?: CustomResources | undefined;
-}
-
-/**
- * A `NodeList`.
- * @group Checking nodes
- */
-export interface NodeListLike {
-  /** The nodes. */
-  readonly items: readonly object[];
 }
 
 interface Rules {
@@ -104,6 +95,7 @@ export function kubernetesNodeFilter(
     tolerations: [
       ...(tolerations ?? []),
       ...(scheduling?.tolerations ?? []),
+      ...(isAdmitted ? [] : deviceTolerations(podSpec)),
       ...defaultTolerations(isDaemonSet(kind), getIn(podSpec, ['hostNetwork']) === true),
     ],
     ranges: requirements?.hosts,

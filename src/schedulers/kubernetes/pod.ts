@@ -9,11 +9,12 @@ import {
   type PlatformSet,
   subtract,
 } from '../../image/platform-set.js';
+import { splitReference } from '../../image/reference.js';
 import { buildOf, formatBuild, isNamedPipe, NAMED_PIPE_BUILD } from '../../image/windows.js';
 import { identify, type ImageUse, matchesGlob, replacedField } from '../../placement/identity.js';
 import { restrictTo } from '../../placement/plan.js';
 import { narrowedBy, type Override, type Restriction } from '../../placement/settings.js';
-import { getIn } from '../../util/data.js';
+import { getIn, isFields, listIn, textIn } from '../../util/data.js';
 import { checked, checkKnown, listOf, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
 import { printable, quote } from '../../util/text.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
@@ -85,6 +86,13 @@ const affinitySchema = optionalMapping({
     }),
   }),
 });
+const partsSchema = mapping({
+  registry: v.nullish(text),
+  repository: v.nullish(text),
+  // YAML reads a tag such as 16 as a number. With a fraction it may have lost digits, as 1.10 has.
+  tag: v.nullish(v.lazy((tag) => (Number.isSafeInteger(tag) ? v.number() : text))),
+  digest: v.nullish(text),
+});
 const metadataSchema = optionalMapping({ annotations: optionalMapping({}) });
 
 /** A container, a volume or an operator's field that names an image. */
@@ -92,10 +100,13 @@ export interface PodImage extends ImageUse {
   usedBy: string;
   pullPolicyPath?: FieldPath;
   pullPolicy?: string | undefined;
+  /** Its name is split over several fields. We cannot know how a digest would be joined to them, so we write none. */
+  isInParts?: boolean;
 }
 
 /** The parts of a pod spec that bear on placement. */
 export interface Pod {
+  /** Those in parts come last, so that the others keep their positions without them. */
   images: PodImage[];
   /** The image fields that something else fills in later. */
   placeholders: FieldPath[];
@@ -104,6 +115,7 @@ export interface Pod {
   os: string | undefined;
   runtimeClassName: string | undefined;
   mountsNamedPipe: boolean;
+  needsLinux: boolean;
 }
 
 export function readPod(
@@ -126,8 +138,11 @@ export function readPod(
   const inFields = workload.imagePaths.map((path): PodImage => {
     const beside = (name: string): unknown => getIn(object, [...path.slice(0, -1), name]);
     const replaces = replacedField(beside('command'), beside('args'));
-    return { image: field(text, path), path, usedBy: printable(formatPath(path)), needsTag, replaces };
+    const use = { path, usedBy: printable(formatPath(path)), needsTag, replaces };
+    if (!workload.described || !isFields(getIn(object, path))) return { image: field(text, path), ...use };
+    return { image: joinParts(field(partsSchema, path)), ...use, isInParts: true, isReadOnly: true };
   });
+  inFields.sort((a, b) => Number(a.isInParts ?? false) - Number(b.isInParts ?? false));
   const all = [...containerImages(pod, podPath), ...volumeImages(pod, podPath), ...inFields];
   const open = all.filter((use) => isPlaceholderImage(use, overrides));
   return {
@@ -138,7 +153,37 @@ export function readPod(
     os: pod.os?.name,
     runtimeClassName: pod.runtimeClassName ?? undefined,
     mountsNamedPipe: pod.volumes?.some(({ hostPath }) => isNamedPipe(hostPath?.path)) ?? false,
+    needsLinux: workload.hasPodSpec && needsLinux(getIn(object, podPath)),
   };
+}
+
+/** Blank if the repository or the version is missing. A chart or an operator then has its own, which is seldom `latest`. */
+function joinParts({ registry, repository, tag, digest }: v.InferOutput<typeof partsSchema>): string {
+  if (!repository) return '';
+  const version = `${tag ?? ''}`;
+  const image =
+    (registry ? `${registry}/` : '') + repository + (version && `:${version}`) + (digest ? `@${digest}` : '');
+  return splitReference(image).name === image ? '' : image;
+}
+
+// A Windows kubelet reads `/x` as `C:\x`, and keeps these folders of its own there.
+const UNIX_PATH = /^\/(?!\/|var\/(?:log|lib\/kubelet)(?:\/|$))/;
+
+/**
+ * Whether a pod asks for something that Windows cannot give. A field that only hardens a pod, such as `runAsUser` or
+ * `seccompProfile`, does not count: Windows ignores it, and the pod runs.
+ * https://kubernetes.io/docs/concepts/windows/intro/#api
+ */
+function needsLinux(spec: unknown): boolean {
+  const isLinuxContainer = (container: unknown): boolean =>
+    getIn(container, ['securityContext', 'privileged']) === true || listIn(container, ['volumeDevices']).length > 0;
+  const isLinuxVolume = (volume: unknown): boolean =>
+    UNIX_PATH.test(textIn(volume, ['hostPath', 'path']) ?? '') || Boolean(textIn(volume, ['emptyDir', 'medium']));
+  return (
+    ['hostPID', 'hostIPC', 'shareProcessNamespace'].some((field) => getIn(spec, [field]) === true) ||
+    ['containers', 'initContainers'].some((field) => listIn(spec, [field]).some(isLinuxContainer)) ||
+    listIn(spec, ['volumes']).some(isLinuxVolume)
+  );
 }
 
 /** OpenShift's triggers fill in a blank image, and Istio's injector replaces `auto`, unless an override names it. */

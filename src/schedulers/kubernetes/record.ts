@@ -5,8 +5,10 @@ import { digestOf, splitReference } from '../../image/reference.js';
 import type { Isolation } from '../../image/windows.js';
 import type { Decision, HistoryEntry } from '../../placement/decision.js';
 import { type ImageIdentity, type ImageUse, isSameImage, tryIdentify } from '../../placement/identity.js';
+import { type Notes, notesSchema } from '../../placement/notes.js';
 import type { Compatibility } from '../../placement/settings.js';
 import { compareText, textIn, unique, withoutEmpty } from '../../util/data.js';
+import { type Edit, setOrRemove } from '../../util/edits.js';
 import { listOf } from '../../util/schema.js';
 import { formatRecord, readRecord } from '../record.js';
 import type { Addition } from './affinity.js';
@@ -28,6 +30,26 @@ export function recordPath(workload: Workload): FieldPath {
 // Lists the images that a fallback placed. It is outside the template, so that confirming them later starts no rollout.
 export function assumedPath(workload: Workload): FieldPath {
   return ['metadata', 'annotations', annotationFor('image-placement/assumed', workload)];
+}
+
+// The notes are outside the template for the same reason: a verdict may change while the placement stays.
+export function notesPath(workload: Workload): FieldPath {
+  return ['metadata', 'annotations', annotationFor('image-placement/notes', workload)];
+}
+
+/** Our annotations on the object itself. An empty text removes one. */
+export function annotationEdits(workload: Workload, { assumed, notes }: Record<'assumed' | 'notes', string>): Edit[] {
+  if (!workload.metadataPath) return [];
+  return [setOrRemove(assumedPath(workload), assumed, 2), setOrRemove(notesPath(workload), notes, 2)];
+}
+
+export function readNotes(object: unknown, workload: Workload, warnings: Warning[]): Notes | undefined {
+  const effect = 'what it said about verdicts and limits is lost. Place it once with its usual options';
+  return workload.metadataPath && readRecord(notesSchema, object, notesPath(workload), warnings, effect);
+}
+
+export function formatNotes(notes: Notes | undefined): string {
+  return notes ? formatRecord(notes) : '';
 }
 
 /** Each pod of an object has annotations of its own there. The part of a name after the `/` may have 63 characters. */

@@ -1,16 +1,13 @@
 import * as v from 'valibot';
 import { hasCode, invalidOption, type Warning } from '../../errors.js';
-import { admits, type PlatformRange, rangesRunning } from '../../image/platform-set.js';
-import { buildOption, formatBuild, type Isolation, isolationOption, KNOWN_BUILDS } from '../../image/windows.js';
-import { decidingAnswer } from '../../placement/decision.js';
-import type { Plan } from '../../placement/plan.js';
+import { buildOption, formatBuild, type Isolation, isolationOption } from '../../image/windows.js';
 import { getIn, isList, jsonCopy } from '../../util/data.js';
 import { optionsObject, readOption, satisfying } from '../../util/options.js';
 import { checked, mapping, optionalMapping, text, textMap } from '../../util/schema.js';
 import { quote } from '../../util/text.js';
 import type { RuntimeClassScheduling } from '../result.js';
 import { BUILD_LABEL, OS_LABEL } from './selector.js';
-import { noSchedule, tolerationsSchema } from './taints.js';
+import { tolerationsSchema, WINDOWS_TOLERATIONS } from './taints.js';
 
 /**
  * The fields of a RuntimeClass that we need.
@@ -81,9 +78,6 @@ const optionsSchema = optionsObject({
   handler: matching(DNS_LABEL, 'a DNS label: up to 63 lower-case letters, digits and "-"'),
 });
 
-// The taint that the Kubernetes documentation recommends, and the one that GKE sets.
-const WINDOWS_TAINT_KEYS = ['os', 'node.kubernetes.io/os'];
-
 /**
  * Writes a RuntimeClass that sends its pods to the nodes of one Windows release.
  * @param release - The nodes' release or build, such as `'ltsc2022'`.
@@ -106,7 +100,7 @@ export function windowsRuntimeClass(release: string, options: WindowsRuntimeClas
     handler,
     scheduling: {
       nodeSelector: { [OS_LABEL]: 'windows', [BUILD_LABEL]: formatBuild(build) },
-      tolerations: WINDOWS_TAINT_KEYS.map((key) => noSchedule(key, 'windows')),
+      tolerations: jsonCopy(WINDOWS_TOLERATIONS),
     },
   };
 }
@@ -137,8 +131,11 @@ export function runtimeClassesIn(objects: readonly unknown[]): RuntimeClassLike[
   return objects.filter((object) => getIn(object, ['kind']) === 'RuntimeClass').reverse() as RuntimeClassLike[];
 }
 
-export function unknownRuntimeClass(name: string): Warning {
-  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so its selector, tolerations and isolation were not taken into account. Give the cluster's RuntimeClasses there.`;
+export function unknownRuntimeClass(
+  name: string,
+  effect = 'its selector and tolerations were not taken into account',
+): Warning {
+  const message = `The RuntimeClass ${quote(name)} was not given in \`runtimeClasses\`, so ${effect}. Give the cluster's RuntimeClasses there.`;
   return { code: 'UNKNOWN_RUNTIME_CLASS', message };
 }
 
@@ -159,25 +156,4 @@ function readRuntimeClass(object: unknown, at: number): RuntimeClass {
   } catch (error) {
     throw hasCode(error, 'INVALID_SPEC') ? invalidOption(error.message, error.path) : error;
   }
-}
-
-/** containerd chooses from an index by the rule for process isolation, whatever the handler. */
-export function unpullableWarnings({ decisions, ranges, isolation }: Plan): Warning[] {
-  if (isolation !== 'hyperv') return [];
-  return decisions.flatMap((decision) => {
-    const [answer, { image }] = [decidingAnswer(decision), decision.use];
-    if (answer?.kind !== 'index') return [];
-    const pullable = answer.platforms.flatMap((platform) =>
-      rangesRunning(platform, { isolation: 'process', allow32BitOn64Bit: false }),
-    );
-    const builds = KNOWN_BUILDS.filter((build) => {
-      const platform: PlatformRange = { os: 'windows', minBuild: build, maxBuild: build };
-      return admits(ranges, platform) && !admits(pullable, platform);
-    });
-    if (builds.length === 0) return [];
-    const message =
-      `Hyper-V can run ${image} on Windows ${builds.map(formatBuild).join(', ')}, but containerd will not pull an ` +
-      'older entry from an index there. Name that entry by its own digest, which `selectManifest` gives.';
-    return [{ code: 'HYPERV_NOT_PULLABLE', message, image }];
-  });
 }

@@ -3,6 +3,7 @@ import { kubernetesClusterReader } from './cluster.js';
 import { manifestFiles } from './files.js';
 import { fixedPodPlacement } from './fixed.js';
 import { nameOf, recogniseObject } from './kind.js';
+import { podUpdates } from './live.js';
 import { kubernetesNodeFilter } from './node-filter.js';
 import { selectorRestriction } from './pod.js';
 import { findPods, isSkipped, type PodReading, type PodUnit, readPodUnit } from './read.js';
@@ -19,7 +20,10 @@ export const kubernetes: Scheduler<PodUnit, PodReading, KubernetesSettings> = {
   identify: nameOf,
   files: manifestFiles,
   cluster: kubernetesClusterReader,
-  defaultPin: false,
+  defaultPin: 'kept',
+  usesContainerd: true,
+  autoscales: true,
+  localBuildAdvice: 'For a local build that the nodes hold, set `imagePullPolicy: Never`.',
   fallbackField: 'nodeSelector',
   // A class in the same list or file wins over one in the options, since applying it replaces the cluster's.
   settingsFrom: (objects, settings) => ({
@@ -33,6 +37,7 @@ export const kubernetes: Scheduler<PodUnit, PodReading, KubernetesSettings> = {
   recorded: podHistory,
   fallbackRestrictions: (rules) => selectorRestriction(rules as Labels, "the fallback's nodeSelector"),
   write: writePod,
+  updates: podUpdates,
   fixedPlacement: fixedPodPlacement,
   nodeFilter: kubernetesNodeFilter,
 };

@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { groupBy } from '../../util/data.js';
 import { listOf, mapping, text } from '../../util/schema.js';
 
 // The node labels that the kubelet sets: https://kubernetes.io/docs/reference/labels-annotations-taints/
@@ -81,6 +82,33 @@ export function meets(value: string | undefined, { operator, values }: Requireme
   const [bound = ''] = values ?? [];
   if (value === undefined || !INTEGER.test(value) || !INTEGER.test(bound)) return false;
   return operator === 'Gt' ? BigInt(value) > BigInt(bound) : BigInt(value) < BigInt(bound);
+}
+
+/** A label or a field on which a term contradicts itself or a node selector. */
+export function contradictedKey(selector: Labels, { matchExpressions, matchFields }: Term): string | undefined {
+  return (
+    [[...selectorRequirements(selector), ...(matchExpressions ?? [])], matchFields ?? []]
+      // A value that no label can have may be a variable, which a later tool fills in.
+      .map((all) => all.filter(({ values }) => values?.every(isLabelValue) ?? true))
+      .flatMap((all) => [...groupBy(all, ({ key }) => key)])
+      .find(([, onKey]) => !canAllBeMet(onKey))?.[0]
+  );
+}
+
+/** For requirements on one key. It takes linear time, since a term may list thousands of nodes. */
+function canAllBeMet(requirements: readonly Requirement[]): boolean {
+  if (requirements.every((one) => meets(undefined, one))) return true;
+  const valuesOf = (wanted: Requirement['operator']): string[][] =>
+    requirements.flatMap(({ operator, values }) => (operator === wanted ? [values ?? []] : []));
+  if (valuesOf('DoesNotExist').length > 0) return false;
+  const above = valuesOf('Gt').reduce((most, [bound]) => Math.max(most, Number(bound)), -Infinity);
+  const below = valuesOf('Lt').reduce((least, [bound]) => Math.min(least, Number(bound)), Infinity);
+  const isInRange = (value: string): boolean =>
+    (above === -Infinity && below === Infinity) || (Number(value) > above && Number(value) < below);
+  const excluded = new Set(valuesOf('NotIn').flat());
+  const [first, ...others] = valuesOf('In').map((values) => new Set(values));
+  if (!first) return above + 1 < below;
+  return [...first].some((value) => !excluded.has(value) && isInRange(value) && others.every((one) => one.has(value)));
 }
 
 /** The term as the API server stores it: fields in one order, and none that is empty. */

@@ -9,24 +9,24 @@ import { type CustomKinds, customResourcesSchema } from './custom-resources.js';
 import { preferSchema } from './preferences.js';
 import { runtimeClassesSchema, type RuntimeClassLike } from './runtime-class.js';
 import { isLabelName, isLabelValue } from './selector.js';
-import { type PlatformTolerations, tolerateSchema } from './taints.js';
+import { type PlatformTolerations, type Taint, tolerateSchema } from './taints.js';
 
 /**
  * The options that apply only to Kubernetes objects.
  */
 export interface KubernetesOptions {
   /**
-   * The Kubernetes custom resources to place, such as a RayCluster or a Prometheus. Placing one that is running
-   * restarts its pods. `true` places every kind that this package knows. An object names kinds by `group/Kind`, each
-   * with `true` for the built-in description or with your own. In that object, `'*': true` adds every known kind.
-   * @defaultValue only kinds with a pod template at `spec.template` are placed; others give a `NOT_PLACED` warning
+   * Which Kubernetes custom resources to place. An object adds to the kinds that this package knows. It names each by
+   * `group/Kind`, with your own description, `true` for the built-in one, or `false` to leave it alone. `false`, or
+   * `'*': false` in the object, turns off the built-in descriptions, and `true` also places the kinds that need a request.
+   * @defaultValue the known kinds, such as a RayCluster or a Prometheus, and any kind with a pod template at `spec.template`
    */
   customResources?: CustomResources | undefined;
   /**
    * If `true`, a Kubernetes pod that runs on arm64 tolerates the usual taint of arm64 nodes, and a pod that cannot run
    * on Linux tolerates those of Windows nodes. You can instead give your own tolerations by platform, as in
-   * `{ arm64: [{ key: 'pool', value: 'arm' }] }`.
-   * @defaultValue `false`
+   * `{ arm64: [{ key: 'pool', value: 'arm' }] }`. `false` adds none.
+   * @defaultValue the usual tolerations, for a pod that can run only on arm64 or Windows
    */
   tolerate?: boolean | Readonly<Record<string, readonly TolerationLike[]>> | undefined;
   /**
@@ -49,7 +49,7 @@ export interface WorkloadOptions<T> extends PlacementOptions, KubernetesOptions 
   previous?: T | undefined;
   /**
    * The cluster's RuntimeClasses. A pod's class narrows its placement and sets its Windows isolation.
-   * @defaultValue none, so a pod's class is not taken into account, and a warning says so
+   * @defaultValue none, so a Windows pod that names a class is taken to run under Hyper-V
    */
   runtimeClasses?: readonly RuntimeClassLike[] | undefined;
 }
@@ -59,6 +59,8 @@ export interface KubernetesSettings {
   runtimeClasses: readonly RuntimeClassLike[];
   tolerate: readonly PlatformTolerations[] | undefined;
   prefer: readonly string[] | undefined;
+  /** Each taint that one of `nodes` has. */
+  nodeTaints?: readonly Taint[];
 }
 
 export type WorkloadSettings = PlacementSettings & KubernetesSettings;

@@ -1,22 +1,32 @@
 import * as v from 'valibot';
 import type { FieldPath, Warning } from '../../errors.js';
+import { admits, rangeKey } from '../../image/platform-set.js';
 import type { Plan } from '../../placement/plan.js';
-import { compareText, getIn, jsonCopy } from '../../util/data.js';
+import { narrowedBy } from '../../placement/settings.js';
+import { compareText, getIn, isDeferred, jsonCopy, uniqueBy } from '../../util/data.js';
 import type { Edit } from '../../util/edits.js';
 import { checked, listOf } from '../../util/schema.js';
 import {
   type Preference,
+  type PreferenceInput,
   preferenceKey,
   PREFERENCES_PATH,
   preferenceSchema,
   preferencesFor,
-  type PreferenceInput,
 } from './preferences.js';
 import type { PodReading, PodUnit } from './read.js';
-import type { PodRecord } from './record.js';
+import { type PodRecord, recordedRanges } from './record.js';
 import { requirementsIn } from './selector.js';
 import type { WorkloadSettings } from './settings.js';
-import { type Toleration, tolerationKey, tolerationsFor, tolerationsSchema } from './taints.js';
+import {
+  areAllTainted,
+  tolerates,
+  type Toleration,
+  tolerationKey,
+  tolerationsFor,
+  tolerationsSchema,
+  USUAL_TOLERATIONS,
+} from './taints.js';
 import { hasUnseenImage } from './unplaced.js';
 import type { Workload } from './workload.js';
 
@@ -27,59 +37,108 @@ export interface Steering {
   preferences: readonly Preference[];
 }
 
+/** What a pod may be given. */
+export interface Permissions {
+  affinity: boolean;
+  /** Those that the caller asked for with `tolerate`. */
+  tolerations: boolean;
+  /** Those that nobody asked for, unless we have added them before. */
+  usualTolerations: boolean;
+}
+
 /** `terms` is how many required terms the placed pod has. */
 export function planSteering(
   reading: PodReading,
   plan: Plan,
-  terms: number,
+  { terms, permissions }: { terms: number; permissions: Permissions },
   previous: PodUnit | undefined,
   warnings: Warning[],
 ): Steering {
   const { unit, user } = reading;
-  const { tolerate = [], prefer = [] } = reading.settings;
+  const { prefer = [] } = reading.settings;
   const { ranges, decisions } = plan;
-  const isGuess = decisions.some(({ compatibility }) => compatibility.assumed) || hasUnseenImage(unit);
+  const isGuess = isGuessed(unit, plan);
   // A preference needs known architectures. A fallback that admits every node gives none.
   const hasChoice =
     !isGuess || (!hasUnseenImage(unit) && (plan.fleet?.unbounded ?? ranges).every(({ architecture }) => architecture));
   // An outage keeps preferences, and adds none.
   const isKept = decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
   const mayPrefer =
-    prefer.length > 0 && hasChoice && (!isKept || [previous, unit].some((each) => each?.record?.preferences));
+    permissions.affinity &&
+    prefer.length > 0 &&
+    hasChoice &&
+    (!isKept || [previous, unit].some((each) => each?.record?.preferences));
   const preferring = (): PreferenceInput => ({
     ranges,
     terms: Math.max(terms, user.terms.length),
     own: userItems(PREFERENCES, unit),
   });
   return {
-    tolerations: tolerate.length > 0 && !isGuess ? planTolerations(reading, plan, previous, warnings) : [],
+    tolerations: permissions.tolerations ? planTolerations(reading, plan, permissions, previous, warnings) : [],
     preferences: mayPrefer ? preferencesFor(prefer, preferring(), warnings) : [],
   };
 }
 
+function isGuessed(unit: PodUnit, { decisions }: Plan): boolean {
+  return decisions.some(({ compatibility }) => compatibility.assumed) || hasUnseenImage(unit);
+}
+
 function planTolerations(
-  { unit, settings }: PodReading,
-  { ranges, decisions }: Plan,
+  { unit, settings: { tolerate, nodeTaints, nodeFacts }, restrictions, runtimeClass }: PodReading,
+  plan: Plan,
+  { usualTolerations }: Permissions,
   previous: PodUnit | undefined,
   warnings: Warning[],
 ): Toleration[] {
-  const wanted = tolerationsFor(ranges, settings.tolerate ?? [], userItems(TOLERATIONS, unit));
-  if (wanted.length > 0 && !unit.workload.tolerationsPath) {
+  const { tolerationsPath } = unit.workload;
+  const offered = tolerate ?? USUAL_TOLERATIONS;
+  // The plan leaves out the user's rules on the beta labels.
+  const reachable = narrowedBy(
+    restrictions.filter(({ onlyChecks }) => onlyChecks),
+    uniqueBy(plan.ranges, rangeKey),
+  );
+  // Such a pod would stay Pending, and its required rules already keep it off the platforms that do not fit.
+  const isNeeded = areAllTainted(reachable, offered, plan.fleet !== undefined);
+  const recordedOnly = (wanted: Toleration[]): Toleration[] => {
+    const recorded = [previous, unit].flatMap((each) => each?.record?.tolerations ?? []).map(tolerationKey);
+    return wanted.filter((toleration) => recorded.includes(tolerationKey(toleration)));
+  };
+
+  if (!tolerate) {
+    if (!isNeeded || !tolerationsPath || isDeferred(getIn(unit.object, tolerationsPath))) return [];
+    const own = [...userItems(TOLERATIONS, unit), ...(runtimeClass?.scheduling.tolerations ?? [])];
+    // Where its nodes are known, only the taints that they really have are tolerated.
+    const hasNodes = nodeFacts?.platforms.some((platform) => admits(reachable, platform));
+    const wanted = tolerationsFor(reachable, offered, own).filter(
+      (toleration) => !hasNodes || nodeTaints?.some((taint) => tolerates(toleration, taint)),
+    );
+    return usualTolerations ? wanted : recordedOnly(wanted);
+  }
+  if (tolerate.length === 0 || (!isNeeded && isGuessed(unit, plan))) return [];
+  const wanted = tolerationsFor(isNeeded ? reachable : plan.ranges, tolerate, userItems(TOLERATIONS, unit));
+  if (wanted.length > 0 && !tolerationsPath) {
     const message = '`tolerate` was not applied, because the description of this kind has no `tolerations`.';
     warnings.push({ code: 'OPTION_IGNORED', message });
     return [];
   }
-  if (decisions.every(({ outcome }) => outcome.decidedBy !== 'previous')) return wanted;
   // In an outage, keep the recorded tolerations and add none: after a rollback, the record may hide that a fallback placed the pod.
-  const recorded = [previous, unit].flatMap((each) => each?.record?.tolerations ?? []).map(tolerationKey);
-  return wanted.filter((toleration) => recorded.includes(tolerationKey(toleration)));
+  const isKept = plan.decisions.some(({ outcome }) => outcome.decidedBy === 'previous');
+  return isKept && !isNeeded ? recordedOnly(wanted) : wanted;
+}
+
+/** Whether a record's tolerations are those that a pod gets with no option. */
+function hasOnlyUsualTolerations(record: PodRecord): boolean {
+  const ranges = recordedRanges(record);
+  const usual = tolerationsFor(ranges, USUAL_TOLERATIONS, []).map(tolerationKey);
+  const areUsual = record.tolerations?.every((toleration) => usual.includes(tolerationKey(toleration))) ?? true;
+  return areUsual && areAllTainted(ranges, USUAL_TOLERATIONS, false);
 }
 
 /** The settings that write again the tolerations and preferences of a record. */
 export function recordedSteering(record: PodRecord | undefined): Pick<WorkloadSettings, 'tolerate' | 'prefer'> {
   const { tolerations, preferences = [] } = record ?? {};
   return {
-    tolerate: tolerations ? [{ range: {}, tolerations }] : [],
+    tolerate: record && tolerations && !hasOnlyUsualTolerations(record) ? [{ range: {}, tolerations }] : undefined,
     prefer: preferences.flatMap(({ preference }) => requirementsIn(preference)[0]?.values ?? []),
   };
 }

@@ -1,8 +1,16 @@
 import * as v from 'valibot';
-import { admits, type PlatformRange, type PlatformSet, rangeOf } from '../../image/platform-set.js';
+import { COMMON_ARCHITECTURES } from '../../image/architecture.js';
+import {
+  admits,
+  intersect,
+  isWithin,
+  type PlatformRange,
+  type PlatformSet,
+  rangeOf,
+} from '../../image/platform-set.js';
 import { parsePlatformPattern } from '../../image/platform.js';
 import type { Rejection } from '../../nodes/reasons.js';
-import { getIn, jsonCopy, listIn, textIn, uniqueBy } from '../../util/data.js';
+import { getIn, isFields, jsonCopy, keysOf, listIn, textIn, unique, uniqueBy } from '../../util/data.js';
 import { flagOr, keyedBy, optionsObject, parsedBy, satisfying } from '../../util/options.js';
 import { listOf, mapping, text } from '../../util/schema.js';
 import { ARCHITECTURE_LABEL, isLabelName, isLabelValue, meets } from './selector.js';
@@ -20,11 +28,11 @@ export const tolerationsSchema = v.nullish(listOf(tolerationSchema));
 
 export type Toleration = Readonly<v.InferOutput<typeof tolerationSchema>>;
 
-export function noSchedule(key: string, value: string): Record<'key' | 'operator' | 'value' | 'effect', string> {
+function noSchedule(key: string, value: string): Record<'key' | 'operator' | 'value' | 'effect', string> {
   return { key, operator: 'Equal', value, effect: 'NoSchedule' };
 }
 
-interface Taint {
+export interface Taint {
   key: string;
   value: string;
   effect: string;
@@ -37,18 +45,28 @@ const tolerate = (effect: string, names: readonly string[]): Toleration[] =>
   names.map((name) => ({ key: PREFIX + name, operator: 'Exists', effect }));
 
 const TEMPORARY_TAINTS = new Set([
-  ...['not-ready', 'unreachable', 'unschedulable', 'network-unavailable', 'out-of-service'].map(
-    (name) => PREFIX + name,
-  ),
+  ...['unreachable', 'unschedulable', 'network-unavailable', 'out-of-service'].map((name) => PREFIX + name),
   ...['memory', 'disk', 'pid'].map((name) => `${PREFIX}${name}-pressure`),
-  ...['uninitialized', 'shutdown'].map((name) => `node.cloudprovider.kubernetes.io/${name}`),
+  'node.cloudprovider.kubernetes.io/shutdown',
   ...['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/unregistered'],
 ]);
 
+/** Network plugins, storage drivers, autoscalers and spot handlers each have their own keys for such states. */
+const TEMPORARY_KEY = /not-?ready$|uninitialized$|terminat|^startup-taint\.|(?:^|\.)readiness\.k8s\.io\//;
+
 /** Whether a taint is temporary: the node is starting, unhealthy, cordoned or being removed. */
 export function isTemporaryTaint(key: string): boolean {
-  // Cilium and several storage drivers taint a new node until their agent runs there.
-  return TEMPORARY_TAINTS.has(key) || key.endsWith('/agent-not-ready');
+  return TEMPORARY_TAINTS.has(key) || TEMPORARY_KEY.test(key);
+}
+
+/** Managed clusters run the ExtendedResourceToleration plugin, which tolerates the taint of each device that a pod asks for. */
+export function deviceTolerations(podSpec: unknown): Toleration[] {
+  const containers = ['containers', 'initContainers'].flatMap((field) => listIn(podSpec, [field]));
+  const amounts = containers.flatMap((one) => ['requests', 'limits'].map((field) => getIn(one, ['resources', field])));
+  const devices = amounts
+    .flatMap((amount) => (isFields(amount) ? keysOf(amount) : []))
+    .filter((key) => key.includes('/'));
+  return unique(devices).map((key) => ({ key, operator: 'Exists', effect: 'NoSchedule' }));
 }
 
 /** The tolerations that the API server adds to every pod, and those that the DaemonSet controller adds to its pods. */
@@ -119,18 +137,17 @@ export interface PlatformTolerations {
   tolerations: readonly Toleration[];
 }
 
-const USUAL: readonly PlatformTolerations[] = [
+/** For the taint in the Kubernetes documentation, OpenShift's and GKE's. */
+export const WINDOWS_TOLERATIONS = [
+  noSchedule('os', 'windows'),
+  noSchedule('os', 'Windows'),
+  noSchedule('node.kubernetes.io/os', 'windows'),
+];
+
+export const USUAL_TOLERATIONS: readonly PlatformTolerations[] = [
   // GKE's.
   { range: { architecture: 'arm64' }, tolerations: [noSchedule(ARCHITECTURE_LABEL, 'arm64')] },
-  // The one in the Kubernetes documentation, OpenShift's and GKE's.
-  {
-    range: { os: 'windows' },
-    tolerations: [
-      noSchedule('os', 'windows'),
-      noSchedule('os', 'Windows'),
-      noSchedule('node.kubernetes.io/os', 'windows'),
-    ],
-  },
+  { range: { os: 'windows' }, tolerations: WINDOWS_TOLERATIONS },
 ];
 
 const givenSchema = v.pipe(
@@ -166,7 +183,7 @@ const byPlatformSchema = v.pipe(
   ),
 );
 
-export const tolerateSchema = flagOr<readonly PlatformTolerations[]>(byPlatformSchema, USUAL, []);
+export const tolerateSchema = flagOr<readonly PlatformTolerations[]>(byPlatformSchema, USUAL_TOLERATIONS, []);
 
 /** The same for tolerations that the API server stores alike. */
 export function tolerationKey({ key, operator, value, effect, tolerationSeconds }: Toleration): string {
@@ -177,6 +194,20 @@ export function tolerationKey({ key, operator, value, effect, tolerationSeconds 
     effect ?? '',
     tolerationSeconds,
   ]);
+}
+
+const COMMON: PlatformSet = COMMON_ARCHITECTURES.map((architecture) => ({ architecture }));
+
+/** Whether all of these platforms are tainted. With no fleet, we do not count on a node that is neither amd64 nor arm64. */
+export function areAllTainted(
+  ranges: PlatformSet,
+  tainted: readonly PlatformTolerations[],
+  hasFleet: boolean,
+): boolean {
+  return isWithin(
+    hasFleet ? ranges : intersect(ranges, COMMON),
+    tainted.flatMap(({ range }) => ((range.os ?? range.architecture) ? [range] : [])),
+  );
 }
 
 /** The tolerations that open these platforms, less those that the pod's own cover. */

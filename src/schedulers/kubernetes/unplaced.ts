@@ -3,7 +3,7 @@ import { tryIdentify } from '../../placement/identity.js';
 import { isDeferred, isFields, isList, textIn } from '../../util/data.js';
 import { listSome, printable } from '../../util/text.js';
 import { type Gap, KNOWN_CUSTOM_KINDS, type KnownPod, placeableKind } from './custom-kinds.js';
-import { expandPattern, type FindSettings, requestedKind } from './custom-resources.js';
+import { describedKind, type FindSettings, gapsIn, isTurnedOff } from './custom-resources.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind } from './kind.js';
 import { isSkipped, type PodUnit } from './read.js';
 import { isCustom } from './workload.js';
@@ -11,49 +11,57 @@ import { isCustom } from './workload.js';
 // Says which images of an object were not placed, so that leaving it alone is never silent.
 
 const PATHS_SHOWN = 10;
+const RECIPE =
+  'To place all that it renders, run the admission webhook (docs/webhook.md), or render it in your pipeline and place the output (docs/pipelines.md)';
 const OR_SKIP = 'To leave the object alone, annotate it with image-placement/skip: "true".';
 
 export function unplacedWarnings(object: unknown, units: readonly PodUnit[], settings: FindSettings): Warning[] {
-  if (isSkipped(object)) return [];
   const kind = qualifiedKind(object) ?? '';
+  if (isSkipped(object) || isTurnedOff(kind, settings)) return [];
   const placeholders = units.flatMap(({ pod, skippedUses }) => (skippedUses ? [] : pod.placeholders));
   const warnings = placeholders.map((path) =>
     unseen(`${printable(formatPath(path))} is filled in later, by an operator, a trigger or an injector`),
   );
   if (BUILT_IN_TEMPLATES.has(kind) || units.some(({ workload }) => !isCustom(workload))) return warnings;
 
-  const requested = requestedKind(kind, settings);
-  const pods: readonly KnownPod[] = requested?.description.pods ?? [];
+  const described = describedKind(kind, settings);
+  const gaps = gapsIn(object, kind);
+  const leftAlone = described?.isOwn ? undefined : gaps.find((gap) => gap.leftAlone);
+  if (leftAlone) return [unseen(leftAlone.problem)];
+
+  const pods: readonly KnownPod[] = units.length > 0 ? (described?.description.pods ?? []) : [];
   const seen = new Set([
     ...units
       .flatMap(({ pod }) => [...pod.placeholders, ...pod.images.map(({ path }) => path)])
       .map((path) => formatPath(path)),
-    // A default that every pod overrides is run by none.
-    ...pods.flatMap(({ defaultImage }) => (units.length > 0 ? (defaultImage ?? []) : [])),
+    // An image that every pod overrides is run by none.
+    ...pods.flatMap(({ defaultImage }) => defaultImage ?? []),
+    ...pods.flatMap(({ at, replacedBy = {} }) => Object.keys(replacedBy).map((field) => `${at}.${field}`)),
   ]);
   const outside = imageFields(object, kind).filter(({ path }) => !seen.has(formatPath(path)));
-  if (outside.length > 0) warnings.push(notPlaced(outside, advice(kind, requested !== undefined)));
-  return placeholders.length > 0
-    ? warnings
-    : [...warnings, ...gapsIn(object, kind).map(({ problem }) => unseen(problem))];
+  if (outside.length > 0) warnings.push(notPlaced(outside, advice(kind, described !== undefined)));
+  else if (!described && KNOWN_CUSTOM_KINDS.get(kind)?.isRendered) warnings.push(renderedLater());
+  return placeholders.length > 0 ? warnings : [...warnings, ...gaps.map(({ problem }) => unseen(problem))];
 }
 
 /** Whether a pod may run an image that the object does not name. */
 export function hasUnseenImage({ object, workload, pod }: PodUnit): boolean {
-  return pod.placeholders.length > 0 || gapsIn(object, workload.kind).length > 0;
+  // The caller who asks for a kind that is otherwise left alone vouches for its images.
+  const isUnseen = ({ isOtherPod, leftAlone }: Gap): boolean => !isOtherPod && !leftAlone;
+  return pod.placeholders.length > 0 || gapsIn(object, workload.kind).some(isUnseen);
 }
 
-function gapsIn(object: unknown, kind: string): Gap[] {
-  const isSet = (pattern: string): boolean => expandPattern(object, pattern, []).length > 0;
-  const { gaps = [] } = KNOWN_CUSTOM_KINDS.get(kind) ?? {};
-  return gaps.filter((gap) => (gap.if === undefined || isSet(gap.if)) && !gap.unless?.some(isSet));
-}
-
-function advice(kind: string, isRequested: boolean): string {
+function advice(kind: string, isDescribed: boolean): string {
   const option = '`customResources`';
-  if (isRequested) return `The description of ${printable(kind)} does not cover that. Give a fuller one in ${option}`;
-  if (placeableKind(kind)) return 'To place it, which restarts its pods, pass `customResources: true`';
-  return `To place it, say in ${option} where ${kind ? printable(kind) : 'its kind'} keeps its pods`;
+  if (isDescribed) return `The description of ${printable(kind)} does not cover that. Give a fuller one in ${option}`;
+  if (placeableKind(kind)) return 'To place it, remove `customResources: false`';
+  const describe = `To place it, say in ${option} where ${kind ? printable(kind) : 'its kind'} keeps its pods`;
+  return KNOWN_CUSTOM_KINDS.get(kind)?.isRendered ? `${describe}. ${RECIPE}` : describe;
+}
+
+function renderedLater(): Warning {
+  const message = `Its manifests are rendered inside the cluster, so their pods were not placed. ${RECIPE}. ${OR_SKIP}`;
+  return { code: 'NOT_PLACED', message };
 }
 
 function notPlaced(fields: readonly ImageField[], nextStep: string): Warning {

@@ -3,14 +3,16 @@ import { getIn, listIn, uniqueBy } from '../../util/data.js';
 import { checked, mapping } from '../../util/schema.js';
 import type { CustomResource } from '../options.js';
 import type { Unit } from '../scheduler.js';
-import type { KnownPod } from './custom-kinds.js';
+import type { Gap, KnownPod } from './custom-kinds.js';
 import {
+  type Described,
+  describedKind,
   expandPattern,
   type FindSettings,
+  gapsIn,
   hasWildcard,
+  isTurnedOff,
   type Match,
-  type Requested,
-  requestedKind,
   stepsOf,
 } from './custom-resources.js';
 import { BUILT_IN_TEMPLATES, qualifiedKind, TEMPLATE } from './kind.js';
@@ -59,6 +61,10 @@ export interface Workload {
   part?: Unit['part'];
   /** The caller's own description of the kind, if there is one. */
   described?: CustomResource | undefined;
+  /** The caller asked for this kind in `customResources`. */
+  isRequested?: boolean;
+  /** It should get no affinity, so its images count only if we have placed it before. */
+  leftAlone?: Gap['leftAlone'];
 }
 
 const objectSchema = mapping({});
@@ -71,9 +77,10 @@ export function findWorkloads(object: unknown, at: FieldPath, settings: FindSett
   if (kind === undefined) return [];
   const builtIn = BUILT_IN_TEMPLATES.get(kind);
   if (builtIn) return [templateAt(kind, builtIn)];
-  const requested = requestedKind(kind, settings);
-  if (requested) return describedWorkloads(object, kind, requested, at);
-  // Most operators follow the built-in kinds, so a template here is placed without a request.
+  if (isTurnedOff(kind, settings)) return [];
+  const described = describedKind(kind, settings);
+  if (described) return describedWorkloads(object, kind, described, at);
+  // Most operators follow the built-in kinds, so a template here needs no description.
   return namesImage(object, TEMPLATE) ? [templateAt(kind, TEMPLATE)] : [];
 }
 
@@ -106,16 +113,19 @@ function podSpecAt(kind: string, podPath: FieldPath, metadataPath: FieldPath | u
 function describedWorkloads(
   object: unknown,
   kind: string,
-  { description, isOwn }: Requested,
+  { description, isOwn, isRequested }: Described,
   at: FieldPath,
 ): Workload[] {
   const { templates = [], pods = [], sidecar } = description;
   const patterns = [...templates, ...pods.map((pod) => pod.at)];
   const mayHaveSeveral = patterns.length > 1 || patterns.some(hasWildcard);
+  const leftAlone = isOwn ? undefined : gapsIn(object, kind).find((gap) => gap.leftAlone)?.leftAlone;
   const located = (workload: Workload, { path, names }: Match): Workload => ({
     ...workload,
     part: mayHaveSeveral ? { path, key: names.join('.') } : undefined,
     described: isOwn ? description : undefined,
+    isRequested,
+    leftAlone: isRequested && leftAlone === 'unless requested' ? undefined : leftAlone,
   });
   const hasSidecar = sidecar !== undefined && getIn(object, stepsOf(sidecar.when)) === true;
   const sidecarPaths = hasSidecar ? expandPattern(object, sidecar.image, at).map(({ path }) => path) : [];
@@ -137,7 +147,10 @@ function describedWorkloads(
 
 function podInFields(object: unknown, kind: string, pod: KnownPod, podPath: FieldPath, at: FieldPath): Workload {
   const inPod = (path: string): FieldPath => [...podPath, ...stepsOf(path)];
-  const [main = [], ...others] = pod.images.map((pattern) => expandPattern(object, pattern, at, podPath));
+  const expand = (pattern: string | undefined): Match[] => (pattern ? expandPattern(object, pattern, at, podPath) : []);
+  const [main = [], ...others] = pod.images.map((pattern) =>
+    expand(pod.replacedBy?.[pattern]).length > 0 ? [] : expand(pattern),
+  );
   const inherited = main.length === 0 && pod.defaultImage ? expandPattern(object, pod.defaultImage, at) : [];
   const shared = pod.sharedSelector === undefined ? undefined : stepsOf(pod.sharedSelector);
   const sharesSelector = shared !== undefined && Object.keys(getIn(object, shared) ?? {}).length > 0;

@@ -1,54 +1,70 @@
-import { formatPath, PlacementError, type Warning } from '../../errors.js';
-import { ANY_PLATFORM, type PlatformRange, type PlatformSet } from '../../image/platform-set.js';
-import { normalizePlatform } from '../../image/platform.js';
+import { invalidSpec, PlacementError, type Warning } from '../../errors.js';
+import { ANY_PLATFORM, type PlatformSet } from '../../image/platform-set.js';
 import { buildsRunning } from '../../image/windows.js';
-import { decidingAnswer, hidesTag, needsRecording } from '../../placement/decision.js';
+import { hidesTag, needsRecording } from '../../placement/decision.js';
 import { plainestRanges, withLevelsThatMatter } from '../../placement/fleet.js';
-import { cpuLevelWarnings, inexact, type Plan } from '../../placement/plan.js';
-import { compareText, getIn, listIn, sameValue } from '../../util/data.js';
-import { applyEdits, type Edit } from '../../util/edits.js';
-import { quote } from '../../util/text.js';
+import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
+import { essentialNotes } from '../../placement/take-notes.js';
+import { compareText, getIn, sameValue, textIn, unique } from '../../util/data.js';
+import { listSome, quote } from '../../util/text.js';
 import type { Written } from '../scheduler.js';
 import { type Addition, buildTerms, labelledRanges, planAffinity, sameTerms } from './affinity.js';
 import { KNOWN_CUSTOM_KINDS } from './custom-kinds.js';
 import { canSelect, checkAnnotationSize, type PodPlacement, toWritten } from './edits.js';
+import { isFrozen } from './fixed.js';
 import { hasUid } from './kind.js';
+import { TERMS_PATH } from './pod.js';
 import type { PodReading, PodUnit } from './read.js';
-import { formatAssumed, formatPodRecord } from './record.js';
-import { unpullableWarnings } from './runtime-class.js';
-import { isEmptyTerm, type Labels, type Term, termKey } from './selector.js';
-import { planSteering } from './steering.js';
+import { formatAssumed, formatNotes, formatPodRecord } from './record.js';
+import { unknownRuntimeClass } from './runtime-class.js';
+import { contradictedKey, isEmptyTerm, type Labels, type Term, termKey } from './selector.js';
+import { type Permissions, planSteering } from './steering.js';
 
 export function writePod(reading: PodReading, plan: Plan, previous: PodUnit | undefined): Written {
-  const warnings = planWarnings(reading, plan);
-  const placement = podPlacement(reading, plan, previous, warnings);
-  if (placement.terms.length > 0 && placement.terms.every(isEmptyTerm)) {
-    const message = "The pod's required node affinity has only empty terms, which match no node. Remove them.";
-    warnings.push({ code: 'MATCHES_NO_NODE', message });
-  }
+  checkOwnTerms(reading);
+  const permissions = permissionsOf(reading, previous);
+  const warnings = permissions.affinity ? planWarnings(reading, plan) : featureFlagWarnings(reading, plan);
+  const placement = podPlacement(reading, plan, permissions, previous, warnings);
   checkAnnotationSize(reading.unit, placement.record);
-  const written = toWritten(reading, placement, previous, warnings);
-  return { ...written, warnings: [...warnings, ...featureFlagWarnings(reading.unit, written.edits, previous)] };
+  return toWritten(reading, placement, previous, warnings);
+}
+
+function permissionsOf(reading: PodReading, previous: PodUnit | undefined): Permissions {
+  const { unit, settings } = reading;
+  const { kind, podPath, leftAlone, isRequested = false } = unit.workload;
+  // The kubelet would reject each pod that fails an affinity, and a controller would replace it at once, without end.
+  if (skipsScheduler(unit))
+    return { affinity: false, tolerations: settings.tolerate !== undefined, usualTolerations: false };
+  // An object that already has a field shows that its cluster has turned that field on.
+  const takes = (field: string): boolean =>
+    !KNOWN_CUSTOM_KINDS.get(kind)?.hasFeatureFlags ||
+    [unit, previous].some((each) => Object.keys(getIn(each?.object, [...podPath, field]) ?? {}).length > 0);
+  const affinity = leftAlone !== 'always' && (isRequested || takes('affinity'));
+  return { affinity, tolerations: affinity, usualTolerations: takes('tolerations') && !isFrozen(reading, previous) };
+}
+
+/** In a Pod that exists, `nodeName` is most often the scheduler's own choice. */
+function skipsScheduler({ object, workload: { kind, podPath, hasPodSpec } }: PodUnit): boolean {
+  return hasPodSpec && Boolean(textIn(object, [...podPath, 'nodeName'])) && !(kind === 'Pod' && hasUid(object));
 }
 
 function podPlacement(
   reading: PodReading,
   plan: Plan,
+  permissions: Permissions,
   previous: PodUnit | undefined,
   warnings: Warning[],
 ): PodPlacement {
   const { unit, user, runtimeClass } = reading;
   const { decisions, isolation } = plan;
-  const nodeSelector = fallbackSelector(decisions, user.nodeSelector);
-  checkAgreement(
-    { ...user.nodeSelector, ...nodeSelector },
-    runtimeClass?.scheduling.nodeSelector ?? {},
-    'its RuntimeClass',
-  );
+  const nodeSelector = permissions.affinity ? fallbackSelector(decisions, user.nodeSelector) : {};
+  const [selector, ofClass] = [{ ...user.nodeSelector, ...nodeSelector }, runtimeClass?.scheduling.nodeSelector ?? {}];
+  checkAgreement(selector, ofClass, 'its RuntimeClass');
   const ranges = labelledRanges(plan.ranges);
-  const required = plan.fleet ? labelledRanges(plainestRanges(plan.ranges, plan.fleet)) : ranges;
+  const required = permissions.affinity ? requiredRanges(plan) : ANY_PLATFORM;
   const { userTerms, written, terms } = requiredTerms(reading, required, nodeSelector, previous);
-  const steering = planSteering(reading, plan, terms.length, previous, warnings);
+  checkPlacedTerms({ ...selector, ...ofClass }, terms);
+  const steering = planSteering(reading, plan, { terms: terms.length, permissions }, previous, warnings);
   // Kubernetes pulls `latest` every time by default, but not a bare digest.
   const alwaysPull = user.images.flatMap((entry, at) => {
     const decision = decisions[at];
@@ -58,7 +74,9 @@ function podPlacement(
   const needsRecord =
     !sameValue(required, ANY_PLATFORM) ||
     Object.keys(nodeSelector).length + steering.tolerations.length + steering.preferences.length > 0 ||
-    decisions.some((decision) => needsRecording(decision, plan.fleet !== undefined));
+    decisions.some((decision) =>
+      permissions.affinity ? needsRecording(decision, plan.fleet !== undefined) : hidesTag(decision),
+    );
   const hyperv = isolation === 'hyperv' && needsHyperV(ranges);
   const parts = { decisions, ranges, hyperv, userTerms, written, nodeSelector, alwaysPull, ...steering };
   return {
@@ -69,7 +87,12 @@ function podPlacement(
     ...steering,
     record: needsRecord ? formatPodRecord(parts) : '',
     assumed: needsRecord ? formatAssumed(decisions) : '',
+    notes: formatNotes(needsRecord ? plan.notes : essentialNotes(plan)),
   };
+}
+
+function requiredRanges({ ranges, fleet }: Plan): PlatformSet {
+  return labelledRanges(fleet ? plainestRanges(ranges, fleet) : ranges);
 }
 
 interface RequiredTerms {
@@ -134,65 +157,57 @@ function checkAgreement(pod: Labels, other: Labels, who: string): void {
   }
 }
 
+// These checks run only when a pod is written, so that an audit or a node check can still explain such a pod.
+
+const LABELS_SHOWN = 3;
+
+/** If no node can match these terms, lists the labels that they contradict themselves on. Empty terms add none. */
+function contradictionIn(selector: Labels, terms: readonly Term[]): string | undefined {
+  const canMatch = (term: Term): boolean => !isEmptyTerm(term) && contradictedKey(selector, term) === undefined;
+  if (terms.length === 0 || terms.some(canMatch)) return undefined;
+  const keys = terms.flatMap((term) => contradictedKey(selector, term) ?? []);
+  return listSome(
+    unique(keys).map((key) => quote(key)),
+    LABELS_SHOWN,
+  );
+}
+
+function checkOwnTerms({ unit, user: { nodeSelector, terms } }: PodReading): void {
+  const keys = contradictionIn(nodeSelector, terms);
+  if (keys === undefined) return;
+  throw invalidSpec(
+    [...unit.workload.affinityPath, ...TERMS_PATH],
+    terms.every(isEmptyTerm)
+      ? 'has only empty terms, which match no node. Remove them'
+      : `matches no node: each term contradicts itself or the nodeSelector on ${keys}. Change one of those rules`,
+  );
+}
+
+function checkPlacedTerms(selector: Labels, terms: readonly Term[]): void {
+  const keys = contradictionIn(selector, terms);
+  if (keys === undefined) return;
+  throw new PlacementError(
+    'NO_COMMON_PLATFORM',
+    `No node can run this: each term of the pod's node affinity that its images allow contradicts itself, the nodeSelector, the RuntimeClass or the fallback${keys && ` on ${keys}`}. Change one of them.`,
+  );
+}
+
 // What the person deploying should know about a pod's placement.
 
-// The fields that the API server forbids with `os.name: windows`.
-const LINUX_POD_FIELDS = ['hostPID', 'hostIPC', 'shareProcessNamespace'];
-const LINUX_SECURITY_FIELDS = (
-  'allowPrivilegeEscalation appArmorProfile capabilities fsGroup fsGroupChangePolicy privileged procMount ' +
-  'readOnlyRootFilesystem runAsGroup runAsUser seLinuxOptions seccompProfile supplementalGroups sysctls'
-).split(' ');
-
-function planWarnings({ unit }: PodReading, plan: Plan): Warning[] {
-  return [...levelWarnings(plan), ...unpullableWarnings(plan), ...linuxOnlyWarnings(unit, plan.ranges)];
+function planWarnings({ user: { runtimeClassName }, runtimeClass, settings }: PodReading, plan: Plan): Warning[] {
+  const warnings = cpuLevelWarnings(withLevelsThatMatter(plan.ranges, plan.fleet), 'Kubernetes');
+  // The API server applies a class's selector and tolerations by itself. Only its isolation changes what we must write.
+  if (runtimeClassName && !runtimeClass && !settings.isolation && plan.ranges.some(({ os }) => os === 'windows'))
+    warnings.push(unknownRuntimeClass(runtimeClassName, 'Hyper-V isolation was assumed'));
+  return warnings;
 }
 
-function levelWarnings({ ranges: fit, fleet, decisions }: Plan): Warning[] {
-  const ranges = withLevelsThatMatter(fit, fleet);
-  const isAmd64 = ({ architecture }: Pick<PlatformRange, 'architecture'>): boolean => architecture === 'amd64';
-  const unpullable = decisions.find((decision) => {
-    const answer = decidingAnswer(decision);
-    const entries = answer?.kind === 'index' ? answer.platforms.filter(isAmd64).map(normalizePlatform) : [];
-    return entries.length > 0 && entries.every(({ variant }) => variant);
-  });
-  if (!unpullable || !ranges.some(isAmd64)) return cpuLevelWarnings(ranges, 'Kubernetes');
-  const { image } = unpullable.use;
-  const text = `${image} lists amd64 only above level v1. containerd matches no such entry, so no amd64 node may be able to pull it. Add a plain linux/amd64 entry, or name that entry by its own digest.`;
-  const others = cpuLevelWarnings(
-    ranges.filter((range) => !isAmd64(range)),
-    'Kubernetes',
-  );
-  return [{ ...inexact([text, ...others.map(({ message }) => message)].join(' ')), image }];
-}
-
-function linuxOnlyWarnings({ object, workload: { podPath } }: PodUnit, ranges: PlatformSet): Warning[] {
-  if (!['linux', 'windows'].every((system) => ranges.some(({ os }) => os === system))) return [];
-  const containers = ['containers', 'initContainers'].flatMap((field) =>
-    listIn(object, [...podPath, field]).map((_, at) => [field, at]),
-  );
-  const paths = [
-    ...LINUX_POD_FIELDS.map((field) => [field]),
-    ...[[], ...containers].flatMap((at) => LINUX_SECURITY_FIELDS.map((field) => [...at, 'securityContext', field])),
-  ].filter((path) => (getIn(object, [...podPath, ...path]) ?? false) !== false);
-  if (paths.length === 0) return [];
-  const message = `The pod may land on Windows, but sets fields that work only on Linux: ${paths.map(formatPath).join(', ')}. To keep it on Linux, set \`spec.os\` to { name: linux }.`;
-  return [{ code: 'LINUX_ONLY_FIELDS', message }];
-}
-
-/** Knative refuses these fields unless the cluster has turned them on. A live object that has one shows that it has. */
-function featureFlagWarnings(
-  { object, workload }: PodUnit,
-  edits: readonly Edit[],
-  previous: PodUnit | undefined,
-): Warning[] {
-  const { featureFlags } = KNOWN_CUSTOM_KINDS.get(workload.kind) ?? {};
-  if (!featureFlags) return [];
-  const [placed, live] = [applyEdits(object, edits), previous?.object ?? (hasUid(object) ? object : undefined)];
-  const flags = Object.entries(featureFlags).flatMap(([field, flag]) => {
-    const [before, after, running] = [object, placed, live].map((each) => getIn(each, [...workload.podPath, field]));
-    return after && !running && !sameValue(before, after) ? flag : [];
-  });
-  if (flags.length === 0) return [];
-  const message = `Knative refuses this placement unless ${flags.join(' and ')} is enabled in its ConfigMap config-features.`;
-  return [{ code: 'MAY_BE_REFUSED', message }];
+/** For a pod that gets no affinity. Says so if that is for want of Knative's feature flag, and the pod needs one. */
+function featureFlagWarnings({ unit, user, settings }: PodReading, plan: Plan): Warning[] {
+  if (!KNOWN_CUSTOM_KINDS.get(unit.workload.kind)?.hasFeatureFlags) return [];
+  const needsRules =
+    planAffinity(requiredRanges(plan), user, settings.extraBuilds).length > 0 ||
+    plan.decisions.some(({ compatibility }) => compatibility.rules);
+  const message = `The Service was not placed, since Knative refuses an affinity by default. So a pod may land on a node that cannot run it. Enable kubernetes.podspec-affinity in the ConfigMap config-features, and then name ${unit.workload.kind} in \`customResources\`. Or run the admission webhook, which places the pods themselves.`;
+  return needsRules ? [{ code: 'NOT_PLACED', message }] : [];
 }

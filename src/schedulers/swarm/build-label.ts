@@ -5,12 +5,10 @@ import { buildOption, formatBuild } from '../../image/windows.js';
 import { inexact, type Plan } from '../../placement/plan.js';
 import { unique } from '../../util/data.js';
 import { optionsObject, readOption, satisfying } from '../../util/options.js';
-import { NODE_LABEL } from './constraint.js';
+import { DEFAULT_BUILD_LABEL, NODE_LABEL } from './constraint.js';
 import type { Constrained } from './write-constraints.js';
 
 // A manager cannot see a node's Windows build, so builds are enforced through node labels.
-
-export const DEFAULT_BUILD_LABEL = 'windows-build';
 
 /**
  * Names the node label that holds a Windows build.
@@ -57,11 +55,19 @@ export function buildConstraints(
   );
   if (wrongBuilds?.length === 0) return { constraints: [], warnings: [] };
   const isWindowsOnly = ranges.every(({ os }) => os === 'windows');
+  const builds = listBuilds(windows, extraBuilds);
+  const key = NODE_LABEL + (label ?? DEFAULT_BUILD_LABEL);
+  const named = wrongBuilds?.flatMap(({ minBuild, maxBuild }) => (minBuild === maxBuild ? (minBuild ?? []) : []));
+  const unfit =
+    named?.length === wrongBuilds?.length ? named?.filter((build) => !builds?.fit.includes(build)) : undefined;
+  const constraints = (unfit ? unique(unfit).sort((a, b) => a - b) : (builds?.unfit ?? [])).map(
+    (build) => `${key}!=${formatBuild(build)}`,
+  );
+  // Until the caller says that the nodes are labelled, use only `!=`, which a node without the label passes.
   if (label === undefined) {
     const matters = isWindowsOnly || wrongBuilds !== undefined || (minimumBuild !== undefined && windows.length > 0);
-    return { constraints: [], warnings: matters ? [unenforced()] : [] };
+    return { constraints: builds ? constraints : [], warnings: matters ? [unenforced()] : [] };
   }
-  const builds = listBuilds(windows, extraBuilds);
   const warnings: Warning[] = [];
   const forArchitecture = (name?: string): PlatformSet =>
     windows.filter(({ architecture = name }) => architecture === name);
@@ -78,12 +84,8 @@ export function buildConstraints(
   }
   if (!builds) return { constraints: [], warnings };
 
-  const key = NODE_LABEL + label;
   const fit = builds.fit.map(formatBuild);
   if (isWindowsOnly && !builds.open && fit.length === 1) return { constraints: [`${key}==${fit.join()}`], warnings };
-  const named = wrongBuilds?.flatMap(({ minBuild, maxBuild }) => (minBuild === maxBuild ? (minBuild ?? []) : []));
-  const unfit =
-    named?.length === wrongBuilds?.length ? named?.filter((build) => !builds.fit.includes(build)) : undefined;
   if (!builds.open && !unfit) {
     warnings.push(
       inexact(
@@ -92,9 +94,6 @@ export function buildConstraints(
       ),
     );
   }
-  const constraints = (unfit ? unique(unfit).sort((a, b) => a - b) : builds.unfit).map(
-    (build) => `${key}!=${formatBuild(build)}`,
-  );
   // A node without the label passes every `!=`, so the marker is required too. That works only if no Linux node is
   // wanted.
   return { constraints: isWindowsOnly ? [`${key}.known==true`, ...constraints] : constraints, warnings };
@@ -102,8 +101,8 @@ export function buildConstraints(
 
 function unenforced(): Warning {
   const message =
-    "Swarm cannot see a node's Windows build, so this service may land on one that cannot run it. Label each Windows " +
-    `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.BUILD --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE) ` +
-    `and set \`windows.buildLabel\` to '${DEFAULT_BUILD_LABEL}'.`;
+    "Swarm cannot see a node's Windows build, so this service may land on an unlabelled node that cannot run it. Label each Windows " +
+    `node (docker node update --label-add ${DEFAULT_BUILD_LABEL}=10.0.BUILD --label-add ${DEFAULT_BUILD_LABEL}.known=true NODE), ` +
+    `and then set \`windows.buildLabel\` to '${DEFAULT_BUILD_LABEL}' to require the label.`;
   return { code: 'WINDOWS_BUILD_UNENFORCED', message };
 }

@@ -6,11 +6,11 @@ import { platformName, type Verdict } from '../../nodes/verdict.js';
 import { getIn, isFields, textIn, unique } from '../../util/data.js';
 import { listSome } from '../../util/text.js';
 import type { ClusterReader, Resource, Running } from '../scheduler.js';
-import { DEFAULT_BUILD_LABEL, windowsNodeLabels } from './build-label.js';
-import { ARCHITECTURE_KEY, NODE_LABEL, OS_KEY } from './constraint.js';
+import { windowsNodeLabels } from './build-label.js';
+import { ARCHITECTURE_KEY, DEFAULT_BUILD_LABEL, NODE_LABEL, OS_KEY } from './constraint.js';
 import { nodeKinds } from './machines.js';
 import { missingNodeFields, nodeValue, swarmNodePlatform } from './node-filter.js';
-import { platformsAuthor, type ServiceUnit } from './read.js';
+import type { ServiceUnit } from './read.js';
 import type { ServiceSettings, SwarmSettings } from './settings.js';
 
 const ENDED = ['shutdown', 'remove'];
@@ -20,6 +20,10 @@ export const swarmClusterReader: ClusterReader<ServiceUnit, SwarmSettings> = {
   isNode: (object) =>
     isFields(object) && ('Description' in object || textIn(object, ['Spec', 'Availability']) !== undefined),
   readNode,
+  impliedSettings(nodes, { buildLabel }) {
+    const isLabelled = nodes.some(({ read }) => read(`${NODE_LABEL}${DEFAULT_BUILD_LABEL}.known`) === 'true');
+    return { buildLabel: buildLabel ?? (isLabelled ? DEFAULT_BUILD_LABEL : undefined) };
+  },
   standIns,
   describe,
   fold: () => new Map(),
@@ -38,20 +42,12 @@ export const swarmClusterReader: ClusterReader<ServiceUnit, SwarmSettings> = {
     ]);
   },
   isDaemon: ({ service }) => service.isGlobal,
-  settingsFor({ service, record }, settings) {
-    const { origin, found } = platformsAuthor(service, record, settings.existingPlatforms);
-    // Without the label's name, a new placement would drop the constraints on Windows builds.
-    const usesLabel = record?.added?.some((text) => text.startsWith(NODE_LABEL + DEFAULT_BUILD_LABEL));
-    return {
-      ...settings,
-      existingPlatforms: origin === 'client' && found.length > 0 ? 'replace' : 'narrow',
-      buildLabel: settings.buildLabel ?? (usesLabel ? DEFAULT_BUILD_LABEL : undefined),
-    };
-  },
-  // Ruling out a Windows build needs a label, and ruling out a rare machine such as i586 needs a fleet.
-  stricterSettings(settings, fleet) {
-    const labelled = { ...settings, buildLabel: settings.buildLabel ?? DEFAULT_BUILD_LABEL };
-    return [{ ...settings, fleet }, labelled, { ...labelled, fleet }];
+  settingsFor({ record }, settings) {
+    // Without the label's name, a new placement would no longer require the label.
+    const requiresLabel = record?.added?.some(
+      (text) => text.startsWith(NODE_LABEL + DEFAULT_BUILD_LABEL) && text.includes('=='),
+    );
+    return { ...settings, buildLabel: settings.buildLabel ?? (requiresLabel ? DEFAULT_BUILD_LABEL : undefined) };
   },
   // A task is on an unfit node despite `Platforms`, so ignore those. Only constraints will move it.
   previousFor: (unit, hasMisplacedTask) =>
@@ -60,7 +56,7 @@ export const swarmClusterReader: ClusterReader<ServiceUnit, SwarmSettings> = {
   warnings: pendingTasks,
 };
 
-function readNode(object: unknown, { buildLabel = DEFAULT_BUILD_LABEL }: ServiceSettings): ClusterNode | undefined {
+function readNode(object: unknown, { buildLabel = DEFAULT_BUILD_LABEL }: SwarmSettings): ClusterNode | undefined {
   const [id = '', os, machine] = ['node.id', OS_KEY, ARCHITECTURE_KEY].map((key) => nodeValue(object, key));
   if (missingNodeFields(object).length > 0) return undefined;
   const platform = swarmNodePlatform(object, buildLabel);

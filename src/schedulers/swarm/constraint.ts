@@ -9,6 +9,8 @@ export const OS_VERSION_KEY = 'node.platform.os_version';
 export const NODE_LABEL = 'node.labels.';
 export const ENGINE_LABEL = 'engine.labels.';
 
+export const DEFAULT_BUILD_LABEL = 'windows-build';
+
 const KNOWN_KEY = /^(?:node\.(?:id|hostname|ip|role|platform\.os|platform\.arch)|(?:node|engine)\.labels\..+)$/;
 
 /** Swarm accepts any other key, and then matches no node. */
@@ -54,4 +56,16 @@ export function parseConstraint(text: string, path: FieldPath): Constraint {
 /** Equal for constraints that differ only in what Swarm ignores, and equal to the text of those that we write. */
 export function canonical({ key, operator, value }: Constraint): string {
   return key + operator + value.toLowerCase();
+}
+
+/** Swarm's own reading of platform constraints, which knows no alias. */
+export function passesConstraints(
+  texts: readonly string[],
+  { os, machine }: Record<'os' | 'machine', string>,
+): boolean {
+  const constraints = texts.map(tryParseConstraint).filter((constraint) => typeof constraint !== 'string');
+  return constraints.every(({ key, operator, value }) => {
+    const actual = key === OS_KEY ? os : key === ARCHITECTURE_KEY ? machine : undefined;
+    return actual === undefined || (actual === value.toLowerCase()) === (operator === '==');
+  });
 }

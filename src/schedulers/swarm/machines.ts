@@ -1,4 +1,4 @@
-import { MACHINES, readCpu } from '../../image/architecture.js';
+import { MACHINES, RARE_MACHINES, readCpu } from '../../image/architecture.js';
 import { admits, type PlatformRange, type PlatformSet, rangeOf } from '../../image/platform-set.js';
 import type { FleetPlan } from '../../placement/fleet.js';
 import { compareText, unique, uniqueBy } from '../../util/data.js';
@@ -48,9 +48,9 @@ export function rangeNamed(name: string): Readonly<PlatformRange> {
 export function architectureConstraints(machines: readonly string[], withWindows: boolean): string[] {
   const [only, ...others] = unique(machines);
   if (only !== undefined && others.length === 0) return [`${ARCHITECTURE_KEY}==${only}`];
-  return MACHINES.filter(({ name, os }) => !machines.includes(name) && (withWindows || os !== 'windows')).map(
-    ({ name }) => `${ARCHITECTURE_KEY}!=${name}`,
-  );
+  return [...MACHINES, ...RARE_MACHINES]
+    .filter(({ name, os }) => !machines.includes(name) && (withWindows || os !== 'windows'))
+    .map(({ name }) => `${ARCHITECTURE_KEY}!=${name}`);
 }
 
 /** `undefined` if an OS or an architecture is open: Swarm would read an empty field as a wildcard. */

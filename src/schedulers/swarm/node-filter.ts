@@ -7,10 +7,11 @@ import { familyOf } from '../../util/address.js';
 import { getIn, labelIn, textIn, uniqueBy } from '../../util/data.js';
 import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
-import { type BuildLabelOptions, DEFAULT_BUILD_LABEL } from './build-label.js';
+import type { BuildLabelOptions } from './build-label.js';
 import {
   ARCHITECTURE_KEY,
   type Constraint,
+  DEFAULT_BUILD_LABEL,
   ENGINE_LABEL,
   isKnownKey,
   NODE_LABEL,
@@ -68,11 +69,15 @@ interface Rules {
   buildLabel: string;
 }
 
-const BY_CLIENT = {
-  origin: 'tool',
-  author: "Docker's client",
-  advice: "Place it again with `existingPlatforms: 'replace'`.",
-} as const;
+const BY_AUTHOR: Record<PlatformsAuthor['origin'], Pick<Rejection, 'origin' | 'author' | 'advice'>> = {
+  user: { origin: 'user' },
+  client: { origin: 'tool', author: "Docker's client", advice: 'Place it again.' },
+  unknown: {
+    origin: 'user',
+    advice:
+      "If Docker's client wrote that list, place it once with `existingPlatforms: 'replace'`. If you did, widen it.",
+  },
+};
 
 const FIELDS = {
   id: ['ID'],
@@ -158,7 +163,7 @@ function checkNode(node: unknown, rules: Rules, held: ReadonlyMap<string, unknow
     const needed = rules.platforms.map(platformText).join(', ');
     const { origin, found } = rules.author;
     reasons.push({
-      ...(passesPlatforms(found, { os, machine }) ? { origin: 'ours' } : origin === 'user' ? { origin } : BY_CLIENT),
+      ...(passesPlatforms(found, { os, machine }) ? { origin: 'ours' } : BY_AUTHOR[origin]),
       rule: `Placement.Platforms (${needed})`,
       sparesTasks: true,
       isPlatform: true,

@@ -16,6 +16,7 @@ import type { ServiceSettings, SwarmSettings } from './settings.js';
 import { constraintRestrictions, readConstraint } from './user-constraints.js';
 
 export interface ServiceUnit extends Unit {
+  spec: unknown;
   service: Service;
   record: ServiceRecord | undefined;
 }
@@ -44,11 +45,12 @@ export function findServices(spec: unknown, at: FieldPath): ServiceUnit[] {
 
 function findService(spec: unknown, at: FieldPath): ServiceUnit {
   const service = readService(spec, at);
-  const { image, imagePath: path, replaces } = service;
+  const { image, imagePath: path, replaces, mountsUnixPath: needsLinux } = service;
   const warnings: Warning[] = [];
   const record = image ? readServiceRecord(spec, warnings) : undefined;
   const recordedTag = isSameReference(record?.image, image) ? record?.tag : undefined;
-  return { service, record, warnings, uses: image ? [{ image, path, recordedTag, replaces }] : [] };
+  const uses = image ? [{ image, path, recordedTag, replaces, needsLinux }] : [];
+  return { spec, service, record, notes: record?.notes, warnings, uses };
 }
 
 export function readServiceUnit({ service, record }: ServiceUnit, settings: ServiceSettings): ServiceReading {
@@ -101,12 +103,12 @@ export function toSwarmPlatform(text: string): SwarmPlatform {
 /** The `Platforms` that a service had before we placed it, and who wrote those. */
 export interface PlatformsAuthor {
   found: readonly SwarmPlatform[];
-  origin: 'user' | 'client';
+  origin: 'user' | 'client' | 'unknown';
 }
 
 /**
  * Since version 29.7, Docker's client leaves no mark of its own in `Platforms`. So a list that is spelled as in a
- * manifest counts as the client's, unless the option `existingPlatforms` says whose it is.
+ * manifest may be anyone's, unless the option `existingPlatforms` says whose it is.
  */
 export function platformsAuthor(
   service: Service,
@@ -115,8 +117,8 @@ export function platformsAuthor(
 ): PlatformsAuthor {
   const own = userPlatforms(service, record).map(toSwarmPlatform);
   if (own.length === 0) return { found: isRecorded(service, record) ? [] : service.platforms, origin: 'client' };
-  const isClients = option === undefined ? isFromManifest(own) : option === 'replace';
-  return { found: own, origin: isClients ? 'client' : 'user' };
+  if (option === undefined) return { found: own, origin: isFromManifest(own) ? 'unknown' : 'user' };
+  return { found: own, origin: option === 'replace' ? 'client' : 'user' };
 }
 
 function isFromManifest(platforms: readonly SwarmPlatform[]): boolean {

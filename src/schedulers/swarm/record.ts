@@ -5,6 +5,7 @@ import type { PlatformPattern } from '../../image/platform.js';
 import { buildOf, formatBuild } from '../../image/windows.js';
 import { type Decision, hidesTag, type HistoryEntry } from '../../placement/decision.js';
 import { tryIdentify } from '../../placement/identity.js';
+import { type Notes, notesSchema } from '../../placement/notes.js';
 import { compareText, unique, withoutEmpty } from '../../util/data.js';
 import { formatRecord, readRecord } from '../record.js';
 import { canonical, tryParseConstraint } from './constraint.js';
@@ -32,11 +33,15 @@ const recordSchema = v.object({
   platforms: texts,
   ownPlatforms: texts,
   evicts: v.optional(v.boolean()),
+  notes: v.optional(notesSchema),
 });
 
 export type ServiceRecord = v.InferOutput<typeof recordSchema>;
 
-export type RecordedChanges = Pick<ServiceRecord, 'added' | 'rewritten' | 'platforms' | 'ownPlatforms' | 'evicts'>;
+export type RecordedChanges = Pick<
+  ServiceRecord,
+  'added' | 'rewritten' | 'platforms' | 'ownPlatforms' | 'evicts' | 'notes'
+>;
 
 export function readServiceRecord(spec: unknown, warnings: Warning[]): ServiceRecord | undefined {
   return readRecord(recordSchema, spec, RECORD_PATH, warnings);
@@ -57,7 +62,12 @@ export function formatServiceRecord(decision: Decision, changes: RecordedChanges
     platforms: some(changes.platforms),
     ownPlatforms: some(changes.ownPlatforms),
     evicts: changes.evicts ? true : undefined,
+    notes: changes.notes,
   });
+}
+
+export function withNotes(record: ServiceRecord, notes: Notes | undefined): string {
+  return formatRecord({ ...record, notes });
 }
 
 function storePlatforms(platforms: readonly PlatformPattern[] | undefined): string[] | undefined {

@@ -1,6 +1,7 @@
 import { type Fields, getIn, isFields, keysOf } from '../../util/data.js';
 import type { Kind, Scheduler } from '../scheduler.js';
 import { swarmClusterReader } from './cluster.js';
+import { serviceUpdates, stackUpdates } from './live.js';
 import { swarmNodeFilter } from './node-filter.js';
 import { findServices, isServiceSkipped, readServiceUnit, type ServiceReading, type ServiceUnit } from './read.js';
 import { serviceHistory } from './record.js';
@@ -22,6 +23,7 @@ export const swarm: Scheduler<ServiceUnit, ServiceReading, SwarmSettings> = {
   cluster: swarmClusterReader,
   defaultPin: 'live',
   pinsShortNames: true,
+  localBuildAdvice: 'For a local build that was never pushed, pass `cluster`.',
   fallbackField: 'constraints',
   find: findServices,
   isSkipped: isServiceSkipped,
@@ -29,6 +31,7 @@ export const swarm: Scheduler<ServiceUnit, ServiceReading, SwarmSettings> = {
   recorded: ({ record }) => serviceHistory(record),
   fallbackRestrictions: (rules, { buildLabel }) => constraintRestrictions(fallbackConstraints(rules), buildLabel),
   write: writeService,
+  updates: serviceUpdates,
   nodeFilter: swarmNodeFilter,
 };
 
@@ -36,6 +39,9 @@ export const swarm: Scheduler<ServiceUnit, ServiceReading, SwarmSettings> = {
 const swarmStack: typeof swarm = {
   ...swarm,
   files: { ...swarm.files, namesOf: namesInStack },
+  // `docker stack deploy` pins each image itself.
+  defaultPin: false,
+  updates: stackUpdates,
   write: (reading, plan, previous) => writeService(reading, plan, previous, { constraintsOnly: true }),
 };
 
@@ -48,6 +54,7 @@ const INSPECTED_SERVICE: Kind = {
   advice: 'a whole Swarm service, as inspected. Pass its `Spec` to `placeService`',
   role: 'live',
   members: (service) => [{ object: getIn(service, ['Spec']), path: ['Spec'] }],
+  pastSpec: (service) => getIn(service, ['PreviousSpec']),
 };
 const NODE_OR_TASK: Kind = { advice: 'a Swarm node, task or other object, not the spec of a service', role: 'live' };
 const PART_OF_NODE_OR_TASK: Kind = { ...NODE_OR_TASK, isGuess: true };

@@ -57,9 +57,11 @@ export interface Service {
   constraints: readonly string[];
   platforms: readonly SwarmPlatform[];
   isGlobal: boolean;
+  isJob: boolean;
   isFromStack: boolean;
   isolation: Isolation | undefined;
   mountsNamedPipe: boolean;
+  mountsUnixPath: boolean;
 }
 
 /** The fields that we write, and those on the way to them. */
@@ -74,6 +76,10 @@ export function readService(spec: unknown, path: FieldPath = []): Service {
 
   const mode = inAnyCase(spec, 'Mode');
   const isolation = lowerCase(inAnyCase(ContainerSpec, 'Isolation'));
+  const mounts = listIn(inAnyCase(ContainerSpec, 'Mounts'), []).map((mount) => ({
+    type: lowerCase(inAnyCase(mount, 'Type')) ?? 'bind',
+    source: lowerCase(inAnyCase(mount, 'Source')),
+  }));
   const isPlugin = !ContainerSpec?.Image && PluginSpec;
   return {
     image: (isPlugin ? PluginSpec.Remote : ContainerSpec?.Image) ?? '',
@@ -82,12 +88,17 @@ export function readService(spec: unknown, path: FieldPath = []): Service {
     constraints: Placement?.Constraints ?? [],
     platforms,
     isGlobal: Boolean(inAnyCase(mode, 'Global') ?? inAnyCase(mode, 'GlobalJob')),
+    isJob: Boolean(inAnyCase(mode, 'ReplicatedJob') ?? inAnyCase(mode, 'GlobalJob')),
     isFromStack: 'com.docker.stack.image' in (Labels ?? {}),
     isolation: isolation === 'process' || isolation === 'hyperv' ? isolation : undefined,
-    mountsNamedPipe: listIn(inAnyCase(ContainerSpec, 'Mounts'), []).some(
-      (mount) => lowerCase(inAnyCase(mount, 'Type')) === 'npipe' || isNamedPipe(lowerCase(inAnyCase(mount, 'Source'))),
-    ),
+    mountsNamedPipe: mounts.some(({ type, source }) => type === 'npipe' || isNamedPipe(source)),
+    mountsUnixPath: mounts.some(({ type, source }) => type === 'tmpfs' || (type === 'bind' && isUnixPath(source))),
   };
+}
+
+/** A path that starts with two slashes is a Windows share or pipe. */
+export function isUnixPath(path = ''): boolean {
+  return /^\/(?!\/)/.test(path);
 }
 
 function lowerCase(value: unknown): string | undefined {

@@ -4,7 +4,7 @@ import { isList } from '../../util/data.js';
 import { parsedBy, satisfying } from '../../util/options.js';
 import type { PlacementOptions, SwarmWindowsOptions } from '../options.js';
 import type { Constraint } from './constraint.js';
-import { readConstraint } from './user-constraints.js';
+import { checkKey, readConstraint } from './user-constraints.js';
 
 /**
  * How to place a Swarm service.
@@ -12,11 +12,11 @@ import { readConstraint } from './user-constraints.js';
  */
 export interface ServiceOptions<T> extends PlacementOptions {
   /**
-   * The live spec. Give it if your tool builds each update afresh, so that the service keeps its placement and its
-   * digest while a registry is down.
+   * The live service as it is inspected, or its `Spec`. With it, placing restarts no task without a reason, and the
+   * service keeps its placement and its digest while a registry is down.
    * @defaultValue none
    */
-  previous?: T | undefined;
+  previous?: T | Readonly<Partial<Record<'Spec' | 'PreviousSpec', T | undefined>>> | undefined;
   /**
    * What to do with `Placement.Platforms` that this package did not write. `'narrow'` takes them as your own limit, and
    * narrows the result by them. `'replace'` takes them as the Docker CLI's, and replaces them.
@@ -44,7 +44,12 @@ export const SWARM_OPTIONS = {
 };
 
 const isTexts = (value: unknown): boolean => isList(value) && value.every((text) => typeof text === 'string');
-const parseAll = parsedBy((texts) => fallbackConstraints(texts).map(({ text }) => text));
+const parseAll = parsedBy((texts) =>
+  fallbackConstraints(texts).map((constraint, at) => {
+    checkKey(constraint, ['constraints', at]);
+    return constraint.text;
+  }),
+);
 export const constraintsSchema = v.pipe(satisfying(isTexts, 'a list of strings'), parseAll);
 
 /** The constraints of a fallback, from its `rules`. */

@@ -1,15 +1,14 @@
-import { formatPath, PlacementError, type Warning } from '../../errors.js';
+import { PlacementError, type Warning } from '../../errors.js';
 import { fieldOf, type Fields, isFields, isList, listIn, textIn } from '../../util/data.js';
-import { quote } from '../../util/text.js';
 import type { NamedObject } from '../counterparts.js';
-import type { Expand, ForeignFormat, Kind, Member, Scheduler } from '../scheduler.js';
+import type { ForeignFormat, Kind, Member, Scheduler } from '../scheduler.js';
 import { isServiceSkipped } from './read.js';
 import { translateStackService } from './stack.js';
 
 // A stack file as a whole: how to tell one from other YAML, and where Docker reads more of it than we do.
 
 const COMPOSE_KEY = /^(?:version|name|include|services|networks|volumes|secrets|configs|models|x-.*)$/;
-const STACK_LABEL = 'com.docker.stack.namespace';
+export const STACK_LABEL = 'com.docker.stack.namespace';
 const MERGE_FIRST = 'Merge the files with `docker compose config`, and use what that prints.';
 const DOUBTFUL =
   'it has `services`, but its name or its other keys are not those of a stack file. Name it to have it placed';
@@ -55,8 +54,8 @@ function servicesOf(stack: unknown, scheduler: Scheduler): Member[] {
   if (!isFields(services))
     throw new PlacementError('INVALID_SPEC', '`services` must map names to services.', { path: ['services'] });
   return Object.entries(services).map(([name, object]) => {
-    const translate: ForeignFormat['translate'] = (expand, variables, warnings) => {
-      const translation = translateStackService(name, object, comparingWithDocker(expand, variables, warnings));
+    const translate: ForeignFormat['translate'] = (expand, warnings) => {
+      const translation = translateStackService(name, object, expand);
       if (!isServiceSkipped(translation?.spec)) warnings.push(...serviceWarnings(object, translation !== undefined));
       return translation ?? (fieldOf(object, 'extends') ? 'takes its image from `extends`' : 'has no image');
     };
@@ -81,45 +80,4 @@ export function namesInStack(live: readonly unknown[]): NamedObject[] {
     const name = textIn(object, ['Name'])?.slice(namespace ? namespace.length + 1 : 0);
     return name === undefined ? [] : { name: { kind: 'service', name, namespace }, object };
   });
-}
-
-/** Expands variables, and adds a warning for each text that `docker stack deploy` reads differently. */
-function comparingWithDocker(expand: Expand, variables: Fields, warnings: Warning[]): Expand {
-  return (text, path) => {
-    const ours = expand(text, path);
-    // Text that is left as it is has no variable, or an override that spells the variable out.
-    const dockers = ours === text || path.length === 0 ? ours : interpolateAsDocker(text, variables);
-    if (dockers !== ours) {
-      const reading = dockers === undefined ? 'refuses it' : `reads ${quote(dockers)}`;
-      const message = `${formatPath(path)} was read as ${quote(ours)}, as Compose does, but \`docker stack deploy\` ${reading}. Write each variable as \${NAME} or \${NAME:-default}, with no variable in the default.`;
-      warnings.push({ code: 'AMBIGUOUS_TEXT', message });
-    }
-    return ours;
-  };
-}
-
-/**
- * What `docker stack deploy` makes of the same text, or `undefined` if it refuses it. It knows no nesting, `+` or `=`,
- * and it takes `$TAG-alpine` for `${TAG-alpine}`.
- * https://github.com/docker/cli/blob/master/cli/compose/template/template.go
- */
-function interpolateAsDocker(text: string, variables: Fields): string | undefined {
-  const parts: (string | undefined)[] = [];
-  const tokens = /\$\$|\$([a-z_]\w*(?::?[-?][^}]*)?)|\$\{([a-z_]\w*(?::?[-?][^}]*)?)\}|\$|[^$]+/gi;
-  for (const [token, bare, expression = bare] of text.matchAll(tokens)) {
-    if (token === '$') return undefined;
-    parts.push(expression === undefined ? token.replace('$$', '$') : dockerValue(expression, variables));
-  }
-  return parts.includes(undefined) ? undefined : parts.join('');
-}
-
-function dockerValue(expression: string, variables: Fields): string | undefined {
-  // Docker looks for the operators in this order, wherever in the text they stand.
-  const operator = [':-', '-', ':?', '?'].find((candidate) => expression.includes(candidate));
-  const at = operator ? expression.indexOf(operator) : expression.length;
-  const found = fieldOf(variables, expression.slice(0, at));
-  const value = typeof found === 'string' ? found : undefined;
-  if (!operator) return value ?? '';
-  if (value !== undefined && (value !== '' || !operator.startsWith(':'))) return value;
-  return operator.endsWith('-') ? expression.slice(at + operator.length) : undefined;
 }

@@ -8,7 +8,7 @@ import type { Expand, Translation } from '../scheduler.js';
 import { saysSkip } from '../unit.js';
 import { SKIP_LABEL } from './read.js';
 import { RECORD_PATH } from './record.js';
-import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema } from './service.js';
+import { CONSTRAINTS_PATH, IMAGE_PATH, isolationSchema, isUnixPath } from './service.js';
 
 // Translates a service of a stack file into the ServiceSpec that Docker would make of it, and our edits back again.
 
@@ -106,12 +106,17 @@ function readCommand(service: unknown): { Command?: unknown[]; Args?: unknown[] 
   return { ...(Command.length > 0 && { Command }), ...(Args.length > 0 && { Args }) };
 }
 
-/** Only a named pipe matters, so a volume whose variables are unset is no reason to fail. */
+/** Only a mount that needs one OS matters, so a volume whose variables are unset is no reason to fail. */
 function readMounts(service: unknown, expand: Expand): object[] {
   return listIn(service, ['volumes']).flatMap((volume) => {
     const long = isFields(volume) ? volume : { source: volume };
     const Source = expandOrEmpty(long.source, expand);
-    return expandOrEmpty(long.type, expand) === 'npipe' || isNamedPipe(Source) ? [{ Type: 'npipe', Source }] : [];
+    const type = expandOrEmpty(long.type, expand);
+    if (type === 'npipe' || isNamedPipe(Source)) return { Type: 'npipe', Source };
+    // A path on its own, in the short form, is where an anonymous volume is mounted.
+    const isBind = isFields(volume) ? type === 'bind' : Source.includes(':');
+    if (isBind && isUnixPath(Source)) return { Type: 'bind', Source: Source.split(':')[0] };
+    return type === 'tmpfs' ? { Type: type } : [];
   });
 }
 

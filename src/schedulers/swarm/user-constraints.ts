@@ -1,11 +1,11 @@
-import { type FieldPath, hasCode, invalidSpec, type Warning } from '../../errors.js';
+import { type FieldPath, hasCode, invalidSpec } from '../../errors.js';
 import { MACHINES } from '../../image/architecture.js';
 import {
   admits,
-  type PlatformRange,
-  type PlatformSet,
   intersect,
   mayBeWindows,
+  type PlatformRange,
+  type PlatformSet,
   subtract,
 } from '../../image/platform-set.js';
 import { buildOf, parseBuild } from '../../image/windows.js';
@@ -16,6 +16,7 @@ import { quote } from '../../util/text.js';
 import {
   ARCHITECTURE_KEY,
   type Constraint,
+  DEFAULT_BUILD_LABEL,
   isKnownKey,
   NODE_LABEL,
   type Operator,
@@ -23,7 +24,7 @@ import {
   OS_VERSION_KEY,
   parseConstraint,
 } from './constraint.js';
-import { architectureConstraints, rangeNamed, machinesOf } from './machines.js';
+import { architectureConstraints, machinesOf, rangeNamed } from './machines.js';
 
 // Reads the user's own platform constraints, and rewrites those that Swarm would never match, such as `arch==amd64`.
 
@@ -39,7 +40,10 @@ export function readConstraint(text: string, path: FieldPath): Constraint {
 }
 
 /** Leaves out the constraints that say nothing about platforms. */
-export function constraintRestrictions(constraints: readonly Constraint[], buildLabel?: string): Restriction[] {
+export function constraintRestrictions(
+  constraints: readonly Constraint[],
+  buildLabel = DEFAULT_BUILD_LABEL,
+): Restriction[] {
   return constraints.flatMap((constraint) => {
     const narrow = narrowing(constraint, buildLabel);
     // Swarm knows no `os_version`, so that holds only through what we write.
@@ -55,7 +59,7 @@ export function constraintRestrictions(constraints: readonly Constraint[], build
   });
 }
 
-function narrowing({ key, operator, value }: Constraint, buildLabel?: string): Restriction['narrow'] | undefined {
+function narrowing({ key, operator, value }: Constraint, buildLabel: string): Restriction['narrow'] | undefined {
   const by = (range: PlatformRange): Restriction['narrow'] =>
     operator === '==' ? (ranges) => intersect(ranges, [range]) : (ranges) => subtract(ranges, range);
   if (key === OS_KEY) return by({ os: value.toLowerCase() });
@@ -64,7 +68,7 @@ function narrowing({ key, operator, value }: Constraint, buildLabel?: string): R
     const windows = buildRanges(operator, parseBuild(value)).map((range) => ({ os: 'windows', ...range }));
     return (ranges) => intersect(ranges, windows);
   }
-  const build = buildLabel !== undefined && key === NODE_LABEL + buildLabel ? buildOf(value) : undefined;
+  const build = key === NODE_LABEL + buildLabel ? buildOf(value) : undefined;
   return build !== undefined && operator === '==' ? by({ minBuild: build, maxBuild: build }) : undefined;
 }
 
@@ -96,15 +100,12 @@ export function toNodeSpelling({ key, operator, value }: Constraint, { ranges, f
   if (machines.length === 1 && machines[0] === name) return undefined;
   const excluding = (names: string[]): string[] => names.map((machine) => `${ARCHITECTURE_KEY}!=${machine}`);
   if (operator !== '==') return excluding(machines);
-  const others = machines.length > 1 ? rare.filter((machine) => !machines.includes(machine)) : [];
-  return [...architectureConstraints(machines, withWindows), ...excluding(others)];
+  return architectureConstraints(machines, withWindows);
 }
 
-export function unknownKeyWarnings(constraints: readonly Constraint[]): Warning[] {
-  return constraints
-    .filter(({ key }) => key !== OS_VERSION_KEY && !isKnownKey(key))
-    .map(({ text }) => ({
-      code: 'MATCHES_NO_NODE',
-      message: `The constraint ${quote(text)} has a key that Swarm does not know, so it matches no node. A label is written ${NODE_LABEL}NAME.`,
-    }));
+/** Swarm takes a key that it does not know, and then finds no node. */
+export function checkKey({ key, text }: Constraint, path: FieldPath): void {
+  if (key === OS_VERSION_KEY || isKnownKey(key)) return;
+  const problem = `has a key that Swarm does not know, so it matches no node. A label is written ${NODE_LABEL}NAME`;
+  throw invalidSpec(path, `${quote(text)} ${problem}`);
 }

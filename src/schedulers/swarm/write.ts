@@ -1,13 +1,15 @@
-import type { FieldPath, Warning } from '../../errors.js';
+import type { Warning } from '../../errors.js';
 import { platformsOf } from '../../image/source.js';
 import { type Decision, isRunningAs, needsRecording, runRules } from '../../placement/decision.js';
 import { enforcedRanges, forMembers, withLevelsThatMatter } from '../../placement/fleet.js';
 import { cpuLevelWarnings, type Plan } from '../../placement/plan.js';
-import { isList, sameValue } from '../../util/data.js';
-import { type Edit, setOrRemove } from '../../util/edits.js';
+import { essentialNotes } from '../../placement/take-notes.js';
+import { isList } from '../../util/data.js';
+import { setOrRemove } from '../../util/edits.js';
 import type { Written } from '../scheduler.js';
-import { buildConstraints, DEFAULT_BUILD_LABEL } from './build-label.js';
-import { ARCHITECTURE_KEY, OS_KEY, OS_VERSION_KEY, tryParseConstraint } from './constraint.js';
+import { buildConstraints } from './build-label.js';
+import { DEFAULT_BUILD_LABEL, OS_KEY, OS_VERSION_KEY, passesConstraints } from './constraint.js';
+import { listEdit } from './live.js';
 import {
   admitsKind,
   describeKind,
@@ -25,7 +27,7 @@ import { type ServiceReading, type ServiceUnit, toSwarmPlatform } from './read.j
 import { formatServiceRecord, RECORD_PATH } from './record.js';
 import { CONSTRAINTS_PATH, PLATFORMS_PATH, type SwarmPlatform } from './service.js';
 import { fallbackConstraints } from './settings.js';
-import { unknownKeyWarnings } from './user-constraints.js';
+import { checkKey } from './user-constraints.js';
 import {
   type Constrained,
   fleetConstraints,
@@ -42,9 +44,17 @@ export function writeService(
 ): Written {
   const { service, user, ownPlatforms, settings } = reading;
   const { ranges, fleet, decisions } = plan;
+  for (const constraint of user)
+    checkKey(constraint, [...CONSTRAINTS_PATH, service.constraints.indexOf(constraint.text)]);
   // A service has one image.
   const decision = decisions[0] as Decision;
-  const fallback = fallbackConstraints(decision.compatibility.rules);
+  // A user who names a node for a local build knows which node holds it.
+  const namesNode = user.some(
+    ({ key, operator }) => (key === 'node.id' || key === 'node.hostname') && operator === '==',
+  );
+  const fallback = fallbackConstraints(decision.compatibility.rules).filter(
+    ({ key }) => !(namesNode && key === 'node.id' && !decision.compatibility.assumed),
+  );
   const namesBuild = [...user, ...fallback].some(({ key }) => key === OS_VERSION_KEY);
   const buildLabel = settings.buildLabel ?? (namesBuild ? DEFAULT_BUILD_LABEL : undefined);
 
@@ -63,17 +73,22 @@ export function writeService(
 
   const { added = [], rewritten = [] } = merged;
   const evicts = mayEvict && platform.constraints.length > 0;
-  const changes = { added, rewritten, platforms: platforms.map(platformText), ownPlatforms: [...ownPlatforms], evicts };
+  const changes = {
+    added,
+    rewritten,
+    platforms: platforms.map(platformText),
+    ownPlatforms: [...ownPlatforms],
+    evicts,
+    notes: plan.notes,
+  };
   const needsRecord =
     added.length + rewritten.length + platforms.length > 0 ||
     needsRecording(decision, fleet !== undefined) ||
+    essentialNotes(plan) !== undefined ||
     (!fleet && decision.compatibility.platforms !== undefined);
   const compatibility = fleet
     ? forMembers(decision.compatibility, fleet.members, runRules({ isolation: plan.isolation, settings }))
     : decision.compatibility;
-  // A list that is empty and stays empty is left as the user wrote it.
-  const listEdit = (path: FieldPath, wanted: readonly unknown[], current: readonly unknown[]): Edit[] =>
-    wanted.length + current.length > 0 ? [setOrRemove(path, [...wanted], 1)] : [];
   const edits = [
     ...listEdit(CONSTRAINTS_PATH, constraints, service.constraints),
     ...listEdit(PLATFORMS_PATH, platforms, service.platforms),
@@ -84,10 +99,10 @@ export function writeService(
   // A 32-bit ARM node does report its CPU level, as in armv7l.
   const withHiddenLevels = withLevelsThatMatter(ranges, fleet).filter(({ architecture }) => architecture !== 'arm');
   const levels = cpuLevelWarnings(withHiddenLevels, 'Swarm');
-  const warnings = [...unknownKeyWarnings([...user, ...fallback]), ...levels, ...platform.warnings, ...build.warnings];
+  const warnings = [...levels, ...platform.warnings, ...build.warnings];
   if (constraintsOnly) warnings.push(...stackDeployWarnings(decision, plan, service.isGlobal));
   return {
-    edits: staysAsItRuns(reading, plan, decision, previous) ? [] : edits,
+    edits,
     warnings,
     requirements: buildLabel === undefined ? {} : { buildLabel },
   };
@@ -119,26 +134,6 @@ function mustEvict(
   // A guess must not stop a task that is running, and an outage restarts nothing.
   if (decision.compatibility.assumed || decision.outcome.decidedBy === 'previous') return false;
   return losesNodes(running, reading, plan);
-}
-
-/** In an outage, a service with `Platforms` and no record is left alone if it matches the live one and loses no node. */
-function staysAsItRuns(
-  reading: ServiceReading,
-  plan: Plan,
-  { outcome, written }: Decision,
-  previous: ServiceUnit | undefined,
-): boolean {
-  const { service, record } = reading;
-  if (!previous || previous.record || record || outcome.decidedBy !== 'previous') return false;
-  const { image, platforms, constraints } = previous.service;
-  return (
-    sameValue(
-      [written, service.image, service.platforms, service.constraints],
-      [image, image, platforms, constraints],
-    ) &&
-    service.platforms.length > 0 &&
-    !losesNodes({ image, platforms, constraints, evicts: false }, reading, plan)
-  );
 }
 
 function losesNodes(running: Running, { restrictions }: ServiceReading, { ranges, fleet }: Plan): boolean {
@@ -173,15 +168,6 @@ function runningService(
   return replaced?.length
     ? { image: service.image, platforms: service.platforms, constraints: [], evicts: false }
     : undefined;
-}
-
-/** Swarm's own reading of platform constraints, which knows no alias. */
-function passesConstraints(texts: readonly string[], { os, machine }: NodeKind): boolean {
-  const constraints = texts.map(tryParseConstraint).filter((constraint) => typeof constraint !== 'string');
-  return constraints.every(({ key, operator, value }) => {
-    const actual = key === OS_KEY ? os : key === ARCHITECTURE_KEY ? machine : undefined;
-    return actual === undefined || (actual === value.toLowerCase()) === (operator === '==');
-  });
 }
 
 /**

@@ -1,15 +1,15 @@
 import * as v from 'valibot';
-import { hasCode, type PlacementError, systemCode, type Warning } from '../../errors.js';
+import { hasCode, type PlacementError, systemCode } from '../../errors.js';
 import { type Content, type ContentStore, MAX_CONTENT_BYTES, verifyContent } from '../../image/content.js';
 import { storedFindingSchema } from '../../image/finding.js';
 import { type IndexEntry, parseManifest } from '../../image/manifest.js';
-import { formatPlatform, type Platform } from '../../image/platform.js';
+import { formatPlatform } from '../../image/platform.js';
 import { digestOf, isDigest } from '../../image/reference.js';
 import { type ImageManifest, platformsOf } from '../../image/source.js';
 import { withFinding } from '../../image/verified.js';
 import { type ImageShape, indexOf, platformFromConfig, walkImage } from '../../image/walk.js';
 import { SharedWork, type Signal } from '../../util/abort.js';
-import { cached, listIn, textIn, unique } from '../../util/data.js';
+import { cached, listIn, textIn } from '../../util/data.js';
 import { listSome, parseJson, quote } from '../../util/text.js';
 import { cannotCheck, type EntryParts, fetchParts, type ProgramQueue, type VerifyContext } from '../verify/context.js';
 import { programKey, verifyImage } from '../verify/verify.js';
@@ -56,19 +56,16 @@ export async function findImage(
   const { readParts, layers, ...found } = await (catalog.format === 'classic'
     ? findClassic(search, catalog)
     : findInLayout(search, catalog));
+  if (!archive.isBundle)
+    found.manifests = await Promise.all(found.manifests.map((entry) => checkLayers(search, entry, layers)));
   const offersAll = archive.declared || archive.isBundle;
   const platforms = platformsOf(found.manifests.filter(({ present }) => offersAll || present));
-  if (platforms.length === 0) {
+  // An entry with a finding explains itself in the error that follows.
+  if (platforms.length === 0 && !found.manifests.some(({ finding }) => finding)) {
     throw notFound(search, 'its index is there, but none of its platforms. Save it again, or pass `declared: true`');
   }
   const context = { ...verifyContext(archive, query.image), readParts };
-  if (archive.isBundle) return { ...found, platforms, warnings: [], context, verify: verifyBundled };
-  const filesOf = async ({ platform, digest = '' }: ImageManifest): Promise<LayerFiles> => ({
-    platform,
-    paths: layers ?? layerPaths(await search.store.fetch('manifest', { digest })),
-  });
-  const files = await Promise.all(found.manifests.filter(({ present }) => present).map(filesOf));
-  return { ...found, platforms, warnings: await missingLayers(files, archive, search.image), context };
+  return { ...found, platforms, warnings: [], context, ...(archive.isBundle && { verify: verifyBundled }) };
 }
 
 function verifyContext(archive: Archive, image: string): VerifyContext {
@@ -256,12 +253,6 @@ const verifyBundled: typeof verifyImage = async (answer, context, settings, sign
   return verifyImage({ ...answer, manifests: await Promise.all(manifests) }, context, settings, signal);
 };
 
-/** One platform of an image, and the files in the archive that should hold its layers. */
-interface LayerFiles {
-  platform: Platform;
-  paths: readonly string[];
-}
-
 /** Leaves out the layers that a node downloads from their own `urls`, such as those of old Windows base images. */
 function layerPaths({ bytes }: Content): string[] {
   return listIn(parseJson(bytes), ['layers']).flatMap((layer) => {
@@ -271,24 +262,22 @@ function layerPaths({ bytes }: Content): string[] {
 }
 
 /** `docker save` can leave the layers out and still succeed: https://github.com/moby/moby/issues/49473 */
-async function missingLayers(
-  entries: readonly LayerFiles[],
-  { has, path }: Pick<Members, 'has'> & { path: string },
-  image: string,
-): Promise<Warning[]> {
+async function checkLayers(
+  { has, path, store }: Search,
+  entry: ImageManifest,
+  knownPaths: readonly string[] | undefined,
+): Promise<ImageManifest> {
+  if (!entry.present) return entry;
   const isThere = (name: string): Promise<boolean> =>
     has(name).catch((error: unknown) => {
       // A link to a shared folder of layers counts as present. It is refused only if the layer must be read.
       if (error instanceof ArchiveFault) return true;
       throw error;
     });
-  const lacking: string[] = [];
-  for (const { platform, paths } of entries) {
-    if ((await Promise.all(paths.map(isThere))).includes(false)) lacking.push(formatPlatform(platform));
-  }
-  if (lacking.length === 0) return [];
-  const message = `The archive ${path} lacks layers of ${image} for ${unique(lacking).join(', ')}, so a node that loads it cannot run it. Pull the image afresh, and save it again.`;
-  return [{ code: 'LAYERS_MISSING', message, image }];
+  const paths = knownPaths ?? layerPaths(await store.fetch('manifest', { digest: entry.digest ?? '' }));
+  if (!(await Promise.all(paths.map(isThere))).includes(false)) return entry;
+  const reason = `the archive ${path} lacks some of its layers, so a node that loads it cannot run it. Pull the image afresh, and save it again`;
+  return { ...entry, present: false, finding: { verdict: 'absent', reason } };
 }
 
 /** An image's id, or the images inside it if it is an index. */

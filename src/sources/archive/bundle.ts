@@ -171,8 +171,8 @@ async function addImage(draft: Draft, reference: ImageReference, asked: string):
 
   const top = await source.getManifest(asked, { signal });
   const root = keep('manifest', top, reference.digest ?? top.digest);
-  // If a missing entry names no platform, we cannot tell which nodes need it. Without `verify`, this walk fails on one.
-  if (!readVerify(draft.options).level) await walkImage(store, root, { image });
+  // If a missing entry names no platform, we cannot tell which nodes need it. With `verify: false`, this walk fails on one.
+  if (readVerify(draft.options).level === false) await walkImage(store, root, { image });
   const shape = await walkImage(store, root, { image, checkPresence: true, isAbsent: () => true });
 
   const { digest, bytes } = root;

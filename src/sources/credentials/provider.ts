@@ -1,4 +1,4 @@
-import { invalidOption } from '../../errors.js';
+import { invalidOption, isMistake, moreImportant, type PlacementError } from '../../errors.js';
 import { canonicalHost, DOCKER_HUB, isRegistryHost } from '../../image/reference.js';
 import { isFields, isIterable } from '../../util/data.js';
 import { readOption, satisfying } from '../../util/options.js';
@@ -80,7 +80,7 @@ export function isHeaderSafe(token: string): boolean {
 }
 
 /** Where a login comes from, which decides the advice when it is refused. */
-export type LoginSource = 'docker' | 'pull secret' | 'static' | 'provider' | 'registry configuration';
+export type LoginSource = 'docker' | 'pull secret' | 'static' | 'given' | 'provider' | 'registry configuration';
 
 const sources = new WeakMap<CredentialProvider, LoginSource>();
 
@@ -170,4 +170,14 @@ export function entriesForHost<T>(entries: readonly [string, T][], registry: str
 /** Docker Hub's web login keeps its own OAuth tokens beside the registry's login. */
 function isWebLoginKey(key: string): boolean {
   return key === `${DOCKER_HUB_KEY}access-token` || key === `${DOCKER_HUB_KEY}refresh-token`;
+}
+
+/** Whether the image needed a login of ours, which was refused or could not be read. */
+export function isLoginMistake({ code, mistake }: PlacementError): boolean {
+  return mistake === 'login' || code === 'CREDENTIALS';
+}
+
+/** Which of several failures to report: a wrong login first, then any other mistake. The list must not be empty. */
+export function errorToReport(errors: readonly PlacementError[]): PlacementError {
+  return errors.find(isLoginMistake) ?? errors.find(isMistake) ?? errors.reduce(moreImportant);
 }

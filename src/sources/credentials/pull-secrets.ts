@@ -48,8 +48,6 @@ export const PULL_SECRET_FILES = [
  * does not exist, is skipped. A credential helper named in a Secret is never run.
  * @throws {@link PlacementError} `INVALID_OPTION`. The provider rejects with `CREDENTIALS` if a Secret is broken and no
  * other has a login.
- * @example A Deployment with a pull secret
- * {@includeCode ../../../examples/kubernetes-deployment.ts}
  * @group Registries and logins
  */
 export function pullSecretCredentials(secrets: readonly (PullSecretLike | undefined)[]): CredentialProvider {

@@ -12,12 +12,25 @@ import { pemText } from '../../util/pem.js';
 import { parseJson, printable } from '../../util/text.js';
 import { undefinedIfMissing } from '../archive/members.js';
 import { dockerFolder, engineAddress } from '../config/paths.js';
+import type { DockerContext } from './context.js';
 
 /** A connection to a Docker Engine, either our own or that of the user's dockerode instance. */
 export interface Engine {
   /** For messages. */
   title: string;
-  get: (path: string, query: Record<string, string>, image: string, signal: AbortSignal) => Promise<EngineReply>;
+  send: (request: EngineRequest, signal: AbortSignal) => Promise<EngineReply>;
+}
+
+export interface EngineRequest {
+  path: string;
+  query?: Record<string, string> | undefined;
+  /** With a body, the request is a POST. Only a dockerode instance sends one. */
+  body?: unknown;
+  /** The value of X-Registry-Auth. */
+  registryAuth?: string | undefined;
+  /** The image that it is about, for errors. */
+  image?: string;
+  maxBytes?: number;
 }
 
 export interface EngineReply {
@@ -36,13 +49,14 @@ interface Connection {
   verifies?: boolean;
 }
 
-export function engineAt(host = engineAddress(process.env)): Engine {
-  const connection = readAddress(host);
+/** A `context` has its own TLS settings. Otherwise the environment gives them. */
+export function engineAt(host = engineAddress(process.env), context?: DockerContext): Engine {
+  const connection = readAddress(host, context);
   const engine: Engine = {
     title: `Docker Engine at ${connection.host}`,
-    get: (path, query, image, signal) => {
+    send: ({ path, query, image, maxBytes = MAX_CONTENT_BYTES }, signal) => {
       const search = new URLSearchParams(query).toString();
-      return get(connection, search ? `${path}?${search}` : path, signal).catch((error: unknown) => {
+      return get(connection, search ? `${path}?${search}` : path, maxBytes, signal).catch((error: unknown) => {
         if (error instanceof PlacementError) throw new PlacementError(error.code, error.message, { image });
         if (!connection.certificates || !isTlsFailure(error))
           throw connectionError(engine, error, image, 'Start it, or set DOCKER_HOST');
@@ -54,30 +68,32 @@ export function engineAt(host = engineAddress(process.env)): Engine {
   return engine;
 }
 
-function readAddress(host: string): Connection {
+function readAddress(host: string, context: DockerContext | undefined): Connection {
   const [, scheme = 'tcp', rest = host] = /^(\w+):\/\/(.*)$/.exec(host) ?? [];
   if (scheme === 'unix' && rest) return { host, address: { socketPath: rest } };
   if (scheme === 'npipe' && rest) return { host, address: { socketPath: rest.replaceAll('/', '\\') } };
   // Parse it as tcp://, because the URL parser drops a scheme's default port, such as 80.
   if (!['tcp', 'http', 'https'].includes(scheme) || !/^[^/]/.test(rest) || !URL.canParse(`tcp://${rest}`)) {
     throw invalidOption(
-      "The Docker Engine's address (`host` or DOCKER_HOST) must be unix://PATH, npipe://PATH or tcp://HOST:PORT. " +
-        'For ssh://, pass a dockerode instance as `client`, or forward the socket with `ssh -L`.',
+      `The Docker Engine's address (${context ? "in Docker's current context" : '`host` or DOCKER_HOST'}) must be ` +
+        'unix://PATH, npipe://PATH or tcp://HOST:PORT. For ssh://, forward the socket with ssh -L. A program can also pass a dockerode instance.',
     );
   }
   const url = new URL(`tcp://${rest}`);
-  const verifies = scheme === 'https' || Boolean(process.env.DOCKER_TLS_VERIFY);
-  // As in the Docker CLI, DOCKER_TLS alone encrypts, but accepts any certificate.
-  const secure = verifies || Boolean(process.env.DOCKER_TLS);
-  return {
-    host: `${scheme}://${url.host}`,
-    verifies,
-    address: { hostname: bareHost(url.hostname), port: url.port || (secure ? 2376 : 2375) },
-    certificates: secure ? process.env.DOCKER_CERT_PATH || (dockerFolder(process.env) ?? '~/.docker') : undefined,
-  };
+  const { certificates, verifies } = context ?? tlsFromEnvironment(scheme);
+  const address = { hostname: bareHost(url.hostname), port: url.port || (certificates ? 2376 : 2375) };
+  return { host: `${scheme}://${url.host}`, address, certificates, verifies };
 }
 
-async function get(connection: Connection, path: string, signal: AbortSignal): Promise<EngineReply> {
+function tlsFromEnvironment(scheme: string): Omit<DockerContext, 'host'> {
+  const { env } = process;
+  const verifies = scheme === 'https' || Boolean(env.DOCKER_TLS_VERIFY);
+  // As in the Docker CLI, DOCKER_TLS alone encrypts, but accepts any certificate.
+  const isSecure = verifies || Boolean(env.DOCKER_TLS);
+  return { verifies, certificates: isSecure ? env.DOCKER_CERT_PATH || (dockerFolder(env) ?? '~/.docker') : undefined };
+}
+
+async function get(connection: Connection, path: string, maxBytes: number, signal: AbortSignal): Promise<EngineReply> {
   signal.throwIfAborted();
   const { host, address, certificates, verifies } = connection;
   const options = { ...address, ...(certificates && (await readEngineCertificates(certificates))), path, signal };
@@ -90,7 +106,7 @@ async function get(connection: Connection, path: string, signal: AbortSignal): P
       .end();
   });
   const { statusCode = 0, headers } = response;
-  const body = await readBody({ statusCode, headers, body: response }, MAX_CONTENT_BYTES, host).finally(() =>
+  const body = await readBody({ statusCode, headers, body: response }, maxBytes, host).finally(() =>
     response.destroy(),
   );
   return { status: statusCode, document: parseJson(body) ?? body };
@@ -110,7 +126,7 @@ function reasonOf(cause: unknown): string {
   return printable(systemCode(cause) ?? String(cause));
 }
 
-function connectionError(engine: Engine, cause: unknown, image: string, advice: string): PlacementError {
+function connectionError(engine: Engine, cause: unknown, image: string | undefined, advice: string): PlacementError {
   const reason = reasonOf(cause);
   const fail = (code: ErrorCode, problem: string): PlacementError => engineError(engine, code, problem, image, cause);
   return reason === 'EACCES' || reason === 'EPERM'
@@ -122,14 +138,14 @@ export function engineError(
   { title }: Engine,
   code: ErrorCode,
   problem: string,
-  image: string,
+  image: string | undefined,
   cause?: unknown,
 ): PlacementError {
   return new PlacementError(code, `The ${title} ${problem}.`, { image, cause });
 }
 
 /**
- * The part of a dockerode instance that {@link engineSource} uses.
+ * The part of a dockerode instance that this package uses.
  */
 export interface DockerodeLike {
   /** Its connection to the engine. */
@@ -139,18 +155,32 @@ export interface DockerodeLike {
   };
 }
 
+function clientError(engine: Engine, error: unknown, image: string | undefined): PlacementError {
+  const settings = 'the settings of the dockerode instance';
+  return isTlsFailure(error)
+    ? engineError(engine, 'TLS', `failed TLS (${reasonOf(error)}). Check the certificates in ${settings}`, image, error)
+    : connectionError(engine, error, image, `Check that it runs, and ${settings}`);
+}
+
 export function clientEngine({ modem }: DockerodeLike): Engine {
   const engine: Engine = {
-    title: 'Docker Engine of `client`',
-    // Use the modem, since dockerode's `inspect` takes no query and no signal.
-    get: (path, query, image, abortSignal) =>
+    title: 'Docker Engine',
+    // Use the modem, since dockerode's methods put a whole spec in the URL, and some take no query and no signal.
+    send: ({ path, query = {}, body, registryAuth, image }, abortSignal) =>
       new Promise<EngineReply>((resolve, reject) => {
         abortSignal.throwIfAborted();
-        const request = { path: `${path}?`, options: query, method: 'GET', statusCodes: { 200: true }, abortSignal };
+        const request = {
+          path: Object.keys(query).length > 0 ? `${path}?` : path,
+          method: body === undefined ? 'GET' : 'POST',
+          options: { _query: query, _body: body },
+          authconfig: registryAuth && { base64: registryAuth },
+          statusCodes: { 200: true, 201: true },
+          abortSignal,
+        };
         modem.dial(request, (error, document) => {
           const status = error ? fieldOf(error, 'statusCode') : 200;
           if (typeof status === 'number') resolve({ status, document: error ? fieldOf(error, 'json') : document });
-          else reject(connectionError(engine, error, image, 'Check that it runs, and the settings of `client`'));
+          else reject(clientError(engine, error, image));
         });
       }),
   };

@@ -42,11 +42,30 @@ export function engineFinder(hostOrClient: string | DockerodeLike | undefined, t
   };
 }
 
+/** Describes an image that was built on this engine, or loaded into it; `undefined` if a registry has had it. */
+export async function findBuild(
+  engine: Engine,
+  query: ImageQuery,
+  signal: AbortSignal,
+): Promise<{ id: unknown; platforms: Platform[] } | undefined> {
+  const { image, reference } = query;
+  const details = await describe(engine, query, signal);
+  const isOurs = (other: ImageReference | undefined): boolean =>
+    !!other && !!reference && qualifiedName(other) === qualifiedName(reference);
+  const wasInRegistry = isInContainerdStore(details)
+    ? wasPulled(details, isOurs)
+    : referencesIn(details, 'RepoDigests').some(isOurs);
+  const held = readShape(details, image)?.manifests.filter(({ present }) => present !== false) ?? [];
+  return wasInRegistry || reference?.digest || held.length === 0
+    ? undefined
+    : { id: details.Id, platforms: platformsOf(held) };
+}
+
 async function describe(engine: Engine, { image, reference }: ImageQuery, signal: AbortSignal): Promise<Fields> {
   // Send the full name, since an engine reads a short one such as `cafe` as the start of an image id.
   const name = reference?.digest ? `${qualifiedName(reference)}@${reference.digest}` : image;
   async function inspect(query: Record<string, string>): Promise<Fields> {
-    const { status, document } = await engine.get(`/images/${encodeURI(name)}/json`, query, image, signal);
+    const { status, document } = await engine.send({ path: `/images/${encodeURI(name)}/json`, query, image }, signal);
     if (status === 200) return isFields(document) ? document : {};
     if (status === 404) throw engineError(engine, 'NOT_FOUND', `does not hold ${image}. Build, pull or load it`, image);
     const said = Buffer.isBuffer(document)

@@ -3,7 +3,7 @@ import type { HostQueue } from '../../http/queue.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
 import type { Deadline } from '../../util/abort.js';
 import { type Challenge, challengeKey, fetchToken, forRepository, isReusable, readChallenge } from './token-service.js';
-import { type AuthSession, type EndTry, type Token, tokenValue } from './tokens.js';
+import { type AuthSession, type EndTry, type LoginTry, type Token, tokenValue } from './tokens.js';
 
 // The handshake of https://distribution.github.io/distribution/spec/auth/token/, with what real registries add to it.
 
@@ -91,6 +91,7 @@ class Handshake {
     const expected =
       token?.challenge ?? (this.host.lastChallenge && forRepository(this.host.lastChallenge, session.repository));
     if (!expected) return undefined;
+    session.noteTry(this.#tryAt(expected));
     try {
       if (token?.isLogin) await this.#beginTry(expected);
       token ??= await this.#answer(expected, true);
@@ -109,8 +110,13 @@ class Handshake {
   }
 
   async #beginTry(challenge: Challenge): Promise<void> {
+    this.session.noteTry(this.#tryAt(challenge));
+    this.#endTry ??= await this.session.beginTry(this.#tryAt(challenge));
+  }
+
+  #tryAt(challenge: Challenge): LoginTry {
     const { request, deadline, send } = this;
-    this.#endTry ??= await this.session.beginTry({ challenge, issuer: request.server.url, request, deadline, send });
+    return { challenge, issuer: request.server.url, request, deadline, send };
   }
 
   async #answer(challenge: Challenge, guessed: boolean): Promise<Token | undefined> {
@@ -180,7 +186,9 @@ async function answerRedirectTarget(
     for (const secret of session.secrets) request.secrets.add(secret);
     let endTry: EndTry | undefined;
     try {
-      endTry = await session.beginTry({ challenge, issuer: url, request, deadline, send });
+      const attempt = { challenge, issuer: url, request, deadline, send };
+      session.noteTry(attempt);
+      endTry = await session.beginTry(attempt);
       const token = await session.answer(challenge, false, deadline, (bearer, shared) =>
         fetchToken(bearer, url, session, request, (next) => send(next, shared)),
       );

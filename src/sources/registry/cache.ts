@@ -91,6 +91,12 @@ export type UsedAccess = CacheEntry['access'];
 /** What a tag or a digest was found to be. */
 export type CacheEntry = ImageShape & Omit<v.InferOutput<typeof cacheEntrySchema>, keyof ImageShape>;
 
+/** An entry dated in the future was written with a wrong clock, so it counts as too old. */
+export function isYounger({ checkedAt }: Pick<CacheEntry, 'checkedAt'>, ms: number): boolean {
+  const age = Date.now() - checkedAt;
+  return age >= 0 && age < ms;
+}
+
 const digestSchema = v.custom<string>(isDigest);
 
 // A stored format: docs/registries.md describes it, and later releases must read it.

@@ -2,14 +2,14 @@ import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
 import type { Content, Descriptor } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
-import { formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
+import { canonicalHost, formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
 import { settingsKey } from '../../image/verify-option.js';
 import { SharedWork } from '../../util/abort.js';
 import { type Fields, getIn } from '../../util/data.js';
 import { optionsObject, readOption, satisfying, signalOption } from '../../util/options.js';
-import type { CredentialProvider } from '../credentials/provider.js';
+import { type CredentialProvider, sourceOf, withSource } from '../credentials/provider.js';
 import { readSourceOptions } from '../verify/verify.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup, workingLogin } from './lookup.js';
@@ -25,6 +25,8 @@ import { ignoredSettingNotes, ignoredSettingWarnings, type Lane, qualifyName, Sh
 export interface RegistryAuth {
   /** The value of the X-Registry-Auth header. It is encoded, not encrypted. */
   base64: string;
+  /** Never set, since `base64` holds the address. It lets this type fit the `AuthConfig` of `@types/dockerode` 3.3. */
+  serveraddress?: never;
 }
 
 const abortSchema = v.optional(optionsObject({ signal: signalOption }));
@@ -54,6 +56,9 @@ export let clientInLane: (
 /** Makes a client for a file's pull secrets, which tries this login after its parent's. It is not public. */
 export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvider) => RegistryClient;
 
+/** Makes a client whose only logins for one registry are those of `given`. It is not public. */
+export let clientWithLoginFor: (parent: RegistryClient, registry: string, given: CredentialProvider) => RegistryClient;
+
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
  * variables work without options. The client checks every digest, and reads layers only for `verify: 'content'`. The
@@ -80,6 +85,15 @@ export class RegistryClient implements ImageSource {
 
   static {
     clientWithLastLogin = (parent, last) => parent.withCredentials([...parent.#client.providers, last]);
+    clientWithLoginFor = (parent, registry, given) => {
+      const only = (provider: CredentialProvider, isForRegistry: boolean): CredentialProvider =>
+        withSource(sourceOf(provider), (request) =>
+          (canonicalHost(request.registry) === registry) === isForRegistry ? provider(request) : [],
+        );
+      // A mirror keeps its own login. A caller's function may give one login for every host, so it is left out.
+      const others = parent.#client.providers.filter((provider) => sourceOf(provider) !== 'provider');
+      return parent.withCredentials([only(given, true), ...others.map((provider) => only(provider, false))]);
+    };
     clientInLane = (parent, first, onLimited) => {
       const client = parent.withCredentials([...first, ...parent.#client.providers]);
       client.#client.lane = { id: client.#client.id, onLimited };
@@ -212,7 +226,8 @@ export class RegistryClient implements ImageSource {
       const isAboutImage = error.image === undefined && error.code !== 'INVALID_OPTION';
       const message = isAboutImage ? `Cannot resolve ${name}: ${error.message}` : error.message;
       const notes = ignoredSettingNotes(shared.config, reference, error);
-      throw new PlacementError(error.code, [message, ...notes].join(' '), { image, cause: error.cause });
+      const { code, cause, mistake } = error;
+      throw new PlacementError(code, [message, ...notes].join(' '), { image, cause, mistake });
     }
   }
 }

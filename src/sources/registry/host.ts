@@ -18,6 +18,14 @@ const MIN_OPEN_LOOKUPS = 1024;
 // Many HTTP/2 servers set no limit on streams, and each reply may hold 4 MiB.
 const MAX_STREAMS = 200;
 
+/** How the default checks of presence at one registry have gone lately. */
+export interface PresenceHistory {
+  answeredAt: number;
+  /** How many images in a row got no answer, while no other did. */
+  unanswered: number;
+  unansweredAt: number;
+}
+
 /** One registry or mirror, and the request stack that every login shares for it. */
 export class RegistryHost {
   readonly name: string;
@@ -35,6 +43,7 @@ export class RegistryHost {
   latestRequestMs = 0;
   readonly #configuredUrl: URL;
   lastChallenge: Challenge | undefined;
+  readonly presenceHistory: PresenceHistory = { answeredAt: 0, unanswered: 0, unansweredAt: 0 };
 
   constructor(name: string, settings: HostSettings, client: RegistrySettings) {
     const { concurrency, maxConnections, timeoutMs, retries, emit } = client;

@@ -2,7 +2,7 @@ import { hasCode, PlacementError, systemCode } from '../../errors.js';
 import { digestOf, DOCKER_HUB } from '../../image/reference.js';
 import { Deadline, type Signal } from '../../util/abort.js';
 import { type Fields, isList, uniqueBy } from '../../util/data.js';
-import { printable } from '../../util/text.js';
+import { parseJson, printable } from '../../util/text.js';
 import { readEntry } from '../credentials/config.js';
 import {
   type Credential,
@@ -98,6 +98,8 @@ export function loginAdvice(source: LoginSource | undefined, host: string): stri
       return `that a pull secret has a valid login for ${host}`;
     case 'static':
       return `that staticCredentials has a valid login for ${host}`;
+    case 'given':
+      return `the login that you passed for ${host}`;
     case 'provider':
       return `that your credential provider gives a valid login for ${host}`;
     case 'registry configuration':
@@ -128,6 +130,12 @@ export function basicValue({ username, password }: { username: string; password:
 export function secretsOf(credential: Credential): string[] {
   if ('password' in credential) return [credential.password, basicValue(credential)];
   return ['identityToken' in credential ? credential.identityToken : credential.registryToken];
+}
+
+/** An X-Registry-Auth value, and the secrets in it. */
+export function secretsInRegistryAuth(base64: string): string[] {
+  const logins = readEntry(parseJson(Buffer.from(base64, 'base64')), 'the login', 'the registry');
+  return [base64, ...logins.flatMap(secretsOf)];
 }
 
 /** `{}` as a value of X-Registry-Auth. Without the header, Swarm keeps a service's old login, and sends it to the new registry. */

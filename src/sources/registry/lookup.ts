@@ -4,7 +4,15 @@ import type { Signal } from '../../util/abort.js';
 import { uniqueBy } from '../../util/data.js';
 import { type CredentialProvider, sourceOf } from '../credentials/provider.js';
 import { CacheScope, type UsedAccess } from './cache.js';
-import { type Endpoint, type EndpointResult, type LookupState, tryEndpoints } from './endpoints.js';
+import {
+  addressOf,
+  type Endpoint,
+  type EndpointResult,
+  type LookupState,
+  type ParentAccess,
+  tryEndpoints,
+} from './endpoints.js';
+import type { PresenceHistory } from './host.js';
 import { findLogins, type Login, type LoginFinder, withConfiguredLogin } from './logins.js';
 import { Repository } from './repository.js';
 import { findRoute, type ImageRoute, isBlocked, type Lane, type SharedState } from './shared-state.js';
@@ -34,6 +42,7 @@ export class Lookup implements LookupState {
   askedAt = performance.now();
   endpoints: readonly Endpoint[] = [];
   remainingMs: number;
+  parent: ParentAccess | undefined;
   #route: ImageRoute = { endpoints: [], cacheKey: '' };
   #cacheOwner = '';
 
@@ -65,6 +74,7 @@ export class Lookup implements LookupState {
   fork(signal: Signal): Lookup {
     const fork = new Lookup(this.client, this.reference, signal, () => undefined);
     fork.askedAt = this.askedAt;
+    fork.parent = this.parent;
     fork.#route = this.#route;
     fork.#use(this.endpoints);
     return fork;
@@ -82,8 +92,13 @@ export class Lookup implements LookupState {
   }
 
   /** A fork for an index's children. Nodes ask for those by digest, and may have mirrors that serve no tag. */
-  async forkForChildren(digest: string): Promise<Lookup> {
+  async forkForChildren(digest: string, access?: UsedAccess): Promise<Lookup> {
     const fork = this.fork(this.signal);
+    const used = access && this.endpointOf(access);
+    if (used) {
+      const passedOver = this.endpoints.slice(0, access.endpoint).map(addressOf);
+      fork.parent = { address: addressOf(used), login: access.login, passedOver };
+    }
     if (!this.shared.hasConfig || this.reference.digest) return fork;
     const { registry, repository } = this.reference;
     const byDigest = await findRoute(this.shared, { registry, repository, digest }, this.signal);
@@ -105,6 +120,10 @@ export class Lookup implements LookupState {
   /** How long a tag's cached answer is used without asking. */
   get tagTtlMs(): number {
     return this.client.lane ? 0 : this.shared.settings.cache.tagTtlMs;
+  }
+
+  get presenceHistory(): PresenceHistory {
+    return this.shared.host(this.reference.registry, undefined, this.client.lane).presenceHistory;
   }
 
   get cache(): CacheScope {
@@ -212,8 +231,10 @@ export class Lookup implements LookupState {
     const maxAgeMs = Math.min(performance.now() - this.askedAt, MAX_LOGIN_AGE_AFTER_REFUSAL_MS);
     const endpoints = await this.#findEndpoints(maxAgeMs);
     const changed = this.#ownerOf(endpoints) !== this.#cacheOwner && endpoints.some(({ logins }) => logins.length > 0);
-    if (changed) this.#use(endpoints);
-    return changed;
+    if (!changed) return false;
+    this.#use(endpoints);
+    this.parent = undefined;
+    return true;
   }
 
   #use(endpoints: readonly Endpoint[]): void {

@@ -94,7 +94,7 @@ export class Repository implements ContentStore {
     deadline.pause();
     try {
       const response = await limit.run(endpoint.host.timedOut, deadline, () =>
-        this.#ask(this.#request('HEAD', 'manifest', tag), limit),
+        this.#ask({ ...this.#request('HEAD', 'manifest', tag), effort: 'once' }, limit),
       );
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
@@ -107,15 +107,17 @@ export class Repository implements ContentStore {
   }
 
   /**
-   * Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so a GET confirms a failed
-   * HEAD.
+   * Rejects with `NOT_FOUND` if a manifest is missing now. Many registries get HEAD wrong, so a GET confirms a HEAD that
+   * was refused. It does not follow a rate limit or a server error, because a GET counts as a pull.
    */
-  async confirmManifest(digest: string): Promise<void> {
-    const { deadline } = this.attempt;
-    const response = await this.#ask(this.#request('HEAD', 'manifest', digest), deadline).catch((error: unknown) => {
-      if (deadline.aborted || !isOutage(error)) throw error;
-    });
-    if (!response || !isSuccess(response)) await this.#get('manifest', digest);
+  async confirmManifest(digest: string, how: { isOptional: boolean; trustsHead: boolean }): Promise<void> {
+    const { deadline, session } = this.attempt;
+    const request = this.#request('HEAD', 'manifest', digest);
+    if (how.isOptional) request.effort = 'optional';
+    let response = await this.#ask(request, deadline);
+    const isSettled = isSuccess(response) || (how.trustsHead && response.status === 404);
+    if (!isSettled) response = await this.#ask({ ...request, method: 'GET' }, deadline);
+    if (!isSuccess(response)) throw requestFailure(response, request, 'manifest', session.loginSource);
   }
 
   /** The look-up's time limit covers only the wait for the reply. The caller limits the time spent reading. */

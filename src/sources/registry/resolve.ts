@@ -1,17 +1,17 @@
-import * as v from 'valibot';
-import { type ErrorCode, hasCode, isOutage, PlacementError, type Warning } from '../../errors.js';
-import type { Content, ContentStore } from '../../image/content.js';
+import { type ErrorCode, isOutage, PlacementError, type Warning } from '../../errors.js';
+import type { Content } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
-import { type ImageManifest, platformsOf, type ResolvedImage } from '../../image/source.js';
+import { platformsOf, type ResolvedImage } from '../../image/source.js';
 import type { VerifySettings } from '../../image/verify-option.js';
-import { flawWarnings, walkImage, type WalkOptions } from '../../image/walk.js';
-import { Deadline, type Signal } from '../../util/abort.js';
+import { flawWarnings, walkImage, type WalkOptions, withoutUnmatchedVariants } from '../../image/walk.js';
 import { unique } from '../../util/data.js';
-import type { ProgramQueue, VerifyContext } from '../verify/context.js';
+import type { VerifyContext } from '../verify/context.js';
 import { needsChecking, verifyImage } from '../verify/verify.js';
-import type { CacheEntry, CacheScope } from './cache.js';
-import type { Endpoint, EndpointResult } from './endpoints.js';
+import { type CacheEntry, isYounger } from './cache.js';
+import { Children, pausedInQueue } from './children.js';
+import type { EndpointResult } from './endpoints.js';
 import type { Lookup } from './lookup.js';
+import { checkByDefault, isPresent } from './presence.js';
 import type { Repository } from './repository.js';
 
 // Turns a look-up into an answer: asks the cache or the registry, walks the manifests, and then verifies the image.
@@ -42,32 +42,37 @@ interface Revalidation {
 
 const WITHDRAWN: readonly ErrorCode[] = ['NOT_FOUND', 'DENIED'];
 
-const presenceSchema = v.object({ present: v.boolean(), checkedAt: v.number() });
-
-/** Resolves an image, and verifies it if the settings ask for that or only mirrors are used. */
-export async function answerFrom(lookup: Lookup, given: VerifySettings, source: string): Promise<ResolvedImage> {
+/** Resolves an image, and checks it as far as the settings ask. */
+export async function answerFrom(lookup: Lookup, settings: VerifySettings, source: string): Promise<ResolvedImage> {
   const { image, signal } = lookup;
-  // A mirror often holds only some platforms. With no registry behind it, check which ones by default.
-  const hasNoOrigin = lookup.endpoints.every(({ isMirror }) => isMirror);
-  const settings = given.level === undefined && hasNoOrigin ? { ...given, level: 'present' as const } : given;
+  const { level } = settings;
   const isAbsent = async (digest: string): Promise<boolean> =>
-    !(await new RegistryContext(await lookup.forkForChildren(digest)).isPresent({ digest }, signal));
+    !(await isPresent(new Children(await lookup.forkForChildren(digest)), { digest }, signal));
 
-  const resolution = await resolveImage(lookup, settings.level ? isAbsent : undefined);
-  const { digest, kind, manifests, flaws } = resolution.answer;
+  const {
+    answer: entry,
+    outage,
+    isKnownDigest = false,
+    warnings,
+  } = await resolveImage(lookup, level === false ? undefined : isAbsent);
+  const { digest, access } = entry;
+  // An earlier release may have cached such entries.
+  const { kind, manifests, flaws } = withoutUnmatchedVariants(entry, image);
   const answer: ResolvedImage = {
     reference: image,
     digest,
     kind,
     platforms: platformsOf(manifests),
     manifests,
-    freshness: resolution.outage ? 'stale' : 'live',
+    freshness: outage ? 'stale' : 'live',
     source,
-    warnings: [...resolution.warnings, ...flawWarnings(flaws, image)],
+    warnings: [...warnings, ...flawWarnings(flaws, image)],
   };
-  if (!needsChecking(answer, settings)) return answer;
-  const context = new RegistryContext(await lookup.forkForChildren(digest), resolution);
-  return verifyImage(answer, context, settings, signal);
+  const checksByDefault = level === undefined && kind === 'index';
+  if (!checksByDefault && !needsChecking(answer, settings)) return answer;
+  const children = new Children(await lookup.forkForChildren(digest, access), outage);
+  if (checksByDefault) answer.manifests = await checkByDefault(manifests, settings, children);
+  return verifyImage(answer, verifyContext(children, isKnownDigest), settings, signal);
 }
 
 export function topManifest(lookup: Lookup, repository: Repository): Promise<Content> {
@@ -148,111 +153,21 @@ async function cacheAnswer(lookup: Lookup, { value, access }: EndpointResult<Ins
   return { answer, warnings };
 }
 
-/** An entry dated in the future was written with a wrong clock, so it counts as too old. */
-function isYounger({ checkedAt }: Pick<CacheEntry, 'checkedAt'>, ms: number): boolean {
-  const age = Date.now() - checkedAt;
-  return age >= 0 && age < ms;
-}
-
-/** Lets the verifier read an image through the same endpoints and logins that resolved it. */
-class RegistryContext implements VerifyContext {
-  readonly origin: string;
-  readonly queue: ProgramQueue;
-  readonly isFromCache: boolean;
-  /** The cache that belongs to the logins in use. There is none once another registry's login has been used. */
-  #cache: CacheScope | undefined;
-
-  /** `lookup` is a fork from `forkForChildren`. */
-  constructor(
-    private readonly lookup: Lookup,
-    private readonly resolution?: Resolution,
-  ) {
-    this.origin = lookup.reference.registry;
-    this.queue = lookup.shared.programQueue;
-    this.isFromCache = resolution?.isKnownDigest ?? false;
-    this.#cache = lookup.cache;
-  }
-
-  /** A child can be pushed or deleted at any time, so the result is cached only as long as a tag is. */
-  async isPresent({ digest = '' }: Pick<ImageManifest, 'digest'>, deadline: Signal): Promise<boolean> {
-    const { tagTtlMs } = this.lookup;
-    const { staleIfErrorMs } = this.lookup.shared.settings.cache;
-    const key = `present ${digest}`;
-    const isKept = tagTtlMs > 0 || staleIfErrorMs > 0;
-    const known = isKept ? await this.recall(key, presenceSchema) : undefined;
-    if (known && isYounger(known, tagTtlMs)) return known.present;
-    const checkedAt = Date.now();
-    try {
-      const present = await this.#askEverywhere(digest, deadline);
-      if (isKept) await this.remember(key, { present, checkedAt });
-      return present;
-    } catch (error) {
-      const isDown = isOutage(error);
-      if (isDown && known?.present === false && isYounger(known, staleIfErrorMs)) return false;
-      throw error;
-    }
-  }
-
-  withStore<T>(deadline: Deadline, work: (store: ContentStore) => Promise<T>): Promise<T> {
-    return this.#ask(deadline, (repository) =>
-      work({
-        fetch: (kind, descriptor) => pausedInQueue(deadline, repository, () => repository.fetch(kind, descriptor)),
-        readLayer: (layer, read) => repository.readLayer(layer, read),
-      }),
-    );
-  }
-
-  async recall<T>(key: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
-    return this.#cache?.read(key, schema);
-  }
-
-  async remember(key: string, fact: object): Promise<void> {
-    await this.#cache?.write([key], fact);
-  }
-
-  async #askEverywhere(digest: string, signal: Signal): Promise<boolean> {
-    const lacking = new Set<string>();
-    let otherFailure: PlacementError | undefined;
-    const confirm = (repository: Repository): Promise<void> =>
-      pausedInQueue(signal, repository, () => repository.confirmManifest(digest)).catch((error: unknown) => {
-        if (hasCode(error, 'NOT_FOUND')) lacking.add(addressOf(repository.attempt.endpoint));
-        else if (error instanceof PlacementError) otherFailure ??= error;
-        throw error;
-      });
-    try {
-      await this.#ask(signal, confirm);
-      return true;
-    } catch (error) {
-      if (!hasCode(error, 'NOT_FOUND')) throw error;
-      // It is absent only if every endpoint said so. One that failed in another way may have it.
-      if (this.lookup.endpoints.every((endpoint) => lacking.has(addressOf(endpoint)))) return false;
-      throw otherFailure ?? error;
-    }
-  }
-
-  async #ask<T>(signal: Signal, work: (repository: Repository) => Promise<T>): Promise<T> {
-    // The registry has just failed to answer, and the caller should not have to wait for it twice.
-    if (this.resolution?.outage) throw this.resolution.outage;
-    const fork = this.lookup.fork(signal);
-    const { value } = await fork.run(this.resolution?.answer.access, async (repository) => {
-      const result = await work(repository);
-      this.#cache = repository.isCacheable ? this.#cache && fork.cache : undefined;
-      return result;
-    });
-    return value;
-  }
-}
-
-/** Pauses the check's time limit while one of its requests waits in a host's queue. */
-async function pausedInQueue<T>(check: Signal, { attempt }: Repository, work: () => Promise<T>): Promise<T> {
-  const leave = check instanceof Deadline ? attempt.deadline.sharePauses(check) : undefined;
-  try {
-    return await work();
-  } finally {
-    leave?.();
-  }
-}
-
-function addressOf({ host, apiPath, repository }: Endpoint): string {
-  return `${host.id}${apiPath}/${repository}`;
+function verifyContext(children: Children, isFromCache: boolean): VerifyContext {
+  const { reference, shared } = children.lookup;
+  return {
+    origin: reference.registry,
+    queue: shared.programQueue,
+    isFromCache,
+    isPresent: (entry, deadline) => isPresent(children, entry, deadline),
+    withStore: (deadline, work) =>
+      children.ask(deadline, (repository) =>
+        work({
+          fetch: (kind, descriptor) => pausedInQueue(deadline, repository, () => repository.fetch(kind, descriptor)),
+          readLayer: (layer, read) => repository.readLayer(layer, read),
+        }),
+      ),
+    recall: (key, schema) => children.recall(key, schema),
+    remember: (key, fact) => children.remember(key, fact),
+  };
 }

@@ -1,4 +1,4 @@
-import { PlacementError } from '../../errors.js';
+import { type Mistake, PlacementError } from '../../errors.js';
 import { header } from '../../http/body.js';
 import { redact, RetryableError } from '../../http/failure.js';
 import { parseRetryAfter } from '../../http/retry.js';
@@ -19,6 +19,10 @@ interface ErrorReply {
 }
 
 const MISSING_CODES = /^(?:NAME_UNKNOWN|NAME_INVALID|MANIFEST_UNKNOWN|BLOB_UNKNOWN|TAG_INVALID|NOT_FOUND)$/;
+/** The statuses with which a registry or its token service refuses a login, or the lack of one. */
+const REFUSALS = [400, 401, 403];
+// Proxies and caches report their own trouble, or their upstream's, with these. Azure's cache uses 424.
+const OUTAGES_BELOW_500 = [407, 408, 421, 424, 425, 444, 460, 499];
 const MAX_WARNING_BYTES = 4096;
 const LONGEST_USEFUL_WAIT_MS = 60_000;
 
@@ -38,8 +42,7 @@ export function raiseOutages(onRateLimit: (limit: RateLimit) => void, send: Send
 
 /** What a response says about limits, if anything. */
 function readRateLimit(response: HttpResponse): RateLimit | undefined {
-  const { status } = response;
-  const limited = status === 429 || (status === 403 && header(response, 'retry-after') !== undefined);
+  const limited = isLimited(response);
   const [, remaining, remainingWindow] = quotaHeader(response, 'ratelimit-remaining');
   if (!limited && remaining === undefined) return undefined;
   const [, limit, window = remainingWindow] = quotaHeader(response, 'ratelimit-limit');
@@ -51,6 +54,13 @@ function readRateLimit(response: HttpResponse): RateLimit | undefined {
     ...(window !== undefined && { windowSeconds: Number(window) }),
     ...(retryAfterMs !== undefined && { retryAfterMs }),
   };
+}
+
+/** GHCR has sent its limit as a 403, which must not be taken for a verdict on the login. */
+function isLimited(response: HttpResponse): boolean {
+  if (response.status !== 403) return response.status === 429;
+  const { summary } = readErrorReply(response, []);
+  return header(response, 'retry-after') !== undefined || /TOOMANYREQUESTS|rate limit/i.test(summary);
 }
 
 /** Reads a header such as `76;w=21600`: a count, and a window in seconds. */
@@ -84,7 +94,7 @@ function rateLimited(response: HttpResponse, quota: RateLimit, secrets: Iterable
 
 function serverFault(response: HttpResponse, secrets: Iterable<string>): RetryableError | undefined {
   const { status, url } = response;
-  if (status < 500 && ![407, 408, 421, 499].includes(status)) return undefined;
+  if (status < 500 && !OUTAGES_BELOW_500.includes(status)) return undefined;
   const advice = status === 407 ? 'Check the login in HTTP_PROXY' : 'Try again later, or check it and any proxy';
   const message = `${url.host} is not working (${readErrorReply(response, secrets).summary}). ${advice}.`;
   return new RetryableError('UNREACHABLE', message, status, status === 407 ? Infinity : retryAfter(response));
@@ -103,6 +113,7 @@ export function requestFailure(
     return new PlacementError(
       'NOT_FOUND',
       `${url.host} has no such ${what} (${summary}). Check the name and tag, and that it was pushed.`,
+      { mistake: 'image' },
     );
   }
   if (status < 400) {
@@ -111,11 +122,12 @@ export function requestFailure(
       `${url.host} did not answer as a registry (${summary}). Check it and any proxy.`,
     );
   }
-  const refused = (advice: string): PlacementError =>
-    new PlacementError('DENIED', `${url.host} denied access (${summary}). ${advice}`);
+  const refused = (advice: string, mistake?: Mistake): PlacementError =>
+    new PlacementError('DENIED', `${url.host} denied access (${summary}). ${advice}`, { mistake });
   if (status === 412 || /POLICY/.test(code)) {
     return refused(
       "A policy of the registry withholds this image, for example until it is scanned or signed. Ask the registry's owner.",
+      'image',
     );
   }
   if (url.origin !== server.url.origin && !header(response, 'www-authenticate')) {
@@ -124,18 +136,50 @@ export function requestFailure(
         "Check that no proxy or firewall blocks it, and the registry's storage settings.",
     );
   }
-  if (![400, 401, 403].includes(status))
+  if (!REFUSALS.includes(status))
     return refused('That status is not about the login. Check the registry and any proxy.');
-  return denied(response, secrets, loginAdvice(source, canonicalHost(url.host)));
+  return new Refusal(response, secrets, source, undefined);
 }
 
-/** `advice` completes "check the name, and". */
-export function denied(response: HttpResponse, secrets: Iterable<string>, advice: string): PlacementError {
-  return new PlacementError(
-    'DENIED',
-    `${response.url.host} denied access (${readErrorReply(response, secrets).summary}). ` +
-      `The image is private or missing, or the login is wrong: check the name, and ${advice}.`,
-  );
+/** A registry or its token service refused a request. What that proves depends on the login that was sent, if any. */
+export class Refusal extends PlacementError {
+  /** The registry that refused, or whose token service did. */
+  readonly host: string;
+  readonly status: number;
+  readonly isFromTokenService: boolean;
+  readonly saysExpired: boolean;
+
+  /** `issuer` is the registry that named the token service, if the response is from one. */
+  constructor(
+    response: HttpResponse,
+    secrets: Iterable<string>,
+    source: LoginSource | undefined,
+    issuer: URL | undefined,
+  ) {
+    const { host } = issuer ?? response.url;
+    const { summary } = readErrorReply(response, secrets);
+    super(
+      'DENIED',
+      `${response.url.host} denied access (${summary}). ` +
+        `The image is private or missing, or the login is wrong: check the name, and ${loginAdvice(source, canonicalHost(host))}.`,
+    );
+    this.host = host;
+    this.status = response.status;
+    this.isFromTokenService = issuer !== undefined;
+    this.saysExpired = /\bexpired\b/i.test(summary);
+  }
+}
+
+/** The error for a failed request to the token service that `issuer` named. */
+export function tokenFailure(
+  response: HttpResponse,
+  secrets: Iterable<string>,
+  source: LoginSource | undefined,
+  issuer: URL,
+): PlacementError {
+  if (REFUSALS.includes(response.status)) return new Refusal(response, secrets, source, issuer);
+  const problem = `the token service at ${response.url.host} gave no token (${readErrorReply(response, secrets).summary})`;
+  return new PlacementError('DENIED', `${problem}. Check the registry's realm setting and any proxy.`);
 }
 
 /** The texts of a registry's `Warning` headers: https://github.com/opencontainers/distribution-spec/blob/main/spec.md#warnings */

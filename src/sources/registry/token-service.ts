@@ -2,12 +2,11 @@ import { PlacementError } from '../../errors.js';
 import { header, readDocument } from '../../http/body.js';
 import type { DispatchResponse } from '../../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess } from '../../http/send.js';
-import { canonicalHost } from '../../image/reference.js';
 import { isFields } from '../../util/data.js';
 import { parseJson } from '../../util/text.js';
 import { IDENTITY_TOKEN_USER, isHeaderSafe, type LoginSource } from '../credentials/provider.js';
-import { basicValue, type Login, loginAdvice } from './logins.js';
-import { denied } from './status.js';
+import { basicValue, type Login } from './logins.js';
+import { tokenFailure } from './status.js';
 
 // Reads a registry's challenge, and gets a token for it: https://distribution.github.io/distribution/spec/auth/token/
 
@@ -118,7 +117,7 @@ export async function fetchToken(
     for (const scope of challenge.scope.split(' ').filter(Boolean)) target.searchParams.append('scope', scope);
     response = await send({ method: 'GET', authorization: login && `Basic ${basicValue(login)}`, ...common });
   }
-  if (!isSuccess(response)) throw denied(response, secrets, loginAdvice(loginSource, canonicalHost(issuer.host)));
+  if (!isSuccess(response)) throw tokenFailure(response, secrets, loginSource, issuer);
   return readToken(response, askedAt);
 }
 

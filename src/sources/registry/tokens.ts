@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { hasCode, isOutage, PlacementError } from '../../errors.js';
+import { hasCode, isOutage, type Mistake, PlacementError } from '../../errors.js';
 import { readDocument } from '../../http/body.js';
 import type { HttpRequest, HttpResponse, Send } from '../../http/send.js';
 import { canonicalHost, tryParseReference } from '../../image/reference.js';
@@ -7,6 +7,7 @@ import { type Deadline, raceAbort, SharedWork, within } from '../../util/abort.j
 import { cached } from '../../util/data.js';
 import type { LoginSource } from '../credentials/provider.js';
 import { basicValue, type Login, loginAdvice, type LoginFinder, secretsOf } from './logins.js';
+import { Refusal } from './status.js';
 import { type BearerChallenge, type Challenge, challengeKey, fetchToken, type IssuedToken } from './token-service.js';
 
 /** An Authorization header, and the challenge that it answers. */
@@ -66,6 +67,8 @@ export class AuthSession {
     readonly repository: string,
     readonly login: Login | undefined,
     private readonly finder: LoginFinder,
+    /** The login that was last used at each host. The sessions at the target of a redirect add theirs. */
+    private readonly tries = new Map<string, { login: Login; attempt: LoginTry }>(),
   ) {
     this.#key = `${host}/${repository} ${login?.id ?? ''}`;
     this.secrets = new Set(login && secretsOf(login.credential));
@@ -84,7 +87,7 @@ export class AuthSession {
     // These tokens get their own key, because a host that a redirect leads to passes stricter address checks.
     const key = `${this.#key} ${host}`;
     return [...logins, undefined].map(
-      (login) => new AuthSession(this.tokens, key, repository ?? this.repository, login, this.finder),
+      (login) => new AuthSession(this.tokens, key, repository ?? this.repository, login, this.finder, this.tries),
     );
   }
 
@@ -93,6 +96,25 @@ export class AuthSession {
     const { login, tokens } = this;
     if (!login || !('password' in login.credential)) return undefined;
     return tokens.guardOf(attempt.issuer, login).beginTry(attempt);
+  }
+
+  /** Call it when the login, or a token that was issued for it, is about to be sent. */
+  noteTry(attempt: LoginTry): void {
+    if (this.login) this.tries.set(attempt.issuer.host, { login: this.login, attempt });
+  }
+
+  /** Marks a refusal as a mistake if it was a login of ours that was refused. With none, the nodes may have one. */
+  async judge(error: PlacementError): Promise<PlacementError> {
+    const tried = error instanceof Refusal && this.tries.get(error.host);
+    if (!tried) return error;
+    const { login, attempt } = tried;
+    const presumed = presumedMistake(error, attempt.challenge, login);
+    // When the password itself was plainly refused, asking again would only bring a lock-out nearer.
+    const isPlain = presumed === 'login' && (error.status === 401 || error.saysExpired);
+    const guard = 'password' in login.credential ? this.tokens.guardOf(attempt.issuer, login) : undefined;
+    const verdict = await guard?.verdict(attempt, !isPlain);
+    const mistake = verdict === 'right' ? 'image' : verdict === 'wrong' ? 'login' : presumed;
+    return new PlacementError('DENIED', error.message, { mistake });
   }
 
   get knownToken(): Token | undefined {
@@ -146,6 +168,22 @@ export interface LoginTry {
 
 type Verdict = 'right' | 'wrong' | 'unclear';
 
+/**
+ * What a refusal most likely means. A wrong login is refused by whoever checks it: the token service, or else the
+ * registry, with a 401. It is no proof, since Harbor gives a wrong password an anonymous token, and GitLab's token
+ * service answers a right one with 403.
+ */
+function presumedMistake(
+  { status, isFromTokenService, saysExpired }: Pick<Refusal, 'status'> & Partial<Refusal>,
+  challenge: Challenge,
+  { credential }: Login,
+): Mistake {
+  if (isFromTokenService) return 'login';
+  const isSentToRegistry = challenge.scheme === 'basic' || 'registryToken' in credential;
+  // ECR answers an expired password with 403, as it does a missing permission.
+  return isSentToRegistry && (status === 401 || saysExpired) ? 'login' : 'image';
+}
+
 /** Reports the last response of a try, or its error. */
 export type EndTry = (response: HttpResponse | undefined, error?: unknown) => void;
 
@@ -165,6 +203,8 @@ export class LoginGuard {
   #check: Promise<Verdict> | undefined;
   /** The check showed that the password is right, so refusals no longer count. */
   #isProved = false;
+  /** What the latest refusal most likely meant. */
+  #presumed: Mistake = 'login';
 
   constructor(private readonly login: Login) {}
 
@@ -178,7 +218,8 @@ export class LoginGuard {
     if (verdict === 'wrong' || (verdict === 'unclear' && this.#refusals >= MAX_REFUSALS)) {
       const advice = loginAdvice(this.login.source, canonicalHost(issuer.host));
       const problem = `${issuer.host} denied access to this login again and again. It is held back for a minute, so that the account is not locked`;
-      throw new PlacementError('DENIED', `${problem}. Check the name, and ${advice}.`);
+      const mistake = verdict === 'wrong' ? 'login' : this.#presumed;
+      throw new PlacementError('DENIED', `${problem}. Check the name, and ${advice}.`, { mistake });
     }
     let endTurn: (() => void) | undefined;
     if (!this.#isTrusted) {
@@ -192,8 +233,17 @@ export class LoginGuard {
         this.#isTrusted = !isRefused;
         this.#refusals = isRefused ? this.#refusals + 1 : 0;
       }
+      const refusal = error instanceof Refusal ? error : response;
+      if (isRefused && refusal) this.#presumed = presumedMistake(refusal, attempt.challenge, this.login);
       endTurn?.();
     };
+  }
+
+  /** Whether the password is right. Unless `mayAsk` is set, only an earlier check counts. */
+  async verdict(attempt: LoginTry, mayAsk: boolean): Promise<Verdict | undefined> {
+    const check = mayAsk ? this.#checkOnce(attempt) : this.#check;
+    // A slow check must not turn the refusal into a timeout.
+    return check && within(attempt.deadline.remainingMs / 2, check);
   }
 
   #checkOnce(attempt: LoginTry): Promise<Verdict> {

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { hasCode, PlacementError, type Warning, type WarningCode } from '../../errors.js';
-import { type Finding, mislabelFact, storedFindingSchema } from '../../image/finding.js';
+import { type Finding, isUnusable, mislabelFact, storedFindingSchema } from '../../image/finding.js';
 import { configPlatform } from '../../image/manifest.js';
 import { isPulledBy, type PlatformSet, type RunRules } from '../../image/platform-set.js';
 import { formatPlatform } from '../../image/platform.js';
@@ -21,7 +21,7 @@ import { cannotCheck, readEntry, type VerifyContext } from './context.js';
 
 // Checks an answer against what its source really holds. docs/verifying.md has the rules.
 
-const MAX_ENTRIES = 256;
+export const MAX_ENTRIES = 256;
 // A source does not know how the image will be run, so assume the rules that admit the most entries.
 const ANY_RUNTIME: RunRules = { isolation: 'hyperv', allow32BitOn64Bit: true };
 const storedVersionSchema = v.object({ osVersion: v.exactOptional(v.string()) });
@@ -105,11 +105,16 @@ function entriesToCheck(
   kind: ResolvedImage['kind'],
   ranges: PlatformSet | undefined,
 ): ImageManifest[] {
-  if (kind !== 'index' || !ranges || all.length > MAX_ENTRIES) return all;
-  const platforms = platformsOf(all);
-  const pulled = all.filter(({ platform }) => isPulledBy(ranges, platform, platforms, ANY_RUNTIME));
+  const pulled = kind === 'index' ? pulledEntries(all, ranges) : all;
   // An answer must not count as verified when nothing was checked.
   return pulled.length > 0 ? pulled : all;
+}
+
+/** The entries of an index that these nodes would pull. An index that is too long to check is not sifted. */
+export function pulledEntries(all: readonly ImageManifest[], ranges: PlatformSet | undefined): ImageManifest[] {
+  if (!ranges || all.length > MAX_ENTRIES) return [...all];
+  const platforms = platformsOf(all);
+  return all.filter(({ platform }) => isPulledBy(ranges, platform, platforms, ANY_RUNTIME));
 }
 
 /**
@@ -134,7 +139,7 @@ class ImageCheck {
     const first = [...this.#pending].map((entry) =>
       this.#step(entry, async () => {
         if (wanted.includes(entry) && this.#asksPresence) await this.#checkPresence(entry);
-        if (!entry.finding && withoutBuild.includes(entry)) await this.#readBuild(entry);
+        if (!isUnusable(entry.finding) && withoutBuild.includes(entry)) await this.#readBuild(entry);
         if (!entry.finding && hasProgram(entry)) await this.#recallProgram(entry);
         if (entry.finding ?? !hasProgram(entry)) this.#pending.delete(entry);
       }),
@@ -181,7 +186,7 @@ class ImageCheck {
 
   async #checkPresence(entry: ImageManifest): Promise<void> {
     entry.present = await this.context.isPresent(entry, this.deadline);
-    if (!entry.present) entry.finding = { verdict: 'absent' };
+    if (!entry.present) entry.finding ??= { verdict: 'absent' };
   }
 
   async #readBuild(entry: ImageManifest): Promise<void> {
@@ -239,13 +244,12 @@ export function findingWarnings(manifests: readonly ImageManifest[], image: stri
     const name = formatPlatform(platform);
     const { verdict, configPlatform, reason = '' } = finding;
     if (verdict === 'absent') {
-      warn(
-        'PLATFORM_ABSENT',
-        `lists ${name}, but its manifest ${digest} is missing, so those nodes cannot pull it. Push or copy the whole image again.`,
-      );
+      const missing = `its manifest ${digest} is missing, so those nodes cannot pull it. Push or copy the whole image again`;
+      warn('PLATFORM_ABSENT', `lists ${name}, but ${reason || missing}.`);
     } else if (verdict === 'wrong' || verdict === 'suspect') {
       warn('PLATFORM_MISLABELLED', mislabelMessage(name, finding));
-    } else if (verdict !== 'right') cached(unverified, reason, () => []).push(name);
+    } else if (verdict === 'unknown' || (verdict === 'unfinished' && reason))
+      cached(unverified, reason, () => []).push(name);
     if (configPlatform) {
       warn(
         'PLATFORM_MISLABELLED',

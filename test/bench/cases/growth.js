@@ -4,14 +4,18 @@ import { join } from 'node:path';
 import { archiveSource, placeFile, PlacementError } from '../../../dist/index.js';
 import { medianOf, ms, ratio } from '../report.js';
 import { deployment } from '../specs.js';
-import { buildImage, platformText, times } from '../workload.js';
+import { buildImage, platformText, sha256, times } from '../workload.js';
 
 const IMAGE = 'registry.example/app:1';
 const DOWN = { name: 'down', resolve: () => Promise.reject(new PlacementError('UNREACHABLE', 'It is down.')) };
 
+// An archive's image counts only if its layers are there.
+const LAYER = { digest: sha256(''), size: 0 };
+
 function writeLayout(path, count) {
-  const images = times(count, (at) => buildImage(at));
+  const images = times(count, (at) => buildImage(at, LAYER));
   mkdirSync(join(path, 'blobs/sha256'), { recursive: true });
+  writeFileSync(join(path, 'blobs', LAYER.digest.replace(':', '/')), '');
   for (const { top, children } of images) {
     for (const { descriptor, bytes } of [top, ...children.flatMap(({ manifest, config }) => [manifest, config])])
       writeFileSync(join(path, 'blobs', descriptor.digest.replace(':', '/')), bytes);
@@ -29,7 +33,7 @@ export function trials({ folder }) {
 }
 
 async function findByIds(layout, count) {
-  const children = times(count, (at) => buildImage(at).children[0]);
+  const children = times(count, (at) => buildImage(at, LAYER).children[0]);
   const source = archiveSource(layout);
   const start = performance.now();
   for (const { config, platform } of children) {

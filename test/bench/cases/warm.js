@@ -70,7 +70,8 @@ export function rows([disk, tags2, tags1, digests, ttl, shared]) {
       '1,000 concurrent calls for one image',
       'One look-up',
       `${worstOf(shared, 'manifests')} manifest GET in ${worstOf(shared, 'requests')} requests`,
-      always(shared, { manifests: 1, heads: 0, tokens: 1 }),
+      // The image has two platforms, and the presence of each is checked once.
+      always(shared, { manifests: 1, heads: 2, tokens: 1 }),
     ],
   ];
 }

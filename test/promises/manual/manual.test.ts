@@ -21,6 +21,11 @@ const UPGRADE_STEPS: { releases: string[]; apply: (code: string) => string }[] =
       return `import { RegistryClient } from 'image-placement';\n${edited}`;
     },
   },
+  {
+    // An audit no longer takes a `Platforms` list of an unknown author for Docker's.
+    releases: ['1.1.0'],
+    apply: (code) => code.replace('await audit(services, {', "$& existingPlatforms: 'replace',"),
+  },
 ];
 
 const upgraded = (code: string, release: string) =>

@@ -53,7 +53,11 @@ const WRONG_FALLBACK = { [CONFIG]: 'fallback: { platforms: [linux/386] }\n' };
 
 describe('the command', () => {
   const overview = recipe('command-line.md', 'inspect');
-  const audits = [recipe('README.md', 'audit -'), recipe('moving-to-arm64.md', 'docker inspect')];
+  const audits = [
+    recipe('README.md', 'audit --cluster'),
+    recipe('moving-to-arm64.md', '--cluster swarm'),
+    recipe('adopting.md', 'audit --cluster'),
+  ];
 
   test('inspects, deploys, audits and saves; then the clusters are audited', async () => {
     const { attempt, read } = project({ 'stack.yml': stackOf({ web }), ...chart('overview') });
@@ -67,6 +71,7 @@ describe('the command', () => {
     expect(await attempt(audits[0])).toMatchObject({ failures: 0, stdout: expect.stringMatching(/1 ok.*1 ok/s) });
     const blocked = /1 blocked from linux\/arm64.*1 blocked from linux\/arm64/s;
     expect(await attempt(audits[1])).toMatchObject({ failures: 2, stdout: expect.stringMatching(blocked) });
+    expect(await attempt(audits[2])).toMatchObject({ failures: 0, stdout: expect.stringContaining('1 ok') });
   });
 
   const [check, write, auditFile] = [
@@ -129,19 +134,19 @@ describe('the command', () => {
 });
 
 describe('a redeploy in an outage', () => {
-  const kubernetes = recipe('pipelines.md', 'kubectl get deploy');
+  const kubernetes = recipe('pipelines.md', 'place --cluster kubernetes');
   test("leaves a Deployment's generation as it was", async () => {
     const { run } = project({ ...chart('outage'), ...WRONG_FALLBACK });
     await run(kubernetes);
     await registry.whileStopped(async () => {
       expect((await run(kubernetes)).stderr).toContain('[USED_PREVIOUS]');
       expect((await deployed('outage')).metadata.generation).toBe(1);
-      await run(kubernetes.replace('--previous live.yaml', ''));
+      await run(kubernetes.replace('--cluster kubernetes --namespace default', ''));
       expect((await deployed('outage')).metadata.generation).toBe(2);
     });
   });
 
-  const stack = recipe('pipelines.md', 'docker stack services');
+  const stack = recipe('pipelines.md', '--stack shop');
   test("leaves a stack's task running", async () => {
     await removeServices(swarm);
     const { run } = project({ 'stack.yml': stackOf({ web }), ...WRONG_FALLBACK });

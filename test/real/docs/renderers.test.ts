@@ -2,6 +2,7 @@
 import { startTestRegistry, type TestRegistry } from 'image-placement/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { OVERLAY_CASES, overlayFiles } from '../../cli/overlay-cases.js';
 import { architecturesOf, chartOf, CONFIG, deploymentOf, hookOf } from './inputs.js';
 import { blockWith, makeProject } from './project.js';
 
@@ -29,7 +30,7 @@ describe.each([
   test('stops at a warning with --fail-on-warning, and the report says why', async () => {
     const files = {
       ...chartOf(deploymentOf('a', '{{ .Values.image }}'), `${registry.host}/gone:1`),
-      [CONFIG]: 'fallback: unconstrained\n',
+      [CONFIG]: 'fallback: unconstrained\nfallbackOn: [NOT_FOUND]\n',
     };
     const { attempt, read } = makeProject(files, {}, helm);
     const flags = ['--fail-on-warning', '--report=report.json'].map((flag) => ` --post-renderer-args ${flag}`).join('');
@@ -39,7 +40,12 @@ describe.each([
 });
 
 test.each([
-  ['a warning', '  fallback: unconstrained\n', 0, /warning: Deployment a: .*\[UNCONSTRAINED\]/],
+  [
+    'a warning',
+    '  fallback: unconstrained\n  fallbackOn: [NOT_FOUND]\n',
+    0,
+    /warning: Deployment a: .*\[UNCONSTRAINED\]/,
+  ],
   ['an error', '', 1, /error: Deployment a: .*\[NOT_FOUND\]/],
 ])('Kustomize shows %s', async (_, moreSpec, failures, message) => {
   const { attempt } = makeProject({
@@ -49,4 +55,25 @@ test.each([
   });
   const result = await attempt('kustomize build --enable-alpha-plugins --enable-exec');
   expect(result).toMatchObject({ failures, stderr: expect.stringMatching(message) });
+});
+
+test.each(OVERLAY_CASES)('Kustomize builds $built from an overlay with $title', async (one) => {
+  const { stdout } = await makeProject(overlayFiles(one, 'r.test')).run('kustomize build prod');
+  expect(stdout.match(/(?<=image: r\.test\/).*/g) ?? []).toEqual(one.built);
+});
+
+test('`kustomize fn run` places a folder, and a build passes over local configuration', async () => {
+  const local = '  annotations: { config.kubernetes.io/local-config: "true" }\n';
+  const { run, read } = makeProject({
+    'kustomization.yaml': 'resources: [app]\ntransformers: [placement.yaml]\n',
+    'placement.yaml': blockWith('yaml', 'pipelines.md', 'kind: ImagePlacement'),
+    'app/kustomization.yaml': 'resources: [a.yaml, local.yaml]\n',
+    'app/a.yaml': deploymentOf('a', `${registry.host}/app:1`),
+    'app/local.yaml': `apiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n${local}spec: { containers: [{ image: PLACEHOLDER }] }\n`,
+    'fn.sh': '#!/bin/sh\nexec image-placement kustomize\n',
+  });
+  const { stdout } = await run('kustomize build --enable-alpha-plugins --enable-exec');
+  expect(architecturesOf(parse(stdout))).toEqual(['arm64']);
+  await run('chmod +x fn.sh && kustomize fn run app --enable-exec --exec-path "$PWD/fn.sh"');
+  expect(architecturesOf(parse(read('app/a.yaml')))).toEqual(['arm64']);
 });

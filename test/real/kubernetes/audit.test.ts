@@ -3,8 +3,8 @@ import { audit, placeWorkload } from 'image-placement';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
 import { fromRoot, run, until } from '../support/processes.js';
-import { imagePlatforms, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
-import { FLEET, nodesThatRun } from './support/fleet.js';
+import { imagePlatforms, runsNowhere, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
+import { FLEET, nodesThatPull } from './support/fleet.js';
 import { useLab } from './support/lab.js';
 import { podSpec, templateOf, WORKLOADS } from './support/workloads.js';
 
@@ -28,7 +28,7 @@ async function workloadOf({ user, tolerations, images, older }) {
   const build = (...some: string[]) => WORKLOADS.Deployment('random', { ...podSpec(...some), ...user, tolerations });
   if (!older) return build(...names);
   const { spec } = await placeWorkload(build(await lab.push(older))).catch((error) =>
-    error.code === 'NO_COMMON_PLATFORM' ? { spec: build(...names) } : Promise.reject(error),
+    runsNowhere(error) ? { spec: build(...names) } : Promise.reject(error),
   );
   Object.assign(templateOf(spec).spec, podSpec(...names));
   return spec;
@@ -84,7 +84,7 @@ test(
 
     await pLimit(12).map(cases, async ({ images }, at) => {
       const { wrongNodes, status, fix } = items[at];
-      const able = nodesThatRun(images);
+      const able = images.map((image) => nodesThatPull(image)).reduce((a, b) => a.filter((node) => b.includes(node)));
       const before = await lab.admittedNodes(templateOf(workloads[at]).spec);
       const fit = before.filter((node) => able.includes(node));
       const label = JSON.stringify(cases[at]);

@@ -11,7 +11,10 @@ import { useLab } from './support/lab.js';
 const lab = useLab(FLEET, ['daemonset', 'deployment', 'replicaset', 'job']);
 
 const place = (input: string, ...flags: string[]) =>
-  run(process.execPath, [fromRoot('dist/cli/main.js'), 'place', '-', ...flags], { input });
+  run(process.execPath, [fromRoot('dist/cli/main.js'), 'place', '-', ...flags], {
+    input,
+    env: { KUBECONFIG: lab.kubeconfig },
+  });
 const placeAndApply = async (input: string, ...flags: string[]) =>
   lab.kubectl(['apply', '-f', '-'], await place(input, ...flags));
 
@@ -91,6 +94,29 @@ test('a file of several documents is applied and scheduled, and a second apply c
   ]);
 });
 
+test("with --cluster, the cluster's RuntimeClass counts, and a Job in --namespace keeps its placement", async () => {
+  await lab.kubectl(['create', 'namespace', 'batch']);
+  await lab.api.create(windowsRuntimeClass('ltsc2019', { name: 'installed' }));
+  const flags = ['--cluster', 'kubernetes', '--namespace', 'batch'];
+  const apply = async (input: string) => lab.kubectl(['apply', '-n', 'batch', '-f', '-'], await place(input, ...flags));
+  const windows = deployment(
+    'clash',
+    await lab.push('windows(10.0.20348.1)/amd64'),
+    8003,
+    'runtimeClassName: installed',
+  );
+  await expect(place(windows, ...flags)).rejects.toThrow(/RuntimeClass "?installed/);
+
+  const pod = { restartPolicy: 'Never', containers: [{ name: 'main', image: `${lab.registry.host}/team/job:1` }] };
+  const template = { metadata: { labels: { app: 'once' } }, spec: pod };
+  const job = JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'once' }, spec: { template } });
+  await lab.registry.push('team/job:1', ['linux/s390x']);
+  await apply(job);
+  expect(await nodesOfApp('once', 1)).toEqual(['s390x']);
+  await lab.registry.push('team/job:1', ['linux/s390x', 'linux/arm64']);
+  expect((await apply(job)).trim()).toBe('job.batch/once unchanged');
+});
+
 test('a RuntimeClass in the same file sets the isolation of its pods', async () => {
   const runtimeClass = windowsRuntimeClass('ltsc2022', { isolation: 'hyperv', name: 'isolated' });
   const image = await lab.push('windows(10.0.17763.1)/amd64');
@@ -114,9 +140,11 @@ test.each(['yaml', 'json'])(
     const first = await live();
     expect(await place(first)).toBe(first);
 
-    await lab.registry.push(`team/${name}:1`, ['linux/s390x', 'linux/riscv64']);
+    await lab.registry.push(`team/${name}:1`, ['linux/s390x', 'linux/arm64']);
     await placeAndApply(first);
-    await expect.poll(() => nodesOfDaemonSet('default', name), { timeout: 60_000 }).toEqual(['riscv64', 's390x']);
+    await expect
+      .poll(() => nodesOfDaemonSet('default', name), { timeout: 60_000 })
+      .toEqual(['arm64-a', 'arm64-b', 's390x']);
 
     // The record goes back with the template, so the old affinity is still known to be ours and is replaced.
     await lab.kubectl(['rollout', 'undo', `daemonset/${name}`]);

@@ -44,7 +44,7 @@ const EDITS = {
 const options = fc.record({
   pin: fc.constantFrom(false, false, true, 'digest-only' as const),
   repin: fc.constantFrom(false, false, true),
-  tolerate: fc.boolean(),
+  tolerate: fc.constantFrom(undefined, true, false),
   prefer: fc.constantFrom([], ['arm64']),
 });
 const platforms = fc.constantFrom(...PLATFORMS);

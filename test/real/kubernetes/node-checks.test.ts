@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { checkKubernetesNodes, placeWorkload } from 'image-placement';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
-import { imagePlatforms, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
+import { imagePlatforms, runsNowhere, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
 import { FLEET } from './support/fleet.js';
 import { useLab } from './support/lab.js';
 import { WORKLOADS, podSpec } from './support/workloads.js';
@@ -71,7 +71,7 @@ async function subjectOf({ user, tolerations, platforms }) {
   const pod = WORKLOADS.Pod('random', { ...podSpec(image), ...user, tolerations });
   if (!platforms) return { spec: pod };
   return placeWorkload(pod).catch((error) => {
-    if (error.code !== 'NO_COMMON_PLATFORM') throw error;
+    if (!runsNowhere(error)) throw error;
     return { spec: pod };
   });
 }

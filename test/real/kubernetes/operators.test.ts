@@ -20,7 +20,7 @@ const source = {
     return { ...found, freshness: 'live', source: 'inventory', warnings: [] };
   },
 };
-const OPTIONS = { sources: [source], customResources: true, tolerate: true, prefer: ['arm64'], pin: true };
+const OPTIONS = { sources: [source], tolerate: true, prefer: ['arm64'], pin: true };
 
 describe.skipIf(!samples)("with the operator's real CRD", () => {
   const lab = useLab(FLEET);

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { placeWorkload } from 'image-placement';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
-import { imagePlatforms, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
-import { ARCH, BUILD, FLEET, nodesThatRun, OS } from './support/fleet.js';
+import { imagePlatforms, runsNowhere, sample, seed, sometimes, userConstraints } from './support/arbitraries.js';
+import { ARCH, BUILD, FLEET, nodesThatPull, OS } from './support/fleet.js';
 import { useLab } from './support/lab.js';
 import { WORKLOADS, podSpec } from './support/workloads.js';
 
@@ -28,7 +28,7 @@ async function placeUnlessImpossible(pod, options) {
   try {
     return (await placeWorkload(pod, options)).spec;
   } catch (error) {
-    if (error.code === 'NO_COMMON_PLATFORM') return undefined;
+    if (runsNowhere(error)) return undefined;
     throw error;
   }
 }
@@ -52,7 +52,9 @@ test(`pods are bound to the nodes that can run them and no others (seed ${seed})
     // The scheduler itself says what the user's constraints mean, and the oracle says what the images need.
     const chosenByUser = await lab.admittedNodes({ ...user, ...podSpec('any') });
     for (const input of inputs) {
-      const expected = nodesThatRun(input.images, input.options).filter((node) => chosenByUser.includes(node));
+      const expected = chosenByUser.filter((node) =>
+        input.images.every((image) => nodesThatPull(image, input.options).includes(node)),
+      );
       const admitted = await admittedAfterPlacing(user, input);
       results.push({ input: JSON.stringify({ user, ...input }), expected, admitted });
     }
@@ -89,6 +91,7 @@ test(`on its members, \`fleet\` changes no verdict of the scheduler (seed ${seed
 
 test('a fallback decides when the image cannot be resolved', async () => {
   const { spec } = await placeWorkload(podSpec(`${lab.registry.host}/team/missing:1`), {
+    fallbackOn: ['NOT_FOUND'],
     fallback: { platforms: ['linux/arm64', 'linux/s390x'], nodeSelector: { zone: 'a' } },
   });
   expect(await lab.admittedNodes(spec)).toEqual(['arm64-a', 's390x']);

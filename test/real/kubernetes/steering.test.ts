@@ -29,10 +29,10 @@ const lab = useLab(
 const STEERED = { tolerate: true, prefer: ['arm64'] };
 
 test.each([
-  [['linux/arm64'], [], ARM64],
+  [['linux/arm64'], ARM64, ARM64],
   [['linux/amd64'], AMD64, AMD64],
   [['linux/amd64', 'linux/arm64'], AMD64, [...AMD64, ...ARM64]],
-  [['windows(ltsc2022)/amd64'], [], WINDOWS],
+  [['windows(ltsc2022)/amd64'], WINDOWS, WINDOWS],
   [['linux/amd64', 'windows(ltsc2022)/amd64'], AMD64, AMD64],
 ])('%j is bound to %j, and with `tolerate` to %j', async (platforms, plain, steered) => {
   const pod = podSpec(await lab.push(platforms));

@@ -29,7 +29,8 @@ describe('by affinity', () => {
     [['windows/amd64'], 'process', EVERY_BUILD],
     [[LTSC2019, LTSC2025], 'process', ['win-2019', 'win-2025', 'win-future']],
     [[LTSC2019, 'linux/arm64'], 'process', ['arm64-a', 'arm64-b', 'win-2019']],
-    [[LTSC2019], 'hyperv', ['win-2004', 'win-2019', ...FROM_2022]],
+    [LTSC2019, 'hyperv', ['win-2004', 'win-2019', ...FROM_2022]],
+    [[LTSC2019], 'hyperv', ['win-2019']],
     [[LTSC2025], 'hyperv', ['win-2025', 'win-future']],
   ])('%j under %s isolation goes to %j', async (platforms, isolation, expected) => {
     expect(await nodesFor([platforms], {}, { windows: { isolation } })).toEqual(expected);
@@ -70,6 +71,11 @@ describe('through a generated RuntimeClass', () => {
   ] as const)('%s with %s isolation takes %j to %j', async (release, isolation, platforms, expected) => {
     const { fields, options } = await createClass(release, isolation);
     expect(await nodesFor([platforms], fields, options)).toEqual(expected);
+  });
+
+  test('a Hyper-V class that was not passed still takes an older image', async () => {
+    const { fields } = await createClass('ltsc2022', 'hyperv', 'not-passed');
+    expect(await nodesFor([LTSC2019], fields)).toEqual(['win-2022']);
   });
 
   test('the class alone selects its build', async () => {

@@ -2,7 +2,7 @@
 import { copyFile, mkdir, readdir, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
-import { RegistryClient, formatPlatform, staticCredentials } from 'image-placement';
+import { RegistryClient, formatPlatform, placeWorkload, staticCredentials } from 'image-placement';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { createCertificate, type Certificate } from '../support/certificates.js';
 import { pushImage, skopeoDigest } from '../support/images.js';
@@ -143,6 +143,28 @@ describe('through a pull-through mirror', () => {
       await expect(resolve(origin, {})).rejects.toMatchObject({ code: 'UNREACHABLE' });
       await expectResolved(origin, via(mirror));
     });
+  });
+
+  test.each([
+    ['no options', {}, 4],
+    ['a fleet of two', { fleet: ['linux/amd64', 'linux/arm64'] }, 3],
+  ])('while it is cold, placing an eight-platform image with %s costs few upstream GETs', async (_, options, gets) => {
+    const cpus = ['386', 'amd64', 'arm/v6', 'arm/v7', 'arm64', 'ppc64le', 'riscv64', 's390x'];
+    const name = `team/eight${String(gets)}`;
+    await pushImage(
+      origin,
+      `${name}:1`,
+      cpus.map((cpu) => `linux/${cpu}`),
+    );
+    const mirror = await startRegistry({ mirrorOf: origin });
+    servers.push(mirror);
+    const pod = { containers: [{ name: 'app', image: `${mirror.host}/${name}:1` }] };
+    expect((await placeWorkload(pod, options)).images).toMatchObject([{ platforms: { length: 8 } }]);
+
+    // The log is written in order, so once it has this request it has all the earlier ones.
+    await fetch(`http://${origin.host}/v2/${name}/tags/list`, { method: 'OPTIONS' });
+    await until('the log of the origin', () => origin.requests().includes(`OPTIONS /v2/${name}/tags/list`));
+    expect(origin.requests().filter((line) => line.startsWith(`GET /v2/${name}/`))).toHaveLength(gets);
   });
 
   test('mirrors that are down or lack the image are passed over, for the next and then the origin', async () => {

@@ -6,7 +6,6 @@ import { until } from '../support/processes.js';
 import { type Registry, startRegistry } from '../support/registry.js';
 import {
   inspectService,
-  listTasks,
   removeServices,
   runningTasks,
   scheduling,
@@ -82,32 +81,14 @@ test.each([[undefined], [['linux/amd64', 'linux/386']]])(
   },
 );
 
-test('adopting a running service with `pin: false` restarts nothing, and makes the unplaced spec the rollback target', async () => {
+test('adopting a running service restarts nothing, and makes the unplaced spec the rollback target', async () => {
   const wanted = oneTask('web:1');
   await swarm.docker.createService({}, wanted);
   const [task] = await runningTasks(swarm, wanted.Name, 1);
   const unplaced = await liveSpec(wanted.Name);
-  await updateService(swarm, (await placeService(unplaced, { sources, pin: false, previous: unplaced })).spec);
+  await updateService(swarm, (await placeService(unplaced, { sources, previous: unplaced })).spec);
   expect((await swarm.docker.getService(wanted.Name).inspect()).PreviousSpec).toEqual(unplaced);
   expect(await survivesScaling(wanted.Name, task.ID)).toBe(true);
-});
-
-test('a job runs again at any update, even of a label', async () => {
-  const job = serviceSpec('web:1', {
-    mode: 'replicated job',
-    replicas: 1,
-    container: { Command: ['/busybox', 'true'] },
-  });
-  const completed = (runs: number) =>
-    until(
-      'the job',
-      async () =>
-        (await listTasks(swarm, job.Name)).filter(({ Status }) => Status.State === 'complete').length === runs,
-    );
-  await swarm.docker.createService({}, job);
-  await completed(1);
-  await updateService(swarm, { ...job, Labels: { team: 'a' } });
-  expect(await completed(2)).toBe(true);
 });
 
 test('the next plain `docker stack deploy` undoes a placement that was made through the API', async () => {

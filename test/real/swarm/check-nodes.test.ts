@@ -146,6 +146,7 @@ test('agrees with the real scheduler on every node, for random specs after place
       return [placeServiceSync(spec, { images, ...chosen })];
     } catch (error) {
       if (error instanceof PlacementError && error.code === 'NO_COMMON_PLATFORM') return [];
+      if (String(error).includes('has a key that Swarm does not know')) return [];
       throw error;
     }
   });

@@ -122,12 +122,12 @@ describe.each(['replicated', 'global'] as const)('a %s service', (mode) => {
     const constraints = [`node.platform.os_version${comparison}`];
     const options = { windows: { extraHostBuilds: [hosts.future] } };
     await expectNodes(nodes, 'versionless', { placement: { Constraints: constraints } }, options);
-    await expectNodes(nodes, 'absent', {}, { ...options, fallback: { constraints } });
+    await expectNodes(nodes, 'absent', {}, { ...options, sources: [], fallback: { constraints } });
   });
 
-  test('with no build label goes to every Windows node, and warns', async () => {
+  test('with no `buildLabel` avoids the nodes that are labelled with another known build, and warns', async () => {
     const { spec, warnings } = await placeService(serviceSpec(image('2019'), { mode, replicas }));
-    expect(await schedule(swarm, spec)).toEqual(exactly(...labelled, 'unlabelled'));
+    expect(await schedule(swarm, spec)).toEqual(exactly('2019', 'future', 'unlabelled'));
     expect(warnings.map(({ message }) => message).join()).toMatch(/label/);
   });
 });

@@ -120,7 +120,7 @@ describe('a mislabelled image in other forms', () => {
   });
 });
 
-test('on the swarm, a sparse index gives a rejected task without `verify`, and none with it', async () => {
+test('on the swarm, a sparse index gives a rejected task with `verify: false`, and none with no options', async () => {
   const { name, children } = await pushImage(registry, 'sparse:1', ['linux/amd64', 'linux/arm64']);
   // What a clean-up of untagged manifests leaves behind.
   const link = join(
@@ -130,13 +130,13 @@ test('on the swarm, a sparse index gives a rejected task without `verify`, and n
   );
   await run('rm', ['-r', link]);
 
-  const trusting = (await placeService(serviceSpec(name, { mode: 'global' }))).spec;
+  const trusting = (await placeService(serviceSpec(name, { mode: 'global' }), { verify: false })).spec;
   await swarm.docker.createService({}, trusting);
   await until('a rejected task', async () =>
     (await listTasks(swarm, trusting.Name)).some(({ Status }) => Status.Err?.includes('No such image')),
   );
 
-  const { spec } = await placeService(serviceSpec(name, { mode: 'global' }), { verify: 'present' });
+  const { spec } = await placeService(serviceSpec(name, { mode: 'global' }));
   expect(await schedule(swarm, spec)).toEqual(exactly('x86_64'));
   await runningTasks(swarm, spec.Name, 1);
   expect(await listTasks(swarm, spec.Name)).toHaveLength(1);

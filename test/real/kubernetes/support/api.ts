@@ -14,7 +14,9 @@ export class ApiError extends Error {
 /** The path of an object's collection; objects with a namespace go to `default`. */
 export function collectionOf({ apiVersion, kind }) {
   const group = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  const namespace = ['Node', 'RuntimeClass', 'CustomResourceDefinition'].includes(kind) ? '' : '/namespaces/default';
+  const namespace = /^(Node|RuntimeClass|CustomResourceDefinition|ClusterRole.*)$/.test(kind)
+    ? ''
+    : '/namespaces/default';
   return `${group}${namespace}/${kind.toLowerCase()}${kind.endsWith('s') ? 'es' : 's'}`;
 }
 

@@ -95,3 +95,6 @@ export const userConstraints = fc.record({
   ),
   affinity: fc.option(fc.record({ nodeAffinity }), { freq: 8, nil: undefined }),
 });
+
+/** Whether placing refused a random pod because its own rules, or those with its images, leave no node. */
+export const runsNowhere = (error) => error.code === 'NO_COMMON_PLATFORM' || error.path?.at(-1) === 'nodeSelectorTerms';

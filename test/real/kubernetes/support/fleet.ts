@@ -70,3 +70,12 @@ export function nodesThatRun(images: (string | string[])[], rules: Rules = {}) {
     .map(({ metadata }) => metadata.name)
     .sort();
 }
+
+/** From an index, containerd pulls no amd64 entry above v1, and chooses as it would for process isolation. */
+export function nodesThatPull(image: string | string[], options: Rules = {}) {
+  if (typeof image === 'string') return nodesThatRun([image], options);
+  return nodesThatRun([image.filter((platform) => !/amd64\/v[2-4]/.test(platform))], {
+    ...options,
+    windows: undefined,
+  });
+}

@@ -3,8 +3,8 @@ import { afterAll, beforeAll } from 'vitest';
 import { startCluster } from './cluster.js';
 import { schedulerProbe } from './scheduler.js';
 
-async function startLab(nodes: object[], controllers?: string[]) {
-  const cluster = await startCluster(nodes, controllers);
+async function startLab(...settings: Parameters<typeof startCluster>) {
+  const cluster = await startCluster(...settings);
   const registry = await startTestRegistry();
   let images = 0;
   return {
@@ -22,9 +22,9 @@ async function startLab(nodes: object[], controllers?: string[]) {
 }
 
 /** A cluster and a registry for the tests of one file. The result is filled in before the first test. */
-export function useLab(nodes: object[], controllers?: string[]) {
+export function useLab(...settings: Parameters<typeof startCluster>) {
   const lab = {} as Awaited<ReturnType<typeof startLab>>;
-  beforeAll(async () => void Object.assign(lab, await startLab(nodes, controllers)));
+  beforeAll(async () => void Object.assign(lab, await startLab(...settings)));
   afterAll(() => lab.stop?.());
   return lab;
 }
