@@ -46,6 +46,12 @@ describe('certificates', () => {
     expect(platformsOf(await through(path(), await startSilentServer()).resolve('app:1'))).toEqual(['linux/arm64']);
   });
 
+  test.each([true, false])('let an http:// host be reached whether it speaks TLS (%s) or not', async (tls) => {
+    const mirror = await holding('linux/arm64', { tls });
+    const path = folderWith({ '_default/hosts.toml': `server = "http://${mirror.host}"\nskip_verify = true` });
+    expect(platformsOf(await through(path(), await startSilentServer()).resolve('app:1'))).toEqual(['linux/arm64']);
+  });
+
   test('come from a folder of a containerd root that has no hosts.toml', async () => {
     const registry = await holding('linux/arm64', { tls: true });
     const path = folderWith({ [`127.0.0.1_${registry.port}_/ca.crt`]: (await certificates()).ca });
@@ -317,11 +323,6 @@ describe('a broken file', () => {
 
   test.each([
     ['missing', {}, 'no such file'],
-    [
-      'containerd',
-      { 'containerd/config.toml': '', 'containerd/certs.d/a.test/hosts.toml': '' },
-      'Name the certs.d folder',
-    ],
     ['rancher', { 'rancher/k3s/registries.yaml': '' }, 'Name the file itself'],
     ['package.json', { 'package.json': '{ "name": "app" }' }, 'this is none of'],
     ['star', { star: 'mirrors:\n  *:\n    endpoint: []' }, 'needs quotes'],

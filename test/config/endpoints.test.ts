@@ -1,3 +1,4 @@
+import { delimiter } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { DIGEST, folderWith, urlsFor } from './support.js';
 
@@ -49,6 +50,41 @@ describe('hosts.toml', () => {
       'certs.test/notes.txt': '',
     });
     expect(new URL((await urlsFor(path(), image))[0]).host).toBe(`${first}.test`);
+  });
+
+  test("k3s's `rewrite` tables apply, each to its own host", async () => {
+    const text = [
+      'server = "https://a.test/v2"',
+      '[rewrite]\n"^app$" = "moved/app"',
+      '[host."https://m.test/v2".rewrite]\n"(.*)" = "cache/$1"',
+      '[host."https://n.test/v2"]',
+    ];
+    expect(await urlsWith(text.join('\n'))).toEqual([
+      'https://m.test/v2/cache/app/manifests/1?ns=a.test',
+      'https://n.test/v2/app/manifests/1?ns=a.test',
+      'https://a.test/v2/moved/app/manifests/1',
+    ]);
+  });
+
+  test.each([
+    ['http://m.test:81', 'skip_verify = true', 'https://m.test:81'],
+    ['http://m.test:81', 'skip_verify = false', 'https://m.test:81'],
+    ['http://m.test', 'skip_verify = true', 'https://m.test'],
+    ['http://m.test:80', 'skip_verify = true', 'http://m.test'],
+  ])('%s with %s is first asked at %s', async (address, setting, origin) => {
+    expect(new URL((await urlsWith(`[host."${address}"]\n${setting}`))[0]).origin).toBe(origin);
+  });
+
+  test('a `config_path` of several folders gives each image to the first that has one for it', async () => {
+    const path = folderWith({
+      'one/a.test/hosts.toml': 'server = "first.test"',
+      'two/a.test/hosts.toml': 'server = "wrong.test"',
+      'two/b.test/hosts.toml': 'server = "second.test"',
+    });
+    const joined = (...names: string[]) => names.map((name) => path(name)).join(delimiter);
+    const hostFor = async (image: string) => new URL((await urlsFor(joined('one', 'gone', 'two'), image))[0]).host;
+    expect([await hostFor('a.test/app'), await hostFor('b.test/app')]).toEqual(['first.test', 'second.test']);
+    await expect(urlsFor(joined('gone', 'lost'), 'a.test/app')).rejects.toThrow('there is no such file or folder');
   });
 
   test("one registry's file or folder can be named alone", async () => {
@@ -142,10 +178,31 @@ describe('registries.yaml', () => {
     ]);
   });
 
-  test('"*" serves the registries that have no entry', async () => {
-    const text = 'mirrors:\n  "*": { endpoint: [m.test] }\n  docker.io:\n';
-    expect((await urlsWith(text, 'a.test/app:1'))[0]).toBe('https://m.test/v2/app/manifests/1?ns=a.test');
-    expect(await urlsWith(text, 'app:1')).toEqual([HUB]);
+  // The expected values follow getHostConfigs, in k3s's pkg/agent/containerd/config.go.
+  test.each([
+    ['no entry', {}, {}, true],
+    ['an empty entry under `mirrors`', { 'docker.io': null }, {}, true],
+    ['only a rewrite', { 'docker.io': { rewrite: { '^': 'x/' } } }, {}, true],
+    ['only its own address', { 'docker.io': { endpoint: ['https://registry-1.docker.io/v2'] } }, {}, true],
+    ['an empty entry under `configs`', {}, { 'docker.io': {} }, true],
+    ["a login under its API's name", {}, { 'registry-1.docker.io': { auth: { auth: 'YTpi' } } }, true],
+    ['a login', {}, { 'docker.io': { auth: { auth: 'YTpi' } } }, false],
+    ['TLS settings', {}, { 'docker.io': { tls: { insecure_skip_verify: true } } }, false],
+    ['both kinds of entry', { 'docker.io': null }, { 'registry-1.docker.io': { auth: { auth: 'YTpi' } } }, false],
+  ])('for a registry with %s, whether "*" serves it is as in k3s', async (_, own, configs, isServed) => {
+    const text = JSON.stringify({ mirrors: { '*': { endpoint: ['m.test'] }, ...own }, configs });
+    const mirror = 'https://m.test/v2/library/app/manifests/1?ns=docker.io';
+    const urls = (await urlsWith(text, 'app:1')).filter((url) => url.includes('/manifests/'));
+    expect([...new Set(urls)]).toEqual(isServed ? [mirror, HUB] : [HUB]);
+  });
+
+  test.each([
+    ['localhost', {}, 'https://localhost'],
+    ['http://m.test:81', { 'm.test:81': { tls: { insecure_skip_verify: true } } }, 'https://m.test:81'],
+    ['http://m.test:81', { 'm.test:81': { tls: { insecure_skip_verify: false } } }, 'http://m.test:81'],
+  ])('the endpoint %s with the configs %j is first asked at %s', async (address, configs, origin) => {
+    const text = JSON.stringify({ mirrors: { 'a.test': { endpoint: [address] } }, configs });
+    expect(new URL((await urlsWith(text, 'a.test/app:1'))[0]).origin).toBe(origin);
   });
 
   test.each([
@@ -171,26 +228,47 @@ describe('registries.yaml', () => {
 });
 
 test("daemon.json's mirrors serve Docker Hub alone, with no `ns`", async () => {
-  const mirrors = ['https://m.test/', 'http://n.test:81/hub', 'https://m.test'];
+  const mirrors = ['https://m.test/', 'http://n.test:81/hub', 'https://m.test', 'https://p.test/v2/'];
   const path = folderWith({ 'any-name': JSON.stringify({ debug: true, 'registry-mirrors': mirrors }) })('any-name');
   expect(await urlsFor(path, 'app:1')).toEqual([
     'https://m.test/v2/library/app/manifests/1',
     'http://n.test:81/hub/v2/library/app/manifests/1',
+    'https://p.test/v2/library/app/manifests/1',
     HUB,
   ]);
   expect(await urlsFor(path, 'a.test/app:1')).toEqual(['https://a.test/v2/app/manifests/1']);
 });
 
+// The expected values follow moby's daemon/hosts.go.
+test.each([
+  ['a.test', '[host."own.test"]', ['own.test', 'a.test']],
+  ['docker.io', '[host."own.test"]', ['own.test', 'registry-1.docker.io']],
+  ['docker.io', '[host."own.test"]\ncapabilities = ["push"]', ['registry-1.docker.io']],
+  ['docker.io', 'server = "s.test"', ['m.test', 's.test']],
+])('beside daemon.json, the hosts.toml of %s with %j gives %j', async (registry, text, hosts) => {
+  const path = folderWith({
+    'daemon.json': '{ "registry-mirrors": ["https://m.test"] }',
+    [`certs.d/${registry}/hosts.toml`]: text,
+  });
+  for (const name of [path(), path('daemon.json')])
+    expect((await urlsFor(name, `${registry}/app:1`)).map((url) => new URL(url).host)).toEqual(hosts);
+});
+
+test('a folder with only a certs.d means that certs.d', async () => {
+  const path = folderWith({ 'certs.d/a.test/hosts.toml': 'server = "s.test"', 'key.json': '{}' });
+  expect(await urlsFor(path(), 'a.test/app:1')).toEqual(['https://s.test/v2/app/manifests/1?ns=a.test']);
+});
+
 test('of several configurations, the first that says something about the image is used alone', async () => {
   const path = folderWith({
     'daemon.json': '{ "registry-mirrors": ["https://first.test"] }',
-    'certs.d/_default/hosts.toml': 'server = "second.test"',
+    'hosts/_default/hosts.toml': 'server = "second.test"',
     'registries.yaml': 'mirrors: { "*": { endpoint: [third.test] } }',
   });
   const hostsFor = async (image: string) =>
     (
       await urlsFor(
-        ['daemon.json', 'certs.d', 'registries.yaml'].map((name) => path(name)),
+        ['daemon.json', 'hosts', 'registries.yaml'].map((name) => path(name)),
         image,
       )
     ).map((url) => new URL(url).host);

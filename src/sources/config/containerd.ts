@@ -8,11 +8,12 @@ import type { Certificates } from '../../util/pem.js';
 import { listOf, mapping, text } from '../../util/schema.js';
 import { type ConfigFile, flagSetting, parsedText, type ReadConfigFile, remember, tableOf } from './config-file.js';
 import { readCertsFolder } from './paths.js';
+import { ambiguousRewrites, rewriteRepository, rewriteSchema } from './rewrite.js';
 import {
   originEndpoint,
   parseAddress,
   type RegistryConfig,
-  type Route,
+  schemeSettings,
   type ServerAddress,
   withSettings,
 } from './route.js';
@@ -45,6 +46,7 @@ const hostFields = {
   skip_verify: flagSetting,
   override_path: flagSetting,
   header: tableOf(headerName, oneOrMore(headerValue, 'one line of ASCII text, or a list of them')),
+  rewrite: rewriteSchema,
 };
 const hostSchema = mapping(hostFields);
 const fileSchema = mapping({
@@ -71,16 +73,13 @@ interface HostTable extends v.InferOutput<typeof hostSchema> {
   at: FieldPath;
 }
 
-/** What one folder, named after a registry, says about that registry. */
-type HostFolder = (reference: ImageReference) => Promise<Route>;
-
 /** Reads a folder such as /etc/containerd/certs.d. `folders` are the names of the folders in it. */
 export async function readHostsFolder(
   root: string,
   folders: readonly string[],
   read: ReadConfigFile,
 ): Promise<RegistryConfig> {
-  const byName = new Map<string, HostFolder>();
+  const byName = new Map<string, RegistryConfig>();
   for (const name of folders) {
     const file = await read(join(root, name, 'hosts.toml'));
     byName.set(name.toLowerCase(), file ? fromHostsFile(file, name) : fromCertificates(join(root, name)));
@@ -96,26 +95,27 @@ export function readHostsFile(file: ConfigFile): RegistryConfig {
   throw file.error([], 'a hosts.toml must be in a folder that is named after its registry, or _default');
 }
 
-function hostsConfig(byName: ReadonlyMap<string, HostFolder>): RegistryConfig {
+function hostsConfig(byName: ReadonlyMap<string, RegistryConfig>): RegistryConfig {
+  const folderFor = ({ registry }: ImageReference): RegistryConfig | undefined =>
+    byName.get(registry.replace(/:(\d+)$/, '_$1_')) ?? byName.get(registry) ?? byName.get('_default');
   return {
-    routeTo(reference) {
-      const { registry } = reference;
-      const folder = byName.get(registry.replace(/:(\d+)$/, '_$1_')) ?? byName.get(registry) ?? byName.get('_default');
-      return Promise.resolve(folder?.(reference));
-    },
+    routeTo: async (reference) => folderFor(reference)?.routeTo(reference),
+    ignored: (reference) => folderFor(reference)?.ignored?.(reference) ?? [],
   };
 }
 
 /** A folder with no hosts.toml holds certificates as Docker's certs.d does. */
-function fromCertificates(folder: string): HostFolder {
+function fromCertificates(folder: string): RegistryConfig {
   const known = new Map<string, Promise<Certificates>>();
-  return async (reference) => {
-    const reading = remember(known, folder, () => readCertsFolder(folder));
-    return { file: folder, endpoints: [await withSettings(originEndpoint(reference), reading)] };
+  return {
+    async routeTo(reference) {
+      const reading = remember(known, folder, () => readCertsFolder(folder));
+      return { file: folder, endpoints: [await withSettings(originEndpoint(reference), reading)] };
+    },
   };
 }
 
-function fromHostsFile(file: ConfigFile, folderName: string): HostFolder {
+function fromHostsFile(file: ConfigFile, folderName: string): RegistryConfig {
   const { host, server, ...top } = file.check(fileSchema);
   const mirrors = [...host].map(([key, table]): HostTable => {
     const address = parseAddress(key);
@@ -124,7 +124,7 @@ function fromHostsFile(file: ConfigFile, folderName: string): HostFolder {
   });
   const last: HostTable = { ...top, address: server ?? undefined, at: [] };
 
-  return async (reference) => {
+  const routeTo: RegistryConfig['routeTo'] = async (reference) => {
     const needed = reference.digest ? ['pull'] : ['pull', 'resolve'];
     // containerd gives the image's own registry every capability, whatever the file says.
     const able = [...mirrors, last].filter(
@@ -137,11 +137,14 @@ function fromHostsFile(file: ConfigFile, folderName: string): HostFolder {
       const ns = name === reference.registry ? undefined : reference.registry;
       // A registry's own folder often lists the registry among its hosts. That does not make it a mirror.
       const isOrigin = table === last || (folderName !== '_default' && !ns && apiPath === '/v2');
-      const endpoint = { host: name, apiPath, repository: reference.repository, ns, isMirror: !isOrigin };
+      const repository = rewriteRepository(reference.repository, table.rewrite, file, table.at);
+      const endpoint = { host: name, apiPath, repository, ns, isMirror: !isOrigin };
       return withSettings(endpoint, settingsOf(table, file));
     });
-    return { file: file.path, endpoints: await Promise.all(endpoints) };
+    return { file: file.path, endpoints: await Promise.all(endpoints), hasHostTables: mirrors.length > 0 };
   };
+  const rewrites = [...mirrors, last].map(({ rewrite }) => rewrite);
+  return { routeTo, ignored: ({ repository }) => ambiguousRewrites(repository, rewrites, file) };
 }
 
 async function settingsOf(
@@ -152,7 +155,7 @@ async function settingsOf(
   const [cert, key] = typeof client === 'string' ? [client] : (client?.[0] ?? []);
   const headers = [...header].filter(([name]) => !RESERVED_HEADERS.test(name));
   return {
-    plainHttp: address?.scheme && address.scheme === 'http',
+    ...(address && schemeSettings(address, ca.length > 0 || client !== undefined || typeof skip_verify === 'boolean')),
     insecure: skip_verify ?? undefined,
     ca: await Promise.all(ca.map((name) => file.pem('certificate', name, [...at, 'ca']))),
     cert: cert && (await file.pem('certificate', cert, [...at, 'client'])),

@@ -34,7 +34,8 @@ export function isDaemonJson({ path, value }: ConfigFile): boolean {
   return basename(path) === 'daemon.json' || keys.length === 0 || keys.some((key) => COMMON_KEYS.test(key));
 }
 
-export function readDaemonJson(file: ConfigFile): RegistryConfig {
+/** `certs` is the certs.d folder beside the file. With the containerd image store, dockerd reads each hosts.toml in it. */
+export function readDaemonJson(file: ConfigFile, certs: RegistryConfig): RegistryConfig {
   const { proxies, ...lists } = file.check(fileSchema);
   const mirrors = uniqueBy(lists['registry-mirrors'], (address) => JSON.stringify(address));
   const insecure = lists['insecure-registries'].map((entry) => entry.toLowerCase().replace(/^https?:\/\//, ''));
@@ -55,15 +56,22 @@ export function readDaemonJson(file: ConfigFile): RegistryConfig {
   return {
     async routeTo(reference) {
       const { registry, repository } = reference;
+      const ofFolder = await certs.routeTo(reference);
+      // dockerd adds the settings of daemon.json only if the folder names no mirror.
+      if (ofFolder?.hasHostTables) return ofFolder;
+      const [server = originEndpoint(reference)] = ofFolder?.endpoints ?? [];
       const own = (registry === DOCKER_HUB ? mirrors : []).map(
         async ({ scheme, host, path }): Promise<EndpointConfig> => {
-          const settings = { plainHttp: scheme === 'http', insecure: (await isInsecure(host)) || undefined };
-          return { host, apiPath: `${path}/v2`, repository, isMirror: true, settings };
+          const skipsCheck = (await isInsecure(host)) || server.settings?.insecure;
+          const settings = { ...server.settings, plainHttp: scheme === 'http', insecure: skipsCheck };
+          return { host, apiPath: path.endsWith('/v2') ? path : `${path}/v2`, repository, isMirror: true, settings };
         },
       );
-      const origin = { ...originEndpoint(reference), settings: (await isInsecure(registry)) ? INSECURE : undefined };
-      const isDefault = own.length === 0 && !insecure.includes(registry);
-      return { file: file.path, endpoints: [...(await Promise.all(own)), origin], isDefault };
+      const last = (await isInsecure(server.host))
+        ? { ...server, settings: { ...server.settings, ...INSECURE } }
+        : server;
+      const isDefault = own.length === 0 && !insecure.includes(registry) && !ofFolder?.file.endsWith('.toml');
+      return { file: file.path, endpoints: [...(await Promise.all(own)), last], isDefault };
     },
     ignored() {
       const message = `The proxies in ${file.path} are not used. Set HTTPS_PROXY and NO_PROXY to the same.`;

@@ -1,23 +1,24 @@
 import * as v from 'valibot';
 import type { HostSettings } from '../../http/send.js';
-import { canonicalHost, type ImageReference, tryParseReference } from '../../image/reference.js';
+import { canonicalHost, type ImageReference } from '../../image/reference.js';
 import { isLoopback } from '../../util/address.js';
-import { fieldOf, uniqueBy } from '../../util/data.js';
+import { fieldOf, uniqueBy, valueAt } from '../../util/data.js';
 import { mapping, text } from '../../util/schema.js';
-import { type ConfigFile, flagSetting, parsedText, tableOf, textSetting, textsSetting } from './config-file.js';
+import { type ConfigFile, flagSetting, tableOf, textSetting, textsSetting } from './config-file.js';
+import { ambiguousRewrites, rewriteRepository, rewriteSchema } from './rewrite.js';
 import {
   type EndpointConfig,
   originEndpoint,
   parseAddress,
   type RegistryConfig,
+  schemeSettings,
   type ServerAddress,
   withSettings,
 } from './route.js';
 
 // The registries.yaml of k3s and RKE2: https://docs.k3s.io/installation/private-registry
 
-const patternSchema = parsedText(goPattern, 'a valid regular expression');
-const mirrorSchema = mapping({ endpoint: textsSetting, rewrite: tableOf(patternSchema, text) });
+const mirrorSchema = mapping({ endpoint: textsSetting, rewrite: rewriteSchema });
 const authSchema = v.pipe(
   // YAML takes `#abc` for a comment and `&abc` for an anchor, which leaves no password.
   v.custom<unknown>(
@@ -32,7 +33,7 @@ const tlsSchema = mapping({
   key_file: textSetting,
   insecure_skip_verify: flagSetting,
 });
-const configSchema = mapping({ auth: v.nullish(authSchema), tls: v.nullish(tlsSchema, {}) });
+const configSchema = mapping({ auth: v.nullish(authSchema), tls: v.nullish(tlsSchema) });
 const hostKey = v.pipe(text, v.transform(canonicalHost));
 const fileSchema = mapping({
   mirrors: tableOf(hostKey, v.nullish(mirrorSchema, {})),
@@ -49,14 +50,50 @@ export function isK3sFile({ value }: ConfigFile): boolean {
 
 export function readK3sFile(file: ConfigFile): RegistryConfig {
   const { mirrors, configs } = file.check(fileSchema);
-  const mirrorFor = ({ registry }: ImageReference): v.InferOutput<typeof mirrorSchema> | undefined =>
-    mirrors.get(registry) ?? mirrors.get('*');
-  const rewritesFor = (reference: ImageReference): [RegExp, string][] =>
-    [...(mirrorFor(reference)?.rewrite ?? [])].filter(([pattern]) => reference.repository.search(pattern) >= 0);
+  const hasConfig = (host: string): boolean => Boolean(configs.get(host)?.auth ?? configs.get(host)?.tls);
+
+  /**
+   * The key under `mirrors` that serves a registry. k3s writes a hosts.toml for each registry whose entries change
+   * anything, and containerd uses the one for "*" only where there is no other.
+   */
+  function mirrorKey({ registry }: ImageReference): string {
+    const own = mirrors.get(registry);
+    // Docker Hub's entry under the name of its API gives it a login, but no file.
+    const isNamed = own !== undefined || valueAt(file.value, ['configs', registry]) !== undefined;
+    const changesRoute = ({ scheme, host, path }: ServerAddress): boolean =>
+      host !== registry ||
+      (path || '/v2') !== '/v2' ||
+      (scheme ?? schemeOf(host)) !== schemeOf(host) ||
+      !!own?.rewrite.size;
+    return (isNamed && hasConfig(registry)) || addressesUnder(registry).some(changesRoute) ? registry : '*';
+  }
+
+  /** k3s skips an address that it cannot parse, and one that is repeated. */
+  function addressesUnder(key: string): ServerAddress[] {
+    const addresses = (mirrors.get(key)?.endpoint ?? []).flatMap((address) => parseAddress(address) ?? []);
+    return uniqueBy(addresses, ({ host, scheme = schemeOf(host), path }) => `${scheme} ${host} ${path || '/v2'}`);
+  }
+
+  function toEndpoint(
+    { host, scheme = schemeOf(host), path }: ServerAddress,
+    registry: string,
+    repository: string,
+  ): EndpointConfig {
+    const { tls } = configs.get(host) ?? {};
+    return {
+      host,
+      // Any path is the whole root of the API, with no /v2 added.
+      apiPath: path || '/v2',
+      repository,
+      ns: host === registry ? undefined : registry,
+      isMirror: true,
+      settings: schemeSettings({ scheme, host }, Object.values(tls ?? {}).some(Boolean)),
+    };
+  }
 
   function withConfig(endpoint: EndpointConfig, hasMirrors: boolean): Promise<EndpointConfig> {
     // k3s gives the settings under "*" only to a registry that has neither mirrors nor settings of its own.
-    const key = hasMirrors || configs.has(endpoint.host) ? endpoint.host : '*';
+    const key = hasMirrors || hasConfig(endpoint.host) ? endpoint.host : '*';
     const { auth } = configs.get(key) ?? {};
     // A login under "*" would go to every registry that any image names.
     const login = auth && key !== '*' ? { ...auth, identitytoken: auth.identity_token } : undefined;
@@ -81,20 +118,13 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
   return {
     async routeTo(reference) {
       const { registry } = reference;
-      const mirror = mirrorFor(reference);
-      if (!mirror && !configs.has(registry) && !configs.has('*')) return undefined;
-      const [rewrite] = rewritesFor(reference);
-      const repository = rewrite ? replaceAsGo(reference.repository, ...rewrite) : reference.repository;
-      if (!tryParseReference(`localhost/${repository}`)) {
-        throw file.error(
-          ['mirrors', mirrors.has(registry) ? registry : '*', 'rewrite'],
-          `this rewrites ${reference.repository} to a name that is not valid`,
-        );
-      }
-      // k3s skips an address that it cannot parse, and one that is repeated.
-      const addresses = (mirror?.endpoint ?? []).flatMap((address) => parseAddress(address) ?? []);
-      const all = addresses.map((address) => toEndpoint(address, registry, repository));
-      const listed = uniqueBy(all, (endpoint) => JSON.stringify(endpoint));
+      const key = mirrorKey(reference);
+      const mirror = mirrors.get(key);
+      if (!mirror && !mirrors.has(registry) && !configs.has(registry) && !configs.has('*')) return undefined;
+      const repository = mirror
+        ? rewriteRepository(reference.repository, mirror.rewrite, file, ['mirrors', key])
+        : reference.repository;
+      const listed = addressesUnder(key).map((address) => toEndpoint(address, registry, repository));
       // The registry itself comes last. Its repository is rewritten only if the file lists it there.
       const last = listed.at(-1);
       const isOrigin = last?.host === registry && last.apiPath === '/v2';
@@ -105,53 +135,17 @@ export function readK3sFile(file: ConfigFile): RegistryConfig {
       return { file: file.path, endpoints: await Promise.all(configured) };
     },
     ignored(reference) {
-      const ambiguous = `Several rewrites in ${file.path} match ${reference.repository}. The first was used, but a node may use any. Make them exclusive.`;
+      const mirror = mirrors.get(mirrorKey(reference));
       const wildcard = `The login under "*" in ${file.path} is not used. List it under the registry's own name.`;
       return [
-        ...(rewritesFor(reference).length > 1 ? [{ message: ambiguous }] : []),
+        ...ambiguousRewrites(reference.repository, mirror ? [mirror.rewrite] : [], file),
         ...(configs.get('*')?.auth ? [{ message: wildcard, explains: 'DENIED' as const }] : []),
       ];
     },
   };
 }
 
-function toEndpoint({ scheme, host, path }: ServerAddress, registry: string, repository: string): EndpointConfig {
-  const { hostname, port } = new URL(`http://${host}`);
-  const plainHttp = scheme ? scheme === 'http' : isLoopback(hostname) && port !== '443';
-  // Any path is the whole root of the API, with no /v2 added.
-  return {
-    host,
-    apiPath: path || '/v2',
-    repository,
-    ns: host === registry ? undefined : registry,
-    isMirror: true,
-    settings: { plainHttp },
-  };
-}
-
-/** Go writes a named group as `(?P<name>…)`, and has `\A` and `\z` for the ends. */
-function goPattern(source: string): RegExp | undefined {
-  try {
-    const [, flags = '', rest = ''] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(source) ?? [];
-    if (rest.includes('[[:')) return undefined;
-    return new RegExp(rest.replaceAll('(?P<', '(?<').replaceAll('\\A', '^').replaceAll('\\z', '$'), `g${flags}`);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Follows https://pkg.go.dev/regexp#Regexp.Expand, where `$1x` means the group named "1x", which is empty. */
-function replaceAsGo(repository: string, pattern: RegExp, template: string): string {
-  let [result, done] = ['', 0];
-  for (const match of repository.matchAll(pattern)) {
-    // Go ignores an empty match right after another match.
-    if (match[0] === '' && match.index === done && done > 0) continue;
-    const expanded = template.replace(/\$(?:\{(\w+)\}|(\w+))/g, (_, braced?: string, bare?: string) => {
-      const name = braced ?? bare ?? '';
-      return (/^\d+$/.test(name) ? match[Number(name)] : match.groups?.[name]) ?? '';
-    });
-    result += repository.slice(done, match.index) + expanded;
-    done = match.index + match[0].length;
-  }
-  return result + repository.slice(done);
+/** The scheme of an address that has none. */
+function schemeOf(host: string): 'http' | 'https' {
+  return isLoopback(new URL(`http://${host}`).hostname) && /:(?!443$)\d+$/.test(host) ? 'http' : 'https';
 }

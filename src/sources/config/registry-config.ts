@@ -1,5 +1,5 @@
 import { readdir, stat } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import { systemCode } from '../../errors.js';
 import { digestOf, type ImageReference } from '../../image/reference.js';
 import { compareText } from '../../util/data.js';
@@ -28,7 +28,7 @@ export interface CombinedConfig extends Required<RegistryConfig> {
 export async function readRegistryConfigs(paths: readonly string[]): Promise<CombinedConfig> {
   const reader = new ConfigReader();
   const configs: RegistryConfig[] = [];
-  for (const path of paths) configs.push(await reader.read(path));
+  for (const path of (await Promise.all(paths.map(rootsOf))).flat()) configs.push(await reader.read(path));
   const words = new Set(reader.texts.flatMap((text) => text.toLowerCase().split(/:?[\s"'/,=]+/)));
   return {
     fingerprint: digestOf(JSON.stringify(reader.texts)),
@@ -48,6 +48,21 @@ export async function readRegistryConfigs(paths: readonly string[]): Promise<Com
   };
 }
 
+/** containerd's `config_path` may join several folders, as PATH does. Not all of them need to exist. */
+async function rootsOf(path: string): Promise<string[]> {
+  const roots = path.split(delimiter);
+  if (roots.length === 1 || !roots.every(isAbsolute)) return [path];
+  const isMissing = await Promise.all(
+    roots.map((root) =>
+      stat(root).then(
+        () => false,
+        (error: unknown) => systemCode(error) === 'ENOENT',
+      ),
+    ),
+  );
+  return isMissing.every(Boolean) ? [path] : roots.filter((_, at) => !isMissing[at]);
+}
+
 class ConfigReader {
   readonly texts: string[] = [];
 
@@ -64,7 +79,8 @@ class ConfigReader {
     } else if (isK3sFile(file) || (file.syntax === 'yaml' && Object.keys(file.value).length === 0)) {
       return readK3sFile(file);
     } else if (file.syntax === 'json' && isDaemonJson(file)) {
-      return readDaemonJson(file);
+      const certs = join(dirname(path), 'certs.d');
+      return readDaemonJson(file, await this.#readHostFolders(certs, await hostFoldersIn(certs)));
     }
     const hint = 'plugins' in file.value ? '. Name the folder that its config_path gives' : '';
     throw file.error([], UNKNOWN_KIND + hint);
@@ -76,17 +92,19 @@ class ConfigReader {
     if (main) return this.#readFile(join(path, main));
     if (names.includes('registries.conf.d'))
       return readRegistriesConf(await this.#dropIns(join(path, 'registries.conf.d')));
-    // A link counts as what it leads to: a mounted ConfigMap consists of links.
-    const kinds = await Promise.all(names.map((name) => stat(join(path, name)).catch(() => undefined)));
-    const folders = names.filter((name, at) => kinds[at]?.isDirectory() && isHostFolder(name));
+    if (names.includes('certs.d')) return this.#readFolder(join(path, 'certs.d'));
+    const folders = await hostFoldersIn(path);
     if (folders.length === 0 && names.some(isDropIn)) return readRegistriesConf(await this.#dropIns(path));
     // An empty folder is a node with no mirrors. Anything else is more likely a wrong path, which would bypass them.
     if (folders.length === 0 && names.some((name) => !name.startsWith('.'))) {
-      const advice = names.includes('certs.d') ? 'Name the certs.d folder in it' : 'Name the file itself';
       const problem = `it has no folder that is named after a registry, and none of ${MAIN_FILES.join(', ')}`;
-      throw configError(path, `${problem}. ${advice}`);
+      throw configError(path, `${problem}. Name the file itself`);
     }
     this.texts.push(...folders);
+    return this.#readHostFolders(path, folders);
+  }
+
+  #readHostFolders(path: string, folders: readonly string[]): Promise<RegistryConfig> {
     return readHostsFolder(path, folders, async (file) =>
       (await listFolder(join(file, '..'))).includes('hosts.toml')
         ? this.#withFolderName(await this.#open(file, 'toml'))
@@ -112,6 +130,13 @@ class ConfigReader {
     this.texts.push(file.text);
     return file;
   }
+}
+
+async function hostFoldersIn(path: string): Promise<string[]> {
+  const names = (await listFolder(path)).filter(isHostFolder);
+  // A link counts as what it leads to: a mounted ConfigMap consists of links.
+  const kinds = await Promise.all(names.map((name) => stat(join(path, name)).catch(() => undefined)));
+  return names.filter((_, at) => kinds[at]?.isDirectory());
 }
 
 /** macOS leaves a `._` file beside each file that it copies to another file system. */

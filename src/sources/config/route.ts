@@ -34,6 +34,8 @@ export interface Route {
   file: string;
   /** The file does not name the host, so a later configuration that does name it wins. */
   isDefault?: boolean;
+  /** A hosts.toml has `[host]` tables for the registry, even if none of them may be asked. */
+  hasHostTables?: boolean;
 }
 
 /** A setting that the nodes honour and we do not. */
@@ -82,3 +84,9 @@ export function parseAddress(text: string): ServerAddress | undefined {
 
 /** What Docker and Podman mean by an insecure registry. */
 export const INSECURE: HostSettings = { insecure: true, httpFallback: true };
+
+/** containerd tries HTTPS first for an `http://` address that has TLS settings, unless its port is 80. */
+export function schemeSettings({ scheme, host }: Omit<ServerAddress, 'path'>, hasTlsSettings: boolean): HostSettings {
+  if (scheme === 'http' && hasTlsSettings && !host.endsWith(':80')) return { httpFallback: true };
+  return { plainHttp: scheme && scheme === 'http' };
+}

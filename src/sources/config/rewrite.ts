@@ -1,0 +1,57 @@
+import type * as v from 'valibot';
+import type { FieldPath } from '../../errors.js';
+import { tryParseReference } from '../../image/reference.js';
+import { text } from '../../util/schema.js';
+import { type ConfigFile, parsedText, tableOf } from './config-file.js';
+import type { IgnoredSetting } from './route.js';
+
+// k3s rewrites a repository's name for a mirror. The rules are in its registries.yaml, and in each hosts.toml that it writes.
+
+export const rewriteSchema = tableOf(parsedText(goPattern, 'a valid regular expression'), text);
+
+type Rewrites = v.InferOutput<typeof rewriteSchema>;
+
+function matching(rewrites: Rewrites, repository: string): [RegExp, string][] {
+  return [...rewrites].filter(([pattern]) => repository.search(pattern) >= 0);
+}
+
+/** Applies the first rule that matches. `at` is where the rules are in the file. */
+export function rewriteRepository(repository: string, rewrites: Rewrites, file: ConfigFile, at: FieldPath): string {
+  const [first] = matching(rewrites, repository);
+  const rewritten = first ? replaceAsGo(repository, ...first) : repository;
+  if (tryParseReference(`localhost/${rewritten}`)) return rewritten;
+  throw file.error([...at, 'rewrite'], `this rewrites ${repository} to a name that is not valid`);
+}
+
+/** Go keeps the rules in a map, which has no order. */
+export function ambiguousRewrites(repository: string, tables: readonly Rewrites[], file: ConfigFile): IgnoredSetting[] {
+  const message = `Several rewrites in ${file.path} match ${repository}. The first was used, but a node may use any. Make them exclusive.`;
+  return tables.some((rewrites) => matching(rewrites, repository).length > 1) ? [{ message }] : [];
+}
+
+/** Go writes a named group as `(?P<name>…)`, and has `\A` and `\z` for the ends. */
+function goPattern(source: string): RegExp | undefined {
+  try {
+    const [, flags = '', rest = ''] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(source) ?? [];
+    if (rest.includes('[[:')) return undefined;
+    return new RegExp(rest.replaceAll('(?P<', '(?<').replaceAll('\\A', '^').replaceAll('\\z', '$'), `g${flags}`);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Follows https://pkg.go.dev/regexp#Regexp.Expand, where `$1x` means the group named "1x", which is empty. */
+function replaceAsGo(repository: string, pattern: RegExp, template: string): string {
+  let [result, done] = ['', 0];
+  for (const match of repository.matchAll(pattern)) {
+    // Go ignores an empty match right after another match.
+    if (match[0] === '' && match.index === done && done > 0) continue;
+    const expanded = template.replace(/\$(?:\{(\w+)\}|(\w+))/g, (_, braced?: string, bare?: string) => {
+      const name = braced ?? bare ?? '';
+      return (/^\d+$/.test(name) ? match[Number(name)] : match.groups?.[name]) ?? '';
+    });
+    result += repository.slice(done, match.index) + expanded;
+    done = match.index + match[0].length;
+  }
+  return result + repository.slice(done);
+}
