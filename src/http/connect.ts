@@ -99,6 +99,14 @@ export class Connector {
     }
   };
 
+  /** The lowest limit on streams among the open HTTP/2 connections, which include a token service's and the storage's. */
+  get fewestStreams(): number {
+    let fewest = Infinity;
+    for (const { retired, streams = Infinity } of this.#origins.values())
+      if (!retired) fewest = Math.min(fewest, streams);
+    return fewest;
+  }
+
   /** Requests in flight finish first. A later request opens new connections. */
   async close(): Promise<void> {
     const origins = [...this.#origins.values()];

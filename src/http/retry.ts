@@ -55,15 +55,17 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
         return !isThrottling;
       },
       shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
-        if (deadline.aborted || request.effort === 'once' || !(error instanceof PlacementError)) return false;
+        if (deadline.aborted || !(error instanceof PlacementError)) return false;
+        if (request.effort === 'replaceable' && !(error instanceof RetryableError)) return false;
         const earlier = isThrottling ? attemptNumber - 1 - retriesConsumed : retriesConsumed;
         const { remainingMs } = deadline;
         const delayMs = retryDelay({ error, isThrottling, earlier, retries, remainingMs, jitter: Math.random() });
         if (delayMs === undefined) return false;
         onRetry(error, attemptNumber, delayMs);
-        const backOff = (): Promise<void> => sleep(delayMs, deadline);
-        await (isThrottling ? queue.wait(deadline, backOff, error) : backOff());
-        await queue.turn(request, deadline);
+        const failedAt = performance.now();
+        const isRefusal = isThrottling || (error.code === 'RATE_LIMITED' && request.effort !== 'optional');
+        await (isRefusal ? queue.backOff(request, deadline, delayMs, error) : sleep(delayMs, deadline));
+        await queue.turn(request, deadline, failedAt);
         return true;
       },
     });

@@ -51,10 +51,10 @@ export interface HttpRequest {
   read: (response: DispatchResponse, url: URL, stop: () => void) => Promise<Buffer>;
   /**
    * Set if the caller can do without an answer, so that a failure says nothing about the host.
-   * - `once`: it is not repeated, since the caller then asks in another way.
+   * - `replaceable`: the caller can ask in another way, so it is repeated only if the host says to try later.
    * - `optional`: it never waits for a host that throttles, and its refusals slow no other request down.
    */
-  effort?: 'once' | 'optional' | undefined;
+  effort?: 'replaceable' | 'optional' | undefined;
   /** Another endpoint can be asked if this request fails. */
   hasAlternative?: boolean | undefined;
   /** Throws if the settings rule out a host other than the server, such as one that a redirect or a challenge names. */

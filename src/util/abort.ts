@@ -121,6 +121,11 @@ export class Deadline extends Cancellation {
     }
   }
 
+  /** Leaves at least this much time. It is for a deadline that has no timer, and only says what is left. */
+  extendTo(ms: number): void {
+    if (ms > this.remainingMs) this.#endsAt = (this.#pauses > 0 ? this.#pausedAt : performance.now()) + ms;
+  }
+
   /** Stops the clock until `resume` has been called as often. */
   pause(): void {
     if (this.#pauses++ > 0) return;
@@ -167,6 +172,7 @@ export class SharedWork<T> {
     signal?.throwIfAborted();
     const run = this.#runs.get(key) ?? this.#start(key, signal, work);
     const leave = signal instanceof Deadline ? run.signal.sharePauses(signal) : undefined;
+    run.signal.extendTo(signal instanceof Deadline ? signal.remainingMs : Infinity);
     run.callers += 1;
     try {
       return await raceAbort(run.result, signal);
@@ -186,7 +192,7 @@ export class SharedWork<T> {
   }
 
   #start(key: string, first: Signal | undefined, work: (signal: Deadline) => Promise<T>): Run<T> {
-    // It has no timer of its own: the run ends when its callers' deadlines do.
+    // It has no timer of its own: the run ends when the last of its callers' deadlines does.
     const signal = first instanceof Deadline ? new Deadline(first.remainingMs, first.askedAt) : new Deadline(Infinity);
     const run = { result: work(signal), signal, callers: 0, settled: false };
     const settle = (): void => {

@@ -98,7 +98,6 @@ test('a moved tag is seen by the next call (nodejs/node#56710)', async () => {
 test.each([
   ['answers 404 (crazy-max/diun#1614)', status(404)],
   ['answers 405', status(405)],
-  ['answers 500', status(500)],
   ['has no digest', headers({ 'docker-content-digest': undefined })],
   ['names bytes that we never saw', headers({ 'docker-content-digest': `sha256:${'0'.repeat(64)}` })],
 ])('a HEAD that %s is followed by one GET, and the config is not read again', async (_name, fault) => {
@@ -110,6 +109,21 @@ test.each([
   registry.requests.length = 0;
   expect((await client.resolve(`${registry.host}/app:1`)).digest).toBe(digest);
   expect(registry.requests.map(({ method }) => method)).toEqual(['HEAD', 'GET']);
+});
+
+test.each([
+  [429, 1, ['HEAD', 'HEAD']],
+  [502, 2, ['HEAD', 'HEAD', 'HEAD']],
+  [500, Infinity, ['HEAD', 'HEAD', 'HEAD', 'GET']],
+])("a tag's HEAD that gets %i, %d times, is repeated before a GET is spent", async (code, times, methods) => {
+  const registry = await startRegistry({ images: {} });
+  const digest = registry.push('app:1', 'linux/arm64');
+  const client = new RegistryClient();
+  await client.resolve(`${registry.host}/app:1`);
+  registry.inject(status(code), { method: 'HEAD', times });
+  registry.requests.length = 0;
+  expect((await client.resolve(`${registry.host}/app:1`)).digest).toBe(digest);
+  expect(registry.requests.map(({ method }) => method)).toEqual(methods);
 });
 
 test('a call after a push does not join a look-up that has already read the tag', async () => {

@@ -1,4 +1,5 @@
 import { hasCode, isMistake, isRecoverable, moreImportant, PlacementError } from '../../errors.js';
+import { SkippedMirror } from '../../http/queue.js';
 import { Deadline, type Signal } from '../../util/abort.js';
 import type { EndpointConfig } from '../config/route.js';
 import { errorToReport, isLoginMistake } from '../credentials/provider.js';
@@ -65,13 +66,14 @@ export async function tryEndpoints<T>(
   );
   const healthy = endpoints.filter((endpoint) => !failing.includes(endpoint));
   const failures = new Map<Endpoint, PlacementError>();
-  for (const [turn, endpoint] of [...healthy, ...failing].entries()) {
+  const order = [...healthy, ...failing];
+  for (const [turn, endpoint] of order.entries()) {
     if (endpoint.failure) throw endpoint.failure;
     const position = endpoints.indexOf(endpoint);
-    const hasAlternative = turn < endpoints.length - 1;
+    const hasAlternative = turn < order.length - 1 && !failures.has(endpoint);
     const preferred = hint?.endpoint === position ? hint.login : -1;
     // Each endpoint that is left gets an equal share of the time that is left.
-    const deadline = new Deadline(Math.max(state.remainingMs / (endpoints.length - turn), 1), state.askedAt);
+    const deadline = new Deadline(Math.max(state.remainingMs / (order.length - turn), 1), state.askedAt);
     try {
       const { value, login } = await deadline.run(endpoint.host.timedOut, signal, () =>
         tryLogins(endpoint, preferred, state, (session) => work({ endpoint, session, deadline, hasAlternative })),
@@ -80,6 +82,8 @@ export async function tryEndpoints<T>(
     } catch (error) {
       if (signal.aborted || !(error instanceof PlacementError) || !isRecoverable(error)) throw error;
       failures.set(endpoint, error);
+      // The fault may have been the other image's alone, so this mirror is asked after all if the rest fail.
+      if (error instanceof SkippedMirror) order.push(endpoint);
     } finally {
       // When one child of an index fails, the requests for the others are still open.
       deadline.abort(null);

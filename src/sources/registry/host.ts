@@ -55,12 +55,16 @@ export class RegistryHost {
     this.server = { name: apiHost(name), url: this.#configuredUrl, settings, isUntrusted };
     const advice = 'Check the network and any proxy, or raise `timeoutMs`';
     this.timedOut = () => new PlacementError('TIMEOUT', `${name} did not answer within ${timeoutMs} ms. ${advice}.`);
-    // A failing host gets only the default number of slots, however many HTTP/2 streams it offers.
-    let streams = 0;
-    const slots = (): number => concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : streams);
+    this.connector = new Connector(client);
+    let offered = 0;
+    const slots = (): number => {
+      // A failing host gets only the default number of slots, however many HTTP/2 streams it offers.
+      const wanted = concurrency ?? Math.max(maxConnections, this.queue.failing ? 0 : offered);
+      // A request that waited for a stream, and not in the queue, would use up its time.
+      return Math.max(Math.min(wanted, this.server.streams ?? Infinity, this.connector.fewestStreams), 1);
+    };
     this.queue = new HostQueue(slots, timeoutMs, this.timedOut);
     this.#openLookups = pLimit(Math.max(MIN_OPEN_LOOKUPS, maxConnections * 2));
-    this.connector = new Connector(client);
 
     const onRetry: RetryOptions['onRetry'] = ({ code, message }, attempt, delayMs) =>
       emit?.({ type: 'retry', host: name, attempt, delayMs, code, message });
@@ -69,9 +73,9 @@ export class RegistryHost {
     const answering = raiseOutages(onRateLimit, followRedirects(fallBackToHttp(connect)));
     const once: Send = async (request, deadline) => {
       const response = await answering(request, deadline);
-      const before = streams;
-      streams = Math.min(this.server.streams ?? 0, MAX_STREAMS);
-      if (streams > before) this.queue.fillSlots();
+      const before = offered;
+      offered = Math.min(this.server.streams ?? 0, MAX_STREAMS);
+      if (offered > before) this.queue.fillSlots();
       return response;
     };
     this.#send = retry({ retries, onRetry }, this.queue, once);

@@ -94,7 +94,7 @@ export class Repository implements ContentStore {
     deadline.pause();
     try {
       const response = await limit.run(endpoint.host.timedOut, deadline, () =>
-        this.#ask({ ...this.#request('HEAD', 'manifest', tag), effort: 'once' }, limit),
+        this.#ask({ ...this.#request('HEAD', 'manifest', tag), effort: 'replaceable' }, limit),
       );
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
