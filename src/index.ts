@@ -66,6 +66,8 @@ export { audit, type AuditOptions } from './api/audit.js';
 export type { AuditItem, AuditReport } from './audit/result.js';
 export type { AuditReason } from './nodes/verdict.js';
 export { resolveImages } from './api/resolve.js';
+export { findTag, type FindTagOptions, type FoundTag } from './api/find-tag.js';
+export { type SelectedPlatform, selectPlatform, type SelectPlatformOptions } from './api/select-platform.js';
 export { findImagesInFile, placeFile } from './api/place-file.js';
 export type { FileOptions, FilePlacementOptions, PlaceFileOptions } from './api/place-file.js';
 export type { FileResult, PlacedFile } from './files/placing.js';
@@ -81,7 +83,9 @@ export type {
   RegistryEvent,
   RequestEvent,
   RetryEvent,
+  TagListEvent,
 } from './sources/registry/options.js';
+export type { InspectedImage, InspectOptions } from './sources/registry/inspect.js';
 export type { CacheOptions, HostOptions, RegistryClientOptions } from './sources/registry/options.js';
 export type { Credential, CredentialProvider, CredentialRequest } from './sources/credentials/provider.js';
 export type {

@@ -21,9 +21,9 @@ import {
 import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
 import { clientWithLastLogin, clientWithLoginFor, RegistryClient } from '../sources/registry/client.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth, findLogins } from '../sources/registry/logins.js';
-import type { Sources } from '../sources/resolve.js';
+import { type Sources, sourcesFor } from '../sources/resolve.js';
 import { Cancellation } from '../util/abort.js';
-import { cached, type Fields, isFields, isList, textIn } from '../util/data.js';
+import { cached, type Fields, isFields, textIn } from '../util/data.js';
 import { parsedBy, type Schema } from '../util/options.js';
 import { parseJson } from '../util/text.js';
 
@@ -173,18 +173,12 @@ export function withPullSecrets(sources: Sources, secrets: readonly Fields[]): S
   return mapClients(sources, (client) => cached(clients, client, () => clientWithLastLogin(client, provider)));
 }
 
-function sourcesFor(sources: Sources, image: string): readonly ImageSource[] {
-  return typeof sources === 'function' ? sources(image) : sources;
-}
-
 /** Adding a login makes a plain RegistryClient, which would lose a subclass's own `resolve`. */
 function isPlainClient(source: ImageSource): source is RegistryClient {
   return source instanceof RegistryClient && source.resolve === RegistryClient.prototype.resolve;
 }
 
 function mapClients(sources: Sources, change: (client: RegistryClient, image: string) => ImageSource): Sources {
-  return (image) => {
-    const chosen = sourcesFor(sources, image);
-    return isList(chosen) ? chosen.map((source) => (isPlainClient(source) ? change(source, image) : source)) : chosen;
-  };
+  return (image) =>
+    sourcesFor(sources, image).map((source) => (isPlainClient(source) ? change(source, image) : source));
 }

@@ -39,7 +39,7 @@ export async function resolveImages(
   return resolveNames(images, settings);
 }
 
-const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
+export const imagesSchema = satisfying(isIterable, 'a list, such as ["nginx:1.27"]');
 
 export function resolveNames(images: Iterable<string>, settings: ResolveSettings): Promise<Map<string, ImageAnswer>> {
   return usingSources(settings, (sources) => resolveFrom(sources, images, settings));

@@ -20,18 +20,20 @@ export interface ClusterFlags {
 }
 
 export function addClusterFlags(command: Command): void {
+  addNodeFlags(command, 'read its nodes and what it runs');
+  command.option('--namespace <name>', 'the Kubernetes namespace of the objects that name none', namespaceName);
+}
+
+/** The flags of a command that needs only a cluster's nodes. */
+export function addNodeFlags(command: Command, clusterHelp = 'read its nodes'): void {
   command
     .optionsGroup('Cluster:')
     .addOption(
-      new Option(
-        '--cluster <kind>',
-        "read its nodes and what it runs, in Docker's or kubectl's current context",
-      ).choices(CLUSTER_NAMES),
+      new Option('--cluster <kind>', `${clusterHelp}, in Docker's or kubectl's current context`).choices(CLUSTER_NAMES),
     )
     .option('--no-cluster', 'ask no cluster, whatever the configuration says')
     .option('--nodes <file>', 'the nodes, as kubectl or Docker lists them; repeatable', each(nonEmpty))
-    .option('--context <name>', 'the context of kubectl, in place of the current one', nonEmpty)
-    .option('--namespace <name>', 'the Kubernetes namespace of the objects that name none', namespaceName);
+    .option('--context <name>', 'the context of kubectl, in place of the current one', nonEmpty);
 }
 
 /** Nothing would be found in a namespace that cannot exist, and that would look like a first deployment. */

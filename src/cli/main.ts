@@ -11,6 +11,7 @@ import { withExplicitCodes } from './flags.js';
 import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
 import { addSave } from './save.js';
+import { addTags } from './tags.js';
 import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WRONG_USE } from './terminal.js';
 import { addWebhook } from './webhook.js';
 
@@ -36,7 +37,7 @@ function createProgram(context: CommandContext): Command {
     .configureOutput({ outputError: (message, write) => write(withoutSecrets(message, process.argv.slice(2))) })
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
-  for (const add of [addInspect, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
+  for (const add of [addInspect, addTags, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
     add(program, context);
   return program;
 }

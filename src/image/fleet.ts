@@ -40,14 +40,14 @@ export function memberOf(range: PlatformRange, machine: string | undefined): Fle
 }
 
 /** One platform. An architecture alone means Linux, and an OS alone amd64. */
-export const targetOption = v.optional(
-  parsedBy((text: string) => {
-    const { os, architecture } = parsePlatformPattern(text);
-    return parseMember(
-      os === undefined ? `linux/${text.trim()}` : architecture === undefined ? `${text.trim()}/amd64` : text,
-    );
-  }),
-);
+export function parseTarget(text: string): FleetMember {
+  const { os, architecture } = parsePlatformPattern(text);
+  return parseMember(
+    os === undefined ? `linux/${text.trim()}` : architecture === undefined ? `${text.trim()}/amd64` : text,
+  );
+}
+
+export const targetOption = v.optional(parsedBy(parseTarget));
 
 const LIST = 'must be a list of at least one platform, such as ["linux/amd64", "linux/arm64"]';
 export const fleetOption = v.optional(v.pipe(v.array(parsedBy(parseMember), LIST), v.nonEmpty(LIST)));

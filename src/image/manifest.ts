@@ -1,8 +1,8 @@
 import * as v from 'valibot';
 import { PlacementError } from '../errors.js';
-import { isFields, textIn } from '../util/data.js';
+import { type Fields, isFields, textIn } from '../util/data.js';
 import { parseJson, printable } from '../util/text.js';
-import { type Content, type Descriptor, manifestPayload } from './content.js';
+import { type Content, type ContentStore, type Descriptor, manifestPayload } from './content.js';
 import { normalizePlatform, type Platform } from './platform.js';
 import { isDigest } from './reference.js';
 
@@ -86,7 +86,7 @@ export type Manifest = { mediaType: string } &
   (
     | { kind: 'index'; entries: IndexEntry[]; badFields: string[] }
     | { kind: 'image'; config: Descriptor; hasImageLayers: boolean }
-    | { kind: 'schema1'; platform: Platform }
+    | { kind: 'schema1'; platform: Platform; config: unknown }
     | { kind: 'artifact'; artifactType: string }
   );
 
@@ -124,7 +124,7 @@ export function parseManifest(content: Pick<Content, 'mediaType' | 'bytes'>, ima
   }
   if (document.schemaVersion === 1) {
     const mediaType = payload === content.bytes ? SCHEMA_1 : SCHEMA_1_SIGNED;
-    return { kind: 'schema1', mediaType, platform: schema1Platform(document, image) };
+    return { kind: 'schema1', mediaType, ...readSchema1(document, image) };
   }
   if (!document.config && typeof document.artifactType === 'string') {
     return { kind: 'artifact', mediaType: declared ?? content.mediaType, artifactType: document.artifactType };
@@ -159,13 +159,26 @@ function readEntries(items: readonly unknown[]): { entries: IndexEntry[]; badFie
   return { entries, badFields };
 }
 
-function schema1Platform(document: unknown, image: string): Platform {
+/** Such a manifest has its config inside it. */
+function readSchema1(document: unknown, image: string): { platform: Platform; config: unknown } {
   const { architecture, history } = check(schema1Schema, document, 'manifest', image);
-  const top = check(platformSchema, parseJson(history?.[0]?.v1Compatibility ?? '') ?? {}, 'manifest', image);
+  const config = parseJson(history?.[0]?.v1Compatibility ?? '') ?? {};
+  const top = check(platformSchema, config, 'manifest', image);
   // The format is older than Windows containers, and the first images name no OS.
   const platform = readPlatform({ ...top, os: top.os ?? 'linux', architecture: top.architecture ?? architecture });
   if (!platform) throw invalidContent('manifest', 'names no architecture', image);
-  return platform;
+  return { platform, config };
+}
+
+/** The parsed config of the image manifest that has this digest. */
+export async function configDocument(store: ContentStore, digest: string, image: string): Promise<Fields> {
+  const manifest = parseManifest(await store.fetch('manifest', { digest }), image);
+  if (manifest.kind === 'index' || manifest.kind === 'artifact')
+    throw invalidContent('manifest', `has an entry, ${digest}, that is no image`, image);
+  const config =
+    manifest.kind === 'image' ? parseJson((await store.fetch('config', manifest.config)).bytes) : manifest.config;
+  if (!isFields(config)) throw invalidContent('config', 'is not a JSON object in UTF-8', image);
+  return config;
 }
 
 /** The platform in an image's config, or `undefined` if the config is not that of a runnable image. */

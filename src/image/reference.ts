@@ -68,7 +68,7 @@ function readReference(text: string): ImageReference | string {
   if (digest !== undefined && !isDigest(digest)) {
     return 'the digest must be sha256: and 64 lower-case hex digits, or sha512: and 128';
   }
-  if (tag !== undefined && !TAG.test(tag)) {
+  if (tag !== undefined && !isTag(tag)) {
     return 'the tag must be 1 to 128 letters, digits, "_", "." or "-", and must not start with "." or "-"';
   }
   const [first = ''] = name.split('/', 1);
@@ -107,8 +107,8 @@ export function withoutLogin(text: string): string {
   if (placeholderIn(text)) return text;
   const beforeHost = [...text.matchAll(/@(?!sha\d+(?::|$)|md5:|[0-9a-f]{12})[\w[]/gi)].at(-1)?.index ?? -1;
   // `nginx@1.27` and `nginx@latest` are typing errors, which the reader needs to see.
-  const isTag = !text.includes(':') && /^@(?:v?\d|[^.]*$)/.test(text.slice(beforeHost));
-  const at = Math.max(atBeforePath(text), isTag ? -1 : beforeHost);
+  const meansTag = !text.includes(':') && /^@(?:v?\d|[^.]*$)/.test(text.slice(beforeHost));
+  const at = Math.max(atBeforePath(text), meansTag ? -1 : beforeHost);
   return at > 0 ? `***${text.slice(at)}` : text;
 }
 
@@ -129,6 +129,10 @@ export function splitReference(text: string): { name: string; tag: string | unde
 export function namesRegistry(name: string): boolean {
   const first = name.slice(0, Math.max(name.indexOf('/'), 0));
   return /[.:A-Z]/.test(first) || first === 'localhost';
+}
+
+export function isTag(text: unknown): text is string {
+  return typeof text === 'string' && TAG.test(text);
 }
 
 export function isRegistryHost(text: string): boolean {

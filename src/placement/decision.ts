@@ -12,6 +12,7 @@ import {
   narrowedBy,
   type PlacementSettings,
   type Restriction,
+  type Settings,
 } from './settings.js';
 
 /**
@@ -77,7 +78,10 @@ export interface DecisionContext {
   own: readonly Restriction[];
 }
 
-export function runRules({ isolation, settings }: Pick<DecisionContext, 'isolation' | 'settings'>): RunRules {
+export function runRules({
+  isolation,
+  settings,
+}: Pick<DecisionContext, 'isolation'> & { settings: Settings }): RunRules {
   return { isolation, allow32BitOn64Bit: settings.allow32BitOn64Bit };
 }
 

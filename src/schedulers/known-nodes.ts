@@ -60,11 +60,15 @@ export function settingsFromNodes(scheduler: Scheduler, settings: Settings): Par
   };
 }
 
+/** The platforms that have a node. */
+export function membersWithNodes(schedulers: readonly Scheduler[], settings: Settings): FleetMember[] {
+  const { nodes = [] } = settings;
+  return nodes.length > 0 ? schedulers.flatMap((scheduler) => readNodes(scheduler, nodes, settings).members) : [];
+}
+
 /** The fleet that these nodes give, as the `fleet` option spells it. Sources verify only the entries that it would pull. */
 export function fleetNames(schedulers: readonly Scheduler[], settings: Settings): string[] | undefined {
-  const { nodes = [] } = settings;
-  const members =
-    nodes.length > 0 ? schedulers.flatMap((scheduler) => readNodes(scheduler, nodes, settings).members) : [];
+  const members = membersWithNodes(schedulers, settings);
   return members.length > 0 ? memberNames([...members, ...ALWAYS]) : undefined;
 }
 

@@ -52,6 +52,10 @@ export const sourcesOption: Schema<Sources> = v.lazy((given) =>
   typeof given === 'function' ? v.custom<Sources>(() => true) : sourcesSchema,
 );
 
+export function sourcesFor(sources: Sources, image: string): readonly ImageSource[] {
+  return typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources;
+}
+
 /** The options of resolving, checked. */
 export interface ResolveSettings extends Pick<ResolveOptions, 'sources' | 'signal' | 'onProgress'> {
   verify: VerifySettings['level'];
@@ -90,7 +94,7 @@ async function resolveOne(
     return error as PlacementError;
   }
   const failures: PlacementError[] = [];
-  const chosen = typeof sources === 'function' ? readOption(sourcesSchema, sources(image), 'sources') : sources;
+  const chosen = sourcesFor(sources, image);
   for (const [at, source] of chosen.entries()) {
     try {
       let answer = warnIfUnchecked(await source.resolve(image, options), level, image);

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import * as v from 'valibot';
+import { isTag } from '../image/reference.js';
 import { isFields } from '../util/data.js';
 import { optionsObject, readOption, satisfying } from '../util/options.js';
 import { pushImage, SAMPLE_IMAGES, Store, type TestImage, toBytes } from './images.js';
@@ -119,7 +120,7 @@ export async function startTestRegistry(options: TestRegistryOptions = {}): Prom
     const url = new URL(`http://${host}/${target.replace(/^\//, '')}`);
     const route = parsePath(url.pathname);
     const reply = ['GET', 'HEAD'].includes(method)
-      ? (checkAuth(route, url, headers.authorization) ?? serveContent(store, route))
+      ? (checkAuth(route, url, headers.authorization) ?? serveContent(store, route, url.searchParams))
       : errorReply(405, 'UNSUPPORTED', 'this registry is read-only');
     requests.push({ method, path: url.pathname, status: reply.status });
     response.writeHead(reply.status, {
@@ -142,6 +143,7 @@ export interface Reply {
 
 export type ParsedPath =
   | { kind: 'manifest' | 'blob'; repository: string; reference: string }
+  | { kind: 'tags'; repository: string; reference?: undefined }
   | { kind: 'ping' | 'token' | 'other'; repository?: undefined; reference?: undefined };
 
 const TOKEN_PATH = '/token';
@@ -151,15 +153,18 @@ export function parsePath(pathname: string): ParsedPath {
   if (repository && reference) {
     return { kind: folder === 'blobs' ? 'blob' : 'manifest', repository, reference: reference.replace(/%3a/i, ':') };
   }
+  const [, listed] = /^\/v2\/(.+)\/tags\/list$/.exec(pathname) ?? [];
+  if (listed) return { kind: 'tags', repository: listed };
   return { kind: /^\/v2\/?$/.test(pathname) ? 'ping' : pathname === TOKEN_PATH ? 'token' : 'other' };
 }
 
 /** Serves the pull side of the OCI distribution API, once the login has been checked. */
-export function serveContent(store: Store, route: ParsedPath): Reply {
+export function serveContent(store: Store, route: ParsedPath, query = new URLSearchParams()): Reply {
   if (route.kind === 'ping') return jsonReply(200, {});
   if (route.repository === undefined) return errorReply(404, 'UNSUPPORTED', 'no such route');
   const repository = store.find(route.repository);
   if (!repository) return errorReply(404, 'NAME_UNKNOWN', 'repository name not known to registry');
+  if (route.kind === 'tags') return tagsReply(route.repository, [...repository.manifests.keys()].filter(isTag), query);
   if (route.kind === 'blob') {
     const bytes = repository.blobs.get(route.reference);
     if (!bytes) return errorReply(404, 'BLOB_UNKNOWN', 'blob unknown to registry');
@@ -168,6 +173,20 @@ export function serveContent(store: Store, route: ParsedPath): Reply {
   const manifest = repository.manifests.get(route.reference);
   if (!manifest) return errorReply(404, 'MANIFEST_UNKNOWN', 'manifest unknown');
   return contentReply(manifest.mediaType, manifest.digest, manifest.bytes);
+}
+
+function tagsReply(name: string, all: string[], query: URLSearchParams): Reply {
+  const size = query.get('n');
+  if (size !== null && !/^\d+$/.test(size))
+    return errorReply(400, 'PAGINATION_NUMBER_INVALID', 'n must be a whole number');
+  const rest = all.filter((tag) => tag > (query.get('last') ?? '')).sort();
+  const tags = size === null ? rest : rest.slice(0, Number(size));
+  const last = tags.length < rest.length && tags.at(-1);
+  return jsonReply(
+    200,
+    { name, tags },
+    last ? { link: `</v2/${name}/tags/list?n=${tags.length}&last=${last}>; rel="next"` } : {},
+  );
 }
 
 function contentReply(mediaType: string, digest: string, body: Uint8Array): Reply {

@@ -55,6 +55,13 @@ export const environmentOption = v.optional(
   ),
 );
 
+export function wholeNumberFrom(least: number): Schema<number> {
+  return satisfying(
+    (value) => Number.isSafeInteger(value) && Number(value) >= least,
+    `a whole number, ${least} or more`,
+  );
+}
+
 export const timeLimit = satisfying<number>(
   (value) => typeof value === 'number' && value > 0 && value <= MAX_TIMER_MS,
   `a number above 0 and at most ${MAX_TIMER_MS}`,

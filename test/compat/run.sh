@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Checks the packed SDK against @kubernetes/client-node, cdk8s, Pulumi and dockerode, in a temporary project.
+# The clouds' SDKs only give their types: a client of theirs would look for credentials.
 set -euo pipefail
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)"
@@ -14,7 +15,7 @@ fi
 
 cd "$root"
 npm pack --loglevel error --pack-destination "$project"
-cp test/compat/*.json test/compat/*.ts test/support/tls.ts examples/{cdk8s,pulumi}.ts "$project"
+cp test/compat/*.json test/compat/*.ts test/support/tls.ts examples/{cdk8s,pulumi}.ts examples/cloud/*.ts "$project"
 # The same lines must compile with the older major versions.
 sed -e "s#'@kubernetes/client-node'#'client-node-1'#; s#'dockerode'#'dockerode-3'#" test/compat/types.ts >"$project/older-types.ts"
 

@@ -13,7 +13,7 @@ const MAIN_EXPORTS = [
   ...['placeService', 'placeWorkload', 'placeServiceSync', 'placeWorkloadSync', 'placeFile', 'findImages'],
   ...['findImagesInFile', 'resolveImages', 'audit', 'checkSwarmNodes', 'checkKubernetesNodes', 'saveBundle'],
   ...['archiveSource', 'engineSource', 'manifestStoreSource', 'RegistryClient', 'admissionHandler'],
-  'startTestRegistry',
+  ...['startTestRegistry', 'findTag', 'selectPlatform'],
 ];
 
 /** Each block of code in a doc comment of src/, with the name that the comment is about. */

@@ -40,7 +40,7 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
   const faults = new Set<When & { fault: Fault; times: number }>();
 
   function normal(request: Request) {
-    const content = () => serveContent(store, request);
+    const content = () => serveContent(store, request, request.url.searchParams);
     return front
       ? front(request, content)
       : (checkAuth(request, request.url, request.headers.authorization) ?? content());
@@ -76,6 +76,13 @@ export async function startRegistry({ images = SAMPLE_IMAGES, auth, front, ...op
     count: (kind: Request['kind'], method?: string) =>
       server.requests.filter((request) => request.kind === kind && (!method || request.method === method)).length,
   };
+}
+
+/** The digest that a stored index gives for an architecture. */
+export function entryDigest({ store }: { store: Store }, name: string, architecture: string): string {
+  const [path, tag] = name.split(':');
+  const { manifests } = JSON.parse(Buffer.from(store.open(path).manifests.get(tag)!.bytes).toString());
+  return manifests.find(({ platform }: any) => platform.architecture === architecture).digest;
 }
 
 /** Like `pushImage`, but with Docker's media types, and so with no attestations. */

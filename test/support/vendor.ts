@@ -115,7 +115,7 @@ export async function startVendor(profile: Profile) {
   }
 
   function content(request: Request, route = parsePath(request.path)) {
-    let answer = serveContent(registry.store, route);
+    let answer = serveContent(registry.store, route, request.url.searchParams);
     const type = String(answer.headers['content-type']);
     if (route.kind === 'manifest' && answer.status === 200 && !request.headers.accept?.includes(type)) {
       const child = JSON.parse(Buffer.from(answer.body).toString()).manifests?.[0].digest;

@@ -117,3 +117,19 @@ test.each<[any, string, RegExp]>([
 ])('refuses %j', async (options, code, message) => {
   await expect(startTestRegistry(options)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
 });
+
+test('lists tags in order, in pages if it is asked to', async () => {
+  const registry = await startTestRegistry({
+    images: { 'app:b': 'linux/amd64', 'app:c': ['linux/arm64'], 'app:a': 'linux/amd64' },
+  });
+  onTestFinished(() => registry.close());
+  async function page(path: string) {
+    const response = await fetch(`${registry.url}/v2/${path}`);
+    return [response.status, ((await response.json()) as any).tags, response.headers.get('link')];
+  }
+  expect(await page('app/tags/list')).toEqual([200, ['a', 'b', 'c'], null]);
+  expect(await page('app/tags/list?n=2')).toEqual([200, ['a', 'b'], '</v2/app/tags/list?n=2&last=b>; rel="next"']);
+  expect(await page('app/tags/list?n=2&last=b')).toEqual([200, ['c'], null]);
+  expect(await page('app/tags/list?n=0')).toEqual([200, [], null]);
+  expect([(await page('app/tags/list?n=-1'))[0], (await page('gone/tags/list'))[0]]).toEqual([400, 404]);
+});

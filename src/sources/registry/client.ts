@@ -2,21 +2,31 @@ import * as v from 'valibot';
 import { PlacementError } from '../../errors.js';
 import type { Content, Descriptor } from '../../image/content.js';
 import { parseManifest } from '../../image/manifest.js';
-import { canonicalHost, formatReference, isDigest, isImageId, parseReference } from '../../image/reference.js';
+import {
+  canonicalHost,
+  formatReference,
+  isDigest,
+  isImageId,
+  parseReference,
+  qualifiedName,
+} from '../../image/reference.js';
+import { readPlatformOption } from '../../image/select.js';
 import type { AbortOptions, ImageSource, ResolvedImage, SourceOptions } from '../../image/source.js';
 import { unusableImage } from '../../image/verified.js';
 import { settingsKey } from '../../image/verify-option.js';
 import { SharedWork } from '../../util/abort.js';
-import { type Fields, getIn } from '../../util/data.js';
-import { optionsObject, readOption, satisfying, signalOption } from '../../util/options.js';
+import { type Fields, getIn, jsonCopy } from '../../util/data.js';
+import { optionsObject, parsedBy, readOption, satisfying, signalOption } from '../../util/options.js';
 import { type CredentialProvider, sourceOf, withSource } from '../credentials/provider.js';
 import { readSourceOptions } from '../verify/verify.js';
+import type { InspectedImage, InspectOptions } from './inspect.js';
 import { EMPTY_REGISTRY_AUTH, encodeRegistryAuth } from './logins.js';
 import { type ClientState, Lookup, workingLogin } from './lookup.js';
 import type { RegistryClientOptions } from './options.js';
 import { answerFrom, topManifest } from './resolve.js';
 import { readProviders, readRegistrySettings } from './settings.js';
 import { ignoredSettingNotes, ignoredSettingWarnings, type Lane, qualifyName, SharedState } from './shared-state.js';
+import type { TagList } from './tags.js';
 
 /**
  * A login in the form that the Docker Engine takes.
@@ -30,6 +40,7 @@ export interface RegistryAuth {
 }
 
 const abortSchema = v.optional(optionsObject({ signal: signalOption }));
+const inspectSchema = optionsObject({ signal: signalOption, platform: v.optional(parsedBy(readPlatformOption)) });
 // A descriptor comes from a manifest, where Go writes an empty field as null, and may have other fields.
 const descriptorSchema = v.pipe(
   satisfying<Fields>(
@@ -58,6 +69,13 @@ export let clientWithLastLogin: (parent: RegistryClient, last: CredentialProvide
 
 /** Makes a client whose only logins for one registry are those of `given`. It is not public. */
 export let clientWithLoginFor: (parent: RegistryClient, registry: string, given: CredentialProvider) => RegistryClient;
+
+/** Lists tags, and also says whether a mirror answered. It is not public. */
+export let tagListFrom: (
+  client: RegistryClient,
+  repository: string,
+  signal: AbortSignal | undefined,
+) => Promise<TagList>;
 
 /**
  * Resolves images from OCI and Docker registries. Docker's logins, credential helpers, certs.d folders and the proxy
@@ -94,6 +112,8 @@ export class RegistryClient implements ImageSource {
       const others = parent.#client.providers.filter((provider) => sourceOf(provider) !== 'provider');
       return parent.withCredentials([only(given, true), ...others.map((provider) => only(provider, false))]);
     };
+    tagListFrom = (client, repository, signal) =>
+      client.#share('tags', repository, signal, async (lookup) => (await import('./tags.js')).listTags(lookup));
     clientInLane = (parent, first, onLimited) => {
       const client = parent.withCredentials([...first, ...parent.#client.providers]);
       client.#client.lane = { id: client.#client.id, onLimited };
@@ -128,6 +148,28 @@ export class RegistryClient implements ImageSource {
     // These name the image as this caller spelled it, so they are not part of the shared look-up.
     resolved.warnings.push(...ignoredSettingWarnings(this.#client.shared.config, image));
     return resolved;
+  }
+
+  /**
+   * Lists every tag of a repository, in no particular order. It fails rather than give a part of the list, and caches
+   * nothing. The manual's [Tags and platforms](../../../docs/tags.md#listing-tags) page has the limits.
+   * @param repository - Such as `nginx` or `ghcr.io/team/app`. A tag or digest after it is ignored.
+   * @throws A {@link PlacementError}, such as `NOT_FOUND` for an unknown repository, or `TOO_LARGE` past 100,000 tags.
+   */
+  async listTags(repository: string, options?: AbortOptions): Promise<string[]> {
+    return [...(await tagListFrom(this, repository, signalIn(options))).tags];
+  }
+
+  /**
+   * Reads the labels, the date and the config of one platform of an image.
+   * @throws A {@link PlacementError} as `resolve` does, or with the code `NO_COMMON_PLATFORM` if the image lacks `platform`.
+   */
+  async inspect(image: string, options: InspectOptions = {}): Promise<InspectedImage> {
+    const { signal, platform } = readOption(inspectSchema, options);
+    const inspected = await this.#share(`inspect ${JSON.stringify(platform)}`, image, signal, async (lookup) =>
+      (await import('./inspect.js')).inspectImage(lookup, platform),
+    );
+    return jsonCopy(inspected);
   }
 
   /** Gets the manifest or index that an image's name points to. A tag is never answered from the cache. */
@@ -214,8 +256,10 @@ export class RegistryClient implements ImageSource {
       throw new PlacementError('NOT_FOUND', message, { image });
     }
     const { shared } = this.#client;
-    const reference = shared.hasConfig ? await qualifyName(shared, image, signal) : parseReference(image);
-    const name = formatReference(reference);
+    const named = shared.hasConfig ? await qualifyName(shared, image, signal) : parseReference(image);
+    const isListing = what === 'tags';
+    const reference = isListing ? { registry: named.registry, repository: named.repository } : named;
+    const name = isListing ? qualifiedName(reference) : formatReference(reference);
     const key = `${what} ${name}`;
     try {
       return (await this.#running.run(key, signal, (run) =>
@@ -224,7 +268,9 @@ export class RegistryClient implements ImageSource {
     } catch (error) {
       if (!(error instanceof PlacementError) || error === signal?.reason) throw error;
       const isAboutImage = error.image === undefined && error.code !== 'INVALID_OPTION';
-      const message = isAboutImage ? `Cannot resolve ${name}: ${error.message}` : error.message;
+      const message = isAboutImage
+        ? `Cannot ${isListing ? 'list the tags of' : 'resolve'} ${name}: ${error.message}`
+        : error.message;
       const notes = ignoredSettingNotes(shared.config, reference, error);
       const { code, cause, mistake } = error;
       throw new PlacementError(code, [message, ...notes].join(' '), { image, cause, mistake });

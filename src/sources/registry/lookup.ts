@@ -80,14 +80,12 @@ export class Lookup implements LookupState {
     return fork;
   }
 
-  /** A fork that asks only one of the endpoints. */
-  forkAt(endpoint: Endpoint): Lookup {
+  /** A fork that asks only these of the endpoints. */
+  forkAt(...endpoints: Endpoint[]): Lookup {
     const fork = this.fork(this.signal);
-    fork.#route = {
-      ...this.#route,
-      endpoints: this.#route.endpoints.filter((_, at) => this.endpoints[at] === endpoint),
-    };
-    fork.#use([endpoint]);
+    const isKept = this.endpoints.map((endpoint) => endpoints.includes(endpoint));
+    fork.#route = { ...this.#route, endpoints: this.#route.endpoints.filter((_, at) => isKept[at]) };
+    fork.#use(endpoints);
     return fork;
   }
 

@@ -142,7 +142,7 @@ export interface RegistryClientOptions {
    */
   userAgent?: string | undefined;
   /**
-   * A function that is called for each request, retry, cache hit and rate limit. Anything that it throws is ignored.
+   * A function that is called for each request, retry, cache hit, rate limit and list of tags. Anything that it throws is ignored.
    * @defaultValue none
    */
   onEvent?: ((event: RegistryEvent) => void) | undefined;
@@ -219,9 +219,24 @@ export interface RateLimitEvent {
 }
 
 /**
+ * A repository's tags were listed.
+ * @group Registries and logins
+ */
+export interface TagListEvent {
+  /** The kind of event. */
+  type: 'tag-list';
+  /** The repository's fully qualified name. */
+  repository: string;
+  /** The registry or mirror that answered. */
+  host: string;
+  /** Whether that is a mirror, which may list only the tags that it has cached. */
+  isMirror: boolean;
+}
+
+/**
  * What a {@link RegistryClient} reports to `onEvent`. No event holds a secret. Later releases may add types.
  * @group Registries and logins
  */
-export type RegistryEvent = RequestEvent | RetryEvent | CacheHitEvent | RateLimitEvent;
+export type RegistryEvent = RequestEvent | RetryEvent | CacheHitEvent | RateLimitEvent | TagListEvent;
 
 export type Emit = (event: RegistryEvent) => void;

@@ -27,6 +27,7 @@ const ACCEPT = {
   manifest: MANIFEST_TYPES.join(', '),
   config: [OCI_CONFIG, DOCKER_CONFIG, '*/*'].join(', '),
   layer: '*/*',
+  tags: 'application/json, */*',
 };
 
 /** A configured header that is shorter than this is no secret, and hiding it would garble messages. */
@@ -149,6 +150,16 @@ export class Repository implements ContentStore {
     if (!isSuccess(response)) throw requestFailure(response, request, 'layer', session.loginSource);
   }
 
+  /** Gives `undefined` if the query is a guess, and the registry does not understand it. */
+  async getTagPage(query: string, read: HttpRequest['read'], isGuess: boolean): Promise<HttpResponse | undefined> {
+    const request = this.#requestFor('GET', 'tags/list', [query], ACCEPT.tags, read);
+    const response = await this.#ask(request, this.attempt.deadline);
+    if (isSuccess(response)) return response;
+    // A login that has just expired must not look like the end of the list.
+    if (isGuess && response.status >= 400 && ![401, 403].includes(response.status)) return undefined;
+    throw requestFailure(response, request, 'repository', this.attempt.session.loginSource);
+  }
+
   async #get(kind: ContentKind, name: string, size?: number): Promise<Fetched> {
     const request = this.#request('GET', kind, name, size);
     const response = await this.#ask(request, this.attempt.deadline);
@@ -174,17 +185,28 @@ export class Repository implements ContentStore {
     return content;
   }
 
-  #request(method: 'GET' | 'HEAD', kind: keyof typeof ACCEPT, name: string, size?: number): HttpRequest {
-    const { host, apiPath, repository, tag = name, ns } = this.attempt.endpoint;
-    const query = ns ? `?ns=${encodeURIComponent(ns)}` : '';
-    const target = `${apiPath}/${repository}/${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}${query}`;
-    const read = readDocument(MAX_CONTENT_BYTES, size);
-    const { session, hasAlternative } = this.attempt;
+  #request(method: 'GET' | 'HEAD', kind: ContentKind | 'layer', name: string, size?: number): HttpRequest {
+    const { tag = name } = this.attempt.endpoint;
+    const path = `${kind === 'manifest' ? 'manifests' : 'blobs'}/${isDigest(name) ? name : tag}`;
+    return this.#requestFor(method, path, [], ACCEPT[kind], readDocument(MAX_CONTENT_BYTES, size));
+  }
+
+  #requestFor(
+    method: 'GET' | 'HEAD',
+    path: string,
+    parameters: string[],
+    accept: string,
+    read: HttpRequest['read'],
+  ): HttpRequest {
+    const { session, hasAlternative, endpoint } = this.attempt;
+    const { host, apiPath, repository, ns } = endpoint;
+    const query = [...parameters, ...(ns ? [`ns=${encodeURIComponent(ns)}`] : [])].join('&');
+    const target = `${apiPath}/${repository}/${path}${query && `?${query}`}`;
     return {
       server: host.server,
       target,
       method,
-      accept: ACCEPT[kind],
+      accept,
       authorization: undefined,
       read,
       secrets: session.secrets,

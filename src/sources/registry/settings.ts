@@ -28,6 +28,7 @@ import {
   readOption,
   satisfying,
   type Schema,
+  wholeNumberFrom,
 } from '../../util/options.js';
 import { readCertificates, readPrivateKey } from '../../util/pem.js';
 import { withCertsFolders } from '../config/paths.js';
@@ -44,8 +45,6 @@ export interface RegistrySettings extends Omit<v.InferOutput<typeof optionsSchem
 
 const DEFAULT_CONCURRENCY = 64;
 
-const count = (least: number): Schema<number> =>
-  satisfying((value) => Number.isSafeInteger(value) && Number(value) >= least, `a whole number, ${least} or more`);
 const duration = (least: number, most: number): Schema<number> =>
   satisfying((ms) => typeof ms === 'number' && ms >= least && ms <= most, `from ${least} to ${most} milliseconds`);
 
@@ -96,7 +95,7 @@ export const CLIENT_OPTIONS = {
   registryConfig: v.optional(oneOrMore(nonEmptyText), []),
   cache: v.optional(
     optionsObject({
-      maxBytes: v.optional(count(0), 32 * 2 ** 20),
+      maxBytes: v.optional(wholeNumberFrom(0), 32 * 2 ** 20),
       tagTtlMs: v.optional(duration(0, Infinity), 0),
       directory: v.optional(nonEmptyText),
       staleIfErrorMs: v.optional(duration(0, Infinity), 0),
@@ -104,8 +103,8 @@ export const CLIENT_OPTIONS = {
     {},
   ),
   timeoutMs: v.optional(duration(1, MAX_TIMER_MS), 15_000),
-  retries: v.optional(count(0), 2),
-  concurrency: v.optional(count(1)),
+  retries: v.optional(wholeNumberFrom(0), 2),
+  concurrency: v.optional(wholeNumberFrom(1)),
   allowLocalHosts: v.optional(v.boolean('must be true or false'), true),
   dispatcher: v.optional(satisfying<HttpDispatcher>(hasMethods('request'), 'like an undici Agent, with `request`')),
   userAgent: v.optional(satisfying<string>(isAsciiLine, 'one line of ASCII text'), 'image-placement'),

@@ -80,7 +80,7 @@ export class AuthSession {
 
   /** The sessions to try at the target of a redirect: one for each of that registry's own logins, then one with none. */
   async sessionsAt({ host, pathname }: URL, deadline: Deadline): Promise<AuthSession[]> {
-    const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs)\/[^/]+$/.exec(pathname) ?? [];
+    const [, repository] = /^\/v2\/(.+)\/(?:manifests|blobs|tags)\/[^/]+$/.exec(pathname) ?? [];
     const isRegistry = repository !== undefined && tryParseReference(`localhost/${repository}`) !== undefined;
     const logins = isRegistry ? await this.finder.forRedirect(canonicalHost(host), repository, deadline) : [];
     if (logins === 'blocked') return [];
