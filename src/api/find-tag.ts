@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { invalidOption, PlacementError, type Warning } from '../errors.js';
 import { fleetRanges } from '../image/fleet.js';
-import { ANY_PLATFORM, describeRanges, intersect, type PlatformSet } from '../image/platform-set.js';
+import { describeRanges, intersect, type PlatformSet } from '../image/platform-set.js';
 import { isTag, parseReference, splitReference } from '../image/reference.js';
 import type { ImageAnswer } from '../image/source.js';
 import { faultMessages } from '../image/verified.js';
@@ -85,23 +85,27 @@ export async function findTag(image: string, options: FindTagOptions): Promise<F
   const { settings: given, own } = readFindOptions(options);
   const { digest, tag = digest ? undefined : 'latest' } = parseReference(image);
   if (tag === undefined && !own.candidates)
-    throw invalidOption(`${image} has no tag to follow. Write one before the digest, or pass \`candidates\`.`);
+    throw invalidOption(`${image} has no tag to follow. Write one before the digest.`);
   const settings = await withClusterNodes(given);
+  const platforms = wantedPlatforms(settings);
 
   return usingSources(settings, async (sources) => {
-    const wanted = await wantedPlatforms(image, sources, settings);
     const listed = own.candidates
       ? { tags: unique(own.candidates), warnings: [] }
       : await listCandidates(image, tag ?? '', sources, settings);
-    const found = await firstThatRuns(image, listed.tags.slice(0, own.maxTries), wanted, sources, settings);
+    const { name } = splitReference(image);
+    const tries = listed.tags.slice(0, own.maxTries);
+    const samples = [image, ...[tag ?? [], tries.slice(0, 1)].flat().map((one) => `${name}:${one}`)];
+    const wanted = await forSameSystems(platforms, unique(samples), sources, settings);
+    const found = await firstThatRuns(image, tries, wanted, sources, settings);
     const warnings = [...listed.warnings, ...(found.warnings ?? [])];
     const untried = listed.tags.length - own.maxTries;
     if (!found.image && untried > 0) {
-      const message = `None of the first ${own.maxTries} tags of ${image} fits, and ${untried} more went untried. To try them, raise \`maxTries\`.`;
+      const message = `No tag that was tried for ${image} fits. To try the other ${untried}, raise \`maxTries\`.`;
       warnings.push({ code: 'TAGS_UNTRIED', message, image });
     }
     if (found.image && isOlder(splitReference(found.image).tag ?? '', tag ?? '')) {
-      const message = `${found.image} is older than ${image}, which does not fit. Deploy it only if you mean to downgrade.`;
+      const message = `${found.image} is older than ${image}. Deploy it only if you mean to downgrade.`;
       warnings.push({ code: 'OLDER_TAG', message, image });
     }
     return { ...found, ...(warnings.length > 0 && { warnings }) };
@@ -120,27 +124,38 @@ async function withClusterNodes(settings: CallSettings): Promise<CallSettings> {
 }
 
 /** The platforms that a tag must run on. Unlike placing, it counts no platform that has no node. */
-async function wantedPlatforms(image: string, sources: Sources, settings: CallSettings): Promise<PlatformSet> {
+function wantedPlatforms(settings: CallSettings): PlatformSet {
   const { fleet, ranges, nodes } = settings;
   const members = fleetRanges(fleet ?? membersWithNodes(SCHEDULERS, settings));
   if (ranges) return orElse(intersect(members, ranges), ranges);
-  if (members.length === 0) {
-    const problem = nodes ? 'None of the nodes says its platform' : 'Say where the tag must run';
-    throw invalidOption(`${problem}. Give \`cluster\`, \`nodes\`, \`fleet\` or \`platforms\`.`);
+  if (members.length > 0) return members;
+  const problem = nodes ? 'None of the nodes says its platform' : 'Say where the tag must run';
+  throw invalidOption(`${problem}. Give \`cluster\`, \`nodes\`, \`fleet\` or \`platforms\`.`);
+}
+
+/** In a cluster with Linux and Windows nodes, few images are meant for both. The first sample that resolves tells. */
+async function forSameSystems(
+  platforms: PlatformSet,
+  samples: readonly string[],
+  sources: Sources,
+  settings: CallSettings,
+): Promise<PlatformSet> {
+  const areSystemsNamed = settings.fleet ?? settings.ranges?.some(({ os }) => os);
+  if (areSystemsNamed || unique(platforms.map(({ os }) => os)).length === 1) return platforms;
+  const unverified = { ...settings, sourceOptions: { signal: settings.signal, verify: false as const } };
+  for (const sample of samples) {
+    const answer = await resolveOne(sample, sources, unverified);
+    if (answer instanceof PlacementError) {
+      if (isAboutTag(answer)) continue;
+      throw answer;
+    }
+    const systems = rangesOfImage(sample, answer, settings).map(({ os }) => ({ os }));
+    return orElse(
+      platforms.filter((platform) => runsOn(systems, platform)),
+      platforms,
+    );
   }
-  if (fleet ?? unique(members.map(({ os }) => os)).length === 1) return members;
-  // In a cluster with Linux and Windows nodes, few images are meant for both.
-  const answer = await resolveOne(image, sources, {
-    ...settings,
-    sourceOptions: { signal: settings.signal, verify: false },
-  });
-  if (answer instanceof PlacementError && !isAboutTag(answer)) throw answer;
-  const systems =
-    answer instanceof PlacementError ? ANY_PLATFORM : rangesOfImage(image, answer, settings).map(({ os }) => ({ os }));
-  return orElse(
-    members.filter((member) => runsOn(systems, member)),
-    members,
-  );
+  return platforms;
 }
 
 function orElse(ranges: PlatformSet, other: PlatformSet): PlatformSet {
@@ -160,7 +175,8 @@ async function listCandidates(
       'sources',
     ]);
   const { tags, mirror } = await tagListFrom(client, image, signal);
-  return { tags: sameShapeNewestFirst(tag, tags), warnings: mirrorWarnings(image, mirror) };
+  // The list may lack the given tag: a mirror's may be short, and a mistyped tag needs its own error.
+  return { tags: sameShapeNewestFirst(tag, unique([tag, ...tags])), warnings: mirrorWarnings(image, mirror) };
 }
 
 export function mirrorWarnings(image: string, mirror: string | undefined): Warning[] {
@@ -179,13 +195,18 @@ async function firstThatRuns(
 ): Promise<FoundTag> {
   const settings = verifyingOnly(wanted, given);
   const passedOver: FoundTag['passedOver'] = [];
-  let unread: PlacementError | undefined;
+  const { name, tag: current = '' } = splitReference(image);
+  const errors: PlacementError[] = [];
+  const unread = (): PlacementError | undefined =>
+    errors.find(({ code }) => code !== 'NOT_FOUND' && code !== 'NOT_AN_IMAGE');
   for (const tag of tags) {
-    const candidate = `${splitReference(image).name}:${tag}`;
+    // A tag that could not be read is no reason for a downgrade.
+    if (unread() && isOlder(tag, current)) break;
+    const candidate = `${name}:${tag}`;
     const answer = await resolveOne(candidate, sources, settings);
     if (answer instanceof PlacementError) {
       if (!isAboutTag(answer)) throw answer;
-      if (answer.code !== 'NOT_FOUND' && answer.code !== 'NOT_AN_IMAGE') unread ??= answer;
+      errors.push(answer);
       passedOver.push({ tag, reason: answer.message });
       continue;
     }
@@ -197,8 +218,9 @@ async function firstThatRuns(
     const reason = `It runs on ${printable(describeRanges(ranges), 500)}, not on ${describeRanges(lacking)}.`;
     passedOver.push({ tag, reason: [reason, ...faultMessages(answer)].join(' ') });
   }
-  // A proxy's error page, or a login that may read no tag, must not look like "none fits".
-  if (unread) throw unread;
+  // A proxy's error page, a wrong repository or a login that may read no tag must not look like "none fits".
+  const error = unread() ?? (errors.length === tags.length ? errors[0] : undefined);
+  if (error) throw error;
   return { passedOver };
 }
 

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { invalidOption, PlacementError, type Warning } from '../errors.js';
 import { parseTarget } from '../image/fleet.js';
-import { describeRanges } from '../image/platform-set.js';
+import { describeRanges, intersect, type PlatformRange, type PlatformSet } from '../image/platform-set.js';
 import { parsePlatform, type Platform } from '../image/platform.js';
 import { isImageId, splitReference } from '../image/reference.js';
 import { selectManifest } from '../image/select.js';
@@ -10,6 +10,7 @@ import { faultMessages } from '../image/verified.js';
 import { platformName } from '../nodes/verdict.js';
 import { currentAnswer, rangesOfImage, runsOn } from '../placement/fit.js';
 import type { PlacementOptions } from '../schedulers/options.js';
+import { unique } from '../util/data.js';
 import { parsedBy, readOption } from '../util/options.js';
 import { printable } from '../util/text.js';
 import { type CallSettings, type LookupOptions, readOptions } from './options.js';
@@ -68,23 +69,26 @@ export async function selectPlatform(
 ): Promise<SelectedPlatform> {
   const settings = readOptions(options);
   readOption(imagesSchema, images, 'images');
-  const targets = readOption(offeredSchema, offered, 'offered').map(({ range }) => ({
-    range,
-    name: platformName(range),
-  }));
+  const given = readOption(offeredSchema, offered, 'offered').map(({ range }) => range);
   const { signal, verify } = settings.sourceOptions;
-  const sourceOptions = { signal, verify, fleet: targets.map(({ name }) => name) };
-  const answers = [...(await resolveNames(images, { ...settings, sourceOptions }))].map(([image, given]) => {
-    const answer = currentAnswer(given, image);
+  const sourceOptions = { signal, verify, fleet: given.map(platformName) };
+  const resolved = [...(await resolveNames(images, { ...settings, sourceOptions }))].map(([image, found]) => {
+    const answer = currentAnswer(found, image);
     if (answer instanceof PlacementError) throw answer;
-    const ranges = rangesOfImage(image, answer, settings);
+    return { image, answer, ranges: rangesOfImage(image, answer, settings) };
+  });
+  if (resolved.length === 0) throw invalidOption('`images` must have at least one image.', ['images']);
+
+  const allRanges = resolved.flatMap(({ ranges }) => ranges);
+  const targets = given
+    .flatMap((range) => byBuild(range, allRanges))
+    .map((range) => ({ range, name: platformName(range) }));
+  const answers = resolved.map(({ image, answer, ranges }) => {
     const entries = targets.map(({ range, name }) =>
       runsOn(ranges, range) ? entryFor(answer, name, settings) : undefined,
     );
     return { image, answer, ranges, entries };
   });
-  if (answers.length === 0) throw invalidOption('`images` must have at least one image.', ['images']);
-
   const at = targets.findIndex((_, index) => answers.every(({ entries }) => entries[index]));
   const chosen = targets[at];
   if (!chosen) {
@@ -94,7 +98,7 @@ export async function selectPlatform(
       .sort((a, b) => b.lacks.length - a.lacks.length);
     const lines = lacking.map(({ image, answer, ranges, lacks }) =>
       [
-        `- ${image} runs on ${printable(describeRanges(ranges), 500)}, not on ${lacks.join(' or ')}.`,
+        `- ${image} runs on ${printable(describeRanges(ranges), 500)}, and has no manifest for ${lacks.join(' or ')}.`,
         ...faultMessages(answer),
       ].join(' '),
     );
@@ -109,15 +113,22 @@ export async function selectPlatform(
   };
 }
 
-/** A single manifest is its own entry, whatever its label, since an override may have corrected that. */
+/** The containers of one Windows host share its build. If none is offered, those of the images are, newest first. */
+function byBuild(target: PlatformRange, ranges: PlatformSet): PlatformRange[] {
+  if (target.os !== 'windows' || target.minBuild !== undefined) return [target];
+  const builds = unique(intersect(ranges, [target]).flatMap(({ minBuild }) => minBuild ?? [])).sort((a, b) => b - a);
+  return builds.length > 0 ? builds.map((build) => ({ ...target, minBuild: build, maxBuild: build })) : [target];
+}
+
+/** An image with one manifest has no other to offer, whatever its label, since an override may have corrected that. */
 function entryFor(
   answer: ResolvedImage,
   platform: string,
   { isolation, allow32BitOn64Bit }: CallSettings,
 ): ImageManifest | undefined {
-  return answer.kind === 'index'
-    ? selectManifest(answer, platform, { isolation, allow32BitOn64Bit })
-    : answer.manifests[0];
+  const [first, second] = answer.manifests;
+  if (second || first?.present === false) return selectManifest(answer, platform, { isolation, allow32BitOn64Bit });
+  return first;
 }
 
 /** The tag is dropped, since it points to the index, and Lambda may not take both. */

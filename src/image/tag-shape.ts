@@ -6,8 +6,12 @@ import { compareText } from '../util/data.js';
 const NUMBERS = String.raw`\d+(?:\.\d+|[-_T]\d+(?![a-z\d]))*`;
 /** A version that starts a word wins over the digits inside one, as in arm64v8-1.7.1. */
 const VERSION_PATTERNS = [new RegExp(String.raw`(?<=(?:^|[-_]|\D\.)[vV]?)${NUMBERS}`), new RegExp(NUMBERS)];
-/** 2021.12.16, 20240329 and a commit's hash that has only digits are no successors of 10.9.0 or 3. */
-const DATE_OR_HASH = /^(?:\d{7}|(?:19|20)\d\d\D)/;
+/** What counts the builds of one version, as in 1.2-r9, 1.2-ls250 and 8u412-b08. */
+const BUILD_NUMBER = /(?<=^u|-(?:r|b|ls))\d+(?=$|[-_])/g;
+/** A word of seven or more hex digits is a commit's hash, unless it is a date, a time or the number of a CI run. */
+const HASH = /(?<![a-z\d]|\d\.)(?!(?:20\d\d[01]\d[0-3]\d+|\d{10,11}|\d{13})(?![a-z\d]))g?[\da-f]{7,}(?![a-z\d])/g;
+/** 2021.12.16 and 20240329 are no successors of 10.9.0 or 3, nor of a date that is written in another way. */
+const DATE = /^(?:\d{7,}|(?:19|20)\d\d(?=\D))/;
 
 interface Version {
   tag: string;
@@ -17,16 +21,19 @@ interface Version {
 }
 
 function versionIn(tag: string): Version | undefined {
-  const match = VERSION_PATTERNS.map((pattern) => pattern.exec(tag)).find(Boolean);
+  const withNoHash = tag.replace(HASH, (hash) => 'x'.repeat(hash.length));
+  const match = VERSION_PATTERNS.map((pattern) => pattern.exec(withNoHash)).find(Boolean);
   if (!match) return undefined;
   const [text] = match;
+  const suffix = tag.slice(match.index + text.length);
   const parts = [
     tag.slice(0, match.index),
     text.replace(/\d+/g, '#'),
-    tag.slice(match.index + text.length),
-    DATE_OR_HASH.test(text),
+    suffix.replace(BUILD_NUMBER, '#'),
+    DATE.exec(text)?.[0].length,
   ];
-  return { tag, shape: parts.join(' '), numbers: text.split(/\D/).map(BigInt) };
+  const numbers = [...text.split(/\D/), ...(suffix.match(BUILD_NUMBER) ?? [])].map(BigInt);
+  return { tag, shape: parts.join(' '), numbers };
 }
 
 function compareVersions(a: Version, b: Version): number {

@@ -70,6 +70,17 @@ test.each([
   ['pg16', 'pg17', ['pg18-beta']],
   ['1.90071992547409921', '1.90071992547409922', []],
   ['1.2', '1.2', ['1.02', '1.1']],
+  ['sha-887309d', 'sha-887309d', ['sha-914127d']],
+  ['sha-c097638', 'sha-c097638', ['sha-c837307']],
+  ['main-4f2a9c1', 'main-4f2a9c1', ['main-7f2a9c1']],
+  ['1234567', '1234567', ['9471234', '20240101']],
+  ['1.2-1234567', '1.2-1234567', ['1.2-9471234']],
+  ['20240101', '20240329', ['94712345', '1700000000', '202301011200']],
+  ['main-1700000000', 'main-1700000100', []],
+  ['1.0.1234567', '1.0.1234568', []],
+  ['4.0.9.2332-ls250', '4.0.10.2544-ls258', ['4.0.10.2544-ls99']],
+  ['8u412-b08-jre', '8u432-b06-jre', ['8u442-b06-jdk']],
+  ['1.2.3-debian-12-r9', '1.2.3-debian-12-r10', ['1.2.4-debian-13-r0']],
   ['stable', 'stable', ['1', 'stable2']],
 ])('%s is followed to %s, and not to %j', async (tag, expected, others) => {
   const { best } = await setUp(Object.fromEntries([tag, expected, ...others].map((one) => [one, AMD])));
@@ -87,6 +98,14 @@ test('a pinned image is followed by its tag, and one with no tag needs candidate
 test('an older tag comes with a warning', async () => {
   const { image, find } = await setUp({ '1': BOTH, '2': [AMD] });
   expect(await find('2')).toMatchObject({ image: image('1'), warnings: [{ code: 'OLDER_TAG' }] });
+});
+
+test('a mistyped tag or repository is an error, and a deleted tag is passed over', async () => {
+  const { registry, image, find } = await setUp({ '1.0-alpine': BOTH });
+  expect(await failure(find('1.0-alpin'))).toMatchObject({ code: 'NOT_FOUND', image: image('1.0-alpin') });
+  for (const options of [{}, { candidates: ['1', '2'] }])
+    expect((await failure(findTag(`${registry.host}/ap:stable`, { fleet: BOTH, ...options }))).code).toBe('NOT_FOUND');
+  expect(await find('1.1-alpine')).toMatchObject({ image: image('1.0-alpine'), passedOver: [{ tag: '1.1-alpine' }] });
 });
 
 test('candidates are tried in their order, with no listing', async () => {
@@ -136,8 +155,14 @@ describe('the wanted platforms', () => {
     [{ nodes: [intel], platforms: [ARM64] }, '2'],
     [{ nodes: [swarmNode('a', 'linux', 'x86_64'), swarmNode('b', 'linux', 'armv7l')] }, '1'],
     [{ nodes: [intel, graviton, kubeNode('server', 'windows', 'amd64')] }, '2'],
+    [{ nodes: [intel, graviton, kubeNode('server', 'windows', 'amd64')], platforms: ['amd64'] }, '3'],
   ])('of %j are met by tag %s', async (options, expected) => {
     expect(await (await setUp(TAGS)).best('1', options)).toBe(expected);
+  });
+
+  test.each([`1@sha256:${'0'.repeat(64)}`, '0'])('are still of one OS when %s has been deleted', async (gone) => {
+    const { best } = await setUp({ '1': BOTH, '2': BOTH });
+    expect(await best(gone, { nodes: [intel, kubeNode('server', 'windows', 'amd64')] })).toBe('2');
   });
 
   test('of a cluster are those of its nodes, and a refusal to list them is an error', async () => {
@@ -164,6 +189,7 @@ describe('trouble is an error, and never a tag that is passed over', () => {
     ['TIMEOUT', faults.silence, onTag('2')],
     ['DENIED', faults.status(401), onTag('2')],
     ['INVALID_MANIFEST', faults.status(200, '<html>Maintenance</html>'), { on: 'manifest' }],
+    ['NOT_FOUND', faults.status(404, '404 page not found'), { on: 'manifest' }],
   ])('%s (%#)', async (code, fault, when: any) => {
     const { registry, find } = await setUp({ '1': BOTH, '2': BOTH });
     registry.inject(fault, when);
@@ -182,6 +208,12 @@ describe('trouble is an error, and never a tag that is passed over', () => {
     for (const sources of [[client], [connect(registry, { retries: 0 }).client, archiveSource(bundle)]])
       expect((await failure(find('1', { ...options, sources }))).code).toBe('UNREACHABLE');
     expect((await find('1', { ...options, sources: [archiveSource(bundle)] })).image).toBe(image('1'));
+  });
+
+  test('also where it would lead to a downgrade', async () => {
+    const { registry, find } = await setUp({ '1': BOTH, '2': BOTH });
+    registry.inject(faults.status(200, '<html>Maintenance</html>'), onTag('2'));
+    expect((await failure(find('2'))).code).toBe('INVALID_MANIFEST');
   });
 
   test('but one tag that is broken or withheld does not block those before it', async () => {

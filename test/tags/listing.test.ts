@@ -100,6 +100,8 @@ const VENDORS: Record<string, Listing> = {
   Nexus: paging((query, { url }) => next(`${url.origin}/repository/docker${PATH}?${query}`)),
   'a Nexus group': noLinks({ most: 100 }),
   'an early Gitea': noLinks(),
+  'a registry that obeys `n` and ignores `last`': (tags, { url }) =>
+    linked(tags.slice(0, Number(url.searchParams.get('n') ?? Infinity))),
   'cgr.dev': paging((query) => next(`${PATH}?${query}`), { most: 100 }),
 };
 
@@ -209,6 +211,13 @@ describe('a listing fails rather than give a part', () => {
       'other than a list',
       1,
     ],
+    [
+      "is a gateway's error",
+      () => jsonReply(200, { name: 'GatewayError', message: 'down' }),
+      'INVALID_MANIFEST',
+      'other than a list',
+      1,
+    ],
     ['holds a number', () => linked(['1', 2]), 'INVALID_MANIFEST', 'other than a list', 1],
   ])('if it %s', async (_, listing, code, cause, requests) => {
     const { list, server } = await serve(listing);
@@ -229,6 +238,12 @@ describe('a listing fails rather than give a part', () => {
     const failing: Listing = (tags, request) =>
       request.url.searchParams.has('last') ? reply(status) : listing(tags, request);
     expect((await failure((await serve(failing, tagsUpTo(1200), { retries: 0 })).list())).code).toBe(code);
+  });
+
+  test('if a page is refused after `last` has worked once', async () => {
+    let pages = 0;
+    const failing: Listing = (tags, request) => (++pages === 3 ? reply(404) : noLinks()(tags, request));
+    expect((await failure((await serve(failing, tagsUpTo(2500))).list())).code).toBe('NOT_FOUND');
   });
 });
 

@@ -48,6 +48,28 @@ test.each([
   });
 });
 
+test('Windows images get the newest build that they share', async () => {
+  const { registry, full, select } = await setUp();
+  registry.push('newer:1', [windows(20348)]);
+  registry.push('two:1', [windows(17763), windows(20348)]);
+  const chosen = async (...names: string[]) => {
+    const { platform, images } = await select(names, ['windows']);
+    const [entry] = (await connect(registry).client.resolve(images.get(full('two:1'))!)).platforms;
+    return [platform, entry].map(({ osVersion }) => osVersion?.split('.')[2]);
+  };
+  expect(await chosen('windows:1', 'two:1')).toEqual(['17763', '17763']);
+  expect(await chosen('two:1')).toEqual(['20348', '20348']);
+  expect((await failure(select(['windows:1', 'newer:1'], ['windows']))).code).toBe('NO_COMMON_PLATFORM');
+});
+
+test('an override corrects the label of an index with one entry', async () => {
+  const { registry, full, select } = await setUp();
+  expect(await select(['amd:1'], CHEAPEST_FIRST, { overrides: { '*/amd:1': [ARM64] } })).toMatchObject({
+    platform: { architecture: 'arm64' },
+    images: new Map([[full('amd:1'), full(`amd@${entryDigest(registry, 'amd:1', 'amd64')}`)]]),
+  });
+});
+
 test('a single manifest is named by its own digest, and a pinned index by its entry', async () => {
   const { registry, full, select } = await setUp();
   const [single, index] = [registry.push('single:1', AMD), registry.push('both:1', [AMD, ARM64])];
@@ -63,18 +85,18 @@ test('the warnings of an image are passed on', async () => {
 });
 
 test.each([
-  [['both:1', 'amd:1'], [ARM64], 'amd:1', ['amd:1 runs on linux/amd64, not on linux/arm64.']],
+  [['both:1', 'amd:1'], [ARM64], 'amd:1', ['amd:1 runs on linux/amd64, and has no manifest for linux/arm64.']],
   [
     ['amd:1', 'both:1', 'arm:1'],
     CHEAPEST_FIRST,
     'amd:1',
-    ['amd:1 runs on', 'arm:1 runs on linux/arm64, not on linux/amd64.'],
+    ['amd:1 runs on', 'arm:1 runs on linux/arm64, and has no manifest for linux/amd64.'],
   ],
   [
     ['amd:1', 'v3:1'],
     CHEAPEST_FIRST,
     'v3:1',
-    ['v3:1 runs on linux/amd64/v3, not on linux/arm64 or linux/amd64.', 'amd:1'],
+    ['v3:1 runs on linux/amd64/v3, and has no manifest for linux/arm64 or linux/amd64.', 'amd:1'],
   ],
   [['sparse:1'], [ARM64], 'sparse:1', ['is missing']],
   [['windows:1'], ['windows(ltsc2022)/amd64'], 'windows:1', ['10.0.17763']],

@@ -1,4 +1,4 @@
-import { hasCode, PlacementError } from '../../errors.js';
+import { hasCode, PlacementError, withNote } from '../../errors.js';
 import type { ContentStore } from '../../image/content.js';
 import { configDocument } from '../../image/manifest.js';
 import { formatPlatform, type Platform } from '../../image/platform.js';
@@ -53,7 +53,7 @@ export async function inspectImage(lookup: Lookup, wanted: Platform | undefined)
     } catch (error) {
       // A partial copy lacks some entries.
       if (!hasCode(error, 'NOT_FOUND')) throw error;
-      missing ??= error;
+      missing ??= withNote(error, `The index lists ${formatPlatform(entry.platform)}, but that entry is missing.`);
     }
   }
   const problem = `it has ${listSome(answer.platforms.map(formatPlatform), 16)}, and nothing for ${wanted ? formatPlatform(wanted) : ''}`;

@@ -150,13 +150,13 @@ export class Repository implements ContentStore {
     if (!isSuccess(response)) throw requestFailure(response, request, 'layer', session.loginSource);
   }
 
-  /** Gives `undefined` if the query is a guess, and the registry does not understand it. */
-  async getTagPage(query: string, read: HttpRequest['read'], isGuess: boolean): Promise<HttpResponse | undefined> {
-    const request = this.#requestFor('GET', 'tags/list', [query], ACCEPT.tags, read);
+  /** Gives `undefined` if the query is a trial, and the registry does not understand it. */
+  async getTagPage(query: string, read: HttpRequest['read'], isTrial: boolean): Promise<HttpResponse | undefined> {
+    const request = this.#requestFor('GET', 'tags/list', query ? [query] : [], ACCEPT.tags, read);
     const response = await this.#ask(request, this.attempt.deadline);
     if (isSuccess(response)) return response;
     // A login that has just expired must not look like the end of the list.
-    if (isGuess && response.status >= 400 && ![401, 403].includes(response.status)) return undefined;
+    if (isTrial && response.status >= 400 && ![401, 403].includes(response.status)) return undefined;
     throw requestFailure(response, request, 'repository', this.attempt.session.loginSource);
   }
 

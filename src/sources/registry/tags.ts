@@ -25,10 +25,13 @@ export interface TagList {
   mirror: string | undefined;
 }
 
-/** How to ask for one page. It is a guess if no link gave it. */
+/** How to ask for one page. */
 interface PageQuery {
   text: string;
+  /** Whether we made it up, for want of a link. */
   isGuess: boolean;
+  /** Whether the registry has yet to show that it understands such a query. If it refuses, the list is at its end. */
+  isTrial?: boolean;
 }
 
 export async function listTags(lookup: Lookup): Promise<TagList> {
@@ -54,9 +57,9 @@ async function readPages(start: Lookup): Promise<TagList> {
   let [lookup, host, isMirror] = [start, '', false];
   let hint: UsedAccess | undefined;
   while (listing.next) {
-    const { text, isGuess } = listing.next;
+    const { text, isTrial = false } = listing.next;
     const { value, access } = await lookup.run(hint, async (repository) => ({
-      response: await repository.getTagPage(text, listing.read, isGuess),
+      response: await repository.getTagPage(text, listing.read, isTrial),
       endpoint: repository.attempt.endpoint,
     }));
     start.stopSharing();
@@ -84,7 +87,7 @@ class Listing {
       throw hasCode(error, 'TOO_LARGE') ? overLimit(url.host, `${MAX_BYTES / 2 ** 20} MiB`) : error;
     });
 
-  /** Takes the reply to `next`. There is none if the registry did not understand a guess. */
+  /** Takes the reply to `next`. There is none if the registry refused a trial. */
   add(response: HttpResponse | undefined, host: string): void {
     const query = this.next;
     this.next = undefined;
@@ -98,7 +101,12 @@ class Listing {
     this.#bytes += response.body.length;
     this.#pagesWithNoNewTag = hasNewTag ? 0 : this.#pagesWithNoNewTag + 1;
     // Past the last tag, some registries start again from the first.
-    if (query.isGuess && !hasNewTag) return;
+    if (query.isGuess && !hasNewTag) {
+      // One that obeys `n` and ignores `last` looks the same, so it is asked with neither.
+      if (query.isTrial && query.text && page.length === PAGE_SIZE)
+        this.next = { text: '', isGuess: true, isTrial: true };
+      return;
+    }
 
     const link = nextLink(header(response, 'link') ?? '');
     if (link !== undefined) {
@@ -107,8 +115,8 @@ class Listing {
       if (this.#asked.has(text) || this.#pagesWithNoNewTag >= MAX_PAGES_WITH_NO_NEW_TAG) throw repeating(host);
       this.#hasLinks = true;
       this.next = { text, isGuess: false };
-    } else if (hasNewTag && (query.isGuess || this.#mayBeCut(page.length, query))) {
-      this.next = { text: `n=${PAGE_SIZE}&last=${page.findLast(isTag) ?? ''}`, isGuess: true };
+    } else if (hasNewTag && ((query.isGuess && query.text) || this.#mayBeCut(page.length, query))) {
+      this.next = { text: `n=${PAGE_SIZE}&last=${page.findLast(isTag) ?? ''}`, isGuess: true, isTrial: !query.isGuess };
     }
     if (this.next && this.#asked.size >= MAX_PAGES) throw overLimit(host, `${MAX_PAGES} pages`);
   }
@@ -122,8 +130,9 @@ class Listing {
 
 function readTags({ body }: HttpResponse, host: string): readonly string[] {
   const document = parseJson(body);
-  // An empty repository has `null`, or no such field.
-  const tags = isFields(document) && ('tags' in document || 'name' in document) ? (document.tags ?? []) : undefined;
+  // An empty repository has `null`, or only its name.
+  const isPage = isFields(document) && ('tags' in document || Object.keys(document).join() === 'name');
+  const tags = isPage ? (document.tags ?? []) : undefined;
   if (isList(tags) && tags.every((tag) => typeof tag === 'string')) return tags;
   throw new PlacementError(
     'INVALID_MANIFEST',
