@@ -37,6 +37,8 @@ export interface ConnectOptions {
 /** Once this many HTTP/2 connections have refused a request, it is sent over HTTP/1.1. */
 const MAX_REFUSALS = 3;
 const MAX_REPLAYS = 100;
+/** An origin that one image needed holds back the others for no longer than this. */
+const IN_USE_MS = 2000;
 // A firewall may forget an idle connection without telling either end.
 const MAX_IDLE_MS = 120_000;
 const NO_BODY = Buffer.alloc(0);
@@ -99,11 +101,12 @@ export class Connector {
     }
   };
 
-  /** The lowest limit on streams among the open HTTP/2 connections, which include a token service's and the storage's. */
+  /** The lowest limit on streams among the HTTP/2 connections in use, which include a token service's and the storage's. */
   get fewestStreams(): number {
     let fewest = Infinity;
-    for (const { retired, streams = Infinity } of this.#origins.values())
-      if (!retired) fewest = Math.min(fewest, streams);
+    const since = performance.now() - IN_USE_MS;
+    for (const { retired, usedAt, streams = Infinity } of this.#origins.values())
+      if (!retired && usedAt > since) fewest = Math.min(fewest, streams);
     return fewest;
   }
 
@@ -202,6 +205,8 @@ class OriginConnections {
   retired = false;
   /** Whether the origin turned out to be this machine, whatever its name. */
   onLoopback = false;
+  /** When its latest request began. */
+  usedAt = 0;
   readonly #open: Promise<OpenConnections>;
   #transport: Transport | undefined;
   #dials = new Cancellation();
@@ -230,6 +235,7 @@ class OriginConnections {
   ): Promise<T> {
     const responsesBefore = this.#responses;
     this.#inFlight += 1;
+    this.usedAt = performance.now();
     clearTimeout(this.#idle);
     try {
       const open = await raceAbort(this.#open, signal);

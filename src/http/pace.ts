@@ -33,10 +33,32 @@ export class Pace {
   #refusedAt = 0;
   /** The time of the first refusal since the host last gave anything other than a challenge or a token. */
   #noManifestSince: number | undefined;
+  #recoveredAt = -Infinity;
+  /** The latest Retry-After that holds for one repository, and whether the host has given any manifest since. */
+  #paused = { repository: '', until: 0, isLastWord: false };
   #pausedUntil = 0;
   #nextTurn = 0;
 
   constructor(private readonly timeoutMs: number) {}
+
+  /**
+   * Whether the host has lately served a request that it had refused. Until then it may refuse only certain images, so
+   * only their retries are slowed down.
+   */
+  get limitsAll(): boolean {
+    return performance.now() - this.#recoveredAt < this.timeoutMs;
+  }
+
+  /** How long a Retry-After still holds for this request. */
+  pauseMs({ repository }: HttpRequest): number {
+    return (
+      Math.max(this.#pausedUntil, repository === this.#paused.repository ? this.#paused.until : 0) - performance.now()
+    );
+  }
+
+  noteRecovery(): void {
+    this.#recoveredAt = performance.now();
+  }
 
   noteResponse({ target }: HttpRequest, { status }: HttpResponse): void {
     this.#servedAt = performance.now();
@@ -45,7 +67,9 @@ export class Pace {
     this.#refusedShare *= 0.9;
     this.#streak += 1;
     if (this.#streak >= RECOVERY_STREAK) this.#pacedSince = undefined;
-    if (typeof target === 'string' && status !== 401) this.#noManifestSince = undefined;
+    if (typeof target !== 'string' || status === 401) return;
+    this.#noManifestSince = undefined;
+    this.#paused.isLastWord = false;
   }
 
   /** Returns whether the failure is throttling. */
@@ -67,17 +91,25 @@ export class Pace {
     this.#refusedShare = this.#refusedShare * 0.9 + 0.1;
     this.#streak = 0;
     if (this.#refusedShare > OVERLOADED_SHARE) this.#pacedSince ??= now;
-    if (isLimit) this.#pausedUntil = Math.max(this.#pausedUntil, now + Math.min(error.waitMs ?? 0, MAX_PAUSE_MS));
+    if (isLimit && error.waitMs) this.#notePause(request, now, now + Math.min(error.waitMs, MAX_PAUSE_MS));
     return isThrottling;
   }
 
+  /** One repository's Retry-After is its own. The whole host pauses if another gets one before any is served. */
+  #notePause({ repository }: HttpRequest, now: number, until: number): void {
+    const isSecond = this.#paused.isLastWord && this.#paused.until > now && this.#paused.repository !== repository;
+    if (isSecond) this.#pausedUntil = Math.max(this.#pausedUntil, until);
+    else this.#paused = { repository, until, isLastWord: true };
+  }
+
   /** The refusal because of which a request must wait for a turn, if any. Throws it if the pause outlasts the deadline. */
-  refusalToWaitFor(deadline: Deadline, othersWait: boolean): RetryableError | undefined {
+  refusalToWaitFor(request: HttpRequest, deadline: Deadline, othersWait: boolean): RetryableError | undefined {
     if (!this.#refusal) return undefined;
     const now = performance.now();
-    if (this.#pausedUntil - now >= deadline.remainingMs) throw this.#refusal;
+    const pauseMs = this.pauseMs(request);
+    if (pauseMs >= deadline.remainingMs) throw this.#refusal;
     if (!othersWait && now - Math.max(this.#refusedAt, this.#servedAt) > WINDOW_MS) this.#pacedSince = undefined;
-    return this.#pacedSince !== undefined || this.#pausedUntil > now || othersWait ? this.#refusal : undefined;
+    return this.#pacedSince !== undefined || pauseMs > 0 || othersWait ? this.#refusal : undefined;
   }
 
   /** Takes the next turn and returns 0, or returns the time until that turn is due. */

@@ -18,13 +18,13 @@ const LAST_CHANCE_SHARE = 1 / 4;
 export class SkippedMirror extends PlacementError {}
 
 /**
- * The one place where requests wait for a host. A request needs a slot, which it keeps through its token request and
- * its retries. While the host throttles, each message that it sends also needs a turn, which the pace gives out.
+ * The one place where requests wait for a host. A request needs a slot, which it keeps through its token request.
+ * While the host throttles, each message also needs a turn, which the pace gives out, and others use the slot meanwhile.
  *
  * The oldest call goes first, so a look-up that has begun finishes before a new one starts. Waiting costs a request
  * none of its time, but if the host answers nothing for `timeoutMs`, all that wait fail together.
  *
- * The host may fail only the images at the front. So each failure makes the queue serve its other end, and a refused
+ * The host may fail only the images at the front. So each outage makes the queue serve its other end, and a refused
  * request waits behind those that have not been tried.
  */
 export class HostQueue {
@@ -33,7 +33,7 @@ export class HostQueue {
   readonly #forTurn = new Line();
   #turnTimer: NodeJS.Timeout | undefined;
   #running = 0;
-  #backingOff = 0;
+  #lent = 0;
   #servesNewest = false;
   /** The first request runs alone, so that the others can reuse its challenge and need no 401 of their own. */
   #hasOneSlot = true;
@@ -64,7 +64,7 @@ export class HostQueue {
   }
 
   get idle(): boolean {
-    return this.#running === 0 && this.#backingOff === 0 && this.#forSlot.length === 0;
+    return this.#running === 0 && this.#lent === 0 && this.#forSlot.length === 0;
   }
 
   /** Whether the host's latest request failed, and not long ago. */
@@ -78,6 +78,7 @@ export class HostQueue {
       if (!this.#watchdog) this.#restartWatchdog();
       const watched = { deadline };
       let hasSlot = false;
+      deadline.count(1, 0);
       this.#hasOverflowed ||= this.#running + this.#forSlot.length >= this.concurrency();
       try {
         if (deadline.askedAt < this.#forSlot.oldest && this.#hasFreeSlot) this.#running += 1;
@@ -91,6 +92,7 @@ export class HostQueue {
         }
         return await this.#observe(send, request, deadline);
       } finally {
+        deadline.count(-1, 0);
         this.#watched.delete(watched);
         if (hasSlot) {
           this.openAllSlots();
@@ -103,43 +105,63 @@ export class HostQueue {
     };
   }
 
-  /** Waits until the pace lets a request that has a slot send a message. */
-  async turn({ effort }: HttpRequest, deadline: Deadline, failedAt?: number): Promise<void> {
-    const refusal = this.pace.refusalToWaitFor(deadline, this.#forTurn.length > 0);
+  /** Waits until the pace lets a request be sent for the first time. */
+  async firstTurn(request: HttpRequest, deadline: Deadline): Promise<void> {
+    const refusal = this.pace.refusalToWaitFor(request, deadline, this.#forTurn.length > 0);
     if (!refusal) return;
-    if (effort === 'optional') throw refusal;
-    const waiting = (): Promise<void> => {
-      const joined = this.#forTurn.join(deadline, failedAt);
-      this.#giveTurns();
-      return joined;
-    };
-    await this.#wait(deadline, waiting, refusal);
+    const pauseMs = this.pace.pauseMs(request);
+    if (pauseMs <= 0 && !this.pace.limitsAll) return;
+    if (request.effort === 'optional') throw refusal;
+    if (pauseMs <= 0) return this.#lendSlot(request, deadline, refusal, () => this.#turn(deadline));
+    await this.#lendSlot(request, deadline, refusal, () => sleep(pauseMs, deadline));
+    return this.firstTurn(request, deadline);
   }
 
-  /** Waits after a refusal. Meanwhile another request has the slot, so that refused images cannot hold them all. */
-  async backOff({ target }: HttpRequest, deadline: Deadline, delayMs: number, refusal: PlacementError): Promise<void> {
-    this.#servesNewest = !this.#servesNewest;
-    // The requests that need a token may fill every slot, so its request would never get one back.
-    if (typeof target !== 'string') return this.#wait(deadline, () => sleep(delayMs, deadline), refusal);
+  /** Waits until a request that failed may be sent again. The wait after a refusal costs it none of its time. */
+  async nextTurn(request: HttpRequest, deadline: Deadline, delayMs: number, refusal?: PlacementError): Promise<void> {
+    if (!refusal) return sleep(delayMs, deadline).then(() => this.firstTurn(request, deadline));
     const failedAt = performance.now();
     const waiting = async (): Promise<void> => {
-      this.#backingOff += 1;
+      await sleep(delayMs, deadline);
+      if (this.pace.refusalToWaitFor(request, deadline, this.#forTurn.length > 0)) await this.#turn(deadline, failedAt);
+    };
+    await this.#lendSlot(request, deadline, refusal, waiting, failedAt);
+  }
+
+  #turn(deadline: Deadline, failedAt?: number): Promise<void> {
+    const joined = this.#forTurn.join(deadline, failedAt);
+    this.#giveTurns();
+    return joined;
+  }
+
+  /** Another request has the slot during the wait, so that refused images cannot hold them all. */
+  #lendSlot(
+    { target }: HttpRequest,
+    deadline: Deadline,
+    refusal: PlacementError,
+    waiting: () => Promise<void>,
+    failedAt?: number,
+  ): Promise<void> {
+    const withoutSlot = async (): Promise<void> => {
+      let hasSlot = false;
+      this.#lent += 1;
       this.#running -= 1;
       try {
         this.fillSlots();
-        await sleep(delayMs, deadline);
+        await waiting();
+        // The requests that need a token may fill every slot, so its request takes one back without asking.
+        if (typeof target !== 'string') return;
         const joined = this.#forSlot.join(deadline, failedAt);
         this.fillSlots();
         await joined;
-      } catch (error) {
-        // `limit` gives the slot up when the request ends.
-        this.#running += 1;
-        throw error;
+        hasSlot = true;
       } finally {
-        this.#backingOff -= 1;
+        this.#lent -= 1;
+        // Also after a failure, since `limit` gives the slot up when the request ends.
+        if (!hasSlot) this.#running += 1;
       }
     };
-    await this.#wait(deadline, waiting, refusal);
+    return this.#wait(deadline, withoutSlot, refusal);
   }
 
   /** Stops the deadline's clock during a wait for the host. `reason` is the error that made the request wait. */
@@ -148,11 +170,11 @@ export class HostQueue {
     this.#throttledBy = reason ?? this.#throttledBy;
     const watched = { deadline };
     this.#watched.add(watched);
-    deadline.pause();
+    deadline.count(0, 1);
     try {
       await waiting();
     } finally {
-      deadline.resume();
+      deadline.count(0, -1);
       this.#watched.delete(watched);
     }
   }
@@ -201,7 +223,7 @@ export class HostQueue {
         this.#turnTimer = setTimeout(() => this.#giveTurns(), waitMs).unref();
         return;
       }
-      this.#forTurn.letOneGo(this.#servesNewest);
+      this.#forTurn.letOneGo(false);
     }
   }
 

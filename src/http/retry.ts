@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 import { hasCode, PlacementError } from '../errors.js';
-import { type Deadline, sleep } from '../util/abort.js';
+import type { Deadline } from '../util/abort.js';
 import { RetryableError } from './failure.js';
 import type { HostQueue } from './queue.js';
 import type { HttpRequest, HttpResponse, Send } from './send.js';
@@ -41,11 +41,13 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
   };
 
   function afterFailure(first: unknown, request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
-    const attempt = (number: number): Promise<HttpResponse> => {
+    const attempt = async (number: number): Promise<HttpResponse> => {
       if (number === 1) throw first;
-      return sendOnce(request, deadline);
+      const response = await sendOnce(request, deadline);
+      if (isRefusal) queue.pace.noteRecovery();
+      return response;
     };
-    let isThrottling = false;
+    let [isThrottling, isRefusal] = [false, false];
     // p-retry runs and counts the tries. Its own limit and backoff are off, because they know nothing of Retry-After.
     return pRetry(attempt, {
       retries: Infinity,
@@ -56,16 +58,14 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
       },
       shouldRetry: async ({ error, attemptNumber, retriesConsumed }) => {
         if (deadline.aborted || !(error instanceof PlacementError)) return false;
-        if (request.effort === 'replaceable' && !(error instanceof RetryableError)) return false;
+        if (request.effort === 'replaceable' && !saysToTryLater(error)) return false;
         const earlier = isThrottling ? attemptNumber - 1 - retriesConsumed : retriesConsumed;
         const { remainingMs } = deadline;
         const delayMs = retryDelay({ error, isThrottling, earlier, retries, remainingMs, jitter: Math.random() });
         if (delayMs === undefined) return false;
         onRetry(error, attemptNumber, delayMs);
-        const failedAt = performance.now();
-        const isRefusal = isThrottling || (error.code === 'RATE_LIMITED' && request.effort !== 'optional');
-        await (isRefusal ? queue.backOff(request, deadline, delayMs, error) : sleep(delayMs, deadline));
-        await queue.turn(request, deadline, failedAt);
+        isRefusal = isThrottling || (error.code === 'RATE_LIMITED' && request.effort !== 'optional');
+        await queue.nextTurn(request, deadline, delayMs, isRefusal ? error : undefined);
         return true;
       },
     });
@@ -73,9 +73,14 @@ export function retry({ retries, onRetry }: RetryOptions, queue: HostQueue, send
 
   // Setting p-retry up costs a tenth of a request's time, so it comes in only once the first try has failed.
   return async (request, deadline) => {
-    await queue.turn(request, deadline);
+    await queue.firstTurn(request, deadline);
     return sendOnce(request, deadline).catch((error: unknown) => afterFailure(error, request, deadline));
   };
+}
+
+/** A 501 says that the method will never work. */
+function saysToTryLater(error: PlacementError): boolean {
+  return error instanceof RetryableError && error.status !== 501;
 }
 
 /** How long to wait before the next try, or `undefined` to give up. */

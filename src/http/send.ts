@@ -39,6 +39,8 @@ export interface HttpRequest {
   target: string | URL;
   /** The URL that redirected to `target`, or whose challenge named it, if that was not on the server. */
   via?: URL | undefined;
+  /** What it is for. The host may refuse one repository alone. */
+  repository: string;
   method: DispatchRequest['method'];
   accept: string;
   /** This and `form` hold secrets, so they do not follow a redirect to another origin. */

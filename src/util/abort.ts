@@ -88,6 +88,8 @@ export class Deadline extends Cancellation {
   #endsAt: number;
   #pausedAt = 0;
   #pauses = 0;
+  #requests = 0;
+  #queued = 0;
   #timer: NodeJS.Timeout | undefined;
   #timedOut: (() => Error) | undefined;
   readonly #waiting: Deadline[] = [];
@@ -139,6 +141,16 @@ export class Deadline extends Cancellation {
     this.#endsAt += performance.now() - this.#pausedAt;
     this.#startTimer();
     for (const other of this.#waiting) other.resume();
+  }
+
+  /** Adds to the counts of its open requests, and of those that wait in a queue. The clock stops while all of them wait. */
+  count(requests: number, queued: number): void {
+    const wasStopped = this.#queued > 0 && this.#queued >= this.#requests;
+    this.#requests += requests;
+    this.#queued += queued;
+    const isStopped = this.#queued > 0 && this.#queued >= this.#requests;
+    if (isStopped && !wasStopped) this.pause();
+    if (wasStopped && !isStopped) this.resume();
   }
 
   /** `other` waits for this deadline's work, so its clock stops whenever this one does. Returns the function that undoes this. */

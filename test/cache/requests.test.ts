@@ -98,6 +98,7 @@ test('a moved tag is seen by the next call (nodejs/node#56710)', async () => {
 test.each([
   ['answers 404 (crazy-max/diun#1614)', status(404)],
   ['answers 405', status(405)],
+  ['answers 501', status(501)],
   ['has no digest', headers({ 'docker-content-digest': undefined })],
   ['names bytes that we never saw', headers({ 'docker-content-digest': `sha256:${'0'.repeat(64)}` })],
 ])('a HEAD that %s is followed by one GET, and the config is not read again', async (_name, fault) => {
@@ -124,6 +125,16 @@ test.each([
   registry.requests.length = 0;
   expect((await client.resolve(`${registry.host}/app:1`)).digest).toBe(digest);
   expect(registry.requests.map(({ method }) => method)).toEqual(methods);
+});
+
+test("a tag's HEAD that keeps getting 429 is followed by no GET", async () => {
+  const registry = await startRegistry({ images: { 'app:1': 'linux/arm64' } });
+  const client = new RegistryClient({ retries: 0 });
+  await client.resolve(`${registry.host}/app:1`);
+  registry.inject(status(429));
+  registry.requests.length = 0;
+  await expect(client.resolve(`${registry.host}/app:1`)).rejects.toMatchObject({ code: 'RATE_LIMITED' });
+  expect(registry.requests.map(({ method }) => method)).toEqual(['HEAD']);
 });
 
 test('a call after a push does not join a look-up that has already read the tag', async () => {

@@ -84,6 +84,7 @@ describe('hosts.toml', () => {
     const joined = (...names: string[]) => names.map((name) => path(name)).join(delimiter);
     const hostFor = async (image: string) => new URL((await urlsFor(joined('one', 'gone', 'two'), image))[0]).host;
     expect([await hostFor('a.test/app'), await hostFor('b.test/app')]).toEqual(['first.test', 'second.test']);
+    expect((await urlsFor(path('one') + delimiter, 'a.test/app'))[0]).toContain('//first.test/');
     await expect(urlsFor(joined('gone', 'lost'), 'a.test/app')).rejects.toThrow('there is no such file or folder');
   });
 
@@ -211,6 +212,9 @@ describe('registries.yaml', () => {
     ['^(?P<owner>\\w+)/', '$owner-', 'team-app'],
     ['^(team)/', '$1x', 'app'],
     ['^other/', 'x/', 'team/app'],
+    ['^([[:alnum:]]+)/', '$1-', 'team-app'],
+    ['^\\Qteam\\E/(\\pL+)', 'm/$1', 'm/app'],
+    ['(?i)\\ATEAM/', 'm/', 'm/app'],
   ])('the rewrite of %s to %s works as in Go, for mirrors alone', async (pattern, replacement, repository) => {
     const text = JSON.stringify({
       mirrors: { 'a.test': { endpoint: ['m.test'], rewrite: { [pattern]: replacement } } },
@@ -219,6 +223,14 @@ describe('registries.yaml', () => {
       `https://m.test/v2/${repository}/manifests/1?ns=a.test`,
       'https://a.test/v2/team/app/manifests/1',
     ]);
+  });
+
+  test('no name makes a rewrite slow, and a rewrite cannot add a tag', async () => {
+    const rewriting = (rewrite: object) => JSON.stringify({ mirrors: { 'a.test': { endpoint: ['m.test'], rewrite } } });
+    const name = `${'a'.repeat(200)}-b`;
+    const [first] = await urlsWith(rewriting({ '^(([a-z0-9]+/?)+)$': 'm/$1' }), `a.test/${name}:1`);
+    expect(first).toBe(`https://m.test/v2/${name}/manifests/1?ns=a.test`);
+    await expect(urlsWith(rewriting({ '^(.*)$': '$1:x' }), 'a.test/app:1')).rejects.toThrow('not valid');
   });
 
   test('the registry is rewritten too where it is the last endpoint', async () => {

@@ -51,8 +51,9 @@ test('a wait that outlasts the deadline fails at once, and the host is left alon
     code: 'RATE_LIMITED',
     message: expect.stringContaining('3600 s'),
   });
-  expect((await failure(resolve('sample/tool:1'))).code).toBe('RATE_LIMITED');
-  expect(registry.requests).toHaveLength(1);
+  for (const name of ['web:2', 'tool:1', 'mixed:1', 'windows:1'])
+    expect((await failure(resolve(`sample/${name}`))).code).toBe('RATE_LIMITED');
+  expect(registry.requests.map(({ repository }) => repository)).toEqual(['sample/web', 'sample/tool']);
 });
 
 test('an abort ends the wait', async () => {
@@ -66,23 +67,26 @@ test('an abort ends the wait', async () => {
   await expect(waiting).rejects.toBe('enough');
 });
 
-overlapping('a 429 for one image slows the whole host, for every login, and no other host', async () => {
-  const [limited, other] = [await startRegistry(), await startRegistry()];
-  limited.inject(faults.status(429, '', { 'retry-after': '3' }), { times: 1 });
-  const { client, resolve, eventsOf } = connect(limited);
-  const first = resolve('sample/web:1');
-  await expect.poll(() => eventsOf('retry'), { interval: 5, timeout: 10_000 }).toHaveLength(1);
-  await Promise.all([
-    first,
-    resolve('sample/mixed:1'),
-    client.withCredentials([]).resolve(`${limited.host}/sample/windows:1`),
-    client.resolve(`${other.host}/sample/web:1`),
-  ]);
-  const [refused, ...later] = limited.requests.filter(({ method }) => method === 'GET').map(({ at }) => at);
-  expect(later).toHaveLength(3);
-  expect(Math.min(...later) - refused).toBeGreaterThan(2990);
-  expect(other.requests[0].at).toBeLessThan(Math.min(...later));
-});
+overlapping(
+  'a Retry-After for two repositories pauses the whole host, for every login, and no other host',
+  async () => {
+    const [limited, other] = [await startRegistry(), await startRegistry()];
+    limited.inject(faults.status(429, '', { 'retry-after': '3' }), { times: 2 });
+    const { client, resolve, eventsOf } = connect(limited);
+    const first = Promise.all([resolve('sample/web:1'), resolve('sample/tool:1')]);
+    await expect.poll(() => eventsOf('retry'), { interval: 5, timeout: 10_000 }).toHaveLength(2);
+    await Promise.all([
+      first,
+      resolve('sample/mixed:1'),
+      client.withCredentials([]).resolve(`${limited.host}/sample/windows:1`),
+      client.resolve(`${other.host}/sample/web:1`),
+    ]);
+    const [, refused, ...later] = limited.requests.filter(({ reference }) => reference === '1').map(({ at }) => at);
+    expect(later).toHaveLength(4);
+    expect(Math.min(...later) - refused).toBeGreaterThan(2990);
+    expect(other.requests[0].at).toBeLessThan(Math.min(...later));
+  },
+);
 
 overlapping('a batch gets through a registry that allows ten requests at a time', async () => {
   const registry = await startRegistry({ images: {} });

@@ -5,8 +5,8 @@ import { expect } from 'vitest';
 import { connect, withLogins } from '../support/client.js';
 import * as faults from '../support/faults.js';
 import { failure } from '../support/outcomes.js';
-import { type RegistryOptions, startRegistry } from '../support/registry.js';
-import { deadHost } from '../support/server.js';
+import { OCI_INDEX, OCI_MANIFEST, type RegistryOptions, startRegistry } from '../support/registry.js';
+import { deadHost, reply } from '../support/server.js';
 import { overlappingTests } from './overlap.js';
 
 const overlapping = overlappingTests();
@@ -37,6 +37,7 @@ overlapping.each([
   ['429 after a token', 64, faults.status(429), { auth }],
   ['429 with Retry-After', 64, faults.status(429, '', { 'retry-after': '1' }), {}],
   ['503 after a token', 64, faults.status(503), { auth }],
+  ['429 with a long Retry-After', 1, faults.status(429, '', { 'retry-after': '30' }), {}],
   ['500', 64, faults.status(500), {}],
 ])('images that always get %s, %i of them, leave the 20 behind them their answers', async (_, bad, fault, server) => {
   const { names, digests, outcome, stop } = await setUp(20, fault, {}, server);
@@ -44,6 +45,60 @@ overlapping.each([
   expect(await Promise.all(names.map(outcome))).toEqual(digests);
   stop();
 });
+
+overlapping.each([
+  ['the registry', {}, 'manifest'],
+  ['the token service', { auth }, 'token'],
+])('images among others that %s always refuses get their answers', async (_, server, kind) => {
+  const registry = await startRegistry({ images: {}, ...server });
+  const names = namesUnder('good', 21);
+  const digests = names.map((name) => registry.push(name, 'linux/amd64'));
+  const isBad = ({ url, kind: asked }: any) => asked === kind && decodeURIComponent(url.href).includes('bad/');
+  registry.inject(faults.status(429), { on: isBad });
+  const { resolve } = connect(registry, withLogins(auth));
+  const controller = new AbortController();
+  const outcome = (name: string) => resolve(name, controller.signal).then(({ digest }) => digest, String);
+  await outcome(names[20]);
+  const answers = [...namesUnder('bad', 100), ...names, ...namesUnder('bad/more', 30)].map(outcome);
+  expect(await Promise.all(answers.slice(100, 121))).toEqual(digests);
+  await expect.poll(() => registry.requests.filter(isBad).length, { timeout: 10_000 }).toBeGreaterThanOrEqual(100);
+  controller.abort();
+});
+
+overlapping('one index whose entries hang, more of them than there are streams, only delays the others', async () => {
+  const hangOnEntries: faults.Fault = (normal, { reference }: any) => (reference === '1' ? normal : undefined);
+  const { registry, names, digests, outcome } = await setUp(20, hangOnEntries, { timeoutMs: 4000 }, offering(4));
+  const manifests = Array.from({ length: 8 }, (_, at) => ({
+    mediaType: OCI_MANIFEST,
+    digest: `sha256:${`${at}`.repeat(64)}`,
+    size: 300,
+  }));
+  registry.repository('bad/app').putManifest({ schemaVersion: 2, manifests }, OCI_INDEX, { tag: '1' });
+  await outcome(names[0]);
+  const bad = outcome('bad/app:1');
+  await expect.poll(() => registry.requests.filter(({ repository }) => repository === 'bad/app')).toHaveLength(5);
+  expect([await Promise.all(names.map(outcome)), await bad]).toEqual([digests, 'TIMEOUT']);
+});
+
+overlapping(
+  "one image's storage, which has a single stream, does not hold back the images that come later",
+  async () => {
+    const storage = await startRegistry({ images: { 'bad/app:1': 'linux/amd64' }, ...offering(1) });
+    const toStorage: faults.Fault = (normal, { kind, url }: any) =>
+      kind === 'manifest' ? normal : reply(307, '', { location: `https://${storage.host}${url.pathname}` });
+    const { registry, names, digests, outcome } = await setUp(4, toStorage, {}, offering(100));
+    const digest = registry.push('bad/app:1', 'linux/amd64');
+    expect([await outcome('bad/app:1'), storage.requests.length]).toEqual([digest, 1]);
+    await sleep(2100);
+    // No reply is sent until all four images have asked.
+    const allHaveAsked = expect
+      .poll(() => registry.count('manifest', 'GET'), { timeout: 10_000 })
+      .toBe(5)
+      .then(() => true);
+    registry.inject(faults.until(allHaveAsked));
+    expect(await Promise.all(names.map(outcome))).toEqual(digests);
+  },
+);
 
 overlapping('an image that comes while others are being refused is answered before they end', async () => {
   const { registry, names, digests, outcome, stop } = await setUp(4, faults.status(429), { timeoutMs: 60_000 });

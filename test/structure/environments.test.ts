@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, symlinkSync } from 'node:fs';
+import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -28,6 +28,25 @@ test('a user id with no account and no home can resolve images, and has no login
       .then(({ platforms, warnings }) => console.log(JSON.stringify([platforms, warnings])));`;
   const output = await node(['-e', script], { env: {} });
   expect(JSON.parse(output)).toEqual([[{ os: 'linux', architecture: 'amd64' }], []]);
+});
+
+test("a folder of Docker's certs.d that the user may not read does not break daemon.json", async () => {
+  const registry = await startRegistry();
+  const path = scratch('daemon.json', '{ "registry-mirrors": [] }');
+  const locked = join(dirname(path), 'certs.d/other.test');
+  mkdirSync(locked, { recursive: true });
+  chmodSync(dirname(path), 0o755);
+  chmodSync(locked, 0);
+  // Root may read any folder. The first client loads the modules, which the other user may not be able to read.
+  const script = `
+    const sdk = require(${JSON.stringify(join(ROOT, 'dist/index.js'))});
+    const resolve = () =>
+      new sdk.RegistryClient({ registryConfig: ${JSON.stringify(path)}, credentials: [] }).resolve('${registry.host}/sample/tool:1');
+    resolve()
+      .then(() => process.getuid?.() === 0 && process.setuid(54321))
+      .then(resolve)
+      .then(({ platforms }) => console.log(platforms[0].architecture));`;
+  expect(await node(['-e', script]).finally(() => chmodSync(locked, 0o700))).toBe('amd64\n');
 });
 
 test('under tsx in a CommonJS project, placeFile uses the fallback, and its errors are PlacementErrors', async () => {

@@ -50,8 +50,8 @@ export async function readRegistryConfigs(paths: readonly string[]): Promise<Com
 
 /** containerd's `config_path` may join several folders, as PATH does. Not all of them need to exist. */
 async function rootsOf(path: string): Promise<string[]> {
-  const roots = path.split(delimiter);
-  if (roots.length === 1 || !roots.every(isAbsolute)) return [path];
+  const roots = path.split(delimiter).filter(Boolean);
+  if (!path.includes(delimiter) || !roots.every(isAbsolute)) return [path];
   const isMissing = await Promise.all(
     roots.map((root) =>
       stat(root).then(
@@ -80,7 +80,11 @@ class ConfigReader {
       return readK3sFile(file);
     } else if (file.syntax === 'json' && isDaemonJson(file)) {
       const certs = join(dirname(path), 'certs.d');
-      return readDaemonJson(file, await this.#readHostFolders(certs, await hostFoldersIn(certs)));
+      // Root may keep a folder with keys to itself, and the images of other registries do not need it.
+      const folders = await hostFoldersIn(certs).catch(() => []);
+      const listings = await Promise.allSettled(folders.map((name) => listFolder(join(certs, name))));
+      const readable = folders.filter((_, at) => listings[at]?.status === 'fulfilled');
+      return readDaemonJson(file, await this.#readHostFolders(certs, readable));
     }
     const hint = 'plugins' in file.value ? '. Name the folder that its config_path gives' : '';
     throw file.error([], UNKNOWN_KIND + hint);

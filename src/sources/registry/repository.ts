@@ -1,5 +1,6 @@
 import { isOutage } from '../../errors.js';
 import { header, readDocument, tooLarge } from '../../http/body.js';
+import { RetryableError } from '../../http/failure.js';
 import type { DispatchResponse } from '../../http/dispatcher.js';
 import { type HttpRequest, type HttpResponse, isSuccess, type Send } from '../../http/send.js';
 import {
@@ -100,7 +101,10 @@ export class Repository implements ContentStore {
       const claimed = header(response, 'docker-content-digest');
       return isSuccess(response) && isDigest(claimed) ? claimed : undefined;
     } catch (error) {
-      if (!deadline.aborted && isOutage(error)) return undefined;
+      // A GET would meet the same rate limit, and differs only in having the time for a longer wait.
+      const isLimited =
+        error instanceof RetryableError && error.code === 'RATE_LIMITED' && (error.waitMs ?? 0) < limit.remainingMs;
+      if (!deadline.aborted && isOutage(error) && !isLimited) return undefined;
       throw error;
     } finally {
       deadline.resume();
@@ -205,6 +209,7 @@ export class Repository implements ContentStore {
     return {
       server: host.server,
       target,
+      repository,
       method,
       accept,
       authorization: undefined,

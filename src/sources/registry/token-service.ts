@@ -90,12 +90,21 @@ export async function fetchToken(
   challenge: BearerChallenge,
   issuer: URL,
   { login: own, loginSource }: { login: Login | undefined; loginSource: LoginSource | undefined },
-  { server, secrets, hasAlternative, checkHost }: HttpRequest,
+  { server, repository, secrets, hasAlternative, checkHost }: HttpRequest,
   send: (request: HttpRequest) => Promise<HttpResponse>,
 ): Promise<IssuedToken> {
   const credential = own?.credential;
   const target = realmUrl(challenge.realm, issuer);
-  const common = { server, target, accept: 'application/json', read: readReply, secrets, hasAlternative, checkHost };
+  const common = {
+    server,
+    target,
+    repository,
+    accept: 'application/json',
+    read: readReply,
+    secrets,
+    hasAlternative,
+    checkHost,
+  };
   const service: Record<string, string> = challenge.service ? { service: challenge.service } : {};
   const askedAt = Date.now();
   let response: HttpResponse | undefined;
