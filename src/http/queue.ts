@@ -24,8 +24,8 @@ export class SkippedMirror extends PlacementError {}
  * The oldest call goes first, so a look-up that has begun finishes before a new one starts. Waiting costs a request
  * none of its time, but if the host answers nothing for `timeoutMs`, all that wait fail together.
  *
- * The host may fail only the images at the front. So after an outage the queue serves the end that the failed request
- * did not come from, and a refused request waits behind those that have not been tried.
+ * The host may fail only some images, and they may be first in line. So an outage while the oldest requests go first
+ * makes the newest go first, and the other way round. A refused request waits behind those that have not been tried.
  */
 export class HostQueue {
   readonly pace: Pace;
@@ -229,14 +229,15 @@ export class HostQueue {
 
   async #observe(send: Send, request: HttpRequest, deadline: Deadline): Promise<HttpResponse> {
     const started = performance.now();
-    const isFromNewestEnd = this.#servesNewest;
+    // Read before sending, so that requests which fail together reverse the order only once.
+    const servedNewest = this.#servesNewest;
     try {
       const response = await send(request, deadline);
       this.noteAnswer();
       return response;
     } catch (error) {
       if (!(error instanceof PlacementError)) throw error;
-      if (isOutage(error) && !request.effort) this.#servesNewest = !isFromNewestEnd;
+      if (isOutage(error) && !request.effort) this.#servesNewest = !servedNewest;
       if (!isOutage(error) && error.code !== 'TLS') this.noteAnswer();
       // Such a request has a short time limit, and those that follow it still have the whole of `timeoutMs`.
       else if (request.effort) this.#graceMs = Math.max(this.#graceMs, deadline.limitMs - deadline.remainingMs);

@@ -45,7 +45,7 @@ export function selectManifest(
   const { manifests, platforms } = Object(image) as Partial<ResolvedImage>;
   if (!isList(manifests) || !isList(platforms)) throw invalidOption('Give a resolved image.');
   const { isolation = 'process', allow32BitOn64Bit = false } = readOption(optionsSchema, options);
-  const platform = readPlatformOption(node);
+  const platform = readPlatformOption(node, 'The node');
   const range = rangeOf({ ...platform, variant: platform.variant ?? defaultVariant(platform.architecture) });
   const rules = { isolation, allow32BitOn64Bit };
   const offered = new Set(image.platforms.map(formatPlatform));
@@ -62,10 +62,13 @@ export function selectManifest(
   return best && offered.has(formatPlatform(best.platform)) ? best.entry : undefined;
 }
 
-export function readPlatformOption(node: Platform | string): Platform {
-  if (typeof node === 'string') return parsePlatform(node);
-  if (isPlatform(node)) return normalizePlatform(node);
-  throw invalidOption('Give a platform with an `os` and an `architecture`, or text such as "linux/arm64".');
+/** `subject` names the value in the error. */
+export function readPlatformOption(value: Platform | string, subject = 'It'): Platform {
+  if (typeof value === 'string') return parsePlatform(value);
+  if (isPlatform(value)) return normalizePlatform(value);
+  throw invalidOption(
+    `${subject} must be a platform with an \`os\` and an \`architecture\`, or text such as "linux/arm64".`,
+  );
 }
 
 // Windows nodes do not report win32k, so runtimes ignore it.

@@ -49,7 +49,7 @@ test.each<[string, () => unknown]>([
   ['getConfig', () => sdk.saveBundle(['app'], 'bundle.tar', { registry: { getManifest() {} } as any })],
   ['getManifest', () => sdk.saveBundle(['app'], 'bundle.tar', { registry: { getManifest: 1, getConfig: 1 } as any })],
   ['signal', () => sdk.archiveSource('images.tar').resolve('app', { signal: new AbortController() as any })],
-  ['a platform', () => sdk.selectManifest(answer(AMD), { os: 'linux', architecture: 'arm', variant: 7 as any })],
+  ['The node', () => sdk.selectManifest(answer(AMD), { os: 'linux', architecture: 'arm', variant: 7 as any })],
   ['resolved image', () => sdk.selectManifest(undefined as any, AMD)],
 ])('a wrong argument is named: %s', async (text, work) => {
   expect(await failureOf(work)).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining(text) });

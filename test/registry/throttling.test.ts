@@ -137,7 +137,7 @@ overlapping('a host that stops serving in the middle of a throttled batch ends i
   const bucket = faults.tokenBucket(20, 429, 1);
   const fault: faults.Fault = async (...exchange) => {
     const answer = served < 10 ? await bucket(...exchange) : reply(429);
-    // The check of an index's entry may be served too, and is no image.
+    // Count only requests for the tag, since each image also sends a HEAD for its platform's manifest.
     if (answer?.status === 200 && exchange[1].reference === '1') served += 1;
     return answer;
   };
