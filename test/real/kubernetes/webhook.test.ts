@@ -48,7 +48,16 @@ function architecturesOf(name: string, count: number, image: string, namespace?:
 }
 
 function deployment(name: string, image: string, fields: object = {}) {
-  const object: any = WORKLOADS.Deployment(name, { ...podSpec(image), terminationGracePeriodSeconds: 0, ...fields });
+  // The scheduler picks at random among equal nodes. This makes it use every architecture that the pods may have.
+  const spread = {
+    maxSkew: 1,
+    topologyKey: ARCH,
+    whenUnsatisfiable: 'DoNotSchedule',
+    labelSelector: { matchLabels: { app: name } },
+    matchLabelKeys: ['pod-template-hash'],
+  };
+  const spec = { ...podSpec(image), terminationGracePeriodSeconds: 0, topologySpreadConstraints: [spread], ...fields };
+  const object: any = WORKLOADS.Deployment(name, spec);
   // No kubelet makes a pod ready, so an update must not wait for that.
   return { ...object, spec: { ...object.spec, replicas: 8, strategy: { rollingUpdate: { maxUnavailable: '100%' } } } };
 }
