@@ -72,7 +72,7 @@ export class Batch {
   /** A pull secret serves only the pods that name it, so the items with the same secrets are resolved together. */
   resolve<T extends Pick<BatchItem, 'uses' | 'secrets'>>(items: readonly T[]): Promise<Map<T, ImageAnswers>> {
     const { settings } = this;
-    const groups = [...groupBy(items, ({ secrets }) => secrets.map(contentOf).join()).values()];
+    const groups = [...groupBy(items, ({ secrets }) => secretsKey(secrets)).values()];
     const progressOf = sharedProgress(settings.onProgress);
     return usingSources(settings, async (given) => {
       const resolved = groups.map(async (group) => {
@@ -110,8 +110,8 @@ export class Batch {
 }
 
 /** Many namespaces may have a copy of one Secret. Its name counts, because errors show it. */
-function contentOf(secret: Fields): string {
-  return JSON.stringify([textIn(secret, ['metadata', 'name']), secret.type, secret.data, secret.stringData]);
+export function secretsKey(secrets: readonly Fields[]): string {
+  return JSON.stringify(secrets.map((one) => [textIn(one, ['metadata', 'name']), one.type, one.data, one.stringData]));
 }
 
 /** Counts several batches as one. */

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { invalidOption, PlacementError, type Warning } from '../errors.js';
+import { hasCode, invalidOption, PlacementError, type Warning } from '../errors.js';
 import { fleetRanges } from '../image/fleet.js';
 import { describeRanges, intersect, type PlatformSet } from '../image/platform-set.js';
 import { isTag, parseReference, splitReference } from '../image/reference.js';
@@ -59,9 +59,11 @@ export interface FoundTag {
   warnings?: Warning[];
 }
 
+const DEFAULT_TRIES = 10;
+
 const readFindOptions = optionsReader({
   candidates: v.optional(v.array(satisfying<string>(isTag, 'a tag alone, such as "1.27"'), 'must be a list of tags')),
-  maxTries: v.optional(wholeNumberFrom(1), 10),
+  maxTries: v.optional(wholeNumberFrom(1), DEFAULT_TRIES),
 });
 
 /**
@@ -110,6 +112,34 @@ export async function findTag(image: string, options: FindTagOptions): Promise<F
     }
     return { ...found, ...(warnings.length > 0 && { warnings }) };
   });
+}
+
+/**
+ * The nearest tag above the image's own that runs on these platforms. A pinned image's own tag counts, since it may have
+ * moved. Beyond the first few tags it bisects, as a platform that was once added usually stays.
+ */
+export async function nearestUpdate(
+  image: string,
+  wanted: PlatformSet,
+  sources: Sources,
+  settings: CallSettings,
+): Promise<string | undefined> {
+  const { digest, tag = digest ? '' : 'latest' } = parseReference(image);
+  const { tags } = await listCandidates(image, tag, sources, settings);
+  let newer = tags.filter((other) => isOlder(tag, other) || (digest && tag && other === tag)).reverse();
+  let nearest: string | undefined;
+  for (let tries = 0; newer.length > 0; tries += 1) {
+    const at = tries < DEFAULT_TRIES ? 0 : nearest ? newer.length >> 1 : newer.length - 1;
+    const found = await firstThatRuns(image, newer.slice(at, at + 1), wanted, sources, settings).catch(
+      (error: unknown): Partial<FoundTag> => {
+        if (hasCode(error, 'NOT_FOUND') || hasCode(error, 'NOT_AN_IMAGE')) return {};
+        throw error;
+      },
+    );
+    if (found.image) nearest = newer[at];
+    newer = found.image ? newer.slice(0, at) : newer.slice(at + 1);
+  }
+  return nearest;
 }
 
 async function withClusterNodes(settings: CallSettings): Promise<CallSettings> {

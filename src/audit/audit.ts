@@ -1,7 +1,8 @@
-import { invalidOption, withPlainMessage } from '../errors.js';
-import type { FleetMember } from '../image/fleet.js';
+import { invalidOption } from '../errors.js';
+import { type FleetMember, fleetRanges } from '../image/fleet.js';
+import type { PlatformSet } from '../image/platform-set.js';
 import type { ImageAnswers } from '../image/source.js';
-import { memberNames, platformName } from '../nodes/verdict.js';
+import { memberNames } from '../nodes/verdict.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { PlacementSettings, Settings } from '../placement/settings.js';
 import { detect, wrongKind } from '../schedulers/detect.js';
@@ -12,11 +13,11 @@ import type { Pause } from '../util/pause.js';
 import { imageJudge } from './images.js';
 import { emptyItem, notAudited, workloadJudge, type WorkloadJudge } from './item.js';
 import { type AuditedCluster, readCluster } from './nodes.js';
-import { type AuditItem, type AuditReport, summarizeAudit } from './result.js';
+import type { Audited } from './result.js';
 import type { AuditContext } from './unit.js';
 import { type AuditedWorkload, findWorkloadsIn, usesToResolve } from './workloads.js';
 
-/** What to audit. Nodes may also be among the objects. */
+/** What to audit. Nodes and their pools may also be among the objects. */
 export interface AuditInput {
   objects: readonly unknown[];
   nodes: readonly unknown[];
@@ -41,18 +42,16 @@ const NO_ANSWERS: ImageAnswers = new Map();
 export class Audit {
   readonly #parts: Part[] = [];
   /** The items for the objects that belong to no scheduler. */
-  readonly #unread: { at: number; item: AuditItem }[];
-  readonly #target: FleetMember | undefined;
+  readonly #unread: Audited[];
 
   constructor({ objects, nodes: listed, target, asksCluster }: AuditInput, given: Settings) {
-    this.#target = target;
     const input = objects.map((object, at) => {
       const { scheduler, kind } = detect(object) ?? {};
-      const isNode = scheduler?.cluster.isNode(object) ?? false;
+      const isNode = Boolean(scheduler?.cluster.poolNodes?.(object) ?? scheduler?.cluster.isNode(object));
       return { object, at, isNode, scheduler: kind?.role === 'document' ? undefined : scheduler };
     });
     this.#unread = input.flatMap(({ object, at, scheduler }) =>
-      scheduler ? [] : { at, item: notAudited(emptyItem({ kind: 'workload', name: '' }), wrongKind(object).message) },
+      scheduler ? [] : { at, ...notAudited(emptyItem({ kind: 'workload', name: '' }), wrongKind(object).message) },
     );
     const nodes = [...listed, ...input.filter(({ isNode }) => isNode).map(({ object }) => object)];
     if (nodes.length === 0 && !given.fleet)
@@ -98,8 +97,12 @@ export class Audit {
     return memberNames(this.#parts.flatMap(({ cluster }) => cluster.members));
   }
 
+  get ranges(): PlatformSet {
+    return fleetRanges(this.#parts.flatMap(({ cluster }) => cluster.members));
+  }
+
   /** Each workload has the answers that its own pull secrets got. */
-  async judge(answersOf: ReadonlyMap<AuditedWorkload, ImageAnswers>, pause: Pause): Promise<AuditReport> {
+  async judge(answersOf: ReadonlyMap<AuditedWorkload, ImageAnswers>, pause: Pause): Promise<Audited[]> {
     const judged = [...this.#unread];
     for (const { workloads, ...part } of this.#parts) {
       const judges = new Map<ImageAnswers, WorkloadJudge>();
@@ -110,21 +113,10 @@ export class Audit {
           const judgeImage = imageJudge(answers, part.settings, part.cluster.members);
           return workloadJudge({ ...part, answers, judgeImage, rules });
         });
-        judged.push({ at, item: withPlainMessages(judgeWorkload(workload)) });
+        judged.push({ ...judgeWorkload(workload), at, spec: workload.spec, manager: workload.id && workload.manager });
         await pause();
       }
     }
-    const items = judged.sort((a, b) => a.at - b.at).map(({ item }) => item);
-    return { items, summary: summarizeAudit(items, this.#target && platformName(this.#target.range)) };
+    return judged.sort((a, b) => a.at - b.at);
   }
-}
-
-function withPlainMessages(item: AuditItem): AuditItem {
-  const { reasons, blockers, warnings } = item;
-  return {
-    ...item,
-    reasons: reasons.map(withPlainMessage),
-    blockers: blockers.map(withPlainMessage),
-    warnings: warnings.map(withPlainMessage),
-  };
 }

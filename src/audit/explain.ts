@@ -1,18 +1,19 @@
 import type { Warning } from '../errors.js';
-import { admits, ANY_PLATFORM, intersect, rangesWithLevels } from '../image/platform-set.js';
+import { admits, ANY_PLATFORM, intersect, type PlatformRange, rangesWithLevels } from '../image/platform-set.js';
 import { isBuildUnchecked, uncheckedBuild } from '../nodes/report.js';
 import {
-  type AuditReason,
   blockersOf,
   imageReason,
   isFit,
   type KnownImage,
   platformName,
+  type Reason,
   staleReason,
   staleRules,
   type Verdict,
 } from '../nodes/verdict.js';
 import { cpuLevelWarnings } from '../placement/plan.js';
+import { narrowedBy } from '../placement/settings.js';
 import type { Unit } from '../schedulers/scheduler.js';
 import { groupBy, unique, uniqueBy } from '../util/data.js';
 import { listSome } from '../util/text.js';
@@ -26,26 +27,32 @@ import type { AuditContext, TaskOnNode, NodeVerdicts } from './unit.js';
 export interface Explanation {
   wrongNodes: readonly string[];
   platforms: Readonly<Record<string, PlatformStatus>>;
-  reasons: readonly AuditReason[];
-  blockers: readonly AuditReason[];
+  reasons: readonly Reason[];
+  blockers: readonly Reason[];
   warnings: readonly Warning[];
 }
 
 export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler }: AuditContext): Explanation {
-  const { rules, verdicts, wrong, onTarget } = onNodes;
+  const [{ rules, verdicts, wrong, onTarget }, { target }] = [onNodes, cluster];
   // If a target node admits the spec, no option such as `platforms` is keeping it off.
   const restrictions = onTarget.some(({ isAdmitted }) => isAdmitted) ? rules.own : rules.restrictions;
   return {
     wrongNodes: cluster.inventory.namesOf(wrong.map(({ group }) => group)),
     platforms: platformStatuses(onNodes),
     reasons: [...riskReasons(onNodes, cluster), ...closedReasons(onNodes)],
-    blockers: cluster.target ? blockersOf(onTarget, cluster.target.name, restrictions) : [],
+    blockers: target && isForSystem(onNodes, target.range) ? blockersOf(onTarget, target.name, restrictions) : [],
     warnings: [
       ...rules.warnings,
       ...(scheduler.cluster.warnings?.(unit, verdicts) ?? []),
       ...unprovenWarnings(onNodes, cluster, scheduler.name),
     ],
   };
+}
+
+/** A workload for another OS is not meant to move to the target, so nothing blocks it. */
+function isForSystem({ rules, images }: NodeVerdicts, { os }: PlatformRange): boolean {
+  const allowed = [narrowedBy(rules.own, ANY_PLATFORM), ...images.map(({ ranges }) => ranges ?? ANY_PLATFORM)];
+  return allowed.every((ranges) => ranges.length === 0 || admits(ranges, { os }));
 }
 
 /** A live pod cannot move. So its risk is judged on its own node, and its blockers on the pod that would replace it. */
@@ -56,40 +63,53 @@ export function ofBoundPod(bound: Explanation, anew: Explanation): Explanation {
   return { ...bound, blockers: anew.blockers, platforms: Object.fromEntries(platforms) };
 }
 
-function riskReasons({ wrong }: NodeVerdicts, { inventory }: AuditedCluster): AuditReason[] {
+function riskReasons({ wrong }: NodeVerdicts, { inventory }: AuditedCluster): Reason[] {
   return lackingIn(wrong).map((image) => {
     const unfit = wrong.filter(({ lacking }) => lacking.includes(image));
-    const names = inventory.namesOf(unfit.flatMap(({ group }) => (group.sample.standsFor ? [] : group)));
-    return imageReason(
-      image,
-      `but may land on ${platformsIn(unfit)}${names.length > 0 ? ` (${listSome(names, 3)})` : ''}.`,
+    const real = inventory.namesOf(unfit.flatMap(({ group }) => (group.sample.standsFor ? [] : group)));
+    const pools = unfit.flatMap(({ group: { sample } }) =>
+      sample.standsFor && sample.pool ? `NodePool ${sample.pool}` : [],
     );
+    const nodes = pools.length > 0 ? [...unique(pools), ...real] : real;
+    const rest = `but may land on ${platformsIn(unfit)}${nodes.length > 0 ? ` (${listSome(nodes, 3)})` : ''}.`;
+    return imageReason(image, { platforms: platformNames(unfit), nodes }, rest);
   });
 }
 
 /** Explains why a unit can run nowhere, or why an old placement keeps it off nodes that fit. */
-function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: NodeVerdicts): AuditReason[] {
+function closedReasons({ rules, images, verdicts, stale, isUnschedulable }: NodeVerdicts): Reason[] {
   if (!isUnschedulable || images.some(({ ranges }) => !ranges)) {
     return stale.length > 0 ? [staleReason(stale.flatMap(staleRules), platformsIn(stale))] : [];
   }
   const able = verdicts.filter(({ runs }) => runs);
-  return able.length > 0 ? blockersOf(able, platformsIn(able), rules.restrictions) : noNodeRuns(verdicts);
+  if (able.length === 0) return noNodeRuns(verdicts);
+  // Each platform has causes of its own. Those that have the same ones are named together.
+  const ofPlatforms = [...groupBy(able, ({ platform }) => platformName(platform)).values()];
+  const alike = groupBy(ofPlatforms, (some) => JSON.stringify(blockersOf(some, '', rules.restrictions)));
+  return [...alike.values()].flatMap((some) => blockersOf(some.flat(), platformsIn(some.flat()), rules.restrictions));
 }
 
-function noNodeRuns(verdicts: readonly Verdict[]): AuditReason[] {
+function noNodeRuns(verdicts: readonly Verdict[]): Reason[] {
   const advice = 'Use images that share a platform with a node, or add such a node.';
   return lackingIn(verdicts).map((image) =>
-    imageReason(image, `and the cluster has ${platformsIn(verdicts)}. ${advice}`),
+    imageReason(
+      image,
+      { platforms: platformNames(verdicts.filter(({ lacking }) => lacking.includes(image))) },
+      `and the cluster has ${platformsIn(verdicts)}. ${advice}`,
+    ),
   );
 }
 
-export function misplacedTaskReasons(tasks: readonly TaskOnNode[]): AuditReason[] {
+export function misplacedTaskReasons(tasks: readonly TaskOnNode[]): Reason[] {
   const misplaced = tasks.flatMap(({ node, task, lacking }) => lacking.map((image) => ({ node, task, image })));
   return [...groupBy(misplaced, ({ image }) => image.image).values()].flatMap((group) => {
-    const names = listSome(unique(group.map(({ node }) => node.name)), 3);
+    const nodes = unique(group.map(({ node }) => node.name));
+    const lack = { platforms: platformNames(group.map(({ node }) => node)), nodes };
     return group
       .slice(0, 1)
-      .map(({ image, task }) => imageReason(image, `but a ${task.kind.toLowerCase()} of it is on ${names} now.`));
+      .map(({ image, task }) =>
+        imageReason(image, lack, `but a ${task.kind.toLowerCase()} of it is on ${listSome(nodes, 3)} now.`),
+      );
   });
 }
 
@@ -100,8 +120,12 @@ function lackingIn(verdicts: readonly Verdict[]): KnownImage[] {
   );
 }
 
+function platformNames(items: readonly { platform: PlatformRange }[]): string[] {
+  return unique(items.map(({ platform }) => platformName(platform)));
+}
+
 function platformsIn(verdicts: readonly Verdict[]): string {
-  return listSome(unique(verdicts.map(({ platform }) => platformName(platform))));
+  return listSome(platformNames(verdicts));
 }
 
 /** Warns of nodes that count as fit although their Windows build or CPU level is unknown. */

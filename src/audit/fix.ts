@@ -42,7 +42,9 @@ export function fixWorkload(
   context: AuditContext,
 ): FixResult {
   const misplaced = unique(tasks.flatMap(({ node, lacking }) => (lacking.length > 0 ? node : [])));
-  const faulty = audits.filter(({ onNodes }) => misplaced.length > 0 || onNodes.wrong.length > 0 || onNodes.isStale);
+  const faulty = audits.filter(
+    ({ onNodes }) => (misplaced.length > 0 && !onNodes.rules.hasWebhook) || onNodes.wrong.length > 0 || onNodes.isStale,
+  );
   const attempts = faulty.map((audit) => fixUnit(workload, audit, misplaced, context));
   // PLATFORM_LOST would repeat the item's `reasons`.
   const warnings = attempts.flatMap((attempt) => attempt.warnings).filter(({ code }) => code !== 'PLATFORM_LOST');

@@ -1,5 +1,5 @@
 import { isAboutInput, messagesAt, type Warning } from '../errors.js';
-import type { AuditReason, KnownImage } from '../nodes/verdict.js';
+import type { KnownImage, Reason } from '../nodes/verdict.js';
 import type { Resource } from '../schedulers/scheduler.js';
 import { cached, unique, uniqueBy } from '../util/data.js';
 import { printable } from '../util/text.js';
@@ -85,15 +85,15 @@ function judgeWorkload(
   return item;
 }
 
-function auditUnits({ units, injected }: AuditedWorkload, context: AuditContext): UnitAudit[] {
+function auditUnits({ units, injected, newest }: AuditedWorkload, context: AuditContext): UnitAudit[] {
   return units
     .filter((unit) => !unit.skippedUses && unit.uses.length + (injected.get(unit)?.length ?? 0) > 0)
-    .map((unit) => auditUnit(unit, injected.get(unit) ?? [], context));
+    .map((unit) => auditUnit(unit, injected.get(unit) ?? [], context, newest.get(unit)?.admitted));
 }
 
 function addUnit(item: AuditItem, { unit, images, injected }: UnitAudit, explanation: Explanation): void {
   const path = unit.part?.path ?? [];
-  const located = (reasons: readonly AuditReason[]): AuditReason[] =>
+  const located = (reasons: readonly Reason[]): Reason[] =>
     messagesAt(
       path,
       reasons.map((reason) => withOrigin(reason, injected)),
@@ -120,11 +120,11 @@ function statusOf(audits: readonly UnitAudit[], hasMisplacedTask: boolean, hasUn
 }
 
 /** Says so if the reason is about an image that the user will not find in the spec. */
-function withOrigin(reason: AuditReason, injected: readonly KnownImage[]): AuditReason {
-  const note = injected.some(({ image }) => image === reason.image)
-    ? ' An injector or an operator adds that image to its pods.'
-    : '';
-  return { ...reason, message: reason.message + note };
+function withOrigin(reason: Reason, injected: readonly KnownImage[]): Reason {
+  const { lack, message } = reason;
+  if (!lack || !injected.some(({ image }) => image === reason.image)) return { ...reason };
+  const note = 'An injector or an operator adds that image to its pods.';
+  return { ...reason, message: `${message} ${note}`, lack: { ...lack, isInjected: true } };
 }
 
 function ownedWarnings({ owners: [owner] }: Resource): Warning[] {

@@ -16,45 +16,54 @@ export interface AuditedCluster {
   /** Every platform of the inventory. */
   members: FleetMember[];
   target: { name: string; range: PlatformRange } | undefined;
-  /** It has a node or a fleet member to judge by. */
+  /** It has a node, a pool or a fleet member to judge by. */
   isKnown: boolean;
   warnings: Warning[];
 }
 
 export function readCluster(
   reader: ClusterReader,
-  objects: readonly unknown[],
+  given: readonly unknown[],
   settings: PlacementSettings,
   target: FleetMember | undefined,
 ): AuditedCluster {
+  const objects = given.filter((object) => !reader.poolNodes?.(object));
   const read = objects.map((object) => reader.readNode(object, settings));
   const real = uniqueBy(
     read.filter((node) => node !== undefined),
     ({ id }) => id,
   );
   const kinds = uniqueBy(real, ({ traits }) => traits);
-  const nodes = [...real];
+  const inPool = ({ pool, platform }: ClusterNode): string => `${pool} ${platform.os}/${platform.architecture}`;
+  const filled = new Set(real.map(inPool));
+  const standIns = given
+    .flatMap((object) => reader.poolNodes?.(object) ?? [])
+    .flatMap((object) => reader.readNode(object, settings) ?? [])
+    .filter((node) => !filled.has(inPool(node)))
+    .map((node): ClusterNode => ({ ...node, name: platformName(node.platform), standsFor: 'member' }));
+  kinds.push(...standIns);
 
   function addStandIns(member: FleetMember, standsFor: 'member' | 'target'): void {
     const isPresent = ({ platform }: ClusterNode): boolean => admits([member.range], platform);
-    if (kinds.some(isPresent) || (standsFor === 'target' && nodes.slice(real.length).some(isPresent))) return;
+    if (kinds.some(isPresent) || (member === target && standIns.some(isPresent))) return;
     const name = platformName(member.range);
     for (const object of reader.standIns(member, real.length > 0 ? name : undefined, settings)) {
       const node = reader.readNode(object, settings);
       const [platform = member.range] = intersect([member.range], node ? [node.platform] : []);
-      if (node) nodes.push({ ...node, name, platform, standsFor });
+      if (node) standIns.push({ ...node, name, platform, standsFor });
     }
   }
   for (const member of settings.fleet ?? []) addStandIns(member, 'member');
-  if (target) addStandIns(target, 'target');
+  // Whoever names a target is about to add its nodes. Only a fleet can say that it is not a member yet.
+  if (target) addStandIns(target, settings.fleet ? 'target' : 'member');
 
   const platforms = kinds.map(({ platform, machine }) => memberOf(platform, machine));
   return {
-    inventory: new Inventory(nodes),
+    inventory: new Inventory([...real, ...standIns]),
     objects,
     members: [...(settings.fleet ?? []), ...platforms, ...(target ? [target] : [])],
     target: target && { name: platformName(target.range), range: target.range },
-    isKnown: real.length > 0 || settings.fleet !== undefined,
+    isKnown: kinds.length > 0 || settings.fleet !== undefined,
     warnings: [
       ...outsideFleet(real, settings.fleet && fleetRanges(settings.fleet)),
       ...unreadNodes(read.filter((node) => !node).length),

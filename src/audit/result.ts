@@ -1,6 +1,8 @@
-import type { Warning } from '../errors.js';
-import type { AuditReason } from '../nodes/verdict.js';
+import { type Warning, withPlainMessage } from '../errors.js';
+import type { FleetMember } from '../image/fleet.js';
+import { type AuditReason, platformName, type Reason } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
+import { printable } from '../util/text.js';
 
 /**
  * What an audit found for one service or Kubernetes object.
@@ -25,7 +27,7 @@ export interface AuditItem {
   /** Each of the workload's images, including those that were injected into its pods. */
   images: ImageDecision[];
   /**
-   * The nodes that the scheduler may pick and the images cannot run on. A platform of the `fleet` that has no node is
+   * The nodes that the scheduler may pick and the images cannot run on. A platform that has no node yet is
    * listed by its own name.
    */
   wrongNodes: string[];
@@ -41,7 +43,10 @@ export interface AuditItem {
   reasons: AuditReason[];
   /** Everything that keeps the workload off the `target`. */
   blockers: AuditReason[];
-  /** The workload placed again, if that removes the risk or a stale placement. A fix never adds or changes a digest. */
+  /**
+   * The workload placed again, if that removes the risk or a stale placement. A fix never adds or changes a digest.
+   * What Helm, Flux or Argo CD has deployed gets a warning instead, since its fix belongs in its source.
+   */
   fix?: {
     /** The `ServiceSpec` or the Kubernetes object to submit. It holds all that the input did, secrets too. */
     spec: object;
@@ -69,15 +74,54 @@ export type AuditStatus = AuditItem['status'];
 export type PlatformStatus = AuditItem['platforms'][string];
 export type AuditFix = NonNullable<AuditItem['fix']>;
 
+/** An item as the command needs it. It has its fix even if a `manager` deploys it. */
+export interface Audited extends AuditItem {
+  reasons: Reason[];
+  blockers: Reason[];
+  /** Its position in the input. */
+  at: number;
+  /** What was judged. */
+  spec?: unknown;
+  manager?: string | undefined;
+}
+
+export function toItem(audited: Audited): AuditItem {
+  const { kind, name, namespace, status, images, wrongNodes, platforms, reasons, blockers, fix, manager } = audited;
+  const plain = ({ cause, message, image, update }: Reason): AuditReason =>
+    withPlainMessage({ cause, message, ...(image && { image }), ...(update && { update }) });
+  const warnings = [...audited.warnings, ...(fix && manager ? [fixAtSource(manager)] : [])];
+  return {
+    kind,
+    name,
+    ...(namespace !== undefined && { namespace }),
+    status,
+    images,
+    wrongNodes,
+    platforms,
+    reasons: reasons.map(plain),
+    blockers: blockers.map(plain),
+    warnings: warnings.map(withPlainMessage),
+    ...(fix && !manager && { fix }),
+  };
+}
+
+function fixAtSource(manager: string): Warning {
+  const message = `It is deployed by ${printable(manager)}, so the fix belongs in that source. Made through the API, it would outlast the image or make the next upgrade fail. \`image-placement audit --patches\` prints it as a patch.`;
+  return { code: 'MAY_BE_REFUSED', message };
+}
+
 /** Worst first. */
 export const STATUSES: readonly AuditStatus[] = ['unschedulable', 'at-risk', 'unknown', 'ok', 'skipped'];
 
-export function summarizeAudit(items: readonly AuditItem[], target: string | undefined): string {
+export function summarizeAudit(items: readonly AuditItem[], target: FleetMember | undefined): string {
   const counts = STATUSES.flatMap((status) => {
     const { length } = items.filter((item) => item.status === status);
     return length > 0 ? `${length} ${status.replace('-', ' ')}` : [];
   });
   const blocked = items.filter(({ blockers }) => blockers.length > 0).length;
   const total = `${items.length} workload${items.length === 1 ? '' : 's'}`;
-  return [total, counts.join(', ')].filter(Boolean).join(': ') + (target ? `; ${blocked} blocked from ${target}` : '');
+  return (
+    [total, counts.join(', ')].filter(Boolean).join(': ') +
+    (target ? `; ${blocked} blocked from ${platformName(target.range)}` : '')
+  );
 }

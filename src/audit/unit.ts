@@ -1,8 +1,9 @@
 import type { Warning } from '../errors.js';
-import { ANY_PLATFORM, intersect } from '../image/platform-set.js';
+import { ANY_PLATFORM, intersect, type PlatformRange } from '../image/platform-set.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { Isolation } from '../image/windows.js';
 import type { ClusterNode, NodeGroup } from '../nodes/inventory.js';
+import type { Rejection } from '../nodes/reasons.js';
 import {
   imagesLacking,
   isFit,
@@ -48,6 +49,8 @@ export interface UnitRules {
   filter: NodeFilter;
   groups: readonly NodeGroup[];
   isDaemon: boolean;
+  /** The webhook places its pods. */
+  hasWebhook: boolean;
   warnings: Warning[];
   /** By the keys of the images. */
   verdictsByImages: Map<string, NodeVerdicts>;
@@ -77,11 +80,13 @@ export interface UnitAudit {
   onNodes: NodeVerdicts;
 }
 
-export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext): UnitAudit {
-  const { notes } = unit;
-  const limits = notes ? JSON.stringify([notes.platforms, notes.injected]) : '';
-  const rules = cached(context.rules, context.scheduler.cluster.rulesKey(unit) + limits, () =>
-    readRules(unit, context),
+/** `admitted` is the same unit as the webhook admits its pods, if it does. */
+export function auditUnit(unit: Unit, added: readonly ImageUse[], context: AuditContext, admitted?: Unit): UnitAudit {
+  const judged = admitted ?? unit;
+  const { notes } = judged;
+  const limits = (notes ? JSON.stringify([notes.platforms, notes.injected]) : '') + (admitted ? '+' : '');
+  const rules = cached(context.rules, context.scheduler.cluster.rulesKey(judged) + limits, () =>
+    readRules(judged, context, admitted !== undefined),
   );
   const judge = (use: ImageUse): AuditedImage => context.judgeImage(use, rules.isolation, notes);
   const injected = added.map(judge);
@@ -95,7 +100,7 @@ export function auditUnit(unit: Unit, added: readonly ImageUse[], context: Audit
   };
 }
 
-function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditContext): UnitRules {
+function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditContext, hasWebhook: boolean): UnitRules {
   const settings = scheduler.cluster.settingsFor(unit, given);
   const { isolation, restrictions: own, warnings } = scheduler.read(unit, settings);
   const restrictions = [...optionRestrictions(settings, unit.notes), ...own];
@@ -109,21 +114,32 @@ function readRules(unit: Unit, { scheduler, cluster, settings: given }: AuditCon
     filter,
     groups,
     isDaemon: scheduler.cluster.isDaemon(unit),
+    hasWebhook,
     warnings: [...warnings, ...filter.warnings],
     verdictsByImages: new Map(),
   };
 }
 
+const BY_WEBHOOK: Rejection = {
+  code: 'PLATFORM',
+  origin: 'ours',
+  isPlatform: true,
+  message: "the webhook's placement",
+};
+
 function judgeNodes(rules: UnitRules, images: readonly KnownImage[], { target }: AuditedCluster): NodeVerdicts {
   const wanted = narrowedBy(rules.restrictions, ANY_PLATFORM);
+  function judge(group: NodeGroup, platform: PlatformRange): Verdict {
+    const verdict = judgeGroup(group, platform, images, wanted);
+    const isClosedLater = rules.hasWebhook && verdict.isAdmitted && (verdict.lacking.length > 0 || !verdict.isWanted);
+    return isClosedLater ? judgeGroup({ ...group, rejections: [BY_WEBHOOK] }, platform, images, wanted) : verdict;
+  }
   const verdicts = rules.groups.flatMap((group) =>
-    group.sample.standsFor === 'target' ? [] : judgeGroup(group, group.sample.platform, images, wanted),
+    group.sample.standsFor === 'target' ? [] : judge(group, group.sample.platform),
   );
   // The target may name a CPU level or a build that the node does not report.
   const onTarget = rules.groups.flatMap((group) =>
-    intersect(target ? [target.range] : [], [group.sample.platform]).map((platform) =>
-      judgeGroup(group, platform, images, wanted),
-    ),
+    intersect(target ? [target.range] : [], [group.sample.platform]).map((platform) => judge(group, platform)),
   );
   const stale = verdicts.filter(
     (verdict) => !verdict.isAdmitted && staleRules(verdict).length === verdict.obstacles.length,

@@ -10,6 +10,8 @@ import { cached } from '../util/data.js';
 export interface AuditedWorkload extends Found {
   /** The images that its live pods add to each unit. */
   injected: Map<Unit, ImageUse[]>;
+  /** For each unit, what its newest pod shows: `admitted` is set if the webhook placed that pod. */
+  newest: Map<Unit, { createdAt: string; admitted: Unit | undefined }>;
   /** Its tasks or pods that have not finished. */
   tasks: Found[];
   isSkipped: boolean;
@@ -57,6 +59,8 @@ export function findWorkloadsIn(
     const added = root.isSkipped ? new Map<Unit, ImageUse[]>() : scheduler.cluster.fold(child, parent, root);
     if (!added) return child;
     adopt(root, child, added);
+    for (const unit of child.isTask ? added.keys() : [])
+      noteNewest(root, unit, child, scheduler.cluster.asAdmitted?.(unit, child, parent));
     roots.set(child, root);
     return root;
   }
@@ -69,6 +73,7 @@ function readWorkload(scheduler: Scheduler, resource: Resource, settings: Settin
   const workload: AuditedWorkload = {
     units: [],
     injected: new Map(),
+    newest: new Map(),
     tasks: [],
     isSkipped: false,
     fault: undefined,
@@ -100,6 +105,14 @@ function adopt(root: AuditedWorkload, child: Found, added: ReadonlyMap<Unit, Ima
     const known = cached(root.injected, unit, () => []);
     known.push(...uses.filter((use) => !known.some(({ image }) => image === use.image)));
   }
+}
+
+/** The newest pod shows best what the next one will get. One that waits, as a held pod does, may yet be placed. */
+function noteNewest({ newest }: AuditedWorkload, unit: Unit, pod: Found, admitted: Unit | undefined): void {
+  const [{ createdAt = '' }, known] = [pod, newest.get(unit)];
+  if (!admitted && pod.node === undefined) return;
+  if (!known || createdAt > known.createdAt || (createdAt === known.createdAt && !admitted))
+    newest.set(unit, { createdAt, admitted });
 }
 
 function runsImages({ units, fault, unplaced, isSkipped, isOver, owners }: AuditedWorkload): boolean {

@@ -1,16 +1,26 @@
 import { type Command, Option } from 'commander';
-import { audit } from '../api/audit.js';
-import { readOptions } from '../api/options.js';
-import type { AuditItem, AuditReport } from '../audit/result.js';
+import { readAuditOptions } from '../api/audit.js';
+import { withNodes } from '../api/options.js';
+import { summarizeAudit, toItem } from '../audit/result.js';
 import type { Warning } from '../errors.js';
-import type { ClusterFile } from '../files/cluster-file.js';
-import { groupBy } from '../util/data.js';
+import { groupBy, unique } from '../util/data.js';
 import { listSome } from '../util/text.js';
-import { explainsStatus, formatAudit, isClean, titleOfItem } from './audit-text.js';
+import {
+  cleanSections,
+  explainsStatus,
+  isClean,
+  type Item,
+  labelOf,
+  problemSections,
+  titleOf,
+} from './audit-causes.js';
+import { formatText } from './audit-text.js';
+import { formatCheck } from './changes.js';
 import { addClusterFlags, type ClusterFlags, clusterFrom, readNodes } from './cluster.js';
 import { withConfig } from './config.js';
 import { nonEmpty } from './flags.js';
-import { checkOneStdin, MAX_LISTING_MIB, readInput } from './input.js';
+import { type Annotation, type Format, formatAnnotations, formatMarkdown, formatOption } from './formats.js';
+import { checkOneStdin } from './input.js';
 import {
   addHostFlags,
   addKubernetesFlags,
@@ -19,38 +29,51 @@ import {
   type PlacementFlags,
   placementOptions,
 } from './placement-flags.js';
+import { type Report, withReport } from './report.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError, inertText, type Terminal } from './terminal.js';
-import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
+import { type CommandContext, CommandError, type Terminal } from './terminal.js';
+import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 
 interface AuditFlags extends ClusterFlags, PlacementFlags, KubernetesFlags, SourceFlags, VariableFlags {
   target?: string;
+  findUpdates?: boolean;
+  all?: boolean;
   fixes?: boolean;
+  patches?: boolean;
+  format?: Format;
 }
 
 const HELP = `
 The exit code is 1 unless every workload is ok or skipped, and has no blocker.
-It is also 1 if the cluster refuses a read.
+It is also 1 if the cluster refuses a read, or the files have no workload.
 
 Examples:
   image-placement audit --cluster kubernetes
-  image-placement audit --cluster swarm --target linux/arm64
+  image-placement audit --cluster swarm --target linux/arm64 --find-updates
   image-placement audit --cluster swarm stack.yml
   image-placement audit --nodes nodes.json --target linux/arm64 manifests.yaml
-  image-placement audit --fleet linux/amd64,linux/arm64 stack.yml`;
+  image-placement audit --fleet linux/amd64,linux/arm64 --format github deploy/`;
 
 export function addAudit(program: Command, context: CommandContext): void {
   const command = program
     .command('audit')
     .description('say what can land on a wrong node, and what blocks a move to another platform')
     .argument(
-      '[files...]',
-      'listings, files that `place` takes, or - for standard input (default: all that --cluster runs)',
+      '[paths...]',
+      'listings, files and folders that `place` takes, or - for standard input (default: all that --cluster runs)',
     )
+    .optionsGroup('Moving to a platform:')
     .option('--target <platform>', 'list what keeps each workload off this platform', nonEmpty)
+    .option('--find-updates', 'look for the nearest newer tag of each image that blocks it')
+    .optionsGroup('Output:')
+    .option('--all', 'also list the workloads that have no problem')
+    .addOption(formatOption().conflicts('fixes'))
+    .addOption(
+      new Option('--patches', 'print the fixes as patches for Kustomize, Flux or Argo CD').conflicts(['json', 'fixes']),
+    )
     .addOption(new Option('--fixes', 'print JSON with each fixed spec, which may hold secrets').implies({ json: true }))
     .addHelpText('after', HELP)
-    .action((paths: string[], flags: AuditFlags) => auditFiles(paths, flags, context));
+    .action((paths: string[], flags: AuditFlags) => auditPaths(paths, flags, context));
   addVariableFlags(command);
   addClusterFlags(command);
   addHostFlags(command);
@@ -59,7 +82,14 @@ export function addAudit(program: Command, context: CommandContext): void {
   addSourceFlags(command);
 }
 
-async function auditFiles(paths: string[], given: AuditFlags, context: CommandContext): Promise<void> {
+async function auditPaths(paths: string[], flags: AuditFlags, context: CommandContext): Promise<void> {
+  const { terminal } = context;
+  const report = await withReport({}, context, (own) => audit(paths, flags, own, context));
+  if (flags.format && report.errors.length > 0)
+    await terminal.print(formatCheck(report, flags.format, terminal.reword));
+}
+
+async function audit(paths: string[], given: AuditFlags, report: Report, context: CommandContext): Promise<void> {
   const { terminal, signal, markFailed } = context;
   const flags = await withConfig(given, context);
   const cluster = clusterFrom(flags);
@@ -68,58 +98,103 @@ async function auditFiles(paths: string[], given: AuditFlags, context: CommandCo
   if (whole && given.namespace !== undefined)
     throw new CommandError('--namespace is for the objects of files. With no file, every namespace is audited.', 2);
   checkOneStdin(paths, flags.nodes, flags.runtimeClasses, flags.vars, flags.pullSecret);
-  const options = await placementOptions(flags, context);
-  const settings = { ...readOptions(options), signal, variables: await readVariables(flags, signal) };
-  const { readClusterFile } = await import('../files/cluster-file.js');
-  const files: ClusterFile[] = [];
-  for (const path of paths) {
-    const { bytes, filename } = await readInput(path, signal, { maxMiB: MAX_LISTING_MIB });
-    const variables = await withUnreadFile(settings.variables, path, flags);
-    files.push(await readClusterFile(bytes, { ...settings, variables, filename }));
-  }
-  if (flags.fixes && files.some(({ isTranslated }) => isTranslated)) {
-    throw new CommandError('--fixes cannot write a stack file. Use `image-placement place` on that.', 2);
-  }
-  const specs = whole ?? files.flatMap(({ objects }) => objects);
-  const own = { cluster, nodes: await readNodes(flags, settings), target: flags.target };
-  const report = await withSources(flags, context, (sources) =>
-    audit(specs, { ...options, ...own, sources, signal, onProgress: terminal.progress }),
+  const { target, findUpdates } = flags;
+  const options = { ...(await placementOptions(flags, context)), target, findUpdates, cluster, signal };
+  const read = { ...readAuditOptions({ ...options, onProgress: terminal.progress }), signal };
+  const settings = { ...read, variables: await readVariables(flags, signal) };
+  const [{ readAuditedFiles }, { runAudit }] = await Promise.all([
+    import('./audit-files.js'),
+    import('../api/run-audit.js'),
+  ]);
+  const { objects, isTranslated } = await readAuditedFiles(paths, flags, { settings, report, context });
+  if (report.errors.length > 0) return;
+  if ((flags.fixes ?? flags.patches) && isTranslated)
+    throw new CommandError(
+      `--${flags.fixes ? 'fixes' : 'patches'} cannot write a stack file. Use \`image-placement place\` on that.`,
+      2,
+    );
+  const withTheNodes = { ...settings, ...withNodes(settings, await readNodes(flags, settings)) };
+  const { items: audited, warnings: refusals } = await withSources(flags, context, (sources) =>
+    runAudit(whole ?? objects.map(({ object }) => object), { ...withTheNodes, sources }),
   );
 
-  const { items, warnings: refusals = [] } = report;
-  terminal.warn([...refusals, ...files.flatMap(({ warnings }) => warnings), ...otherWarnings(items)]);
-  if (items.length === 0 && !whole)
-    terminal.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
+  const items = audited.map((item): Item => ({ ...item, file: objects[item.at]?.file, line: objects[item.at]?.line }));
+  report.warn([...(refusals ?? []), ...otherWarnings(items, flags.patches ?? false)]);
+  const isEmpty = items.length === 0 && !whole;
+  if (isEmpty)
+    report.warn([{ code: 'NOT_AUDITED', message: 'The input has no workload. Check the command that listed them.' }]);
   // What the cluster hid from us may be at risk.
-  if (refusals.length > 0 || !items.every(isClean)) markFailed();
-  if (flags.json) await printReport(report, flags.fixes ?? false, terminal);
-  else await terminal.print(inertText(formatAudit(report, terminal.reword)));
+  if (isEmpty || refusals?.length || !items.every(isClean)) markFailed();
+  const summary = summarizeAudit(items, settings.target);
+  if (flags.json) await printReport(items, { summary, warnings: refusals }, flags.fixes ?? false, terminal);
+  else await terminal.print(await formatAudit(items, summary, flags, { terminal, report }));
+}
+
+async function formatAudit(
+  items: readonly Item[],
+  summary: string,
+  { patches, format, all }: AuditFlags,
+  { terminal, report }: { terminal: Terminal; report: Report },
+): Promise<string> {
+  if (patches) {
+    const { formatPatches } = await import('./patches.js');
+    terminal.note(summary);
+    return formatPatches(
+      items.map((item) => ({ title: titleOf(item), object: item.spec, placed: item.fix?.spec, manager: item.manager })),
+    );
+  }
+  const warnings = format ? report.warnings.map(({ message }) => terminal.reword(message)) : [];
+  if (format === 'github') {
+    const ofWarnings = warnings.map((message): Annotation => ({ level: 'warning', title: 'image-placement', message }));
+    return formatAnnotations(
+      [...items.flatMap((item) => annotationsOf(item, terminal.reword)), ...ofWarnings],
+      summary,
+    );
+  }
+  const sections = [
+    ...problemSections(items).map((section) => ({ ...section, text: terminal.reword(section.text) })),
+    ...warnings.map((text) => ({ text: `Warning: ${text}`, rows: [] })),
+    ...(all ? cleanSections(items) : []),
+  ];
+  return format ? formatMarkdown(summary, sections) : formatText(summary, sections, terminal.paint);
+}
+
+function annotationsOf(item: Item, reword: Terminal['reword']): Annotation[] {
+  const message = unique(problemSections([item]).map(({ text }) => reword(text))).join('\n');
+  const { file, line } = item;
+  return message
+    ? [{ level: isClean(item) ? 'warning' : 'error', title: `${titleOf(item)}: ${labelOf(item)}`, message, file, line }]
+    : [];
 }
 
 /** Prints one item at a time. With thousands of nodes in each, the whole report may not fit in one string. */
 async function printReport(
-  { items, summary, warnings }: AuditReport,
+  items: readonly Item[],
+  rest: object,
   withSpecs: boolean,
   terminal: Terminal,
 ): Promise<void> {
   await terminal.print('{\n  "items": [');
-  for (const [at, item] of items.entries()) {
+  for (const [at, audited] of items.entries()) {
+    const item = { file: audited.file, line: audited.line, ...toItem(audited) };
     const shown = item.fix && !withSpecs ? { ...item, fix: { restarts: item.fix.restarts } } : item;
     await terminal.print(`${at > 0 ? ',' : ''}\n${terminal.toJson(shown)}`.replaceAll('\n', '\n    '));
   }
   // The other fields go on from the items, so their opening brace is dropped.
-  await terminal.print(`\n  ],${terminal.toJson({ summary, warnings }).slice(1)}\n`);
+  await terminal.print(`\n  ],${terminal.toJson(rest).slice(1)}\n`);
 }
 
-/** The warnings that the table does not show. One that many workloads share is given once. */
-function otherWarnings(items: readonly AuditItem[]): Warning[] {
+/** The warnings that the table does not show, or all if there is none. One that many workloads share is given once. */
+function otherWarnings(items: readonly Item[], hasNoTable: boolean): Warning[] {
   const all = items.flatMap((item) =>
-    item.warnings.filter((warning) => !explainsStatus(warning, item)).map((warning) => ({ item, warning })),
+    item.warnings
+      .filter((warning) => hasNoTable || !explainsStatus(warning, item))
+      .map((warning) => ({ item, warning })),
   );
   return [...groupBy(all, ({ warning }) => warning.message).values()].flatMap((group) =>
     group.slice(0, 1).map(({ warning }) => {
       const subject = listSome(
-        group.map(({ item }) => titleOfItem(item)),
+        group.map(({ item }) => titleOf(item)),
         1,
       );
       return {

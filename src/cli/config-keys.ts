@@ -61,7 +61,19 @@ export const commandKeysSchema = v.object({
   enforce: ADMISSION_OPTIONS.enforce,
 });
 
-const FLAGS_ALONE = ['--fail-on-warning', '--report', '--write', '--check', '--diff', '--json', '--verbose'];
+const FLAGS_ALONE = [
+  '--find-updates',
+  '--patches',
+  '--format',
+  '--all',
+  '--fail-on-warning',
+  '--report',
+  '--write',
+  '--check',
+  '--diff',
+  '--json',
+  '--verbose',
+];
 const ALL_KEYS = unique([...PLACING_KEYS, ...CLIENT_KEYS, ...Object.keys(commandKeysSchema.entries)]);
 
 /** Checks one key alone, so that a file's faults are all found in one run. Certificate files must be read first. */

@@ -16,11 +16,14 @@ import { type CommandContext, CommandError } from './terminal.js';
 
 const POST_RENDER_HELP = `
 Helm hides what a post-renderer says, so add --report or --fail-on-warning.
-Helm does not pass on its namespace or context, so with --cluster set HELM_NAMESPACE and HELM_KUBECONTEXT for both.
+Helm does not pass on its namespace or context, so with --cluster set
+HELM_NAMESPACE and HELM_KUBECONTEXT for both.
 
-Examples:
-  helm install shop . --post-renderer image-placement --post-renderer-args post-render   # Helm 3
-  helm install shop . --post-renderer image-placement   # Helm 4, with the plugin in this package's helm-plugin folder`;
+With Helm 3:
+  helm install shop . --post-renderer image-placement \\
+    --post-renderer-args post-render
+With Helm 4, and the plugin in this package's helm-plugin folder:
+  helm install shop . --post-renderer image-placement`;
 
 export function addPostRender(program: Command, context: CommandContext): void {
   const description = 'place what Helm has rendered, as its post-renderer';
@@ -62,8 +65,9 @@ function checkNamespaces({ placeables }: DeploymentFile, { cluster, namespace }:
 const FUNCTION_KIND = 'ImagePlacement';
 
 const KUSTOMIZE_HELP = `
-It reads a ResourceList, and takes placing options from the \`spec\` of a functionConfig of the kind ImagePlacement.
-Kustomize runs it only with both of --enable-alpha-plugins and --enable-exec.`;
+It reads a ResourceList, and takes placing options from the \`spec\` of a
+functionConfig of the kind ImagePlacement. Kustomize runs it only with both of
+--enable-alpha-plugins and --enable-exec.`;
 
 export function addKustomize(program: Command, context: CommandContext): void {
   const description = 'place what Kustomize has built, as a KRM function';

@@ -106,6 +106,7 @@ export const FLAG_NAMES: Readonly<Record<string, string>> = {
   namespace: '--namespace',
   credentials: '--pull-secret',
   target: '--target',
+  findUpdates: '--find-updates',
   maxTries: '--max-tries',
   repin: '--repin',
   'declared: true': '--declared',

@@ -18,7 +18,7 @@ const FILES_SHOWN = 5;
 
 const HELP = `
 Examples:
-  image-placement inspect nginx:1.27 mcr.microsoft.com/windows/nanoserver:ltsc2022
+  image-placement inspect nginx:1.27 redis:7
   image-placement inspect --verify content registry.example/team/app:1
   image-placement inspect --offline --archive bundle.tar --json nginx:1.27
   image-placement inspect --archive k3s-airgap-images-amd64.tar.zst`;

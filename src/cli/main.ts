@@ -12,10 +12,11 @@ import { addInspect } from './inspect.js';
 import { addPlace } from './place.js';
 import { addSave } from './save.js';
 import { addTags } from './tags.js';
-import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WRONG_USE } from './terminal.js';
+import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WIDTH, wrap, WRONG_USE } from './terminal.js';
 import { addWebhook } from './webhook.js';
 
 const GRACE_MS = 1000;
+const TERM_WIDTH = 28;
 
 const HELP = `
 Examples:
@@ -34,12 +35,20 @@ function createProgram(context: CommandContext): Command {
     .description('Keep Swarm services and Kubernetes pods off the nodes that cannot run their images.')
     .version(version)
     .exitOverride()
+    .configureHelp({ formatItem })
     .configureOutput({ outputError: (message, write) => write(withoutSecrets(message, process.argv.slice(2))) })
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
   for (const add of [addInspect, addTags, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
     add(program, context);
   return program;
+}
+
+/** commander stops wrapping if one flag is long. Here such a flag gets a line of its own. */
+function formatItem(term: string, _termWidth: number, description: string): string {
+  const indent = `\n${' '.repeat(TERM_WIDTH + 4)}`;
+  const text = wrap(description, WIDTH - TERM_WIDTH - 4).replaceAll('\n', indent);
+  return `  ${term.length > TERM_WIDTH ? term + indent : term.padEnd(TERM_WIDTH + 2)}${text}`;
 }
 
 /** commander's errors quote an argument, which may hold a password or a control character. */

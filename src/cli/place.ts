@@ -1,7 +1,13 @@
 import { relative, sep } from 'node:path';
 import { type Command, Option } from 'commander';
+import type { Placeable } from '../files/located.js';
+import { withImpliedFields } from '../schedulers/detect.js';
+import { textIn } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import { explainChanges, formatCheck } from './changes.js';
 import { withConfig } from './config.js';
-import { displayName } from './input.js';
+import { type Format, formatOption } from './formats.js';
+import { displayName, readInput } from './input.js';
 import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags, titleAt } from './placing.js';
 import { foldersAmong, readPaths } from './read-paths.js';
 import { replaceFiles } from './replace.js';
@@ -9,38 +15,47 @@ import { type Report, withReport } from './report.js';
 import { type CommandContext, CommandError } from './terminal.js';
 
 interface PlaceFlags extends PlacingFlags {
-  write?: boolean;
   diff?: boolean;
+  patches?: boolean;
+  format?: Format;
 }
 
 const HELP = `
-Variables such as \${TAG:-1} stay as written. Their values come from --var and --vars,
-and also from the environment if one stack file is printed.
+Variables such as \${TAG:-1} stay as written. Their values come from --var and
+--vars, and also from the environment if one stack file is printed.
 If anything fails, every problem is reported and nothing is written.
---write, --check and --diff fail if an outage leaves an image unchecked.
+Each mode fails if an outage leaves an image unchecked.
 
 Examples:
-  image-placement place --cluster swarm --stack shop stack.yml | docker stack deploy -c - shop
-  helm template . | image-placement place --cluster kubernetes - | kubectl apply -f -
-  image-placement place --write --pin deploy/
-  image-placement place --check --diff --fail-on-warning .
-  image-placement place --nodes nodes.json --previous live.yaml manifests.yaml
-  image-placement place --tolerate --prefer arm64 manifests.yaml
-  image-placement place --fleet linux/amd64,linux/arm64 stack.yml
+  image-placement place --cluster swarm --stack shop stack.yml |
+    docker stack deploy -c - shop
+  helm template . | image-placement place --cluster kubernetes - |
+    kubectl apply -f -
+  image-placement place --write --fleet linux/amd64,linux/arm64 deploy/
+  image-placement place --check --format github .
+  kustomize build app | image-placement place --patches -
   image-placement place --offline --archive bundle.tar stack.yml
-  image-placement place --fallback-platform linux/amd64 stack.yml
   image-placement place --override 'example/models:*=any' deployment.yaml`;
 
-const NEEDS_MODE = 'Only one file can be printed. Add --write, --check or --diff.';
+const NEEDS_MODE = 'Only one file can be printed. Add --write, --check, --diff or --patches.';
 
 export function addPlace(program: Command, context: CommandContext): void {
   const command = program
     .command('place')
     .description('add placement to stack files, Kubernetes YAML or JSON, or Swarm service JSON')
     .argument('<paths...>', 'files and folders, or - for standard input')
-    .addOption(new Option('-w, --write', 'replace each file instead of printing it').conflicts('check'))
+    .optionsGroup('Modes, in place of printing the placed file:')
+    .addOption(new Option('-w, --write', 'replace each file, and say what changed').conflicts('check'))
     .option('--check', 'change nothing, say what would change and why, and then exit with 1')
     .option('--diff', 'print the changes as a unified diff')
+    .addOption(
+      new Option('--patches', 'print the changes as patches for Kustomize, Flux or Argo CD').conflicts([
+        'write',
+        'diff',
+        'json',
+      ]),
+    )
+    .addOption(formatOption())
     .addHelpText('after', HELP)
     .action((paths: string[], flags: PlaceFlags) => place(paths, flags, context));
   addPlacingFlags(command);
@@ -48,7 +63,8 @@ export function addPlace(program: Command, context: CommandContext): void {
 
 async function place(paths: string[], given: PlaceFlags, context: CommandContext): Promise<void> {
   const { terminal } = context;
-  const printsFile = !given.write && !given.check && !given.diff;
+  const printsFile = !given.write && !given.check && !given.diff && !given.patches;
+  if (given.format && !given.check) throw new CommandError('--format needs --check.', 2);
   if (given.write && paths.includes('-')) throw new CommandError('--write needs a file, not standard input.', 2);
   if (printsFile && paths.length > 1) throw new CommandError(`There are too many arguments. ${NEEDS_MODE}`, 2);
   checkInputs(paths, given);
@@ -59,21 +75,51 @@ async function place(paths: string[], given: PlaceFlags, context: CommandContext
     if (printsFile && folders.size > 0)
       throw new CommandError(`${displayName(paths[0] ?? '')} is a folder. ${NEEDS_MODE}`);
     const placing = await Placing.start(flags, context, report, { printsStack: printsFile && !flags.json });
-    const kustomizations = await readPaths(paths, { folders, flags, placing, report, context });
+    const kustomizations = await readPaths(paths, {
+      folders,
+      flags,
+      report,
+      context,
+      async addNamed(path) {
+        const input = await readInput(path, context.signal);
+        placing.add(input, await placing.read(input));
+      },
+      read: (input) => placing.read(input),
+      add: (input, file) => placing.add(input, file),
+    });
     const files = await placing.placeAll({ stores: !printsFile, kustomizations });
     if (!files) return;
     if (flags.write) await replaceFiles(files, context);
-    if (flags.check) explainChanges(report, context);
+    if (flags.write ?? flags.check) explainChanges(report, flags.write ?? false, terminal);
+    if (flags.check && report.changes.length > 0) context.markFailed();
     if (flags.json) await terminal.printJson(toOutput(files, flags, paths.length > 1 || folders.size > 0, report));
     else if (flags.diff) for (const file of files) await terminal.print(diffOf(file));
+    else if (flags.patches) await terminal.print(await patchesOf(files));
     else if (printsFile) await terminal.print(files[0]?.placed.text ?? '');
   });
   if (given.json && report.errors.length > 0) await terminal.printJson(report);
+  if (given.format) await terminal.print(formatCheck(report, given.format, terminal.reword));
 }
 
-function explainChanges({ changes }: Report, { terminal, markFailed }: CommandContext): void {
-  for (const change of changes) terminal.note(`${titleAt(change.file, change)} would change.\n  ${change.reason}`);
-  if (changes.length > 0) markFailed();
+async function patchesOf(files: readonly PlacedInput[]): Promise<string> {
+  const { formatPatches } = await import('./patches.js');
+  const workloads = files.flatMap(({ filename, results }) =>
+    [...results].map(([{ placeable }, result]) => ({
+      title: titleAt(filename, result),
+      object: withImpliedFields(placeable),
+      placed: result.changed && withImpliedFields({ ...placeable, object: withVariables(placeable, result.spec) }),
+    })),
+  );
+  return formatPatches(workloads);
+}
+
+/** A result has its variables expanded, and a patch must leave them as they are written. */
+function withVariables({ object, uses, variableImages }: Placeable, placed: object): object {
+  const written = variableImages.length > 0 ? uses.map(({ path }) => ({ path, value: textIn(object, path) })) : [];
+  return applyEdits(
+    placed,
+    written.filter(({ value }) => value?.includes('$')),
+  );
 }
 
 function toOutput(files: readonly PlacedInput[], flags: PlaceFlags, isMany: boolean, report: Report): object {

@@ -30,10 +30,12 @@ export interface PlacingFlags
   previous?: string[];
   failOnWarning?: string[];
   check?: boolean;
+  write?: boolean;
 }
 
 export function addPlacingFlags(command: Command): void {
   command
+    .optionsGroup('Problems:')
     .option(
       `${FAIL_ON_WARNING} [codes]`,
       'fail on any warning, or on those with these codes; repeatable',
@@ -86,11 +88,8 @@ export class Placing {
     return new Placing(flags, { ...settings, previous }, context, report);
   }
 
-  async read({ path, bytes, filename }: Input): Promise<DeploymentFile> {
-    const { DeploymentFile } = await import('../api/place-files.js');
-    const { settings, flags } = this;
-    const variables = bytes.includes('$') ? await withUnreadFile(settings.variables, path, flags) : settings.variables;
-    return DeploymentFile.readAll(bytes, { ...settings, variables, filename });
+  read(input: Input): Promise<DeploymentFile> {
+    return readDeploymentFile(input, this.settings, this.flags);
   }
 
   add(input: Input, file: DeploymentFile): void {
@@ -109,8 +108,12 @@ export class Placing {
     const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...settings, sources }));
     const outcomeOf = new Map(files.map((file, at) => [file, outcomes[at] as FileOutcome]));
     const all = this.#read.map(({ input }, at) => ({ ...input, ...(outcomes[at] as FileOutcome) }));
+    const warnings = all.flatMap(({ filename: file, placed }) => placed.warnings.map((warning) => ({ warning, file })));
+    report.warnOfShared(warnings, {
+      isVerbose: flags.verbose,
+      knowsNodes: Boolean(settings.cluster ?? settings.nodes ?? settings.fleet),
+    });
     for (const { filename, placed, errors, changes } of all) {
-      report.warn(placed.warnings, filename);
       for (const error of errors) report.fail(error, filename);
       if (flags.verbose) for (const result of placed.results) context.terminal.note(describeResult(filename, result));
       for (const { line, kind, name, restarts } of placed.results)
@@ -121,7 +124,7 @@ export class Placing {
           ...(name && { name }),
           ...(restarts !== undefined && { restarts }),
         });
-      if (flags.report ?? flags.check ?? flags.json)
+      if (flags.report ?? flags.check ?? flags.write ?? flags.json)
         for (const change of changes()) report.changes.push({ file: filename, ...change });
     }
     // Placements that are guesses cannot be compared.
@@ -135,6 +138,16 @@ export class Placing {
     }
     return report.errors.length === 0 ? all : undefined;
   }
+}
+
+export async function readDeploymentFile(
+  { path, bytes, filename }: Input,
+  settings: CallSettings,
+  flags: Configured<VariableFlags>,
+): Promise<DeploymentFile> {
+  const { DeploymentFile } = await import('../api/place-files.js');
+  const variables = bytes.includes('$') ? await withUnreadFile(settings.variables, path, flags) : settings.variables;
+  return DeploymentFile.readAll(bytes, { ...settings, variables, filename });
 }
 
 async function readPreviousFiles(

@@ -7,9 +7,8 @@ import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
 import { compareText } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
-import { displayName, fileError, readInput } from './input.js';
+import { displayName, fileError, type Input, readInput } from './input.js';
 import { isKustomization, Kustomizations } from './kustomization.js';
-import type { Placing, PlacingFlags } from './placing.js';
 import type { Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
 
@@ -19,10 +18,14 @@ const TEMPLATE = 'it is a template. Place what is rendered from it';
 
 export interface PathReading {
   folders: ReadonlySet<string>;
-  flags: PlacingFlags;
-  placing: Placing;
+  flags: { previous?: string[]; verbose?: boolean };
   report: Report;
   context: CommandContext;
+  /** Takes a file that the user named. */
+  addNamed: (path: string) => Promise<void>;
+  /** Reads a file of a folder, so that it can be told whether it is a deployment file. If so, `add` gets it. */
+  read: (input: Input) => Promise<DeploymentFile>;
+  add: (input: Input, file: DeploymentFile) => Promise<void> | void;
 }
 
 /**
@@ -30,7 +33,7 @@ export interface PathReading {
  * Gives the kustomizations among them.
  */
 export async function readPaths(paths: readonly string[], reading: PathReading): Promise<Kustomizations> {
-  const { folders, flags, placing, report, context } = reading;
+  const { folders, flags, report, context } = reading;
   const { signal, terminal } = context;
   const seen = new Set<string>();
   const isNew = async (path: string): Promise<boolean> => seen.size < seen.add(await canonicalPath(path)).size;
@@ -43,10 +46,7 @@ export async function readPaths(paths: readonly string[], reading: PathReading):
   for (const path of named) {
     // A kustomization need not have a `kind`, and then it would be an unknown file.
     if (!(await isNew(path)) || (isKustomization(path) && paths.length > 1)) continue;
-    await reporting(path, reading, async () => {
-      const input = await readInput(path, signal);
-      placing.add(input, await placing.read(input));
-    });
+    await reporting(path, reading, () => reading.addNamed(path));
   }
   // A `--previous` file is often saved in the folder to deploy, and must not be placed itself.
   for (const path of flags.previous ?? []) await isNew(path);
@@ -73,18 +73,18 @@ export async function readPaths(paths: readonly string[], reading: PathReading):
 }
 
 /** Whether the file is to be placed. */
-async function readFound(path: string, { placing, report, context }: PathReading): Promise<boolean> {
+async function readFound(path: string, { read, add, report, context }: PathReading): Promise<boolean> {
   let reason: string | undefined = NO_DEPLOYMENT_FILE;
   try {
     const input = await readInput(path, context.signal);
     // Only a deployment file has to be UTF-8, so the ASCII in a file decides whether it is one.
     const text = skimFile(input.bytes).replaceAll('\0', '');
     if (SCHEDULERS.some(({ files }) => files.mayMatch.test(text))) {
-      const file = await placing.read(input).catch(async (error: unknown) => {
-        if (!whyPassedOver(await placing.read({ ...input, bytes: Buffer.from(text) }), basename(path))) throw error;
+      const file = await read(input).catch(async (error: unknown) => {
+        if (!whyPassedOver(await read({ ...input, bytes: Buffer.from(text) }), basename(path))) throw error;
       });
       if (file) reason = whyPassedOver(file, basename(path));
-      if (file && !reason) placing.add(input, file);
+      if (file && !reason) await add(input, file);
     }
   } catch (error) {
     // A repository may hold large data files. They must not make the whole folder unusable.

@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import type { FieldPath, Warning } from '../errors.js';
 import type { Change, FileResult } from '../files/placing.js';
 import { splitLocation } from '../files/yaml/source-text.js';
-import { fieldOf } from '../util/data.js';
+import { fieldOf, groupBy } from '../util/data.js';
 import { parseJsonFile } from '../util/saved-text.js';
 import { displayName, fileError, readInput } from './input.js';
 import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal } from './terminal.js';
@@ -13,6 +13,15 @@ const STREAMS = new Map([
   ['/dev/stdout', 1],
   ['/dev/stderr', 2],
 ]);
+
+const NO_SUCH_NODES = ' If you have no such nodes, --cluster or --fleet ends this warning.';
+/** The warnings that come from not knowing the cluster. */
+const ENDED_BY_NODES: Readonly<Record<string, string>> = {
+  INEXACT_PLACEMENT: NO_SUCH_NODES,
+  STACK_DEPLOY_NARROWS: NO_SUCH_NODES,
+  WINDOWS_BUILD_UNENFORCED: NO_SUCH_NODES,
+  UNKNOWN_RUNTIME_CLASS: ' With --cluster, they are read from the cluster.',
+};
 
 /** An error or a warning. Its message starts with the file and line, if it has them. */
 export interface Problem {
@@ -49,14 +58,51 @@ export class Report {
     for (const warning of warnings) this.warnings.push(this.#show('warning', warning, file));
   }
 
+  /** The report lists each warning. Standard error shows one that several workloads share once, unless it `isVerbose`. */
+  warnOfShared(
+    warnings: readonly { warning: Warning; file: string }[],
+    { isVerbose, knowsNodes }: { isVerbose: boolean | undefined; knowsNodes: boolean },
+  ): void {
+    const problems = warnings.map(({ warning, file }) => located(warning, file));
+    for (const problem of problems) this.warnings.push(problem);
+    for (const group of isVerbose ? problems.map((one) => [one]) : sharedGroups(problems)) {
+      const [first] = group as [Problem];
+      const [{ text }, { length }] = [splitProblem(first), group];
+      const hint = knowsNodes ? '' : (ENDED_BY_NODES[first.code ?? ''] ?? '');
+      const subject = first.message.slice(0, -`: ${text}`.length);
+      const message = length > 1 ? `${subject} and ${length - 1} more: ${text}${hint}` : first.message;
+      this.#show('warning', { ...first, message }, first.file);
+    }
+  }
+
   fail(error: unknown, file?: string): void {
     for (const problem of problemsIn(error)) this.errors.push(this.#show('error', problem, file));
   }
 
   #show(level: 'warning' | 'error', problem: Problem, file: string | undefined): Problem {
     this.#terminal.report(level, splitLocation(problem.message, this.#hiddenFile).text, problem.code);
-    return { file, line: splitLocation(problem.message, file).line, ...problem };
+    return located(problem, file);
   }
+}
+
+function located(problem: Problem, file: string | undefined): Problem {
+  return { file, line: splitLocation(problem.message, file).line, ...problem };
+}
+
+/** Takes the location off a message, and the kind and name of the workload that it is about, if any. */
+export function splitProblem({ message, file }: Problem): { title: string | undefined; text: string } {
+  const { line, text: rest } = splitLocation(message, file);
+  const [, title, text = rest] = (line !== undefined && /^(\w+(?: \S+)?): (.*)/s.exec(rest)) || [];
+  return { title, text };
+}
+
+/** Groups the problems that say the same of several workloads. */
+export function sharedGroups(problems: readonly Problem[]): Problem[][] {
+  const keyOf = (problem: Problem): string => {
+    const { title, text } = splitProblem(problem);
+    return `${problem.code} ${title ? text : problem.message}`;
+  };
+  return [...groupBy(problems, keyOf).values()];
 }
 
 export interface ReportFlags {

@@ -10,7 +10,10 @@ const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
 const LOG_DELAY_MS = 20;
 export const FAILURE = 1;
 export const WRONG_USE = 2;
-const COLOURS = { error: 31, warning: 33 };
+export const WIDTH = 80;
+const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33 };
+
+export type Colour = keyof typeof COLOURS;
 
 /** A failure that is not the library's: a file that cannot be read, or wrong use of the command. */
 export class CommandError extends Error {
@@ -122,13 +125,24 @@ export class Terminal {
     this.#progressWidth = line.length;
   }
 
-  report(level: keyof typeof COLOURS, message: string, code: string | undefined): void {
-    // hasColors() heeds NO_COLOR and TERM=dumb.
-    const label =
-      this.stderr.isTTY && this.stderr.hasColors() ? `\x1b[${COLOURS[level]}m${level}:\x1b[0m` : `${level}:`;
+  /** Colours text for standard output. */
+  readonly paint = (colour: Colour, text: string): string => painted(this.stdout, colour, text);
+
+  report(level: 'error' | 'warning', message: string, code: string | undefined): void {
+    const label = painted(this.stderr, level === 'error' ? 'red' : 'yellow', `${level}:`);
     this.clearProgress();
     this.stderr.write(`${label} ${inertText(this.reword(message))}${code ? ` [${code}]` : ''}\n`);
   }
+}
+
+function painted(stream: NodeJS.WriteStream, colour: Colour, text: string): string {
+  // hasColors() heeds NO_COLOR and TERM=dumb.
+  return stream.isTTY && stream.hasColors() ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text;
+}
+
+/** Breaks a line between words. A word that is longer than `width` stays whole. */
+export function wrap(text: string, width = WIDTH): string {
+  return text.replace(new RegExp(`(?=.{${width + 1}})(.{1,${width}}|\\S+) `, 'gy'), '$1\n');
 }
 
 /** What every subcommand works with. */

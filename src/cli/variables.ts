@@ -23,6 +23,7 @@ const MAX_VARS_MIB = 1;
 // The flag is not called --env-file, because Node.js would read that one too, and obey any NODE_OPTIONS in it.
 export function addVariableFlags(command: Command): void {
   command
+    .optionsGroup('Variables:')
     .option(
       '--var <name[=value]>',
       'a variable for images; with no value, from the environment; repeatable',

@@ -41,17 +41,19 @@ const LAST_LINES_MS = 1000;
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 const HELP = `
-It answers a POST to any path, and GET /healthz and /metrics. It logs one JSON line for each decision.
-In a pod that may list and patch pods, it holds those whose images are not resolved by the deadline.
+It answers a POST to any path, and GET /healthz and /metrics. It logs one JSON
+line for each decision. In a pod that may list and patch pods, it holds those
+whose images are not resolved by the deadline.
 A tag is trusted for 30s unless --tag-ttl says otherwise.
 
 Example:
-  image-placement webhook --tls-cert tls.crt --tls-key tls.key --fleet linux/amd64,linux/arm64`;
+  image-placement webhook --tls-cert tls.crt --tls-key tls.key`;
 
 export function addWebhook(program: Command, context: CommandContext): void {
   const command = program
     .command('webhook')
     .description('place each new pod, as a Kubernetes admission webhook')
+    .optionsGroup('Server:')
     .option('--tls-cert <file>', "the server's certificate; read again when it changes", nonEmpty)
     .option('--tls-key <file>', 'its private key', nonEmpty)
     .option('--client-ca <file>', 'take reviews only from clients that this authority has signed', nonEmpty)

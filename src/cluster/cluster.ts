@@ -50,6 +50,8 @@ export interface ClusterSession {
   live(specs: readonly unknown[]): Promise<unknown[]>;
   /** Every workload, and with `withTasks` what they own. `customKinds` are those that the caller has described. */
   workloads(withTasks: boolean, customKinds?: readonly string[]): Promise<unknown[]>;
+  /** The autoscaler's pools of nodes. */
+  nodePools?(): Promise<unknown[]>;
   runtimeClasses?(): Promise<unknown[]>;
   /** The pull secrets of each spec. `deployed` has the objects of the whole call, which replace those of the cluster. */
   pullSecrets?(specs: readonly SpecWithImages[], deployed: readonly unknown[]): Promise<Fields[][]>;

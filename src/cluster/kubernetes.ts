@@ -1,6 +1,7 @@
 import { KNOWN_CUSTOM_KINDS } from '../schedulers/kubernetes/custom-kinds.js';
 import { isPullSecret, loginsNamedBy, secretsOfAccount, setsPullSecrets } from '../schedulers/kubernetes/files.js';
 import { qualifiedKind } from '../schedulers/kubernetes/kind.js';
+import { NODE_POOL } from '../schedulers/kubernetes/node-pools.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import { isDnsName } from '../schedulers/kubernetes/selector.js';
 import { cached, type Fields, getIn, groupBy, listIn, textIn, unique, uniqueBy } from '../util/data.js';
@@ -63,6 +64,13 @@ export class KubernetesSession implements ClusterSession {
       listPages(NODES, '', (path) => request(this.client, context, requests, path)),
     );
     return this.#unlessRefused(nodes, NODES, NODES_UNKNOWN);
+  }
+
+  async nodePools(): Promise<unknown[]> {
+    const [pools] = await this.#installed([NODE_POOL]);
+    return pools
+      ? this.#unlessRefused(await this.#list(pools, ''), pools, 'the nodes that Karpenter may add are not known')
+      : [];
   }
 
   async runtimeClasses(): Promise<unknown[]> {

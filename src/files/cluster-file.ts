@@ -1,9 +1,9 @@
-import { collectErrors, isAboutInput, PlacementError, type Warning } from '../errors.js';
+import { collectErrors, type FieldPath, isAboutInput, PlacementError, type Warning } from '../errors.js';
 import type { AbortOptions } from '../image/source.js';
-import { detect, objectsIn } from '../schedulers/detect.js';
+import { detect, membersIn, withImpliedFields } from '../schedulers/detect.js';
 import { isLocalConfig } from '../schedulers/kubernetes/kind.js';
 import { inMember } from '../schedulers/pipeline.js';
-import type { Expand, Kind } from '../schedulers/scheduler.js';
+import type { Expand, Kind, Member } from '../schedulers/scheduler.js';
 import { isList } from '../util/data.js';
 import { pauser } from '../util/pause.js';
 import { parseJsonFile } from '../util/saved-text.js';
@@ -15,10 +15,13 @@ import { valueWithLateMerges } from './yaml/late-merges.js';
 import { parseDocuments } from './yaml/parse.js';
 import { readSource } from './yaml/source-text.js';
 import { refuseCustomTags } from './yaml/syntax-error.js';
+import { offsetOf } from './yaml/tree.js';
 
 /** What a file holds for an audit. */
 export interface ClusterFile {
   objects: unknown[];
+  /** The line on which each object starts. A long JSON file gives none. */
+  lines: (number | undefined)[];
   /** Its specs were translated from another format, so they have only the fields that bear on placement. */
   isTranslated: boolean;
   warnings: Warning[];
@@ -30,55 +33,89 @@ export interface ClusterFileSettings extends FileSettings {
   isLenient?: boolean;
 }
 
+/** A longer JSON file is a cluster's listing, which nobody edits. `JSON.parse` reads it many times faster than our parser. */
+const MAX_PARSED_JSON_BYTES = 2 ** 20;
+
+interface ReadDocument {
+  value: unknown;
+  lineAt?: (path: FieldPath) => number;
+}
+
 /** Reads a listing of a cluster, or a file that could be placed. Nothing is edited, so an object at fault is kept. */
-export async function readClusterFile(bytes: string | Uint8Array, settings: ClusterFileSettings): Promise<ClusterFile> {
-  const file: ClusterFile = { objects: [], isTranslated: false, warnings: [] };
-  const values = (await readValues(bytes, settings)).filter((value) => value !== null);
+export async function readClusterFile(
+  bytes: string | Uint8Array,
+  settings: ClusterFileSettings,
+  { withLines = false } = {},
+): Promise<ClusterFile> {
+  const file: ClusterFile = { objects: [], lines: [], isTranslated: false, warnings: [] };
+  const all = await readDocuments(bytes, settings, withLines);
+  const documents = all.filter(({ value }) => value !== null);
   let isKnown = false;
   try {
-    for (const value of values) {
+    for (const { value, lineAt } of documents) {
       const kind = detect(value)?.kind;
       if (!isList(value) && (!kind || (kind.isGuess && kind.role !== 'list'))) continue;
       isKnown = true;
-      if (kind?.role === 'document') addDocument(file, value, kind, settings);
-      else
-        for (const object of objectsIn(value))
-          if (!isLocalConfig(object)) file.objects.push(withImagesExpanded(object, settings));
+      const members = kind?.role === 'document' ? translate(file, value, kind, settings) : deployedIn(value, settings);
+      for (const { object, path } of members) {
+        file.objects.push(object);
+        file.lines.push(lineAt?.(path));
+      }
     }
   } catch (error) {
     if (!isAboutInput(error)) throw error;
     throw new PlacementError(error.code, `${settings.filename}: ${error.message}`, { path: error.path });
   }
-  if (isKnown || (settings.isLenient && values.length === 0)) return file;
-  throw new PlacementError('INVALID_SPEC', `${settings.filename}: ${unknownFile(values.length === 0)}`);
+  if (isKnown || (settings.isLenient && documents.length === 0)) return file;
+  throw new PlacementError('INVALID_SPEC', `${settings.filename}: ${unknownFile(documents.length === 0)}`);
 }
 
-export async function readValues(
+type ReadOptions = AbortOptions & { filename: string; hasLogins?: boolean };
+
+export async function readValues(bytes: string | Uint8Array, options: ReadOptions): Promise<unknown[]> {
+  return (await readDocuments(bytes, options)).map(({ value }) => value);
+}
+
+async function readDocuments(
   bytes: string | Uint8Array,
-  { filename, signal, hasLogins }: AbortOptions & { filename: string; hasLogins?: boolean },
-): Promise<unknown[]> {
-  // A large cluster's listing is JSON, which `JSON.parse` reads many times faster than our parser.
-  const json = typeof bytes === 'string' ? parseJson(bytes) : parseJsonFile(bytes);
-  if (json !== undefined) return [json];
-  const values: unknown[] = [];
+  { filename, signal, hasLogins }: ReadOptions,
+  withLines = false,
+): Promise<ReadDocument[]> {
+  const needsParser = withLines && bytes.length <= MAX_PARSED_JSON_BYTES;
+  const json = needsParser ? undefined : typeof bytes === 'string' ? parseJson(bytes) : parseJsonFile(bytes);
+  if (json !== undefined) return [{ value: json }];
+  const documents: ReadDocument[] = [];
   const source = readSource(bytes, filename);
   for await (const document of parseDocuments(source, pauser(signal), { blankOut: blankOutUnread })) {
     if (hasLogins) refuseCustomTags(source, document);
     const { value } = document.root;
-    values.push(detect(value)?.kind.mergesLate ? valueWithLateMerges(document) : value);
+    documents.push({
+      value: detect(value)?.kind.mergesLate ? valueWithLateMerges(document) : value,
+      ...(withLines && { lineAt: (path) => source.lineAt(offsetOf(document.root, path)) }),
+    });
   }
-  return values;
+  return documents;
 }
 
-function addDocument(file: ClusterFile, document: unknown, kind: Kind, settings: ClusterFileSettings): void {
+function deployedIn(value: unknown, settings: ClusterFileSettings): Member[] {
+  return membersIn(value).flatMap((member) => {
+    const object = withImpliedFields(member);
+    return isLocalConfig(object) ? [] : { object: withImagesExpanded(object, settings), path: member.path };
+  });
+}
+
+/** Gives the specs of a document such as a stack file, and adds its warnings to `file`. */
+function translate(file: ClusterFile, document: unknown, kind: Kind, settings: ClusterFileSettings): Member[] {
   const expand = lenientIfAsked(stackExpander(settings, { followsDocker: true }), settings);
   file.isTranslated = true;
-  for (const { object, path, foreign, kind: title, name } of specsIn(document) ?? []) {
+  const members = (specsIn(document) ?? []).flatMap(({ object, path, foreign, kind: title, name }) => {
     const translation = inMember(path, () => foreign?.translate(expand, []));
-    if (typeof translation !== 'string') file.objects.push(translation?.spec ?? object);
-    else file.warnings.push(notAudited(`The ${title} ${quote(String(name))} ${translation}, so it was not audited.`));
-  }
+    if (typeof translation !== 'string') return { object: translation?.spec ?? object, path };
+    file.warnings.push(notAudited(`The ${title} ${quote(String(name))} ${translation}, so it was not audited.`));
+    return [];
+  });
   for (const { message } of kind.unread?.(document) ?? []) file.warnings.push(notAudited(message));
+  return members;
 }
 
 function notAudited(message: string): Warning {
@@ -86,7 +123,7 @@ function notAudited(message: string): Warning {
 }
 
 /** If a variable is not set, the image stays as it is written, and the audit reports it. */
-function withImagesExpanded(object: unknown, settings: ClusterFileSettings): unknown {
+export function withImagesExpanded(object: unknown, settings: ClusterFileSettings): unknown {
   const scheduler = detect(object)?.scheduler;
   // An object with an id comes from a cluster, which stores no variables.
   if (!scheduler || scheduler.cluster.describe(object).id !== undefined) return object;

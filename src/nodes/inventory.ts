@@ -35,7 +35,9 @@ export interface ClusterNode {
   /** Its platform and lasting taints. Two nodes with the same traits differ only in what `read` gives. */
   traits: string;
   read: (key: string) => string | undefined;
-  /** Set if it only stands for a platform that has no node: a member of the fleet, or the target of a move. */
+  /** The autoscaler's pool that it belongs to. */
+  pool?: string | undefined;
+  /** Set if it only stands for a platform that has no node: one that is taken to exist, or a `target` that is not. */
   standsFor?: 'member' | 'target';
 }
 
@@ -124,8 +126,8 @@ export function rejectionsOf({ object, standsFor }: ClusterNode, test: NodeTest)
 }
 
 /** A key that two nodes share if these reads cannot tell them apart. */
-function kindOfNode({ traits, standsFor, name, read }: ClusterNode, reads: readonly Read[]): string {
-  if (standsFor) return name + traits;
+function kindOfNode({ traits, standsFor, name, pool, read }: ClusterNode, reads: readonly Read[]): string {
+  if (standsFor) return `${pool} ${name}${traits}`;
   let kind = traits;
   for (const { key, values } of reads) {
     const value = read(key);

@@ -97,6 +97,23 @@ export interface AuditReason {
   message: string;
   /** The image concerned, if the cause is an image. */
   image?: string;
+  /** For an image among the `blockers`, with `findUpdates`: the nearest newer tag that runs on the target, such as `1.28`. */
+  update?: string;
+}
+
+/** A reason with the facts behind its message, by which a report groups those of one image. */
+export interface Reason extends AuditReason {
+  lack?: ImageLack;
+}
+
+/** Where an image runs, and where it does not. */
+export interface ImageLack {
+  runsOn: PlatformSet;
+  platforms: readonly string[];
+  /** Nodes of those platforms that it may land on, or is on. */
+  nodes?: readonly string[];
+  /** The spec does not name the image. */
+  isInjected?: boolean;
 }
 
 /**
@@ -107,7 +124,7 @@ export function blockersOf(
   verdicts: readonly Verdict[],
   where: string,
   restrictions: readonly Restriction[],
-): AuditReason[] {
+): Reason[] {
   // Report on the nodes that are nearest to fitting. Each step keeps those with the fewest obstacles of one kind.
   let closest = verdicts;
   function inClosest<T>(obstaclesOf: (verdict: Verdict) => readonly T[], rank = (count: number): number => count): T[] {
@@ -132,7 +149,9 @@ export function blockersOf(
   const adviceFor = (rule: string): string =>
     users.find((one) => ruleOf(one) === rule)?.advice ?? 'Remove or widen that.';
   return [
-    ...images.map((image) => imageReason(image, `not on ${where}. Build it for that, or use another image.`)),
+    ...images.map((image) =>
+      imageReason(image, { platforms: [where] }, `not on ${where}. Build it for that, or use another image.`),
+    ),
     ...constraints.map((rule) => ruleReason('constraint', rule, `${where}. ${adviceFor(rule)}`)),
     ...(stale.length > 0 ? [staleReason(stale, where)] : []),
     ...uniqueBy(taints, ruleOf).map((taint) => ruleReason('taint', ruleOf(taint), `${where}. ${taint.advice ?? ''}`)),
@@ -140,9 +159,9 @@ export function blockersOf(
 }
 
 /** `rest` completes "IMAGE runs on PLATFORMS, ". */
-export function imageReason({ image, ranges = [] }: KnownImage, rest: string): AuditReason {
+export function imageReason({ image, ranges = [] }: KnownImage, lack: Omit<ImageLack, 'runsOn'>, rest: string): Reason {
   const message = `${printable(image, 500)} runs on ${printable(describeRanges(ranges), 500)}, ${rest}`;
-  return { cause: 'image', message, image };
+  return { cause: 'image', message, image, lack: { runsOn: ranges, ...lack } };
 }
 
 export function staleReason(rules: readonly Rejection[], where: string): AuditReason {

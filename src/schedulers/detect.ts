@@ -73,9 +73,15 @@ export function itemsOfList(scheduler: Scheduler, value: unknown): Member[] | un
 
 /** Opens every array and list, however they are nested. A malformed list stays as it is. */
 export function objectsIn(value: unknown): unknown[] {
-  if (isList(value)) return value.flatMap(objectsIn);
+  return membersIn(value).map(withImpliedFields);
+}
+
+/** The same, with the path of each. */
+export function membersIn(value: unknown, path: FieldPath = []): Member[] {
+  if (isList(value)) return value.flatMap((item, at) => membersIn(item, [...path, at]));
   const scheduler = detect(value)?.scheduler;
-  return (scheduler && collectErrors([], () => itemsOfList(scheduler, value))?.map(withImpliedFields)) ?? [value];
+  const items = scheduler && collectErrors([], () => itemsOfList(scheduler, value));
+  return items?.map((item) => ({ ...item, path: [...path, ...item.path] })) ?? [{ object: value, path }];
 }
 
 export function withImpliedFields({ object, implied }: Member): unknown {

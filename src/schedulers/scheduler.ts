@@ -242,6 +242,10 @@ export interface Resource {
   /** How an owner without an id is named. */
   key?: string;
   owners: readonly { id: string | undefined; key?: string; title: string }[];
+  /** The tool that deploys it, and that a change made through the API would fight, as in "the Helm release shop/web". */
+  manager?: string | undefined;
+  /** Sorts by age. */
+  createdAt?: string | undefined;
   /** It is a task or a pod. */
   isTask: boolean;
   /** The node that it is on, if it is a task or a pod. */
@@ -277,12 +281,16 @@ export interface ClusterReader<U extends Unit = Unit, S = unknown> {
   namedNode?(unit: U): string | undefined;
   /** Made-up nodes of this platform. With a name, they fail the rules that ask for one particular node. */
   standIns(member: FleetMember, name: string | undefined, settings: PlacementSettings & S): unknown[];
+  /** The nodes that an autoscaler's pool may add, one of each platform. `undefined` if the object is no such pool. */
+  poolNodes?(object: unknown): unknown[] | undefined;
   describe(object: unknown): Resource;
   /**
    * Whether a resource is part of the workload `root`, through its direct owner `parent`. If so, this gives the images
    * that it adds to each of the root's units.
    */
   fold(child: Found<U>, parent: Found<U>, root: Found<U>): Map<U, ImageUse[]> | undefined;
+  /** If the webhook has placed this task of a unit, gives the unit with what that added beside its rules. */
+  asAdmitted?(unit: U, task: Found<U>, parent: Found<U>): U | undefined;
   /** Equal for two units that differ in nothing that chooses nodes, apart from their images. */
   rulesKey(unit: U): string;
   /** A live task's unit without the node that it was assigned to. */

@@ -9,9 +9,9 @@ debian_packages=(
   tinyproxy-bin util-linux
 )
 conda_packages=(
-  crane etcd 'kubernetes-client=1.34' 'kubernetes-helm=4' 'kubernetes-server=1.34' kustomize skopeo zstd
+  crane etcd flux 'kubernetes-client=1.34' 'kubernetes-helm=4' 'kubernetes-server=1.34' kustomize skopeo zstd
 )
-conda_programs=(crane etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl kustomize skopeo zstd)
+conda_programs=(crane etcd flux helm kube-apiserver kube-controller-manager kube-scheduler kubectl kustomize skopeo zstd)
 # These stay off the PATH, where they would hide Helm 4, and Debian's runc and Docker client.
 side_packages=(buildah cosign 'docker-cli=28' 'kubernetes-helm=3' podman)
 side_programs=(buildah cosign docker helm podman)

@@ -2,6 +2,7 @@ import type { FleetMember } from '../../image/fleet.js';
 import { formatBuild } from '../../image/windows.js';
 import type { ClusterNode } from '../../nodes/inventory.js';
 import { type ImageUse, tryIdentify } from '../../placement/identity.js';
+import { mergeNotes } from '../../placement/notes.js';
 import { cached, getIn, labelIn, listIn, sameValue, textIn, unique, uniqueBy } from '../../util/data.js';
 import { applyEdits } from '../../util/edits.js';
 import type { ClusterReader, Found, Resource } from '../scheduler.js';
@@ -10,17 +11,9 @@ import { isDaemonSet, isOwnedByDaemonSet, qualifiedKind } from './kind.js';
 import { isLinuxAmd64, levelLabels } from './levels.js';
 import { rollsOut } from './live.js';
 import { nodePlatform } from './node-filter.js';
+import { platformLabels, POOL_LABEL, poolNodes } from './node-pools.js';
 import type { PodUnit } from './read.js';
-import {
-  ARCHITECTURE_LABEL,
-  BETA_LABELS,
-  BUILD_LABEL,
-  hasLabels,
-  HOSTNAME_LABEL,
-  isEmptyTerm,
-  NAME_FIELD,
-  OS_LABEL,
-} from './selector.js';
+import { BUILD_LABEL, hasLabels, HOSTNAME_LABEL, isEmptyTerm, NAME_FIELD, OS_LABEL } from './selector.js';
 import type { KubernetesSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
 import { deviceTolerations, isTemporaryTaint, taintsOf } from './taints.js';
@@ -36,8 +29,10 @@ export const kubernetesClusterReader: ClusterReader<PodUnit, KubernetesSettings>
   }),
   namedNode: ({ object, workload }) => textIn(object, [...workload.podPath, 'nodeName']),
   standIns,
+  poolNodes,
   describe,
   fold: foldIntoOwner,
+  asAdmitted,
   rulesKey,
   unbound,
   isDaemon: ({ workload }) => isDaemonSet(workload.kind),
@@ -94,17 +89,16 @@ function readNode(object: unknown): ClusterNode | undefined {
     platform,
     object,
     traits,
+    pool: labelIn(labels, POOL_LABEL),
     read: (key) => (key === NAME_FIELD ? name : labelIn(labels, key)),
   };
 }
 
 function standIns({ range }: FleetMember, name: string | undefined): unknown[] {
   const { os, architecture, minBuild } = range;
-  const current: Record<string, string | undefined> = { [OS_LABEL]: os, [ARCHITECTURE_LABEL]: architecture };
   const labels = {
-    ...current,
+    ...platformLabels(os, architecture),
     ...levelLabels(range),
-    ...Object.fromEntries([...BETA_LABELS].map(([beta, key]) => [beta, current[key]])),
     [BUILD_LABEL]: minBuild === undefined ? undefined : formatBuild(minBuild),
     [HOSTNAME_LABEL]: name,
   };
@@ -132,10 +126,32 @@ function describe(object: unknown): Resource {
     id: inMetadata('uid'),
     key,
     owners,
+    manager: managerOf(object),
+    createdAt: inMetadata('creationTimestamp'),
     isTask,
     node,
     isOver: isOver(object, qualified),
   };
+}
+
+/** By the marks that each tool puts on what it applies. Flux's come first, since it also drives Helm. */
+function managerOf(object: unknown): string | undefined {
+  const [labels, annotations] = [getIn(object, ['metadata', 'labels']), getIn(object, ['metadata', 'annotations'])];
+  const named = (title: string, marks: unknown, prefix: string): string | undefined => {
+    const parts = ['namespace', 'name'].flatMap((part) => labelIn(marks, prefix + part) ?? []);
+    return labelIn(marks, `${prefix}name`) && `the ${title} ${parts.join('/')}`;
+  };
+  const [application] =
+    (labelIn(annotations, 'argocd.argoproj.io/tracking-id') ?? labelIn(labels, 'argocd.argoproj.io/instance'))?.split(
+      ':',
+    ) ?? [];
+  return (
+    named('HelmRelease', labels, 'helm.toolkit.fluxcd.io/') ??
+    named('Flux Kustomization', labels, 'kustomize.toolkit.fluxcd.io/') ??
+    (application
+      ? `the Argo CD Application ${application}`
+      : named('Helm release', annotations, 'meta.helm.sh/release-'))
+  );
 }
 
 function isOver(object: unknown, kind: string | undefined): boolean {
@@ -187,6 +203,14 @@ function foldIntoBuiltIn(
   const isDeclared = (use: ImageUse): boolean =>
     declared.some((own) => own.usedBy === use.usedBy && (!showsRewrites || repositoryOf(own) === repositoryOf(use)));
   return new Map([[root, child.units.flatMap(({ uses }) => uses.filter((use) => !isDeclared(use)))]]);
+}
+
+/** Only the webhook gives a pod another record than that of the template which it was made from. */
+function asAdmitted(unit: PodUnit, { units: [pod] }: Found<PodUnit>, parent: Found<PodUnit>): PodUnit | undefined {
+  if (!pod?.record || parent.units.some(({ record }) => sameValue(record, pod.record))) return undefined;
+  const { tolerationsPath: path } = unit.workload;
+  const tolerations = path ? [{ path, value: listIn(pod.object, ['spec', 'tolerations']) }] : [];
+  return { ...unit, object: applyEdits(unit.object, tolerations), notes: mergeNotes(unit.notes, pod.notes) };
 }
 
 function imagesOf({ uses }: PodUnit): string[] {

@@ -11,6 +11,7 @@ import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { hasUid, isDaemonSet } from './kind.js';
 import { levelOfLabel, nodeLevel } from './levels.js';
+import { isNeverLabelled } from './node-pools.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
 import {
@@ -125,9 +126,10 @@ function platformRules(rules: Rules, node: unknown): Rules {
   const labels = getIn(node, ['metadata', 'labels']);
   const isKnown = ({ key }: Requirement): boolean =>
     labelIn(labels, key) !== undefined ||
+    (isNeverLabelled(node, key) && !levelOfLabel(key)) ||
     (!!levelOfLabel(key) && !!nodeLevel(labels)) ||
     (key === BUILD_LABEL && labelIn(labels, OS_LABEL) !== 'windows');
-  const isNamed = labelIn(labels, HOSTNAME_LABEL) !== undefined;
+  const isNamed = labelIn(labels, HOSTNAME_LABEL) !== undefined || isNeverLabelled(node, HOSTNAME_LABEL);
   function reduce({ selector, terms }: Rules['own']): Rules['own'] {
     const known = terms.map(({ matchExpressions, matchFields }) => ({
       matchExpressions: matchExpressions?.filter(isKnown),
