@@ -1,5 +1,12 @@
 import type { Warning } from '../errors.js';
-import { admits, ANY_PLATFORM, intersect, type PlatformRange, rangesWithLevels } from '../image/platform-set.js';
+import {
+  admits,
+  ANY_PLATFORM,
+  intersect,
+  type PlatformRange,
+  type PlatformSet,
+  rangesWithLevels,
+} from '../image/platform-set.js';
 import { isBuildUnchecked, uncheckedBuild } from '../nodes/report.js';
 import {
   blockersOf,
@@ -52,7 +59,8 @@ export function explain(onNodes: NodeVerdicts, unit: Unit, { cluster, scheduler 
 /** A workload for another OS is not meant to move to the target, so nothing blocks it. */
 function isForSystem({ rules, images }: NodeVerdicts, { os }: PlatformRange): boolean {
   const allowed = [narrowedBy(rules.own, ANY_PLATFORM), ...images.map(({ ranges }) => ranges ?? ANY_PLATFORM)];
-  return allowed.every((ranges) => ranges.length === 0 || admits(ranges, { os }));
+  const systems = allowed.map((ranges): PlatformSet => ranges.map((range) => ({ os: range.os }))).reduce(intersect);
+  return systems.length === 0 || admits(systems, { os });
 }
 
 /** A live pod cannot move. So its risk is judged on its own node, and its blockers on the pod that would replace it. */

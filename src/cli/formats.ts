@@ -1,6 +1,7 @@
 import { relative, sep } from 'node:path';
 import { Option } from 'commander';
 import { printable } from '../util/text.js';
+import { displayName } from './input.js';
 import { inertText } from './terminal.js';
 
 // What `audit` and `place --check` print for a CI system. Names come from files and clusters, so none may act as markup.
@@ -13,14 +14,19 @@ export function formatOption(): Option {
     .conflicts(['json', 'diff', 'patches']);
 }
 
-/** Where a workload or a problem is. Standard input and a cluster have no file. */
+/** Where a workload or a problem is. A cluster has no file. */
 export interface Location {
   file?: string | undefined;
   line?: number | undefined;
 }
 
+/** Nobody can open standard input at a line. */
+function isOpenable(file: string | undefined): file is string {
+  return file !== undefined && file !== displayName('-');
+}
+
 export function describeLocation({ file, line }: Location): string {
-  return file === undefined ? '' : `${file}${line === undefined ? '' : `:${line}`}`;
+  return isOpenable(file) ? `${file}${line === undefined ? '' : `:${line}`}` : '';
 }
 
 export interface Annotation extends Location {
@@ -32,7 +38,7 @@ export interface Annotation extends Location {
 /** https://docs.github.com/en/actions/reference/workflows-and-actions/workflow-commands */
 export function formatAnnotations(annotations: readonly Annotation[], summary: string): string {
   const lines = annotations.map(({ level, title, message, file, line }) => {
-    const place = file === undefined || file === '<stdin>' ? {} : { file: pathInRepository(file), line };
+    const place = isOpenable(file) ? { file: pathInRepository(file), line } : {};
     const properties = Object.entries({ ...place, title }).flatMap(([name, value]) =>
       value === undefined ? [] : `${name}=${escapeData(String(value)).replace(/[:,]/g, encodeURIComponent)}`,
     );

@@ -121,7 +121,7 @@ describe('the causes that keep a service off arm64', () => {
     ]);
   });
 
-  test('a target with no node yet is judged by its platform, and puts nothing at risk', async () => {
+  test('a target with no node yet is judged by its platform, and counts as a member', async () => {
     const specs = [
       service('x86:1'),
       service('both:1', { Constraints: ['node.labels.zone==a'] }),
@@ -132,7 +132,7 @@ describe('the causes that keep a service off arm64', () => {
       target: 'arm64',
     });
     expect(items.map(({ status, blockers, platforms }) => [status, causes(blockers), platforms[ARM64]])).toEqual([
-      ['ok', ['image'], 'image'],
+      ['at-risk', ['image'], 'wrong'],
       ['ok', [], 'fits'],
       ['ok', ['constraint'], 'constraint'],
     ]);

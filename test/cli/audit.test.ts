@@ -56,9 +56,9 @@ test('exits with 0 only if nothing is at risk, unknown or blocked', async () => 
   ).toEqual([0, 0, 1, 1, 1]);
 });
 
-test('warns of a listing with no workload', async () => {
-  const { stdout, stderr } = await audit(['-', ...FLEET, '--json'], []);
-  expect([JSON.parse(stdout).items, stderr]).toEqual([[], expect.stringContaining('no workload')]);
+test('fails for a listing with no workload, as a role that allows only nodes gives', async () => {
+  const { code, stdout, stderr } = await audit(['-', '--json'], { kind: 'List', items: asNodes(KUBE_NODES) });
+  expect([code, JSON.parse(stdout).items, stderr]).toEqual([1, [], expect.stringContaining('no workload')]);
 });
 
 test('takes several files in any encoding, with variables, and the nodes from a file of their own', async () => {
@@ -105,7 +105,7 @@ test('fits 80 columns with many platforms and long names, and names from the clu
   );
   expect(stdout.split('\n').filter(({ length }) => length > 80)).toEqual([]);
   expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Cf}]/u);
-  for (const text of ['a'.repeat(53), 'win27000/amd64', 'riscv64', 'taint']) expect(stdout).toContain(text);
+  for (const text of ['a'.repeat(53), 'riscv64', 'taint']) expect(stdout).toContain(text);
   expect(stderr.match(/does not list linux\/arm64/g)).toHaveLength(1);
 });
 

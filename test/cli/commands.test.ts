@@ -108,7 +108,15 @@ test('--version is the package’s', async () => {
   expect(await run(['--version'], { unbundled: true })).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
 });
 
-test.each(['inspect', 'place', 'save'])(
+test.each(['inspect', 'tags', 'place', 'audit', 'save', 'post-render', 'kustomize', 'webhook', 'help'])(
+  'the help of %s fits 80 columns',
+  async (command) => {
+    const { stdout } = await run(command === 'help' ? [command] : [command, '--help']);
+    expect([stdout.includes('Usage:'), stdout.split('\n').filter(({ length }) => length > 80)]).toEqual([true, []]);
+  },
+);
+
+test.each(['inspect', 'place', 'audit', 'save'])(
   'the help of %s has examples, and the manual has its flags',
   async (command) => {
     const { code, stdout } = await run([command, '--help']);

@@ -70,5 +70,8 @@ test('a file in another code page that is no deployment file does not fail its f
     'stack.yml': stack(at('REG/arm:1')),
     'fr.yml': Buffer.from('menu:\n  services: Prestations proposées\n', 'latin1'),
   });
-  expect(await run(['place', '--write', '.'], { cwd })).toMatchObject({ code: 0, stderr: '' });
+  expect(await run(['place', '--write', '.'], { cwd })).toMatchObject({
+    code: 0,
+    stderr: expect.not.stringContaining('fr.yml'),
+  });
 });

@@ -69,7 +69,7 @@ describe('a kustomization', () => {
     const files = { 'prod/fn.yaml': 'apiVersion: image-placement/v1\nkind: ImagePlacement\n' };
     expect(await write(filesWith({ ...toArm, transformers: ['fn.yaml'] }, files))).toMatchObject({
       code: 0,
-      stderr: '',
+      stderr: expect.not.stringMatching(/warning|error/),
     });
   });
 

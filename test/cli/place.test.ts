@@ -37,13 +37,17 @@ test('--check fails until --write has placed the file, and a placed file is not 
   expect(await run(['place', '--check', path])).toEqual({
     code: 1,
     stdout: '',
-    stderr: `${path}:2: service web would change.\n  It has no placement yet. It would run on linux/amd64.\n`,
+    stderr: `${path}:2: service web would change.\n  It has no placement yet. It would run on linux/amd64.\n1 of 1 workload would change, in 1 file.\n`,
   });
-  expect(await run(['place', '--write', path])).toEqual({ code: 0, stdout: '', stderr: '' });
+  expect(await run(['place', '--write', path])).toEqual({
+    code: 0,
+    stdout: '',
+    stderr: `${path}:2: service web has changed.\n  It had no placement. It now runs on linux/amd64.\n1 of 1 workload changed, in 1 file.\n`,
+  });
   expect(constraintsOf(readFileSync(path, 'utf8'))).toEqual(ON_AMD64);
   const { ino } = statSync(path);
   expect(await run(['place', '--check', path])).toEqual({ code: 0, stdout: '', stderr: '' });
-  await run(['place', '-w', path]);
+  expect((await run(['place', '-w', path])).stderr).toBe('0 of 1 workload changed.\n');
   expect(statSync(path)).toMatchObject({ ino, mode });
   expect(readdirSync(dirname(path))).toEqual(['stack.yml']);
 });

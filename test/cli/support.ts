@@ -13,7 +13,8 @@ export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.
 const AS_TERMINAL = `data:text/javascript,${encodeURIComponent(`
   import { WriteStream } from 'node:tty';
   process.stdin.isTTY = true;
-  Object.assign(process.stderr, { isTTY: true, hasColors: WriteStream.prototype.hasColors });
+  for (const stream of [process.stdout, process.stderr])
+    Object.assign(stream, { isTTY: true, hasColors: WriteStream.prototype.hasColors });
 `)}`;
 
 interface RunOptions {

@@ -268,6 +268,9 @@ describe('the air gap', () => {
   });
 });
 
+// test/real/docs/patches.test.ts runs these.
+for (const fragment of ['kind: HelmRelease', 'mkdir -p placed', 'git diff']) recipe('gitops.md', fragment);
+
 test("no recipe is left out, but for the project's own scripts", () => {
   const left = blocksIn('sh').filter(({ text }) => !claimed.has(text) && !/^npm /m.test(text));
   expect(left).toEqual([]);
