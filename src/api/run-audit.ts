@@ -62,7 +62,7 @@ export async function runAudit(
   const items = await input.judge(new Map(answers), pauser(signal));
   if (given.findUpdates && target) {
     const secrets = new Map(pending.map(({ spec, secrets: own }) => [spec, own]));
-    await addUpdates(items, { target: target.range, present: input.ranges, secrets }, settings as CallSettings);
+    await addUpdates(items, { target: target.range, present: input.ranges, secrets }, settings);
   }
   return { items, ...(cluster && { warnings: batch.warnings }) };
 }
