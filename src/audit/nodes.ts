@@ -34,12 +34,9 @@ export function readCluster(
     ({ id }) => id,
   );
   const kinds = uniqueBy(real, ({ traits }) => traits);
-  const inPool = ({ pool, platform }: ClusterNode): string => `${pool} ${platform.os}/${platform.architecture}`;
-  const filled = new Set(real.map(inPool));
   const standIns = given
     .flatMap((object) => reader.poolNodes?.(object) ?? [])
     .flatMap((object) => reader.readNode(object, settings) ?? [])
-    .filter((node) => !filled.has(inPool(node)))
     .map((node): ClusterNode => ({ ...node, name: platformName(node.platform), standsFor: 'member' }));
   kinds.push(...standIns);
 

@@ -10,12 +10,15 @@ import { fleetRanges, rangesInFleet } from '../image/fleet.js';
 import { ANY_PLATFORM, describeRanges, intersect, type PlatformSet, subtract } from '../image/platform-set.js';
 import { withoutLogin } from '../image/reference.js';
 import { narrowedBy } from '../placement/settings.js';
+import { withImpliedFields } from '../schedulers/detect.js';
 import { findUnits, settingsFor } from '../schedulers/pipeline.js';
-import { fieldOf, groupBy, sameValue, textIn, unique } from '../util/data.js';
-import { listSome } from '../util/text.js';
+import { cached, fieldOf, groupBy, sameValue, textIn, unique } from '../util/data.js';
+import { applyEdits } from '../util/edits.js';
+import { listSome, printable } from '../util/text.js';
 import type { Input } from './input.js';
 import type { Built, Kustomizations } from './kustomization.js';
 import { imagesIn } from './kustomize-edits.js';
+import type { Patchable } from './patches.js';
 import type { Report } from './report.js';
 
 // An overlay is a file that is merged over another one before it is deployed: a second stack file, or a kustomization.
@@ -38,10 +41,21 @@ function resultsOf(outcomes: Outcomes): Map<Placeable, FileResult> {
   return new Map(all.map(([{ placeable }, result]) => [placeable, result]));
 }
 
+/** A result has its variables expanded, and a patch must leave them as they are written. */
+function withVariables({ object, uses, variableImages }: Placeable, placed: object): object {
+  const written = variableImages.length > 0 ? uses.map(({ path }) => ({ path, value: textIn(object, path) })) : [];
+  return applyEdits(
+    placed,
+    written.filter(({ value }) => value?.includes('$')),
+  );
+}
+
 /** Checks that what is written into a base is right for each of its overlays too. */
 export class Overlays {
   /** For each workload whose images a kustomization changes, a file that holds it as it is built. */
   readonly #variants = new Map<Built, DeploymentFile>();
+  /** The workloads that some kustomization builds with no change that we follow. */
+  readonly #asWritten = new Set<Placeable>();
   readonly #fileOf: ReadonlyMap<Placeable, ReadFile>;
 
   private constructor(
@@ -57,13 +71,18 @@ export class Overlays {
     kustomizations: Kustomizations | undefined,
     settings: CallSettings,
     report: Report,
+    followsPatches = false,
   ): Promise<Overlays> {
     const overlays = new Overlays(files, settings, report);
     const workloads = files.map(({ input, file }) => ({ path: input.path, placeables: file.placeables }));
     const seen = new Set<string>();
     for (const built of (await kustomizations?.build(workloads)) ?? []) {
       const { placeable, object, changedBy, doubtedBy } = built;
-      if (!doubtedBy && sameValue(imagesIn(object), imagesIn(placeable.object))) continue;
+      const isAsWritten = followsPatches
+        ? sameValue(object, placeable.object)
+        : sameValue(imagesIn(object), imagesIn(placeable.object));
+      if (doubtedBy ?? isAsWritten) overlays.#asWritten.add(placeable);
+      if (!doubtedBy && isAsWritten) continue;
       // Several overlays may inherit the same change.
       const key = JSON.stringify([placeable.source.filename, lineOf(placeable), doubtedBy ?? changedBy, object]);
       if (seen.size < seen.add(key).size) await overlays.#add(built);
@@ -87,6 +106,32 @@ export class Overlays {
     const needed = file.objects.filter((one) => ['Secret', 'RuntimeClass'].includes(textIn(one, ['kind']) ?? ''));
     const text = JSON.stringify([object, ...needed]);
     this.#variants.set(built, await DeploymentFile.readAll(text, { ...this.settings, filename: '' }));
+  }
+
+  /** Every object as it is deployed, for patches that go on top of the kustomizations. Reports those that cannot be placed. */
+  patchables(outcomes: Outcomes): Patchable[] {
+    const results = resultsOf(outcomes);
+    const variants = new Map<Placeable, Placeable[]>();
+    for (const [{ placeable, changedBy = 'A kustomization' }, variant] of this.#variants) {
+      cached(variants, placeable, () => (this.#asWritten.has(placeable) ? [placeable] : [])).push(
+        ...variant.placeables,
+      );
+      for (const { message } of outcomes.get(variant)?.errors ?? [])
+        this.#fail(placeable, `${changedBy} changes it, and then it cannot be placed. ${splitLocation(message).text}`);
+    }
+    return this.files.flatMap(({ input, file }) => {
+      const placed = new Set(file.placeables.map(({ object }) => object));
+      const others = file.objects.flatMap((object) => (placed.has(object) ? [] : { title: '', object }));
+      const own = file.placeables.flatMap((base) =>
+        (variants.get(base) ?? [base]).map((one) => {
+          const result = results.get(one);
+          const object = result?.changed ? withVariables(one, result.spec) : undefined;
+          const title = printable(`${input.filename}:${lineOf(base)}: ${base.kind} ${result?.name ?? ''}`, 2000);
+          return { title, object: withImpliedFields(one), placed: object && withImpliedFields({ ...one, object }) };
+        }),
+      );
+      return [...own, ...others];
+    });
   }
 
   /** Reports each overlay that the placed base would break. */

@@ -17,8 +17,8 @@ export interface Patchable {
   manager?: string | undefined;
 }
 
-// Kustomize reads YAML 1.1, in which a label value such as `on` must be quoted.
-const STYLE = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
+// Kustomize reads a mix of YAML 1.1 and 1.2, so label values such as `on` and `0o17` must be quoted.
+const STYLE = { version: '1.1', compat: 'core', lineWidth: 0, aliasDuplicateObjects: false } as const;
 
 export function formatPatches(workloads: readonly Patchable[]): string {
   const document = new Document({ patches: [] }, STYLE);

@@ -1,14 +1,10 @@
 import { relative, sep } from 'node:path';
 import { type Command, Option } from 'commander';
-import type { Placeable } from '../files/located.js';
-import { withImpliedFields } from '../schedulers/detect.js';
-import { textIn } from '../util/data.js';
-import { applyEdits } from '../util/edits.js';
 import { explainChanges, formatCheck } from './changes.js';
 import { withConfig } from './config.js';
 import { type Format, formatOption } from './formats.js';
 import { displayName, readInput } from './input.js';
-import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags, titleAt } from './placing.js';
+import { addPlacingFlags, checkInputs, type PlacedInput, Placing, type PlacingFlags } from './placing.js';
 import { foldersAmong, readPaths } from './read-paths.js';
 import { replaceFiles } from './replace.js';
 import { type Report, withReport } from './report.js';
@@ -16,7 +12,6 @@ import { type CommandContext, CommandError } from './terminal.js';
 
 interface PlaceFlags extends PlacingFlags {
   diff?: boolean;
-  patches?: boolean;
   format?: Format;
 }
 
@@ -94,32 +89,11 @@ async function place(paths: string[], given: PlaceFlags, context: CommandContext
     if (flags.check && report.changes.length > 0) context.markFailed();
     if (flags.json) await terminal.printJson(toOutput(files, flags, paths.length > 1 || folders.size > 0, report));
     else if (flags.diff) for (const file of files) await terminal.print(diffOf(file));
-    else if (flags.patches) await terminal.print(await patchesOf(files));
+    else if (flags.patches) await terminal.print((await import('./patches.js')).formatPatches(placing.patchables));
     else if (printsFile) await terminal.print(files[0]?.placed.text ?? '');
   });
   if (given.json && report.errors.length > 0) await terminal.printJson(report);
   if (given.format) await terminal.print(formatCheck(report, given.format, terminal.reword));
-}
-
-async function patchesOf(files: readonly PlacedInput[]): Promise<string> {
-  const { formatPatches } = await import('./patches.js');
-  const workloads = files.flatMap(({ filename, results }) =>
-    [...results].map(([{ placeable }, result]) => ({
-      title: titleAt(filename, result),
-      object: withImpliedFields(placeable),
-      placed: result.changed && withImpliedFields({ ...placeable, object: withVariables(placeable, result.spec) }),
-    })),
-  );
-  return formatPatches(workloads);
-}
-
-/** A result has its variables expanded, and a patch must leave them as they are written. */
-function withVariables({ object, uses, variableImages }: Placeable, placed: object): object {
-  const written = variableImages.length > 0 ? uses.map(({ path }) => ({ path, value: textIn(object, path) })) : [];
-  return applyEdits(
-    placed,
-    written.filter(({ value }) => value?.includes('$')),
-  );
 }
 
 function toOutput(files: readonly PlacedInput[], flags: PlaceFlags, isMany: boolean, report: Report): object {

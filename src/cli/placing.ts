@@ -11,6 +11,7 @@ import { each, FAIL_ON_WARNING, isListed, nonEmpty, warningCodes } from './flags
 import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
 import type { Kustomizations } from './kustomization.js';
 import { outageError } from './outage.js';
+import type { Patchable } from './patches.js';
 import {
   addKubernetesFlags,
   addPlacementFlags,
@@ -31,6 +32,7 @@ export interface PlacingFlags
   failOnWarning?: string[];
   check?: boolean;
   write?: boolean;
+  patches?: boolean;
 }
 
 export function addPlacingFlags(command: Command): void {
@@ -62,6 +64,8 @@ interface PlaceAllOptions {
 
 /** Reads deployment files, places them in one batch, and tells the report of each problem. */
 export class Placing {
+  /** Set by `placeAll`, with --patches. */
+  patchables: Patchable[] = [];
   readonly #read: { input: Input; file: DeploymentFile }[] = [];
 
   private constructor(
@@ -103,7 +107,7 @@ export class Placing {
       import('../api/place-files.js'),
       import('./overlays.js'),
     ]);
-    const overlays = await Overlays.find(this.#read, kustomizations, settings, report);
+    const overlays = await Overlays.find(this.#read, kustomizations, settings, report, flags.patches);
     const files = [...this.#read.map(({ file }) => file), ...overlays.variants];
     const outcomes = await withSources(flags, context, (sources) => placeFiles(files, { ...settings, sources }));
     const outcomeOf = new Map(files.map((file, at) => [file, outcomes[at] as FileOutcome]));
@@ -130,6 +134,7 @@ export class Placing {
     // Placements that are guesses cannot be compared.
     const outage = stores && !flags.offline ? outageError(outcomes, settings) : undefined;
     if (outage) report.fail(outage);
+    else if (flags.patches) this.patchables = overlays.patchables(outcomeOf);
     else overlays.check(outcomeOf);
     const fatal = report.warnings.filter((warning) => isListed(warning, flags.failOnWarning ?? []));
     if (fatal.length > 0) {

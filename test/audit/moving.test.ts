@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { node, startApiServer, stored } from '../cluster/api-server.js';
 import { AMD, ARM64, codes } from '../support/answers.js';
 import * as faults from '../support/faults.js';
-import { admitted, ARCH, deployment, OS, place, requiring, rule, term } from '../support/kubernetes.js';
+import { admitted, ARCH, deployment, kubeNode, OS, place, requiring, rule, term } from '../support/kubernetes.js';
 import { failure } from '../support/outcomes.js';
 import { startRegistry } from '../support/registry.js';
 import { service, swarmNode } from '../support/swarm.js';
@@ -57,12 +57,23 @@ describe("Karpenter's NodePool", () => {
     ['at-risk', 'with the label that is selected', pool([BOTH], {}, { team: 'a' }), selecting({ team: 'a' })],
     ['at-risk', 'that may choose that label', pool([BOTH, rule('team', 'Exists')]), selecting({ team: 'a' })],
     ['ok', 'with another value of it', pool([BOTH, rule('team', 'In', 'b')]), selecting({ team: 'a' })],
+    ['ok', 'with other values of it', pool([BOTH, rule('team', 'In', 'b', 'c')]), selecting({ team: 'a' })],
+    ['ok', 'that rules that value out', pool([BOTH, rule('team', 'NotIn', 'a')]), selecting({ team: 'a' })],
     ['ok', 'without it', pool([BOTH]), selecting({ team: 'a' })],
     ['at-risk', 'and a zone', pool([BOTH]), selecting({ 'topology.kubernetes.io/zone': 'a' })],
   ])('leaves an amd64 image %s, for one %s', async (status, _, given, fields) => {
     const labels = { ...intel.metadata.labels, team: 'a', 'topology.kubernetes.io/zone': 'a' };
     const nodes = [{ ...intel, metadata: { ...intel.metadata, labels } }];
     expect((await auditOne([given, deployment('x86:1', fields)], { nodes })).status).toBe(status);
+  });
+
+  test('may add other nodes than those that it has', async () => {
+    const TYPE = 'karpenter.sh/capacity-type';
+    const inPool = (architecture: string, type: string) =>
+      kubeNode(architecture, 'linux', architecture, { [TYPE]: type, 'karpenter.sh/nodepool': 'default' });
+    const objects = [pool([BOTH]), deployment('x86:1', selecting({ [TYPE]: 'on-demand' }))];
+    const item = await auditOne(objects, { nodes: [inPool('amd64', 'on-demand'), inPool('arm64', 'spot')] });
+    expect(item.wrongNodes).toEqual([ARM64]);
   });
 
   test('is read from a cluster, and named', async () => {

@@ -3,7 +3,7 @@ import { startTestRegistry } from 'image-placement/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { AMD, ARM64, ARM7 } from '../support/answers.js';
-import { admitted, ARCH, deployment, KUBE_NODES, podSpec } from '../support/kubernetes.js';
+import { admitted, ARCH, deployment, KUBE_NODES, podSpec, requiring, rule, term } from '../support/kubernetes.js';
 import { folderOf, run, stack } from './support.js';
 
 let registry: Awaited<ReturnType<typeof startTestRegistry>>;
@@ -190,6 +190,25 @@ describe.each([['audit', ...FLEET], ['place']])('%s --patches', (...command) => 
       ['default', 'b'],
     ]);
     expect(await patchesOf(named('app', 'tool:1'), named('app', 'pi:1'))).toMatch(/namesake/);
+  });
+
+  test('does not select a namesake that is skipped', async () => {
+    const skipped = named('app', 'pi:1', {}, { namespace: 'b', annotations: { 'image-placement/skip': 'true' } });
+    expect(await patchesOf(named('app', 'tool:1'), skipped)).toMatchObject([{ target: { namespace: 'default' } }]);
+  });
+
+  test("keeps what a folder's kustomization adds, and a value that looks like a number", async () => {
+    const own = requiring(term(rule('a', 'In', '0o17', 'on')));
+    const patch = stringify(
+      { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'a' }, spec: { template: { spec: own } } },
+      { defaultStringType: 'QUOTE_DOUBLE' },
+    );
+    const files = {
+      'a.yaml': yaml(named('a', 'tool:1')),
+      'kustomization.yaml': stringify({ resources: ['a.yaml'], patches: [{ patch }] }),
+    };
+    const { stdout } = await inFolder(files, [...command, '--patches', '.']);
+    expect(stdout).toMatch(/- "0o17"\s+- "on"[^]*kubernetes.io\/arch/);
   });
 
   test('is an empty list if nothing changes, and refuses a stack file', async () => {

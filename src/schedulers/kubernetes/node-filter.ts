@@ -11,7 +11,7 @@ import type { NodeRequirements } from '../result.js';
 import type { NodeFilter } from '../scheduler.js';
 import { hasUid, isDaemonSet } from './kind.js';
 import { levelOfLabel, nodeLevel } from './levels.js';
-import { isNeverLabelled } from './node-pools.js';
+import { isNeverLabelled, POOL_LABEL } from './node-pools.js';
 import type { PodUnit } from './read.js';
 import { findRuntimeClass, type RuntimeClassLike, unknownRuntimeClass } from './runtime-class.js';
 import {
@@ -124,12 +124,13 @@ function readsOf({ nodeName, selector, terms, own }: Rules): Read[] {
 /** A stand-in node has only platform labels, so rules about other labels are dropped. */
 function platformRules(rules: Rules, node: unknown): Rules {
   const labels = getIn(node, ['metadata', 'labels']);
-  const isKnown = ({ key }: Requirement): boolean =>
-    labelIn(labels, key) !== undefined ||
-    (isNeverLabelled(node, key) && !levelOfLabel(key)) ||
-    (!!levelOfLabel(key) && !!nodeLevel(labels)) ||
-    (key === BUILD_LABEL && labelIn(labels, OS_LABEL) !== 'windows');
-  const isNamed = labelIn(labels, HOSTNAME_LABEL) !== undefined || isNeverLabelled(node, HOSTNAME_LABEL);
+  function isKnown(requirement: Requirement): boolean {
+    const { key } = requirement;
+    if (labelIn(labels, key) !== undefined) return true;
+    if (key === BUILD_LABEL) return labelIn(labels, OS_LABEL) !== 'windows';
+    return levelOfLabel(key) ? !!nodeLevel(labels) : isNeverLabelled(node, requirement);
+  }
+  const isNamed = labelIn(labels, HOSTNAME_LABEL) !== undefined || labelIn(labels, POOL_LABEL) !== undefined;
   function reduce({ selector, terms }: Rules['own']): Rules['own'] {
     const known = terms.map(({ matchExpressions, matchFields }) => ({
       matchExpressions: matchExpressions?.filter(isKnown),

@@ -1,8 +1,16 @@
 import * as v from 'valibot';
 import { COMMON_ARCHITECTURES } from '../../image/architecture.js';
-import { getIn, isFields, isList, listIn, textIn } from '../../util/data.js';
+import { getIn, isFields, listIn, textIn } from '../../util/data.js';
 import { qualifiedKind } from './kind.js';
-import { ARCHITECTURE_LABEL, BETA_LABELS, meets, OS_LABEL, type Requirement, requirementsSchema } from './selector.js';
+import {
+  ARCHITECTURE_LABEL,
+  BETA_LABELS,
+  contradictedKey,
+  meets,
+  OS_LABEL,
+  type Requirement,
+  requirementsSchema,
+} from './selector.js';
 
 // Karpenter adds a node as soon as a pod waits for one. So a NodePool's platforms count though it has no node now.
 
@@ -45,7 +53,7 @@ export function poolNodes(object: unknown): unknown[] | undefined {
           labels: { ...Object.fromEntries(fixed), ...own, ...platformLabels(os, architecture), [POOL_LABEL]: pool },
         },
         spec: { taints: getIn(template, ['spec', 'taints']) },
-        openLabels: requirements.map(({ key }) => key),
+        poolRequirements: requirements,
       })),
   );
 }
@@ -59,8 +67,12 @@ export function platformLabels(
   return { ...current, ...Object.fromEntries([...BETA_LABELS].map(([beta, key]) => [beta, current[key]])) };
 }
 
-/** Whether this stands for a pool's nodes, and they never get this label. */
-export function isNeverLabelled(node: unknown, key: string): boolean {
-  const open = getIn(node, ['openLabels']);
-  return isList(open) && !open.includes(key) && !WELL_KNOWN.test(key);
+/** Whether this stands for a pool's nodes, and they never get a label that the requirement asks for. */
+export function isNeverLabelled(node: unknown, wanted: Requirement): boolean {
+  const all = getIn(node, ['poolRequirements']) as Requirement[] | undefined;
+  const own = all?.filter(({ key }) => key === wanted.key);
+  if (!own) return false;
+  return own.length > 0
+    ? contradictedKey({}, { matchExpressions: [...own, wanted] }) !== undefined
+    : !WELL_KNOWN.test(wanted.key);
 }

@@ -96,7 +96,7 @@ spec: { interval: 1h, prune: true, path: ${path}, sourceRef: { kind: GitReposito
 `;
 const fluxBuild = (path: string) =>
   `flux build kustomization shop -n default --path ${path} --kustomization-file sync.yaml --dry-run`;
-const COMMIT = "git init -q && git add . ':!node_modules'";
+const COMMIT = 'git init -q && echo node_modules > .gitignore && git add .';
 
 /** A post-renderer that does what Flux's does: it runs Kustomize with the release's patches. */
 const PLUGIN = {
