@@ -15,7 +15,6 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/real/**', 'test/compat/**', 'test/promises/manual/**', '**/node_modules/**'],
-    globalSetup: ['test/cli/bundle.ts'],
     setupFiles: ['test/support/isolate.ts'],
     // The library keeps no state outside its objects, so a worker loads it once for all of its files. A test that changes
     // the environment, a clock or a built-in module must put it back.

@@ -127,6 +127,7 @@ export async function deployService<T extends SwarmServiceLike>(
   ]);
   for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt += 1) {
     const session = await openSwarm(docker, own.timeoutMs, signal);
+    if (!settings.nodes) session.requestNodes();
     const [live] = await session.live([wanted]);
     const isHidden = !live && session.warnings().length > 0;
     const [liveId, liveSpec] = [textIn(live, ['ID']), getIn(live, ['Spec'])];

@@ -21,7 +21,7 @@ import {
 } from '../util/options.js';
 import { quote } from '../util/text.js';
 import { ADMISSION_OPTIONS } from '../webhook/options.js';
-import { FLAG_NAMES } from './flags.js';
+import { FLAG_NAMES } from './flag-names.js';
 
 // The keys of the configuration file, and the check of each. They are the library's options under their own names.
 

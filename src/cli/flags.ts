@@ -3,6 +3,7 @@ import { type ErrorCode, RECOVERABLE, WARNING_CODES } from '../errors.js';
 import { parseReference } from '../image/reference.js';
 import { suggestName } from '../util/options.js';
 import { quote } from '../util/text.js';
+import { EVERY_CODE } from './flag-names.js';
 
 const UNITS_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -68,9 +69,6 @@ export function fallbackCodes(text: string): ErrorCode[] {
   });
 }
 
-export const FAIL_ON_WARNING = '--fail-on-warning';
-const EVERY_CODE = '*';
-
 export function warningCodes(text: string): string[] {
   const codes = commaList(text);
   const wrong = codes.find((code) => code !== EVERY_CODE && !WARNING_CODES.some((known) => known === code));
@@ -80,80 +78,4 @@ export function warningCodes(text: string): string[] {
 
 export function isListed({ code }: { code?: string | undefined }, codes: readonly string[]): boolean {
   return codes.some((listed) => listed === EVERY_CODE || listed === code);
-}
-
-/** The flag's value is optional. Without this, `--fail-on-warning stack.yml` would take the file for a code. */
-export function withExplicitCodes(args: readonly string[]): string[] {
-  const end = args.includes('--') ? args.indexOf('--') : args.length;
-  const isBare = (at: number): boolean => at < end && !/^[A-Z][A-Z_,]*$/.test(args[at + 1] ?? '');
-  return args.map((arg, at) => (arg === FAIL_ON_WARNING && isBare(at) ? `${arg}=${EVERY_CODE}` : arg));
-}
-
-/** The flag that sets each option. The library's messages name an option in backticks, as these keys do. */
-export const FLAG_NAMES: Readonly<Record<string, string>> = {
-  sources: '--archive, --manifest-store or --engine',
-  "existingPlatforms: 'replace'": '--existing-platforms replace',
-  'pin: true': '--pin',
-  'pin: false': 'no --pin',
-  "pin: 'remove'": '--unpin',
-  env: '--var or --vars',
-  name: '--archive-name',
-  'archiveSource([first, second])': '--combine',
-  fleet: '--fleet',
-  deadlineMs: '--deadline',
-  cluster: '--cluster',
-  nodes: '--nodes',
-  namespace: '--namespace',
-  credentials: '--pull-secret',
-  target: '--target',
-  findUpdates: '--find-updates',
-  maxTries: '--max-tries',
-  repin: '--repin',
-  'declared: true': '--declared',
-  platforms: '--platform',
-  overrides: '--override',
-  runtimeClasses: '--runtime-classes',
-  customResources: '--custom-resource',
-  'customResources: false': '--no-custom-resources',
-  'customResources.templates': '--custom-resource',
-  tolerate: '--toleration',
-  'tolerate.key': "--toleration's key",
-  'tolerate.value': "--toleration's value",
-  'tolerate.effect': "--toleration's effect",
-  prefer: '--prefer',
-  fallback: '--fallback',
-  fallbackOn: '--fallback-on',
-  'fallback.platforms': '--fallback-platform',
-  'fallback.constraints': '--fallback-constraint',
-  'fallback.nodeSelector': '--fallback-node-selector',
-  'windows.buildLabel': '--windows-build-label',
-  'windows.minimumBuild': '--windows-minimum-build',
-  'windows.extraHostBuilds': '--windows-extra-host-build',
-  'hosts: { HOST: {} }': '--allow-host',
-  'hosts.plainHttp': '--plain-http',
-  'hosts.ca': '--ca',
-  'hosts.cert': '--registry-config',
-  'hosts.mirrors': '--mirror',
-  'hosts.mirrorsOnly': '--mirrors-only',
-  verify: '--verify',
-  "verify: 'content'": '--verify content',
-  'verify.maxBytes': '--verify-max-bytes',
-  'verify.timeoutMs': '--verify-timeout',
-  timeoutMs: '--timeout',
-  previous: '--previous',
-  'cache.staleIfErrorMs': '--stale-if-error',
-  'cache.directory': '--cache-dir',
-};
-
-/** Rewrites a message of the library's to name flags. An option that the configuration file sets keeps its name. */
-export function withFlags(message: string, configuredKeys: readonly string[]): string {
-  // Text in double quotes is the user's own.
-  return message.replace(/`([^`]+)`|"(?:[^"\\]|\\.)*"/g, (written, name: string | undefined = '') => {
-    // `hosts["registry.example"].ca` has the flag of `hosts.ca`.
-    const option = name.replace(/\[(?:".*?"|\d+)\]/g, '');
-    if (configuredKeys.includes(option.replace(/\W.*/, ''))) return written;
-    const codes = /^fallbackOn: \[(.*)\]$/.exec(option)?.[1];
-    if (codes) return `--fallback-on ${codes.replace(/[' ]/g, '')}`;
-    return Object.hasOwn(FLAG_NAMES, option) ? (FLAG_NAMES[option] ?? written) : written;
-  });
 }

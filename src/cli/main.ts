@@ -5,15 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, CommanderError } from 'commander';
 import { withoutLogin } from '../image/reference.js';
 import { escapeControls } from '../util/text.js';
-import { addAudit } from './audit.js';
-import { addKustomize, addPostRender } from './filters.js';
-import { withExplicitCodes } from './flags.js';
-import { addInspect } from './inspect.js';
-import { addPlace } from './place.js';
-import { addSave } from './save.js';
-import { addTags } from './tags.js';
+import { EVERY_CODE, FAIL_ON_WARNING } from './flag-names.js';
 import { type CommandContext, exitCodeFor, FAILURE, inertText, Terminal, WIDTH, wrap, WRONG_USE } from './terminal.js';
-import { addWebhook } from './webhook.js';
 
 const GRACE_MS = 1000;
 const TERM_WIDTH = 28;
@@ -29,19 +22,47 @@ Examples:
 Logins come from \`docker login\` or \`podman login\`.
 Exit codes: 0 for success, 1 for a failure, 2 for wrong use, 130 after Ctrl-C.`;
 
-function createProgram(context: CommandContext): Command {
+type AddCommand = (program: Command, context: CommandContext) => void;
+
+/** Each is loaded only if it is needed, since a pipeline pays for the start on every run. */
+const SUBCOMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
+  inspect: async () => (await import('./inspect.js')).addInspect,
+  tags: async () => (await import('./tags.js')).addTags,
+  place: async () => (await import('./place.js')).addPlace,
+  audit: async () => (await import('./audit.js')).addAudit,
+  save: async () => (await import('./save.js')).addSave,
+  'post-render': async () => (await import('./filters.js')).addPostRender,
+  kustomize: async () => (await import('./filters.js')).addKustomize,
+  webhook: async () => (await import('./webhook.js')).addWebhook,
+};
+
+/** The help, and the suggestion after a typing error, need all of them. */
+function subcommandsFor(first: string | undefined): Promise<AddCommand[]> {
+  const all = Object.entries(SUBCOMMANDS);
+  const named = all.filter(([name]) => name === first);
+  const needed = named.length > 0 || first === '--version' ? named : all;
+  return Promise.all(needed.map(([, load]) => load()));
+}
+
+async function run(args: readonly string[], context: CommandContext): Promise<void> {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
   const program = new Command('image-placement')
     .description('Keep Swarm services and Kubernetes pods off the nodes that cannot run their images.')
     .version(version)
     .exitOverride()
     .configureHelp({ formatItem })
-    .configureOutput({ outputError: (message, write) => write(withoutSecrets(message, process.argv.slice(2))) })
+    .configureOutput({ outputError: (message, write) => write(withoutSecrets(message, args)) })
     .showHelpAfterError('Add --help to see the flags and examples.')
     .addHelpText('after', HELP);
-  for (const add of [addInspect, addTags, addPlace, addAudit, addSave, addPostRender, addKustomize, addWebhook])
-    add(program, context);
-  return program;
+  for (const add of await subcommandsFor(args[0])) add(program, context);
+  await program.parseAsync(withExplicitCodes(args), { from: 'user' });
+}
+
+/** The flag's value is optional. Without this, `--fail-on-warning stack.yml` would take the file for a code. */
+function withExplicitCodes(args: readonly string[]): string[] {
+  const end = args.includes('--') ? args.indexOf('--') : args.length;
+  const isBare = (at: number): boolean => at < end && !/^[A-Z][A-Z_,]*$/.test(args[at + 1] ?? '');
+  return args.map((arg, at) => (arg === FAIL_ON_WARNING && isBare(at) ? `${arg}=${EVERY_CODE}` : arg));
 }
 
 /** commander stops wrapping if one flag is long. Here such a flag gets a line of its own. */
@@ -96,11 +117,8 @@ async function main(): Promise<void> {
   const terminal = new Terminal(process.stdout, process.stderr);
   const signals = abortOnSignals();
   try {
-    await createProgram({
-      terminal,
-      ...signals,
-      markFailed: (exitCode = FAILURE) => (process.exitCode ??= exitCode),
-    }).parseAsync(withExplicitCodes(process.argv));
+    const markFailed = (exitCode = FAILURE): unknown => (process.exitCode ??= exitCode);
+    await run(process.argv.slice(2), { terminal, ...signals, markFailed });
   } catch (error) {
     if (signals.signal.aborted) return;
     // commander has printed its own message.

@@ -3,7 +3,7 @@ import { hasCode, PlacementError, systemCode, type Warning } from '../errors.js'
 import type { VerifyProgress } from '../image/verify-option.js';
 import type { ResolveProgress } from '../sources/resolve.js';
 import { escapeControls, inertJson, printable } from '../util/text.js';
-import { withFlags } from './flags.js';
+import { withFlags } from './flag-names.js';
 
 /** If the reader of a log falls this far behind, lines are dropped. */
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;

@@ -55,6 +55,11 @@ export class SwarmSession implements ClusterSession {
     return this.#list('/nodes', NODES_UNKNOWN);
   }
 
+  /** Starts the request that `nodes` will wait for. A failure ends the session's other requests, and is reported by them. */
+  requestNodes(): void {
+    this.#getOnce('/nodes').catch(() => undefined);
+  }
+
   async workloads(withTasks: boolean): Promise<unknown[]> {
     const paths = withTasks ? ['/services', '/tasks'] : ['/services'];
     return (await Promise.all(paths.map((path) => this.#list(path, withTasks ? NOT_LISTED : LIVE_UNKNOWN)))).flat();

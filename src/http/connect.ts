@@ -1,5 +1,4 @@
 import type { Socket } from 'node:net';
-import { setImmediate } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
 import { Cancellation, onAbort, raceAbort, type Signal } from '../util/abort.js';
 import { isLoopback, type LocalKind } from '../util/address.js';
@@ -268,18 +267,9 @@ class OriginConnections {
       return { plan, first, transport: http2Transport(origin, first, () => void this.close()) };
     }
     // Loaded on first use: most registries speak HTTP/2, and undici is a fifth of this package's import time.
-    const { http1Transport } = await import('./http1.js');
-    const unused = [first];
-    let turn = Promise.resolve();
-    const next = async (): Promise<Socket> => {
-      const socket = unused.pop();
-      if (socket && !socket.destroyed) return socket;
-      const dials = this.#dials;
-      // TLS handshakes are CPU-heavy. Starting one for each turn of the event loop lets the open connections keep working.
-      await (turn = turn.then(() => setImmediate()));
-      return this.#dial(plan, ['http/1.1'], dials);
-    };
-    return { plan, first, transport: http1Transport(origin, next, maxConnections) };
+    const { Http1Pool } = await import('./http1.js');
+    const next = (): Promise<Socket> => this.#dial(plan, ['http/1.1'], this.#dials);
+    return { plan, first, transport: new Http1Pool(origin, first, next, maxConnections) };
   }
 
   async #dial(plan: DialPlan, protocols: string[], signal: Signal): Promise<Socket> {

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import type { buildConnector, Dispatcher } from 'undici';
-import Pool from 'undici/lib/dispatcher/pool.js';
+import Client from 'undici/lib/dispatcher/client.js';
 import { onAbort, type Signal } from '../util/abort.js';
 import { Chunks } from './body.js';
 import type { DispatchResponse, Transport, TransportRequest } from './dispatcher.js';
@@ -9,15 +10,90 @@ import type { DispatchResponse, Transport, TransportRequest } from './dispatcher
 // dispatcher.
 
 // The caller's deadline is the only timeout.
-const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
-const KEEP_ALIVE_MS = 30_000;
+const CLIENT_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000 };
+/** Some servers send a 408 on a connection that stays silent, which would be taken for the next request's reply. */
+const MAX_UNUSED_MS = 2000;
 
-/** One HTTP/1.1 connection for each request in flight, kept open for the next. */
-export function http1Transport(origin: string, connect: () => Promise<Socket>, connections: number): Transport {
-  // A connection is free a moment after its response. Without a bound, the next request would open another.
-  const options = { ...NO_TIMEOUTS, keepAliveTimeout: KEEP_ALIVE_MS, connections };
-  const pool = new Pool(origin, { ...options, connect: connector(connect) });
-  return { request: (request, signal) => send(pool, request, signal), destroy: () => pool.destroy() };
+/**
+ * HTTP/1.1 connections that are kept open. A request takes whichever is free first. undici's own pool would make it wait
+ * for the handshake that it caused, which takes two round trips.
+ */
+export class Http1Pool implements Transport {
+  readonly #all: Client[] = [];
+  /** The one that was used last comes last. It is the least likely to have been closed. */
+  readonly #free: Client[] = [];
+  readonly #waiting = new Set<(client: Client) => void>();
+  #dialling = 0;
+  #turn = Promise.resolve();
+  /** undici knows nothing of a socket until it has carried a request. */
+  readonly #unused = new Set<Socket>();
+
+  constructor(
+    private readonly origin: string,
+    first: Socket,
+    private readonly dial: () => Promise<Socket>,
+    private readonly maxConnections: number,
+  ) {
+    this.#add(first);
+  }
+
+  async request(request: TransportRequest, signal: Signal): Promise<DispatchResponse> {
+    const client = this.#free.pop() ?? (await this.#nextFree(signal));
+    return send(client, request, signal, () => this.#release(client));
+  }
+
+  async destroy(): Promise<void> {
+    for (const socket of this.#unused) socket.destroy();
+    await Promise.all(this.#all.map((client) => client.destroy()));
+  }
+
+  #nextFree(signal: Signal): Promise<Client> {
+    signal.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const take = (client: Client): void => {
+        stop();
+        resolve(client);
+      };
+      const fail = (error: unknown): void => {
+        if (this.#waiting.delete(take)) reject(error as Error);
+        stop();
+      };
+      const stop = onAbort(signal, () => fail(signal.reason));
+      this.#waiting.add(take);
+      // A TLS handshake is CPU-heavy. With one for each turn of the event loop, the open connections keep working.
+      this.#turn = this.#turn.then(async () => {
+        if (!this.#waiting.has(take)) return;
+        await setImmediate();
+        if (this.#waiting.has(take)) this.#grow().catch(fail);
+      });
+    });
+  }
+
+  async #grow(): Promise<void> {
+    if (this.#dialling >= this.#waiting.size || this.#all.length + this.#dialling >= this.maxConnections) return;
+    this.#dialling += 1;
+    try {
+      this.#add(await this.dial());
+    } finally {
+      this.#dialling -= 1;
+    }
+  }
+
+  #add(socket: Socket): void {
+    this.#unused.add(socket);
+    setTimeout(() => this.#unused.delete(socket) && socket.destroy(), MAX_UNUSED_MS).unref();
+    const connect = async (): Promise<Socket> =>
+      this.#unused.delete(socket) && !socket.destroyed ? socket : this.dial();
+    const client = new Client(this.origin, { ...CLIENT_OPTIONS, connect: connector(connect) });
+    this.#all.push(client);
+    this.#release(client);
+  }
+
+  #release(client: Client): void {
+    const [take] = this.#waiting;
+    if (take && this.#waiting.delete(take)) take(client);
+    else this.#free.push(client);
+  }
 }
 
 function connector(connect: () => Promise<Socket>): buildConnector.connector {
@@ -29,7 +105,12 @@ function connector(connect: () => Promise<Socket>): buildConnector.connector {
   };
 }
 
-function send(dispatcher: Dispatcher, request: TransportRequest, signal: Signal): Promise<DispatchResponse> {
+function send(
+  dispatcher: Dispatcher,
+  request: TransportRequest,
+  signal: Signal,
+  onEnd: () => void,
+): Promise<DispatchResponse> {
   return new Promise((resolve, reject) => {
     let controller: Dispatcher.DispatchController | undefined;
     const body = new Chunks(() => controller);
@@ -51,10 +132,12 @@ function send(dispatcher: Dispatcher, request: TransportRequest, signal: Signal)
       onResponseData: (_controller, chunk) => body.push(chunk),
       onResponseEnd() {
         stop();
+        onEnd();
         body.end();
       },
       onResponseError(_controller, error) {
         stop();
+        onEnd();
         reject(error);
         body.end(error);
       },

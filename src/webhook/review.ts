@@ -1,6 +1,7 @@
 import type { ImageDecision } from '../placement/decision.js';
 import { withGate, withoutGate } from '../schedulers/kubernetes/gate.js';
 import { apiGroupOf, hasUid, isOwnedByDaemonSet } from '../schedulers/kubernetes/kind.js';
+import { pointerTo } from '../schedulers/kubernetes/patch.js';
 import { fieldOf, type Fields, getIn, isFields, isList, textIn, unique } from '../util/data.js';
 import { applyEdits, type Edit } from '../util/edits.js';
 
@@ -129,7 +130,7 @@ export function jsonPatch(before: unknown, after: unknown, path = ''): PatchOper
     const keys = unique([...Object.keys(before), ...Object.keys(after)]);
     return keys.flatMap((key) => {
       const [old, now] = [fieldOf(before, key), fieldOf(after, key)];
-      return old === now ? [] : jsonPatch(old, now, `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`);
+      return old === now ? [] : jsonPatch(old, now, path + pointerTo([key]));
     });
   }
   // Removing an item would move those after it, so a list that shrinks is replaced.

@@ -11,12 +11,14 @@ import { IMAGES } from './workload.js';
 
 const CASES = [
   'cold',
+  'distant',
   'warm',
   'throttle',
   'scale',
   'files',
   'growth',
   'import',
+  'start',
   'archive',
   'verify',
   'nodes',

@@ -22,6 +22,8 @@ export function table(head, rows) {
 
 /** The row for a case that is measured at two sizes, the second ten times the first. */
 export function growthRow(name, trials) {
-  const [small, large] = trials.map((trial) => medianOf(trial));
-  return [name, 'Linear: at most 12x', `${ratio(large / small)}: ${ms(small)} and ${ms(large)}`, large / small <= 12];
+  const [time, memory] = ['ms', 'maxRss'].map((key) => trials.map((trial) => medianOf(trial, key)));
+  const growth = ([small, large]) => large / small;
+  const measured = `time ${ratio(growth(time))}: ${time.map(ms).join(' and ')}; peak memory ${ratio(growth(memory))}`;
+  return [name, 'Linear: at most 12x', measured, Math.max(growth(time), growth(memory)) <= 12];
 }

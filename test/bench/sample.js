@@ -8,4 +8,6 @@ function counts() {
 
 const { measure } = await import(module);
 const result = await measure(args, counts);
-process.send({ type: 'result', result }, () => process.exit());
+process.send({ type: 'result', result: { maxRss: 1024 * process.resourceUsage().maxRSS, ...result } }, () =>
+  process.exit(),
+);

@@ -6,13 +6,12 @@ import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream';
-import { buildImage, DELAY_MS, IMAGES, LIMITS, nameOf, ORDERS, times } from './workload.js';
+import { buildImage, DELAY_MS, IMAGES, LIMITS, nameOf, ORDERS, PRIVATE, times } from './workload.js';
 
 const [certFile, keyFile, imageCount, folder] = process.argv.slice(2);
 
 const documents = new Map();
-function push(number, order) {
-  const { repository, tag } = nameOf(number, order);
+function push(number, { repository, tag }) {
   const { top, children } = buildImage(number);
   documents.set(`/v2/${repository}/manifests/${tag}`, top);
   for (const manifest of [top, ...children.map((child) => child.manifest)]) {
@@ -20,8 +19,9 @@ function push(number, order) {
   }
   for (const { config } of children) documents.set(`/v2/${repository}/blobs/${config.descriptor.digest}`, config);
 }
-times(Number(imageCount), (number) => push(number, ORDERS[0]));
-times(IMAGES, (number) => push(number, ORDERS[1]));
+times(Number(imageCount), (number) => push(number, nameOf(number, ORDERS[0])));
+times(IMAGES, (number) => push(number, nameOf(number, ORDERS[1])));
+push(PRIVATE.number, PRIVATE);
 
 const zero = () => ({
   connections: 0,
@@ -45,6 +45,8 @@ function answer({ method, url, headers }) {
   const { origin, pathname, searchParams } = new URL(`https://${headers[':authority'] ?? headers.host}${url}`);
   if (pathname === '/token') {
     counts.tokens += 1;
+    if (searchParams.get('scope')?.includes(PRIVATE.repository) && headers.authorization !== `Basic ${PRIVATE.auth}`)
+      return json(401, { errors: [{ code: 'UNAUTHORIZED' }] });
     // One scope a token, as some registries insist.
     return json(200, { token: Buffer.from(searchParams.get('scope') ?? 'none').toString('hex'), expires_in: 300 });
   }
@@ -93,21 +95,23 @@ function flaky({ status }) {
   };
 }
 
-const serveBy = (decide) => (request, response) => {
-  counts.requests += 1;
-  const [status, headers, body] = decide(request);
-  setTimeout(() => {
-    if (request.stream?.destroyed) return;
-    response.writeHead(status, {
-      ...headers,
-      'content-length': body.length,
-      'docker-distribution-api-version': 'registry/2.0',
-    });
-    if (request.method === 'HEAD') response.end();
-    else if (body.path) pipeline(createReadStream(body.path), response, () => {});
-    else response.end(body);
-  }, DELAY_MS);
-};
+const serveBy =
+  (decide, delayMs = DELAY_MS) =>
+  (request, response) => {
+    counts.requests += 1;
+    const [status, headers, body] = decide(request);
+    setTimeout(() => {
+      if (request.stream?.destroyed) return;
+      response.writeHead(status, {
+        ...headers,
+        'content-length': body.length,
+        'docker-distribution-api-version': 'registry/2.0',
+      });
+      if (request.method === 'HEAD') response.end();
+      else if (body.path) pipeline(createReadStream(body.path), response, () => {});
+      else response.end(body);
+    }, delayMs);
+  };
 const serve = serveBy(answer);
 
 async function listen(server) {
@@ -125,6 +129,10 @@ process.on('message', () => {
 process.send({
   http2: await listen(createSecureServer({ ...tls, allowHTTP1: true }, serve)),
   http1: await listen(createServer(tls, serve)),
+  undelayed: {
+    http2: await listen(createSecureServer({ ...tls, allowHTTP1: true }, serveBy(answer, 0))),
+    http1: await listen(createServer(tls, serveBy(answer, 0))),
+  },
   limited: await Promise.all(
     LIMITS.map((limit) => listen(createSecureServer(tls, serveBy(limit.perSecond ? limiter(limit) : flaky(limit))))),
   ),

@@ -4,6 +4,8 @@ import { createHash } from 'node:crypto';
 
 export const IMAGES = 200;
 export const DELAY_MS = 30;
+/** An index of five platforms, for which the token service wants a login. */
+export const PRIVATE = { number: 3, repository: 'private/app', tag: 'v1', auth: btoa('reader:benchmark') };
 
 /** Registries that refuse requests with no Retry-After: past a rate, or with no rate given, one in ten at random. */
 export const LIMITS = [

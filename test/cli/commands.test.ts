@@ -73,12 +73,11 @@ describe('save', () => {
     const saved = await run(['save', '-o', bundle, '--var', 'HOST', '-f', file, '-f', '-', `${registry.host}/win:1`], {
       env,
       input,
-      unbundled: true,
     });
     expect(saved).toEqual({ code: 0, stdout: `Saved 3 images to ${bundle}\n`, stderr: '' });
 
     const asked = registry.requests.length;
-    const { stdout } = await run(['place', file, '--offline', '--archive', bundle], { env, unbundled: true });
+    const { stdout } = await run(['place', file, '--offline', '--archive', bundle], { env });
     expect(read(stdout).services.web.deploy.placement.constraints).toEqual(ON_ARM64);
     expect(registry.requests).toHaveLength(asked);
 
@@ -105,7 +104,7 @@ describe('save', () => {
 
 test('--version is the package’s', async () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
-  expect(await run(['--version'], { unbundled: true })).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
+  expect(await run(['--version'])).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
 });
 
 test.each(['inspect', 'tags', 'place', 'audit', 'save', 'post-render', 'kustomize', 'webhook', 'help'])(

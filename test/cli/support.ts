@@ -5,7 +5,7 @@ import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { inject, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
@@ -23,14 +23,11 @@ interface RunOptions {
   env?: Record<string, string>;
   terminal?: boolean;
   cwd?: string;
-  /** Starts the command as users do, module by module, and not its quicker bundle. */
-  unbundled?: boolean;
 }
 
-export function start(args: string[], { input = '', env, terminal, cwd, unbundled }: RunOptions = {}) {
+export function start(args: string[], { input = '', env, terminal, cwd }: RunOptions = {}) {
   const { HOME, USERPROFILE, SystemRoot, NODE_V8_COVERAGE } = process.env;
-  const main = unbundled ? MAIN : (inject('bundledCommand') ?? MAIN);
-  const child = spawn(process.execPath, [...(terminal ? ['--import', AS_TERMINAL] : []), main, ...args], {
+  const child = spawn(process.execPath, [...(terminal ? ['--import', AS_TERMINAL] : []), MAIN, ...args], {
     cwd,
     env: { HOME, USERPROFILE, SystemRoot, NODE_V8_COVERAGE, TERM: 'xterm-256color', ...env },
   });

@@ -17,7 +17,7 @@ const images = { 'private-name:1': [ARM64] };
 
 test('places a pod over HTTPS, logs one line for it, and counts it without naming the image', async () => {
   const registry = await startRegistry({ images });
-  const webhook = await startWebhook(['--allow-host', registry.host, '--tolerate'], { unbundled: true });
+  const webhook = await startWebhook(['--allow-host', registry.host, '--tolerate']);
   const object = pod(`${registry.host}/private-name:1`);
   object.spec.containers[0].env = [{ name: 'PASSWORD', value: 'opensesame' }];
   const [{ stored }] = [await webhook.create(object), await webhook.create(object)];

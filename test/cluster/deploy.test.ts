@@ -30,7 +30,7 @@ test('creates a service, sends nothing for a repeat, and follows a moved tag', a
   const created = await deploy(app());
   expect(created).toMatchObject({ id: engine.state.services[0].ID, action: 'created', restarts: false, warnings: [] });
   expect(swarmPlatforms(live())).toEqual([AMD]);
-  expect(engine.routes()).toEqual(['GET /services/app', 'GET /nodes', 'POST /services/create']);
+  expect(engine.routes().sort()).toEqual(['GET /nodes', 'GET /services/app', 'POST /services/create']);
 
   registry.requests.length = 0;
   // Some tools make a dockerode instance for each call.
@@ -303,7 +303,7 @@ describe('an engine', () => {
   const NO_MANAGER = 'This node is not a swarm manager.';
   test.each([
     ['that is no manager', /GET/, refusal(503, NO_MANAGER), 'UNREACHABLE', /HTTP 503.*not a swarm manager\.$/],
-    ['behind a proxy that wants a login', /GET/, reply(401), 'DENIED', /HTTP 401 for \/services\/app\.$/],
+    ['behind a proxy that wants a login', /GET/, reply(401), 'DENIED', /HTTP 401 for \/(?:nodes|services\/app)\.$/],
     ['that is some other server', /GET/, reply(200, '<html>'), 'UNREACHABLE', /no list for \/nodes/],
     ['that is silent', /GET \/nodes/, silence, 'TIMEOUT', /within 500 ms/],
     ['that is silent on a write', /POST/, silence, 'TIMEOUT', /may still apply/],
@@ -476,4 +476,16 @@ describe('an audit of a global service', () => {
     const { items } = await audit([on('amd64'), on('s390x')], { nodes: engine.state.nodes });
     expect(items.map(({ status }) => status)).toEqual(['unschedulable', 'ok']);
   });
+});
+
+test('asks for the service and the nodes at the same time', async () => {
+  const { engine, app, deploy } = await start();
+  let [arrived, release] = [0, () => {}];
+  const both = new Promise<void>((resolve) => (release = resolve));
+  engine.inject(/GET \/(?:nodes|services)/, async (request) => {
+    if ((arrived += 1) === 2) release();
+    await both;
+    return engine.serve(request);
+  });
+  expect((await deploy(app(), { timeoutMs: 5000 })).action).toBe('created');
 });

@@ -1,7 +1,8 @@
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { constants } from 'node:http2';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import { promisify } from 'node:util';
 import { brotliCompressSync, deflateSync } from 'node:zlib';
 import { RegistryClient } from 'image-placement';
@@ -101,6 +102,31 @@ describe('HTTP/2', () => {
     );
     expect(await one()).toBe(digests[0]);
     expect(registry.connections()).toBe(2);
+  });
+});
+
+describe('HTTP/1.1', () => {
+  test('the challenge, the token and the manifest share one connection', async () => {
+    const login = { username: 'ci', password: 'secret' };
+    const { registry, digests, one } = await setUp(1, { tls: true, auth: login }, { credentials: () => [login] });
+    expect(await one(0, UNCHECKED)).toBe(digests[0]);
+    expect([registry.requests.length, registry.connections()]).toEqual([3, 1]);
+  });
+
+  test('requests do not wait for new connections that the server leaves hanging', async () => {
+    const { registry, digests } = await setUp(20, { tls: true });
+    let accepted = 0;
+    const front = await listenOnLoopback(
+      createServer((socket) => {
+        socket.on('error', () => {});
+        if ((accepted += 1) === 1) pipeline(socket, connect(registry.port, '127.0.0.1'), socket, () => {});
+      }),
+    );
+    onTestFinished(front.close);
+    const client = new RegistryClient({ hosts: { '*': registry.hosts[registry.host] }, retries: 0, timeoutMs: 5000 });
+    const answers = await Promise.all(digests.map((_, n) => client.resolve(`${front.host}/app:${n}`)));
+    expect(answers.map(({ digest }) => digest)).toEqual(digests);
+    expect(accepted).toBeGreaterThan(1);
   });
 });
 

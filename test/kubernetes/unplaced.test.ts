@@ -66,7 +66,7 @@ describe('NOT_PLACED', () => {
   ])('%s %s is rendered later, so the recipes are named (intel/helm-charts#39)', (apiVersion, kind, spec) => {
     expect(place(object(apiVersion, kind, { spec }), {})).toMatchObject({
       changed: false,
-      warnings: [{ code: 'NOT_PLACED', message: expect.stringMatching(/webhook\.md.*pipelines\.md/) }],
+      warnings: [{ code: 'NOT_PLACED', message: expect.stringMatching(/gitops\.md.*webhook\.md/) }],
     });
   });
 

@@ -56,6 +56,6 @@ function hasRepeatedKey(value: unknown): boolean {
   return unique(keys).length < keys.length || value.some(hasRepeatedKey);
 }
 
-function pointerTo(path: FieldPath): string {
+export function pointerTo(path: FieldPath): string {
   return path.map((key) => `/${String(key).replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }

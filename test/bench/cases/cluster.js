@@ -4,7 +4,8 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import Docker from 'dockerode';
 import { deployService, kubernetesCluster, placeWorkload } from '../../../dist/index.js';
-import { medianOf, ms, worstOf } from '../report.js';
+import { atDistance, ROUND_TRIP_MS } from '../distance.js';
+import { medianOf, ms, number, worstOf } from '../report.js';
 import { deployment, service, storedDeployment, storedNode, storedService } from '../specs.js';
 import { buildImage, IMAGES, referenceOf, times } from '../workload.js';
 
@@ -12,7 +13,7 @@ const OBJECTS = 1000;
 const NODES = 100;
 
 export function trials({ hosts }) {
-  return ['kubernetes', 'swarm'].map((scheduler) => ({ args: { scheduler, host: hosts.http2 } }));
+  return [{ args: { host: hosts.http2 } }, { args: { isSwarm: true, host: hosts.undelayed.http2 } }];
 }
 
 /** A cluster's API on loopback. `answer` gives the reply for a path, or `undefined` for a 404. */
@@ -54,7 +55,8 @@ async function placeMany(host) {
   return { ms: elapsed, asked: paths.length, nodeLists: paths.filter((path) => path === '/api/v1/nodes').length };
 }
 
-async function deployTwice(host, counts) {
+/** The engine and the registry are equally far away, so each time is a count of round trips. */
+async function deployAgain(near, counts) {
   const node = {
     ID: 'manager',
     Spec: { Role: 'manager', Availability: 'active', Labels: { pool: 'general' } },
@@ -62,26 +64,39 @@ async function deployTwice(host, counts) {
     Status: { State: 'ready' },
   };
   let stored;
-  const { port, paths } = await startApi((path, body) => {
-    if (path === '/services/create') stored = storedService(JSON.parse(body), 1);
-    return path === '/nodes' ? [node] : stored;
+  const api = await startApi((path, body) => {
+    if (/\/(?:create|update)$/.test(path)) stored = storedService(JSON.parse(body), 1);
+    return { '/nodes': [node], '/tasks': [] }[path] ?? stored;
   });
-  const docker = new Docker({ protocol: 'http', host: '127.0.0.1', port });
-  const deploy = async () => (await deployService(docker, service(referenceOf(host, 0)))).action;
-  deepStrictEqual(await deploy(), 'created');
-  await counts();
-  paths.length = 0;
+  const [engine, registry] = await Promise.all([`127.0.0.1:${api.port}`, near].map((host) => atDistance(host)));
+  const docker = new Docker({ protocol: 'http', host: '127.0.0.1', port: engine.host.split(':')[1] });
+  const spec = service(referenceOf(registry.host, 0));
+  const deploy = async (wanted, action) => deepStrictEqual((await deployService(docker, wanted)).action, action);
+  async function byDockerode() {
+    const live = docker.getService(spec.Name);
+    await live.update({ ...spec, version: (await live.inspect()).Version.Index });
+  }
+  async function tripsOf(work) {
+    const start = performance.now();
+    await work();
+    return (performance.now() - start) / ROUND_TRIP_MS;
+  }
 
-  const start = performance.now();
-  deepStrictEqual(await deploy(), 'unchanged');
-  return { ms: performance.now() - start, asked: paths.length, ...(await counts()) };
+  await deploy(spec, 'created');
+  await counts();
+  const unchanged = await tripsOf(() => deploy(spec, 'unchanged'));
+  const { requests } = await counts();
+  const updated = await tripsOf(() => deploy({ ...spec, Mode: { Replicated: { Replicas: 4 } } }, 'updated'));
+  return { unchanged, updated, requests, dockerode: await tripsOf(byDockerode) };
 }
 
-export function measure({ scheduler, host }, counts) {
-  return scheduler === 'swarm' ? deployTwice(host, counts) : placeMany(host);
+export function measure({ isSwarm, host }, counts) {
+  return isSwarm ? deployAgain(host, counts) : placeMany(host);
 }
 
 export function rows([many, repeated]) {
+  const [unchanged, updated, dockerode] = ['unchanged', 'updated', 'dockerode'].map((key) => medianOf(repeated, key));
+  const requests = worstOf(repeated, 'requests');
   return [
     [
       '1,000 live Deployments of 200 images, through one `cluster`',
@@ -91,9 +106,9 @@ export function rows([many, repeated]) {
     ],
     [
       'A repeated `deployService`',
-      'One registry request',
-      `${worstOf(repeated, 'requests')} to the registry, ${worstOf(repeated, 'asked')} to the engine; ${ms(medianOf(repeated))}`,
-      worstOf(repeated, 'requests') === 1,
+      "One registry round trip more than dockerode's inspect and update",
+      `the time of ${number(unchanged, 1)} round trips if unchanged and ${number(updated, 1)} if updated, against ${number(dockerode, 1)}; ${requests} registry request`,
+      Math.floor(Math.max(unchanged, updated)) <= Math.floor(dockerode) + 1 && requests === 1,
     ],
   ];
 }

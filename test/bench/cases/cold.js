@@ -80,7 +80,7 @@ export function rows(trials) {
   const theirs = Math.min(...requests(isPeer));
   return [
     againstPeer('http2', 'sdk', 'At least 1.3x as fast as the fastest peer, which checks nothing', (x) => x >= 1.3),
-    againstPeer('http2', 'unchecked', 'At least 1.8x as fast as the fastest peer', (x) => x >= 1.8),
+    againstPeer('http2', 'unchecked', 'At least 2x as fast as the fastest peer', (x) => x >= 2),
     againstPeer('http1', 'unchecked', 'Faster than the fastest peer', (x) => x > 1),
     [
       'Requests an image, cold, `verify: false`',

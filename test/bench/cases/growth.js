@@ -2,7 +2,7 @@ import { deepStrictEqual, strictEqual } from 'node:assert';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { archiveSource, placeFile, PlacementError } from '../../../dist/index.js';
-import { medianOf, ms, ratio } from '../report.js';
+import { growthRow } from '../report.js';
 import { deployment } from '../specs.js';
 import { buildImage, platformText, sha256, times } from '../workload.js';
 
@@ -61,17 +61,8 @@ export function measure({ layout, count }) {
 }
 
 export function rows([fewIds, manyIds, fewNamespaces, manyNamespaces]) {
-  function row(name, small, large) {
-    const growth = medianOf(large) / medianOf(small);
-    return [
-      name,
-      'Linear: at most 12x',
-      `${ratio(growth)}: ${ms(medianOf(small))} and ${ms(medianOf(large))}`,
-      growth <= 12,
-    ];
-  }
   return [
-    row('20 and 200 archive look-ups by image id', fewIds, manyIds),
-    row('`previous` with one name in 1,000 and 10,000 namespaces', fewNamespaces, manyNamespaces),
+    growthRow('20 and 200 archive look-ups by image id', [fewIds, manyIds]),
+    growthRow('`previous` with one name in 1,000 and 10,000 namespaces', [fewNamespaces, manyNamespaces]),
   ];
 }

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { RegistryClient, resolveImages } from '../../../dist/index.js';
-import { medianOf, mib, ms, ratio, worstOf } from '../report.js';
+import { growthRow, mib, worstOf } from '../report.js';
 import { checkAnswers, referenceOf, times } from '../workload.js';
 
 export const imageCount = 20_000;
@@ -40,15 +40,9 @@ export async function measure({ count, host }) {
 }
 
 export function rows([small, large]) {
-  const growth = medianOf(large) / medianOf(small);
   const [heldSmall, heldLarge] = [small, large].map((trial) => worstOf(trial, 'held'));
   return [
-    [
-      '2,000 and 20,000 images, time',
-      'Linear: at most 12x',
-      `${ratio(growth)}: ${ms(medianOf(small))} and ${ms(medianOf(large))}`,
-      growth <= 12,
-    ],
+    growthRow('2,000 and 20,000 images', [small, large]),
     [
       '2,000 and 20,000 images, memory kept',
       'Beside the results, within the 32 MiB cache bound',

@@ -1,4 +1,4 @@
-// Derives two more builds from the ES modules that tsc writes to dist/. Node.js itself loads neither: see docs/loading.md.
+// Usage: node bundle.js BUILD... Writes the builds that tsc does not. docs/loading.md says what each is for.
 import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { isAbsolute, join } from 'node:path';
@@ -10,6 +10,8 @@ const ENTRY_POINTS = { index: 'dist/index.js', testing: 'dist/testing/index.js',
 const ES_MODULES_ONLY = ['@exodus/bytes', 'leven', 'p-limit', 'p-retry'];
 /** These call `require` for Node's built-in modules, and an ES module bundle has no `require`. */
 const REQUIRING_BUILT_INS = ['socks', 'undici', 'yaml'];
+/** Most runs of the command need these. */
+const SLOW_TO_LOAD = ['lru-cache', 'valibot', 'yaml'];
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
@@ -50,6 +52,16 @@ function declarations() {
   };
 }
 
+/** Has Node.js take the folder's .js files for CommonJS, so that the command keeps its path. */
+function commonJsFolder() {
+  return {
+    name: 'commonjs-folder',
+    generateBundle() {
+      this.emitFile({ type: 'asset', fileName: 'package.json', source: '{ "type": "commonjs" }\n' });
+    },
+  };
+}
+
 /** Writes the licence of each package that was copied into the build. */
 function licences() {
   return {
@@ -69,27 +81,28 @@ function licences() {
   };
 }
 
-await build([
-  {
-    // For a `require` that cannot load ES modules, such as Jest's.
+const COMMONJS = { cleanDir: true, format: 'cjs', strict: true, dynamicImportInCjs: false, comments: { jsdoc: false } };
+
+const BUILDS = {
+  // Node.js starts a few CommonJS files several times as fast as it does the many ES modules.
+  cli: {
+    input: 'src/cli/main.ts',
+    checks: { ineffectiveDynamicImport: false },
+    platform: 'node',
+    external: inlining([...ES_MODULES_ONLY, ...SLOW_TO_LOAD]),
+    plugins: [commonJsFolder(), licences()],
+    output: { ...COMMONJS, dir: 'dist/cli' },
+  },
+  // For a `require` that cannot load ES modules, such as Jest's. Jest refuses import() too.
+  commonjs: {
     input: ENTRY_POINTS,
     platform: 'node',
     external: inlining(ES_MODULES_ONLY),
     plugins: [declarations(), licences()],
-    output: {
-      dir: 'dist/commonjs',
-      cleanDir: true,
-      format: 'cjs',
-      strict: true,
-      // Jest refuses import() too.
-      dynamicImportInCjs: false,
-      entryFileNames: '[name].cjs',
-      chunkFileNames: '[name]-[hash].cjs',
-      comments: { jsdoc: false },
-    },
+    output: { ...COMMONJS, dir: 'dist/commonjs', entryFileNames: '[name].cjs', chunkFileNames: '[name]-[hash].cjs' },
   },
-  {
-    // For bundlers. The platform `node` would bring in `import.meta.url`, which a CommonJS bundle lacks.
+  // For bundlers. The platform `node` would bring in `import.meta.url`, which a CommonJS bundle lacks.
+  bundler: {
     input: ENTRY_POINTS,
     platform: 'neutral',
     resolve: { conditionNames: ['node', 'require', 'default'], mainFields: ['main'] },
@@ -97,4 +110,6 @@ await build([
     plugins: [builtInsWithoutRequire(), licences()],
     output: { dir: 'dist/bundler', cleanDir: true, format: 'esm', comments: { jsdoc: false } },
   },
-]);
+};
+
+await build(process.argv.slice(2).map((name) => BUILDS[name]));
