@@ -1,10 +1,10 @@
-// Usage: node bundle.js BUILD... Writes the builds that tsc does not. docs/loading.md says what each is for.
+// Usage: node bundle.js BUILD... Writes the package's JavaScript, and tsc its types. docs/loading.md says what each is for.
 import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { isAbsolute, join } from 'node:path';
 import { build } from 'rolldown';
 
-const ENTRY_POINTS = { index: 'dist/index.js', testing: 'dist/testing/index.js', webhook: 'dist/webhook/index.js' };
+const ENTRY_POINTS = { index: 'src/index.ts', testing: 'src/testing/index.ts', webhook: 'src/webhook/index.ts' };
 
 /** These have no CommonJS form. */
 const ES_MODULES_ONLY = ['@exodus/bytes', 'leven', 'p-limit', 'p-retry'];
@@ -44,7 +44,7 @@ function declarations() {
       for (const [name, path] of Object.entries(ENTRY_POINTS)) {
         const source = [
           '// @ts-ignore With "module": "node16", TypeScript objects to an ES module here, although only its types are used.',
-          `export * from '${path.replace('dist', '..')}';\n`,
+          `export * from '${path.replace(/^src(.*)ts$/, '..$1js')}';\n`,
         ].join('\n');
         this.emitFile({ type: 'asset', fileName: `${name}.d.cts`, source });
       }
@@ -84,7 +84,16 @@ function licences() {
 const COMMONJS = { cleanDir: true, format: 'cjs', strict: true, dynamicImportInCjs: false, comments: { jsdoc: false } };
 
 const BUILDS = {
-  // Node.js starts a few CommonJS files several times as fast as it does the many ES modules.
+  // Node.js loads a few large modules in half the time of the many small ones.
+  node: {
+    input: Object.fromEntries(
+      Object.values(ENTRY_POINTS).map((path) => [path.slice('src/'.length, -'.ts'.length), path]),
+    ),
+    platform: 'node',
+    external: inlining([]),
+    output: { dir: 'dist', format: 'esm', chunkFileNames: 'chunks/[name].js', comments: { jsdoc: false } },
+  },
+  // CommonJS starts sooner still.
   cli: {
     input: 'src/cli/main.ts',
     checks: { ineffectiveDynamicImport: false },

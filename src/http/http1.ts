@@ -54,17 +54,17 @@ export class Http1Pool implements Transport {
         stop();
         resolve(client);
       };
-      const fail = (error: unknown): void => {
-        if (this.#waiting.delete(take)) reject(error as Error);
+      const fail = (error: Error): void => {
+        if (this.#waiting.delete(take)) reject(error);
         stop();
       };
-      const stop = onAbort(signal, () => fail(signal.reason));
+      const stop = onAbort(signal, () => fail(signal.reason as Error));
       this.#waiting.add(take);
       // A TLS handshake is CPU-heavy. With one for each turn of the event loop, the open connections keep working.
       this.#turn = this.#turn.then(async () => {
         if (!this.#waiting.has(take)) return;
         await setImmediate();
-        if (this.#waiting.has(take)) this.#grow().catch(fail);
+        if (this.#waiting.has(take)) this.#grow().catch((error: unknown) => fail(error as Error));
       });
     });
   }

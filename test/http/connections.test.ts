@@ -209,7 +209,7 @@ test('a process that never calls close() ends by itself, and has no global dispa
   const servers = [await setUp(1), await setUp(1, { tls: true }), await setUp(1, { http2: true })];
   const hosts = Object.assign({}, ...servers.map(({ registry }) => registry.hosts));
   const script = `
-    import { RegistryClient } from ${JSON.stringify(new URL('../../dist/sources/registry/client.js', import.meta.url))};
+    import { RegistryClient } from ${JSON.stringify(new URL('../../dist/index.js', import.meta.url))};
     const client = new RegistryClient({ timeoutMs: 600000, hosts: ${JSON.stringify(hosts)} });
     for (const host of ${JSON.stringify(servers.map(({ registry }) => registry.host))}) await client.resolve(host + '/app:0');
     await client.resolve('${(await startSilentServer()).host}/app', { signal: AbortSignal.timeout(100) }).catch(({ name }) => console.log(name));
