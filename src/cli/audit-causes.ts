@@ -3,7 +3,7 @@ import type { Warning } from '../errors.js';
 import { describeRanges } from '../image/platform-set.js';
 import { splitReference } from '../image/reference.js';
 import type { Reason } from '../nodes/verdict.js';
-import { cached, compareText, unique } from '../util/data.js';
+import { cached, compareText, groupBy, keysOf, unique } from '../util/data.js';
 import { listSome, printable } from '../util/text.js';
 import type { Location, Section } from './formats.js';
 import { count } from './terminal.js';
@@ -61,9 +61,14 @@ export function problemSections(items: readonly Item[]): Section[] {
 }
 
 export function cleanSections(items: readonly Item[]): Section[] {
-  const clean = items.filter((item) => isClean(item) && item.reasons.length === 0).map(rowOf);
-  const rows = clean.sort((a, b) => compareText(a.label + a.title, b.label + b.title));
-  return rows.length > 0 ? [{ text: 'These have no problem.', rows }] : [];
+  const clean = items.filter((item) => isClean(item) && item.reasons.length === 0);
+  const groups = groupBy(clean, ({ platforms }) =>
+    listSome(keysOf(platforms).filter((name) => platforms[name] === 'fits')),
+  );
+  return [...groups].map(([fitting, group]) => ({
+    text: `These ${fitting && `may run on ${fitting}, and `}have no problem.`,
+    rows: group.map(rowOf).sort((a, b) => compareText(a.label + a.title, b.label + b.title)),
+  }));
 }
 
 function rowOf(item: Item): Section['rows'][number] {

@@ -75,7 +75,8 @@ Fix: place 2 workloads again, and deploy. That restarts the 2 marked *.
     const [all, json] = await Promise.all(
       ['--all', '--json'].map((flag) => inFolder(FILES, ['audit', '.', ...FLEET, flag])),
     );
-    expect(all.stdout).toMatch(/no problem.\n {2}ok {2}Deployment two .*\n {2}ok {2}Deployment web /);
+    expect(all.stdout).toContain(`on ${AMD}, ${ARM64}, and have no problem.\n  ok  Deployment web `);
+    expect(all.stdout).toContain(`on ${AMD}, and have no problem.\n  ok  Deployment two `);
     expect(JSON.parse(json.stdout).items.at(-1)).toMatchObject({ name: 'two', file: 'b.json', line: 5 });
   });
 
