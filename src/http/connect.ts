@@ -268,7 +268,13 @@ class OriginConnections {
     }
     // Loaded on first use: most registries speak HTTP/2, and undici is a fifth of this package's import time.
     const { Http1Pool } = await import('./http1.js');
-    const next = (): Promise<Socket> => this.#dial(plan, ['http/1.1'], this.#dials);
+    const next = (): Promise<Socket | undefined> => {
+      const dials = this.#dials;
+      return this.#dial(plan, ['http/1.1'], dials).catch((error: unknown) => {
+        if (!dials.aborted) throw error;
+        return undefined;
+      });
+    };
     return { plan, first, transport: new Http1Pool(origin, first, next, maxConnections) };
   }
 
@@ -290,9 +296,8 @@ class OriginConnections {
       return;
     }
     const open = await this.#open.catch(() => undefined);
-    const destroyed = open?.transport.destroy();
+    open?.transport.destroy();
     open?.first.destroy();
-    await destroyed;
   }
 }
 

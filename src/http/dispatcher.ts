@@ -48,5 +48,5 @@ export interface Transport {
   request(request: TransportRequest, signal: Signal): Promise<DispatchResponse>;
   /** How many requests the server takes at once, if they share one connection. */
   streams?(): number | undefined;
-  destroy(): Promise<void> | void;
+  destroy(): void;
 }

@@ -14,85 +14,131 @@ const CLIENT_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30
 /** Some servers send a 408 on a connection that stays silent, which would be taken for the next request's reply. */
 const MAX_UNUSED_MS = 2000;
 
+interface Connection {
+  client: Client;
+  socket: Socket;
+  /** undici knows nothing of a socket until it has carried a request. */
+  isUnused: boolean;
+}
+
+interface Waiter {
+  take: (connection: Connection) => void;
+  fail: (error: Error) => void;
+}
+
 /**
  * HTTP/1.1 connections that are kept open. A request takes whichever is free first. undici's own pool would make it wait
  * for the handshake that it caused, which takes two round trips.
  */
 export class Http1Pool implements Transport {
-  readonly #all: Client[] = [];
+  readonly #all = new Set<Connection>();
   /** The one that was used last comes last. It is the least likely to have been closed. */
-  readonly #free: Client[] = [];
-  readonly #waiting = new Set<(client: Client) => void>();
+  readonly #free: Connection[] = [];
+  readonly #waiting = new Set<Waiter>();
   #dialling = 0;
-  #turn = Promise.resolve();
-  /** undici knows nothing of a socket until it has carried a request. */
-  readonly #unused = new Set<Socket>();
+  #isGrowing = false;
 
+  /** `dial` gives `undefined` if it was cancelled. */
   constructor(
     private readonly origin: string,
     first: Socket,
-    private readonly dial: () => Promise<Socket>,
+    private readonly dial: () => Promise<Socket | undefined>,
     private readonly maxConnections: number,
   ) {
     this.#add(first);
   }
 
   async request(request: TransportRequest, signal: Signal): Promise<DispatchResponse> {
-    const client = this.#free.pop() ?? (await this.#nextFree(signal));
-    return send(client, request, signal, () => this.#release(client));
-  }
-
-  async destroy(): Promise<void> {
-    for (const socket of this.#unused) socket.destroy();
-    await Promise.all(this.#all.map((client) => client.destroy()));
-  }
-
-  #nextFree(signal: Signal): Promise<Client> {
     signal.throwIfAborted();
+    while (this.#free.at(-1)?.socket.destroyed) this.#drop(this.#free.pop() as Connection);
+    const connection = this.#free.pop() ?? (await this.#nextFree(signal));
+    // After some errors, undici's client stays busy for good.
+    return send(connection.client, request, signal, (error) =>
+      error ? this.#drop(connection) : this.#release(connection),
+    );
+  }
+
+  destroy(): void {
+    for (const connection of this.#all) this.#drop(connection);
+  }
+
+  #nextFree(signal: Signal): Promise<Connection> {
     return new Promise((resolve, reject) => {
-      const take = (client: Client): void => {
-        stop();
-        resolve(client);
-      };
-      const fail = (error: Error): void => {
-        if (this.#waiting.delete(take)) reject(error);
+      const leave = (): void => {
+        this.#waiting.delete(waiter);
         stop();
       };
-      const stop = onAbort(signal, () => fail(signal.reason as Error));
-      this.#waiting.add(take);
-      // A TLS handshake is CPU-heavy. With one for each turn of the event loop, the open connections keep working.
-      this.#turn = this.#turn.then(async () => {
-        if (!this.#waiting.has(take)) return;
-        await setImmediate();
-        if (this.#waiting.has(take)) this.#grow().catch((error: unknown) => fail(error as Error));
-      });
+      const waiter: Waiter = {
+        take(connection) {
+          leave();
+          resolve(connection);
+        },
+        fail(error) {
+          leave();
+          reject(error);
+        },
+      };
+      const stop = onAbort(signal, () => waiter.fail(signal.reason as Error));
+      this.#waiting.add(waiter);
+      void this.#grow();
     });
   }
 
+  #needsMore(): boolean {
+    return this.#dialling < Math.min(this.#waiting.size, this.maxConnections - this.#all.size);
+  }
+
+  /** A TLS handshake is CPU-heavy. With one for each turn of the event loop, the open connections keep working. */
   async #grow(): Promise<void> {
-    if (this.#dialling >= this.#waiting.size || this.#all.length + this.#dialling >= this.maxConnections) return;
+    if (this.#isGrowing || !this.#needsMore()) return;
+    this.#isGrowing = true;
+    await setImmediate();
+    while (this.#needsMore()) {
+      void this.#open();
+      await setImmediate();
+    }
+    this.#isGrowing = false;
+  }
+
+  async #open(): Promise<void> {
     this.#dialling += 1;
     try {
-      this.#add(await this.dial());
-    } finally {
-      this.#dialling -= 1;
+      const socket = await this.dial();
+      if (socket) this.#add(socket);
+    } catch (error) {
+      const [oldest] = this.#waiting;
+      oldest?.fail(error as Error);
     }
+    this.#dialling -= 1;
+    void this.#grow();
   }
 
   #add(socket: Socket): void {
-    this.#unused.add(socket);
-    setTimeout(() => this.#unused.delete(socket) && socket.destroy(), MAX_UNUSED_MS).unref();
-    const connect = async (): Promise<Socket> =>
-      this.#unused.delete(socket) && !socket.destroyed ? socket : this.dial();
+    // undici connects again if the server closes the socket before a request is written.
+    const connect = async (): Promise<Socket> => {
+      const next = connection.isUnused && !socket.destroyed ? socket : await this.dial();
+      if (!next) throw new Error('the connection is no longer needed');
+      Object.assign(connection, { socket: next, isUnused: false });
+      return next;
+    };
     const client = new Client(this.origin, { ...CLIENT_OPTIONS, connect: connector(connect) });
-    this.#all.push(client);
-    this.#release(client);
+    const connection: Connection = { client, socket, isUnused: true };
+    setTimeout(() => connection.isUnused && socket.destroy(), MAX_UNUSED_MS).unref();
+    this.#all.add(connection);
+    this.#release(connection);
   }
 
-  #release(client: Client): void {
-    const [take] = this.#waiting;
-    if (take && this.#waiting.delete(take)) take(client);
-    else this.#free.push(client);
+  #release(connection: Connection): void {
+    const [oldest] = this.#waiting;
+    if (oldest) oldest.take(connection);
+    else this.#free.push(connection);
+  }
+
+  #drop(connection: Connection): void {
+    if (!this.#all.delete(connection)) return;
+    if (connection.isUnused) connection.socket.destroy();
+    void connection.client.destroy();
+    void this.#grow();
   }
 }
 
@@ -106,25 +152,25 @@ function connector(connect: () => Promise<Socket>): buildConnector.connector {
 }
 
 function send(
-  dispatcher: Dispatcher,
+  client: Client,
   request: TransportRequest,
   signal: Signal,
-  onEnd: () => void,
+  onEnd: (error?: Error) => void,
 ): Promise<DispatchResponse> {
   return new Promise((resolve, reject) => {
     let controller: Dispatcher.DispatchController | undefined;
     const body = new Chunks(() => controller);
-    const abort = (): void => controller?.abort(new Error('the response is no longer needed'));
     const stop = onAbort(signal, () => {
+      const unwanted = new Error('the response is no longer needed');
       reject(signal.reason as Error);
-      abort();
+      if (controller) controller.abort(unwanted);
+      else onEnd(unwanted);
     });
     // By default undici closes the connection after a HEAD.
     const options = { ...request, reset: false, idempotent: true };
-    dispatcher.dispatch(options, {
+    client.dispatch(options, {
       onRequestStart(started) {
         controller = started;
-        if (signal.aborted) abort();
       },
       onResponseStart(_controller, statusCode, headers) {
         if (statusCode >= 200) resolve({ statusCode, headers, body });
@@ -137,7 +183,7 @@ function send(
       },
       onResponseError(_controller, error) {
         stop();
-        onEnd();
+        onEnd(error);
         reject(error);
         body.end(error);
       },

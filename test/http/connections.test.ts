@@ -113,6 +113,16 @@ describe('HTTP/1.1', () => {
     expect([registry.requests.length, registry.connections()]).toEqual([3, 1]);
   });
 
+  test.each([true, false])('a server that closes each connection (announced: %s) serves a batch', async (says) => {
+    const { registry, digests, all } = await setUp(20, { tls: true }, { concurrency: 4, retries: says ? 0 : 5 });
+    registry.inject((normal, _request, response) => {
+      const { socket } = response;
+      response.once('finish', () => socket.end());
+      return says ? headers({ connection: 'close' })(normal) : normal;
+    });
+    expect(await all(UNCHECKED)).toEqual(digests);
+  });
+
   test('requests do not wait for new connections that the server leaves hanging', async () => {
     const { registry, digests } = await setUp(20, { tls: true });
     let accepted = 0;
