@@ -90,7 +90,7 @@ describe('the command', () => {
     expect((await attempt(auditFile)).stdout).toContain('1 ok; 1 blocked from linux/arm64');
   });
 
-  const [placeRepository, checkRepository] = [recipe('gitops.md', '--write'), recipe('gitops.md', '--check')];
+  const [placeRepository, checkRepository] = [recipe('gitops.md', '--write'), recipe('gitops.md', '--diff')];
   test('places a repository, which fails the check until then', async () => {
     const { attempt, run, read } = project({
       [CONFIG]: blockWith('yaml', 'gitops.md', 'fleet'),

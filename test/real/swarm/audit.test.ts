@@ -212,5 +212,5 @@ test('the command reads what `docker inspect` prints', async () => {
   const output = await run('bash', ['-c', script, fromRoot('dist/cli/main.js')], {
     env: { DOCKER_HOST: swarm.manager.host },
   });
-  expect(output).toMatch(/^service web +at risk .*WRONG.*1 workload: 1 at risk\nexit 1\n$/ms);
+  expect(output).toMatch(/not on linux\/arm64.*at risk +service web\n.*1 workload: 1 at risk\nexit 1\n$/s);
 });
