@@ -7,9 +7,9 @@ import type { Certificates } from '../util/pem.js';
 import { drain, readErrorBody } from './body.js';
 import { dial, type DialPlan, proxyFor, secureContextFor, type TlsOptions } from './dial.js';
 import type { DispatchResponse, HttpDispatcher, Transport, TransportRequest } from './dispatcher.js';
-import { isTlsFailure, networkFailure, refusesHttp1 } from './failure.js';
+import { isTlsFailure, networkFailure, refusesHttp1, ReplayError } from './failure.js';
 import { checkAddress, checkScheme, forbiddenKinds } from './guard.js';
-import { http2Transport, ReplayError } from './http2.js';
+import { http2Transport } from './http2.js';
 import {
   type HostSettings,
   type HttpRequest,

@@ -88,3 +88,14 @@ function tlsAdvice(code: string, host: string): string {
     return "Check the host name, this machine's clock and the server's certificate";
   return `If it has a private CA, give that with \`hosts["${host}"].ca\`, or put it in certs.d/${host}/ca.crt`;
 }
+
+/** The server did not answer a request on this connection, and it is safe to send again on another. */
+export class ReplayError extends Error {
+  /**
+   * `recycled`: the server took other requests and then closed the connection, as many do after a set number.
+   * `refused`: it took none, or turned this one away. `broken`: its HTTP/2 is faulty, or it asked for HTTP/1.1.
+   */
+  constructor(readonly why: 'recycled' | 'refused' | 'broken') {
+    super(why === 'broken' ? 'the server broke the rules of HTTP/2' : 'the server closed the connection');
+  }
+}

@@ -2,9 +2,11 @@ import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import type { buildConnector, Dispatcher } from 'undici';
 import Client from 'undici/lib/dispatcher/client.js';
+import { systemCode } from '../errors.js';
 import { onAbort, type Signal } from '../util/abort.js';
 import { Chunks } from './body.js';
 import type { DispatchResponse, Transport, TransportRequest } from './dispatcher.js';
+import { ReplayError } from './failure.js';
 
 // The only file that loads undici. It imports an inner module, since the entry point is slow and sets a global
 // dispatcher.
@@ -13,12 +15,14 @@ import type { DispatchResponse, Transport, TransportRequest } from './dispatcher
 const CLIENT_OPTIONS = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000 };
 /** Some servers send a 408 on a connection that stays silent, which would be taken for the next request's reply. */
 const MAX_UNUSED_MS = 2000;
+const CLOSED = ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'];
 
 interface Connection {
   client: Client;
   socket: Socket;
   /** undici knows nothing of a socket until it has carried a request. */
   isUnused: boolean;
+  hasAnswered: boolean;
 }
 
 interface Waiter {
@@ -52,10 +56,16 @@ export class Http1Pool implements Transport {
     signal.throwIfAborted();
     while (this.#free.at(-1)?.socket.destroyed) this.#drop(this.#free.pop() as Connection);
     const connection = this.#free.pop() ?? (await this.#nextFree(signal));
-    // After some errors, undici's client stays busy for good.
-    return send(connection.client, request, signal, (error) =>
-      error ? this.#drop(connection) : this.#release(connection),
-    );
+    try {
+      // After some errors, undici's client stays busy for good.
+      const onEnd = (error?: Error): void => (error ? this.#drop(connection) : this.#release(connection));
+      const response = await send(connection.client, request, signal, onEnd);
+      connection.hasAnswered = true;
+      return response;
+    } catch (error) {
+      // A server may close a connection after any reply, without saying so. tinyproxy always does.
+      throw connection.hasAnswered && CLOSED.includes(systemCode(error) ?? '') ? new ReplayError('recycled') : error;
+    }
   }
 
   destroy(): void {
@@ -118,11 +128,11 @@ export class Http1Pool implements Transport {
     const connect = async (): Promise<Socket> => {
       const next = connection.isUnused && !socket.destroyed ? socket : await this.dial();
       if (!next) throw new Error('the connection is no longer needed');
-      Object.assign(connection, { socket: next, isUnused: false });
+      Object.assign(connection, { socket: next, isUnused: false, hasAnswered: false });
       return next;
     };
     const client = new Client(this.origin, { ...CLIENT_OPTIONS, connect: connector(connect) });
-    const connection: Connection = { client, socket, isUnused: true };
+    const connection: Connection = { client, socket, isUnused: true, hasAnswered: false };
     setTimeout(() => connection.isUnused && socket.destroy(), MAX_UNUSED_MS).unref();
     this.#all.add(connection);
     this.#release(connection);

@@ -4,6 +4,7 @@ import { systemCode } from '../errors.js';
 import { onAbort } from '../util/abort.js';
 import { Chunks } from './body.js';
 import type { Transport } from './dispatcher.js';
+import { ReplayError } from './failure.js';
 
 // HTTP/2 goes through Node.js directly. At a GOAWAY undici drops the streams that the server is still answering, and it
 // cannot cancel one stream of a connection.
@@ -23,17 +24,6 @@ const STALL_CHECK_MS = 200;
 // The sizes of the server's answers to the two probes.
 const PING_ACK_BYTES = 17;
 const SETTINGS_ACK_BYTES = 9;
-
-/** The server did not answer a request on this connection, and it is safe to send again on another. */
-export class ReplayError extends Error {
-  /**
-   * `recycled`: the server took other requests and then closed the connection, as many do after a set number.
-   * `refused`: it took none, or turned this one away. `broken`: its HTTP/2 is faulty, or it asked for HTTP/1.1.
-   */
-  constructor(readonly why: 'recycled' | 'refused' | 'broken') {
-    super(why === 'broken' ? 'the server broke the rules of HTTP/2' : 'the server closed the connection');
-  }
-}
 
 /** Many requests at once over one connection. `onClosing` is called when it can take no more. */
 export function http2Transport(origin: string, socket: Socket, onClosing: () => void): Transport {

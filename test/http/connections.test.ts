@@ -113,8 +113,8 @@ describe('HTTP/1.1', () => {
     expect([registry.requests.length, registry.connections()]).toEqual([3, 1]);
   });
 
-  test.each([true, false])('a server that closes each connection (announced: %s) serves a batch', async (says) => {
-    const { registry, digests, all } = await setUp(20, { tls: true }, { concurrency: 4, retries: says ? 0 : 5 });
+  test.each([true, false])('a server that closes each connection (announced: %s) costs no retry', async (says) => {
+    const { registry, digests, all } = await setUp(20, { tls: true }, { concurrency: 4, retries: 0 });
     registry.inject((normal, _request, response) => {
       const { socket } = response;
       response.once('finish', () => socket.end());

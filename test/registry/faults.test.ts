@@ -60,7 +60,8 @@ describe.each([
       inject(fault, step, 1);
       await expectRight();
       expect(registry.count(step)).toBe(step === 'manifest' ? 3 : 2);
-      expect(eventsOf('retry')).toHaveLength(1);
+      // An HTTP/1.1 server may close a used connection at any time, so that costs no retry.
+      expect(eventsOf('retry')).toHaveLength(fault === faults.reset && !http2 ? 0 : 1);
     });
 
     overlapping.each([
