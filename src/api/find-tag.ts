@@ -132,7 +132,7 @@ export async function nearestUpdate(
     const at = tries < DEFAULT_TRIES ? 0 : nearest ? newer.length >> 1 : newer.length - 1;
     const found = await firstThatRuns(image, newer.slice(at, at + 1), wanted, sources, settings).catch(
       (error: unknown): Partial<FoundTag> => {
-        if (hasCode(error, 'NOT_FOUND') || hasCode(error, 'NOT_AN_IMAGE')) return {};
+        if (hasNoImage(error)) return {};
         throw error;
       },
     );
@@ -227,8 +227,7 @@ async function firstThatRuns(
   const passedOver: FoundTag['passedOver'] = [];
   const { name, tag: current = '' } = splitReference(image);
   const errors: PlacementError[] = [];
-  const unread = (): PlacementError | undefined =>
-    errors.find(({ code }) => code !== 'NOT_FOUND' && code !== 'NOT_AN_IMAGE');
+  const unread = (): PlacementError | undefined => errors.find((error) => !hasNoImage(error));
   for (const tag of tags) {
     // A tag that could not be read is no reason for a downgrade.
     if (unread() && isOlder(tag, current)) break;
@@ -267,6 +266,11 @@ function verifyingOnly(wanted: PlatformSet, settings: CallSettings): CallSetting
 async function resolveOne(image: string, sources: Sources, settings: CallSettings): Promise<ImageAnswer> {
   const [answer] = (await resolveFrom(sources, [image], settings)).values();
   return currentAnswer(answer as ImageAnswer, image);
+}
+
+/** Whether the tag is known to name no image, unlike one that could not be read. */
+function hasNoImage(error: unknown): boolean {
+  return hasCode(error, 'NOT_FOUND') || hasCode(error, 'NOT_AN_IMAGE');
 }
 
 /** Whether another tag of the same repository may be free of this error. */

@@ -2,7 +2,7 @@ import { type Warning, withPlainMessage } from '../errors.js';
 import type { FleetMember } from '../image/fleet.js';
 import { type AuditReason, platformName, type Reason } from '../nodes/verdict.js';
 import type { ImageDecision } from '../placement/decision.js';
-import { printable } from '../util/text.js';
+import { count, printable } from '../util/text.js';
 
 /**
  * What an audit found for one service or Kubernetes object.
@@ -119,9 +119,8 @@ export function summarizeAudit(items: readonly AuditItem[], target: FleetMember 
     return length > 0 ? `${length} ${status.replace('-', ' ')}` : [];
   });
   const blocked = items.filter(({ blockers }) => blockers.length > 0).length;
-  const total = `${items.length} workload${items.length === 1 ? '' : 's'}`;
   return (
-    [total, counts.join(', ')].filter(Boolean).join(': ') +
+    [count(items.length, 'workload'), counts.join(', ')].filter(Boolean).join(': ') +
     (target ? `; ${blocked} blocked from ${platformName(target.range)}` : '')
   );
 }

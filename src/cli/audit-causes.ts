@@ -4,9 +4,8 @@ import { describeRanges } from '../image/platform-set.js';
 import { splitReference } from '../image/reference.js';
 import type { Reason } from '../nodes/verdict.js';
 import { cached, compareText, groupBy, keysOf, unique } from '../util/data.js';
-import { listSome, printable } from '../util/text.js';
+import { count, listSome, printable } from '../util/text.js';
 import type { Location, Section } from './formats.js';
-import { count } from './terminal.js';
 
 // Sorts an audit's items under their causes, since one rebuilt image or one toleration may cure many workloads.
 

@@ -1,9 +1,8 @@
 import { groupBy, unique } from '../util/data.js';
-import { printable } from '../util/text.js';
+import { count, printable } from '../util/text.js';
 import { type Annotation, type Format, formatAnnotations, formatMarkdown, type Section } from './formats.js';
-import { titleAt } from './placing.js';
-import { type Problem, type Report, sharedGroups, splitProblem } from './report.js';
-import { count, type Terminal, WIDTH, wrap } from './terminal.js';
+import { type Problem, type Report, sharedGroups, splitProblem, titleAt } from './report.js';
+import { type Terminal, WIDTH, wrap } from './terminal.js';
 
 // Says what `place --write` has changed, or what `place --check` has found.
 

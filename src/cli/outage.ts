@@ -5,8 +5,7 @@ import { runningImages } from '../placement/decision.js';
 import { isSameImage, tryIdentify } from '../placement/identity.js';
 import { findUses, liveSpecs } from '../schedulers/pipeline.js';
 import { unique } from '../util/data.js';
-import { listSome } from '../util/text.js';
-import { count } from './terminal.js';
+import { count, listSome } from '../util/text.js';
 
 const IMAGES_SHOWN = 20;
 

@@ -14,12 +14,12 @@ import { withImpliedFields } from '../schedulers/detect.js';
 import { findUnits, settingsFor } from '../schedulers/pipeline.js';
 import { cached, fieldOf, groupBy, sameValue, textIn, unique } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
-import { listSome, printable } from '../util/text.js';
+import { listSome } from '../util/text.js';
 import type { Input } from './input.js';
 import type { Built, Kustomizations } from './kustomization.js';
 import { imagesIn } from './kustomize-edits.js';
 import type { Patchable } from './patches.js';
-import type { Report } from './report.js';
+import { type Report, titleAt } from './report.js';
 
 // An overlay is a file that is merged over another one before it is deployed: a second stack file, or a kustomization.
 // If it replaces an image, the rules in its base apply to an image that they were not written for.
@@ -126,7 +126,7 @@ export class Overlays {
         (variants.get(base) ?? [base]).map((one) => {
           const result = results.get(one);
           const object = result?.changed ? withVariables(one, result.spec) : undefined;
-          const title = printable(`${input.filename}:${lineOf(base)}: ${base.kind} ${result?.name ?? ''}`, 2000);
+          const title = titleAt(input.filename, { line: lineOf(base), kind: base.kind, name: result?.name });
           return { title, object: withImpliedFields(one), placed: object && withImpliedFields({ ...one, object }) };
         }),
       );

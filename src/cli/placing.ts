@@ -4,7 +4,7 @@ import type { DeploymentFile } from '../files/deployment-file.js';
 import { describePlatforms, type FileOutcome, type FileResult } from '../files/placing.js';
 import { STACK_LABEL } from '../schedulers/swarm/stack-file.js';
 import { textIn, unique } from '../util/data.js';
-import { printable } from '../util/text.js';
+import { count, printable } from '../util/text.js';
 import { addClusterFlags, type ClusterFlags, clusterFrom, readNodes } from './cluster.js';
 import type { Configured } from './config.js';
 import { FAIL_ON_WARNING } from './flag-names.js';
@@ -20,9 +20,9 @@ import {
   type PlacementFlags,
   placementOptions,
 } from './placement-flags.js';
-import type { Report, ReportFlags } from './report.js';
+import { type Report, type ReportFlags, titleAt } from './report.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
-import { type CommandContext, CommandError, count } from './terminal.js';
+import { type CommandContext, CommandError } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
 
 // What `place`, `post-render` and `kustomize` share.
@@ -180,10 +180,6 @@ async function servicesOfStack(
   const services = await session.workloads(false);
   report.warn(session.warnings());
   return services.filter((service) => textIn(service, ['Spec', 'Labels', STACK_LABEL]) === stack);
-}
-
-export function titleAt(filename: string, { line, kind, name }: Pick<FileResult, 'line' | 'kind' | 'name'>): string {
-  return printable(`${filename}:${line}: ${kind} ${name ?? ''}`, 2000);
 }
 
 function describeResult(filename: string, result: FileResult): string {

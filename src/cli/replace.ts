@@ -2,9 +2,10 @@ import { access, constants, readFile, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { unique } from '../util/data.js';
 import { canonicalPath, removeAbandoned, writeAtomically } from '../util/disk.js';
+import { count } from '../util/text.js';
 import { fileError } from './input.js';
 import type { PlacedInput } from './placing.js';
-import { type CommandContext, CommandError, count } from './terminal.js';
+import { type CommandContext, CommandError } from './terminal.js';
 
 interface Replacement {
   /** With links followed, so that a link stays a link. */

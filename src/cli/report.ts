@@ -6,6 +6,7 @@ import type { Change, FileResult } from '../files/placing.js';
 import { splitLocation } from '../files/yaml/source-text.js';
 import { fieldOf, groupBy } from '../util/data.js';
 import { parseJsonFile } from '../util/saved-text.js';
+import { printable } from '../util/text.js';
 import { displayName, fileError, readInput } from './input.js';
 import { type CommandContext, CommandError, exitCodeFor, problemsIn, type Terminal } from './terminal.js';
 
@@ -87,6 +88,13 @@ export class Report {
 
 function located(problem: Problem, file: string | undefined): Problem {
   return { file, line: splitLocation(problem.message, file).line, ...problem };
+}
+
+export function titleAt(
+  filename: string,
+  { line, kind, name }: { line: number; kind: string; name?: string | undefined },
+): string {
+  return printable(`${filename}:${line}: ${kind} ${name ?? ''}`, 2000);
 }
 
 /** Takes the location off a message, and the kind and name of the workload that it is about, if any. */

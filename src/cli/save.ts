@@ -8,12 +8,13 @@ import { pullSecretCredentials } from '../sources/credentials/pull-secrets.js';
 import { clientWithLastLogin, type RegistryClient } from '../sources/registry/client.js';
 import { type Fields, unique } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
+import { count } from '../util/text.js';
 import { type Configured, withConfig, withConfigured } from './config.js';
 import { each, nonEmpty } from './flags.js';
 import { displayName, readInput } from './input.js';
 import { addCustomResourceFlags, type CustomResourceFlags, customResourcesFrom } from './placement-flags.js';
 import { addRegistryFlags, type RegistryFlags, verifyFrom, withRegistry } from './sources.js';
-import { type CommandContext, CommandError, count } from './terminal.js';
+import { type CommandContext, CommandError } from './terminal.js';
 import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
 
 interface SaveFlags extends RegistryFlags, CustomResourceFlags, VariableFlags {

@@ -170,10 +170,6 @@ export function formatTable(rows: readonly (readonly string[])[]): string {
   return lines.map((line) => `  ${line.trimEnd()}\n`).join('');
 }
 
-export function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}
-
 /** What was thrown may be several errors, or no error at all. */
 export function problemsIn(
   error: unknown,

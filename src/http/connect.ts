@@ -266,7 +266,7 @@ class OriginConnections {
     if (plan.tls && first instanceof TLSSocket && first.alpnProtocol === 'h2') {
       return { plan, first, transport: http2Transport(origin, first, () => void this.close()) };
     }
-    // Loaded on first use: most registries speak HTTP/2, and undici is a fifth of this package's import time.
+    // Loaded on first use: undici is slow to load, and most registries speak HTTP/2.
     const { Http1Pool } = await import('./http1.js');
     const next = (): Promise<Socket | undefined> => {
       const dials = this.#dials;

@@ -49,6 +49,10 @@ export function matchesWildcards(pattern: string, text: string): boolean {
   return text.startsWith(first) && text.length - last.length >= position && text.endsWith(last);
 }
 
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
 /** Lists the first few names, as in `a, b, c and 12 more`. `total` is needed if `names` has only those few. */
 export function listSome(names: readonly string[], shown = 5, total = names.length): string {
   const list = names.slice(0, shown).map((name) => printable(name));
