@@ -10,7 +10,7 @@ const ENTRY_POINTS = { index: 'src/index.ts', testing: 'src/testing/index.ts', w
 const ES_MODULES_ONLY = ['@exodus/bytes', 'leven', 'p-limit', 'p-retry'];
 /** These call `require` for Node's built-in modules, and an ES module bundle has no `require`. */
 const REQUIRING_BUILT_INS = ['socks', 'undici', 'yaml'];
-/** Most runs of the command need these. */
+/** Most runs of the command need these, and they load faster as a part of its build. */
 const SLOW_TO_LOAD = ['lru-cache', 'valibot', 'yaml'];
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -81,6 +81,7 @@ function licences() {
   };
 }
 
+// `dynamicImportInCjs: false` turns import() into require(), since Jest refuses import().
 const COMMONJS = { cleanDir: true, format: 'cjs', strict: true, dynamicImportInCjs: false, comments: { jsdoc: false } };
 
 const BUILDS = {
@@ -93,7 +94,7 @@ const BUILDS = {
     external: inlining([]),
     output: { dir: 'dist', format: 'esm', chunkFileNames: 'chunks/[name].js', comments: { jsdoc: false } },
   },
-  // CommonJS starts sooner still.
+  // The command is CommonJS, which Node.js starts faster than ES modules.
   cli: {
     input: 'src/cli/main.ts',
     checks: { ineffectiveDynamicImport: false },
@@ -102,7 +103,7 @@ const BUILDS = {
     plugins: [commonJsFolder(), licences()],
     output: { ...COMMONJS, dir: 'dist/cli' },
   },
-  // For a `require` that cannot load ES modules, such as Jest's. Jest refuses import() too.
+  // For a `require` that cannot load ES modules, such as Jest's.
   commonjs: {
     input: ENTRY_POINTS,
     platform: 'node',
