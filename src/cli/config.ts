@@ -47,16 +47,12 @@ export async function withConfig<F extends ConfigFlags>(
 }
 
 async function findConfigFile(): Promise<string | undefined> {
-  const found = await Promise.all(
-    CONFIG_NAMES.map((name) =>
-      lstat(name).then(
-        () => name,
-        () => [],
-      ),
-    ),
-  );
-  const [first, second] = found.flat();
+  const found = await Promise.all(CONFIG_NAMES.map((name) => lstat(name).catch(() => undefined)));
+  const [first, second] = CONFIG_NAMES.filter((_, at) => found[at]);
   if (second) throw new CommandError(`Both ${CONFIG_NAMES.join(' and ')} are here. Remove one.`, 2);
+  // A stranger's link could lead to a file of secrets, whose keys an error would quote.
+  if (found.some((file) => file?.isSymbolicLink()))
+    throw new CommandError(`${first} is a symbolic link. If you trust it, name it with --config.`, 2);
   return first;
 }
 

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { saveBundle } from 'image-placement';
 import { describe, expect, test } from 'vitest';
@@ -57,6 +57,19 @@ describe('a file in the working folder', () => {
     const { code, stdout, stderr } = await placeWith(lines.join('\n'));
     expect([code, stdout]).toEqual([2, '']);
     expect(stderr.match(/(?<=yaml:)\d+(?=: `\w+` needs --config)/g)).toEqual(lines.map((_, line) => `${line + 1}`));
+  });
+
+  test.skipIf(process.platform === 'win32')('is read through a link only if it is named', async () => {
+    const cwd = folderOf({});
+    symlinkSync(join(folderOf({ secrets: 'opensesame: x\n' }), 'secrets'), join(cwd, NAME));
+    const [found, named] = await Promise.all(
+      [[], ['--config', NAME]].map((flags) => run(['inspect', at('REG/amd:1'), ...flags], { cwd })),
+    );
+    expect([found.code, found.stderr.includes('opensesame'), named.stderr.includes('opensesame')]).toEqual([
+      2,
+      false,
+      true,
+    ]);
   });
 
   test.skipIf(process.platform === 'win32')('is refused if it is a pipe, which would never end', async () => {
