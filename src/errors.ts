@@ -174,6 +174,11 @@ export class PlacementError extends Error {
   }
 }
 
+/** The message of someone else's exception may quote a secret, so only its code or name is shown. */
+export function kindOfError(error: unknown): string {
+  return printable(systemCode(error) ?? (isError(error) ? error.name : typeof error), 60);
+}
+
 /** The same error, with a further sentence. */
 export function withNote(error: PlacementError, note: string): PlacementError {
   const { code, message, image, path, option, cause, mistake } = error;

@@ -39,7 +39,7 @@ const readKubernetesOptions = optionsReader({ ...AUDIT_OPTIONS, ...KUBERNETES_OP
 /**
  * Says which nodes Swarm would give a service to, why it would not use the others, and which nodes already hold the
  * image. It does no I/O, and does not check resources, ports or volumes. The manual's
- * [Checking nodes](../../docs/nodes.md) page lists the reasons.
+ * [Auditing](../../docs/auditing.md#checking-one-workload) page lists the reasons.
  * @example
  * ```ts
  * import Docker from 'dockerode';
@@ -73,7 +73,7 @@ export function checkSwarmNodes(
 /**
  * Says which nodes kube-scheduler could bind a workload's pods to, why it would not use the others, and which nodes
  * already hold the images. It does no I/O, and does not check resources, ports, volumes, pod affinity or topology
- * spread. The manual's [Checking nodes](../../docs/nodes.md) page lists the reasons.
+ * spread. The manual's [Auditing](../../docs/auditing.md#checking-one-workload) page lists the reasons.
  * @example
  * ```ts
  * import { readFile } from 'node:fs/promises';

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { CLUSTER_OPTIONS } from '../cluster/cluster.js';
 import { dockerodeSchema } from '../cluster/open.js';
 import type { SwarmSession } from '../cluster/swarm.js';
-import { invalidOption, isMistake, PlacementError, type Warning } from '../errors.js';
+import { invalidOption, isMistake, isRecoverable, PlacementError, type Warning } from '../errors.js';
 import type { ImageDecision } from '../placement/decision.js';
 import { checkRecognised } from '../schedulers/detect.js';
 import type { Placed } from '../schedulers/result.js';
@@ -15,11 +15,11 @@ import { isLoginMistake } from '../sources/credentials/provider.js';
 import type { DockerodeLike } from '../sources/engine/connection.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import { EMPTY_REGISTRY_AUTH, secretsInRegistryAuth } from '../sources/registry/logins.js';
-import type { Sources } from '../sources/resolve.js';
+import { type Sources, sourcesFor } from '../sources/resolve.js';
 import { cached, getIn, textIn, uniqueBy } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
 import { flagOr, readOption, signalOption, timeLimit } from '../util/options.js';
-import { type Login, loginSchema, registryAuthFor, registryOf } from './logins.js';
+import { type Login, loginSchema, registryAuthFor, registryOf, withCredentials } from './logins.js';
 import { type CallOptions, type CallSettings, optionsReader } from './options.js';
 import { placeWith } from './place.js';
 
@@ -71,7 +71,7 @@ const readDeployOptions = optionsReader({
 
 /**
  * Places a Swarm service for the cluster that it goes to, and creates or updates it. It sends nothing if nothing would
- * change. The manual's [Clusters](../../docs/clusters.md) page has the details.
+ * change. The manual's [Swarm](../../docs/swarm.md) page has the details.
  * @example
  * ```ts
  * import Docker from 'dockerode';
@@ -93,7 +93,7 @@ const readDeployOptions = optionsReader({
  * - `UNREACHABLE`, `TIMEOUT`, `TLS` or `DENIED` if the engine is down, slow or refusing.
  * - `INVALID_SPEC` if the engine refuses the spec.
  * - With `wait`, `TASK_FAILED` or `TIMEOUT`, with what the tasks say. The service stays as it was deployed.
- * @group Clusters
+ * @group The one call
  */
 export async function deployService<T extends SwarmServiceLike>(
   docker: DockerodeLike,
@@ -186,8 +186,24 @@ async function placeOver<T>(
   if (!digest || error || settings.pin !== undefined) return placed;
   const isCurrent = await session.runsDigest(digest, id);
   if (isCurrent !== undefined) return isCurrent ? placed : place(true);
+  if (await wasBuiltSince(await session.runningSince(id), `${image}@${digest}`, settings)) return place(true);
   const message = `${image} runs with no digest, and not on this manager, so we cannot see whether its tag has moved. To deploy the tag's image and follow it from then on, pass \`repin\` once.`;
   return { ...placed, warnings: warn({ code: 'NOT_PINNED', message, image }) };
+}
+
+/** A task cannot run a build that is younger than itself. An older date proves nothing, since a push may come much later. */
+async function wasBuiltSince(
+  startedAt: number | undefined,
+  image: string,
+  { sources, credentials, signal }: DeploySettings,
+): Promise<boolean> {
+  const client = sourcesFor(withCredentials(sources, credentials), image).find((one) => one instanceof RegistryClient);
+  if (!client || startedAt === undefined) return false;
+  const inspected = await client.inspect(image, { signal }).catch((error: unknown) => {
+    if (error instanceof PlacementError && isRecoverable(error)) return undefined;
+    throw error;
+  });
+  return Date.parse(inspected?.created ?? '') > startedAt;
 }
 
 /**

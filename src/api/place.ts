@@ -18,7 +18,7 @@ import { nameToResolve } from './resolve.js';
 
 /**
  * Resolves a Swarm service's image and returns the spec with the placement that the image needs. Call it before each
- * create and each update. The manual's [Swarm](../../docs/swarm.md) page shows what it writes.
+ * create and each update, unless you let {@link deployService} submit the spec. The manual's [Swarm](../../docs/swarm.md) page shows what it writes.
  * @example
  * ```ts
  * import { placeService } from 'image-placement';
@@ -27,9 +27,7 @@ import { nameToResolve } from './resolve.js';
  *   Name: 'web',
  *   TaskTemplate: { ContainerSpec: { Image: 'nginx:1.27' } },
  * };
- * const { spec, warnings } = await placeService(service, {
- *   fallback: { platforms: ['linux/amd64'] },
- * });
+ * const { spec, warnings } = await placeService(service);
  * for (const { message } of warnings) console.warn(message);
  * console.log(spec); // Send this spec to the Docker Engine.
  * ```
@@ -56,7 +54,7 @@ export function placeService<T extends SwarmServiceLike>(
  * manual's [Kubernetes](../../docs/kubernetes.md) page shows what it writes.
  * @example
  * ```ts
- * import { placeWorkload } from 'image-placement';
+ * import { kubernetesCluster, placeWorkload } from 'image-placement';
  *
  * const pod = {
  *   apiVersion: 'v1',
@@ -64,7 +62,8 @@ export function placeService<T extends SwarmServiceLike>(
  *   metadata: { name: 'web' },
  *   spec: { containers: [{ name: 'web', image: 'nginx:1.27' }] },
  * };
- * const { spec, warnings } = await placeWorkload(pod);
+ * const cluster = kubernetesCluster();
+ * const { spec, warnings } = await placeWorkload(pod, { cluster });
  * for (const { message } of warnings) console.warn(message);
  * console.log(spec); // The whole Pod, ready for the API server.
  * ```
@@ -76,7 +75,7 @@ export function placeService<T extends SwarmServiceLike>(
  * - `NO_COMMON_PLATFORM` if no platform satisfies all the images of a pod, its selectors and your options.
  * - `DIGEST_MISMATCH`, `NOT_AN_IMAGE` or `INVALID_ARCHIVE` if what a source holds cannot be used.
  * - The reason that an image did not resolve, such as `NOT_FOUND` or `UNREACHABLE`, if no fallback applies.
- * @group Placing
+ * @group The one call
  */
 export function placeWorkload<T extends KubernetesObjectLike | PodSpecLike | readonly KubernetesObjectLike[]>(
   object: T,

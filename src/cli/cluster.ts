@@ -6,7 +6,7 @@ import { isDnsName } from '../schedulers/kubernetes/selector.js';
 import { CLUSTER_NAMES } from './config-keys.js';
 import type { Configured } from './config.js';
 import { each, nonEmpty } from './flags.js';
-import { MAX_LISTING_MIB, readInput } from './input.js';
+import { readListings } from './input.js';
 import { CommandError } from './terminal.js';
 
 // The flags that say which cluster to ask, or that give its nodes in a file.
@@ -68,10 +68,8 @@ export async function readNodes(
 ): Promise<object[] | undefined> {
   if (!paths) return undefined;
   const { readClusterFile } = await import('../files/cluster-file.js');
-  const lists = [];
-  for (const path of paths) {
-    const { bytes, filename } = await readInput(path, settings.signal, { maxMiB: MAX_LISTING_MIB });
-    lists.push((await readClusterFile(bytes, { ...settings, filename })).objects);
-  }
-  return lists.flat() as object[];
+  const listings = await readListings(paths, settings.signal, ({ bytes, filename }) =>
+    readClusterFile(bytes, { ...settings, filename }),
+  );
+  return listings.flatMap(({ objects }) => objects) as object[];
 }

@@ -2,7 +2,8 @@ import type { Command } from 'commander';
 import { invalidOption } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { splitLocation } from '../files/yaml/source-text.js';
-import { fieldOf, type Fields, isFields, keysOf, textIn } from '../util/data.js';
+import { namespaceOf } from '../schedulers/kubernetes/kind.js';
+import { fieldOf, type Fields, isFields, keysOf } from '../util/data.js';
 import { pauser } from '../util/pause.js';
 import { skimFile } from '../util/saved-text.js';
 import { quote } from '../util/text.js';
@@ -55,7 +56,7 @@ function withHelmTarget(flags: Configured<PlacingFlags>): Configured<PlacingFlag
 /** Helm does not tell us its `--namespace`. In the context's, we might find another release or miss this one. */
 function checkNamespaces({ placeables }: DeploymentFile, { cluster, namespace }: PlacingFlags): void {
   if (cluster !== 'kubernetes' || namespace !== undefined) return;
-  if (placeables.every(({ object }) => textIn(object, ['metadata', 'namespace']))) return;
+  if (placeables.every(({ object }) => namespaceOf(object))) return;
   throw new CommandError(
     "A workload names no namespace, and Helm does not pass on the release's. Add --post-renderer-args --namespace=NAME, or set HELM_NAMESPACE.",
     2,

@@ -73,3 +73,14 @@ export function fileError(verb: 'read' | 'write' | 'restore', filename: string, 
   const reason = REASONS[systemCode(error) ?? ''] ?? (error as Error).message;
   return new CommandError(`Cannot ${verb} ${filename}: ${reason}.`);
 }
+
+/** Reads what kubectl or Docker has listed, one file at a time. */
+export async function readListings<T>(
+  paths: readonly string[],
+  signal: AbortSignal,
+  parse: (input: Input) => Promise<T>,
+): Promise<T[]> {
+  const listings: T[] = [];
+  for (const path of paths) listings.push(await parse(await readInput(path, signal, { maxMiB: MAX_LISTING_MIB })));
+  return listings;
+}

@@ -1,5 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import type { Placeable } from '../files/located.js';
+import { namespaceOf } from '../schedulers/kubernetes/kind.js';
 import { fieldOf, groupBy, isFields, isList, listIn, sameValue, textIn, unique } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
@@ -85,7 +86,7 @@ export class Kustomizations {
       const path = await canonicalPath(given);
       for (const placeable of placeables) {
         const { object } = placeable;
-        const [names, namespaces] = [[placeable.name], [textIn(object, ['metadata', 'namespace'])]];
+        const [names, namespaces] = [[placeable.name], [namespaceOf(object)]];
         workloads.push({ path, placeable, object, transforms: [], names, namespaces });
       }
     }

@@ -1,5 +1,5 @@
 import { Document, isSeq, stringify } from 'yaml';
-import { apiGroupOf, hasUid } from '../schedulers/kubernetes/kind.js';
+import { apiGroupOf, hasUid, namespaceOf } from '../schedulers/kubernetes/kind.js';
 import { patchBetween } from '../schedulers/kubernetes/patch.js';
 import { groupBy, sameValue, textIn, withoutEmpty } from '../util/data.js';
 import { printable } from '../util/text.js';
@@ -40,7 +40,7 @@ function namesOf(object: unknown): Record<'group' | 'kind' | 'name', string | un
 
 /** For the workloads that have one kind and name. */
 function entriesFor(namesakes: readonly Patchable[]): object[] {
-  const namespaces = groupBy(namesakes, ({ object }) => textIn(object, ['metadata', 'namespace']) ?? 'default');
+  const namespaces = groupBy(namesakes, ({ object }) => namespaceOf(object) ?? 'default');
   return [...namespaces].flatMap(([namespace, same]) => {
     const changed = same.find(({ placed }) => placed);
     if (!changed) return [];
@@ -56,7 +56,7 @@ function entriesFor(namesakes: readonly Patchable[]): object[] {
         `${title} has a namesake that needs another placement, and a patch would select both. Give what is deployed together in a run of its own.`,
       );
     // A chart often leaves the namespace to Helm, so a live object's may not be there yet when the patch is applied.
-    const isNamed = namespaces.size > 1 || (!hasUid(object) && textIn(object, ['metadata', 'namespace']) !== undefined);
+    const isNamed = namespaces.size > 1 || (!hasUid(object) && namespaceOf(object) !== undefined);
     const target = withoutEmpty({ group, kind, name: literal(name), namespace: isNamed ? literal(namespace) : '' });
     return { target, patch: stringify(patch, { ...STYLE, directives: false }) };
   });

@@ -9,7 +9,7 @@ import { addClusterFlags, type ClusterFlags, clusterFrom, readNodes } from './cl
 import type { Configured } from './config.js';
 import { FAIL_ON_WARNING } from './flag-names.js';
 import { each, isListed, nonEmpty, warningCodes } from './flags.js';
-import { checkOneStdin, type Input, MAX_LISTING_MIB, readInput } from './input.js';
+import { checkOneStdin, type Input, readListings } from './input.js';
 import type { Kustomizations } from './kustomization.js';
 import { outageError } from './outage.js';
 import type { Patchable } from './patches.js';
@@ -161,12 +161,7 @@ async function readPreviousFiles(
   settings: CallSettings & { signal: AbortSignal },
 ): Promise<unknown[][]> {
   const { readPrevious } = await import('../files/previous.js');
-  const previous: unknown[][] = [];
-  for (const path of paths) {
-    const { bytes, filename } = await readInput(path, settings.signal, { maxMiB: MAX_LISTING_MIB });
-    previous.push(await readPrevious(bytes, { ...settings, filename }));
-  }
-  return previous;
+  return readListings(paths, settings.signal, ({ bytes, filename }) => readPrevious(bytes, { ...settings, filename }));
 }
 
 /** A stack file does not name its stack, and another stack may have services of the same names. */

@@ -4,13 +4,13 @@ import { readFile } from 'node:fs/promises';
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { request as tlsRequest, type RequestOptions } from 'node:https';
 import type { Readable } from 'node:stream';
-import { invalidOption, isError, PlacementError, systemCode } from '../errors.js';
+import { invalidOption, kindOfError, PlacementError, systemCode } from '../errors.js';
 import { readBody } from '../http/body.js';
 import { isTlsFailure } from '../http/failure.js';
 import { onAbort } from '../util/abort.js';
 import { fieldOf, getIn, textIn } from '../util/data.js';
 import { findProgram } from '../util/program.js';
-import { parseJson, printable } from '../util/text.js';
+import { parseJson } from '../util/text.js';
 
 // The three ways to ask an API server: client-node's KubeConfig, the caller's own function, and kubectl.
 // What a server, a login plugin or a library says may quote a token or a Secret, so no message repeats it.
@@ -84,15 +84,11 @@ export function withoutQuery(path: string): string {
   return path.replace(/\?.*/, '');
 }
 
-function reasonOf(error: unknown): string {
-  return printable(systemCode(error) ?? (isError(error) ? error.name : typeof error), 60);
-}
-
 function unreachable(error: unknown, advice: string): PlacementError {
   // `fetch` keeps the reason in the cause.
   const failure = systemCode(error) ? error : (getIn(error, ['cause']) ?? error);
   const code = isTlsFailure(failure) ? 'TLS' : 'UNREACHABLE';
-  return new PlacementError(code, `${API_SERVER} cannot be reached (${reasonOf(failure)}). ${advice}.`);
+  return new PlacementError(code, `${API_SERVER} cannot be reached (${kindOfError(failure)}). ${advice}.`);
 }
 
 function throughKubeConfig(config: KubeConfigLike): ApiClient {
@@ -107,7 +103,7 @@ function throughKubeConfig(config: KubeConfigLike): ApiClient {
       await config.applyToHTTPSOptions(options);
     } catch (error) {
       const advice = `Check its files and its login plugin${isPlain ? ', and that it has `skipTLSVerify` for plain HTTP' : ''}`;
-      throw new PlacementError('CREDENTIALS', `The KubeConfig gave no login (${reasonOf(error)}). ${advice}.`);
+      throw new PlacementError('CREDENTIALS', `The KubeConfig gave no login (${kindOfError(error)}). ${advice}.`);
     }
     return askApiServer(url, { ...options, signal }, "Check the KubeConfig's server and certificates");
   }
@@ -242,7 +238,7 @@ async function runKubectl(
   } catch (error) {
     kill(child, detached);
     if (error instanceof PlacementError) throw tooLarge(args.join(' '));
-    throw noKubectl(`could not be run (${reasonOf(error)})`);
+    throw noKubectl(`could not be run (${kindOfError(error)})`);
   } finally {
     stopListening();
     child.stderr.destroy();

@@ -1,6 +1,6 @@
 import { KNOWN_CUSTOM_KINDS } from '../schedulers/kubernetes/custom-kinds.js';
 import { isPullSecret, loginsNamedBy, secretsOfAccount, setsPullSecrets } from '../schedulers/kubernetes/files.js';
-import { qualifiedKind } from '../schedulers/kubernetes/kind.js';
+import { namespaceOf, qualifiedKind } from '../schedulers/kubernetes/kind.js';
 import { NODE_POOL } from '../schedulers/kubernetes/node-pools.js';
 import { kubernetes } from '../schedulers/kubernetes/scheduler.js';
 import { isDnsName } from '../schedulers/kubernetes/selector.js';
@@ -248,10 +248,6 @@ function loginObjectsIn(objects: readonly unknown[], byDefault: string): Map<str
     return resource ? [[pathOf(addressIn(resource, object, byDefault)), object]] : [];
   });
   return new Map(entries);
-}
-
-function namespaceOf(object: unknown): string | undefined {
-  return textIn(object, ['metadata', 'namespace']);
 }
 
 function addressIn(resource: Resource, object: unknown, byDefault: string): Address {

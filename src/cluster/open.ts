@@ -42,7 +42,7 @@ const kubernetesOptionsSchema = optionsObject({
 
 /**
  * A swarm, for the `cluster` option and for {@link audit}. It supplies the nodes, the live services, and the images
- * that were built on its engine and never pushed. The manual's [Clusters](../../docs/clusters.md) page has the details.
+ * that were built on its engine and never pushed. The manual's [Swarm](../../docs/swarm.md) page has the details.
  * @example
  * ```ts
  * import { audit, swarmCluster } from 'image-placement';
@@ -65,7 +65,7 @@ export function swarmCluster(docker?: DockerodeLike, options: ClusterOptions = {
 /**
  * A Kubernetes cluster, for the `cluster` option and for {@link audit}. It supplies the nodes, the live objects, the
  * RuntimeClasses, and the pull secrets of each pod and of its service account. The manual's
- * [Clusters](../../docs/clusters.md) page lists the permissions that it needs.
+ * [Kubernetes](../../docs/kubernetes.md) page lists the permissions that it needs.
  * @example
  * ```ts
  * import { kubernetesCluster, placeWorkload } from 'image-placement';
@@ -76,7 +76,7 @@ export function swarmCluster(docker?: DockerodeLike, options: ClusterOptions = {
  * @param client - A `KubeConfig` of `@kubernetes/client-node`, or an object with a `get` function. Without one, the
  * cluster is asked through `kubectl get --raw`.
  * @throws A {@link PlacementError} with the code `INVALID_OPTION` if an argument is malformed.
- * @group Clusters
+ * @group The one call
  */
 export function kubernetesCluster(
   client?: KubeConfigLike | KubernetesGetter,

@@ -108,7 +108,7 @@ export class SwarmSession implements ClusterSession {
     const filters = JSON.stringify({ 'desired-state': ['running'] });
     const tasks = await cached(this.#replies, 'running tasks', () => this.get('/tasks', { filters }));
     if (!isList(tasks)) this.requests.refused('GET /tasks', 'no other node is taken to hold a local build');
-    return isList(tasks) ? tasks.filter((task) => getIn(task, ['Status', 'State']) === 'running') : [];
+    return isList(tasks) ? tasks.filter(isRunning) : [];
   }
 
   /** Whether placing has found this image to be a local build. */
@@ -132,6 +132,19 @@ export class SwarmSession implements ClusterSession {
     const images = await Promise.all(others.map((id) => this.get(`/images/${encodeURIComponent(id)}/json`)));
     if (ids.length === 0 || images.includes('forbidden')) return undefined;
     return images.every((image) => listIn(image, ['RepoDigests']).some((name) => String(name).endsWith(`@${digest}`)));
+  }
+
+  /** Reads afresh. Gives `undefined` if we may not. */
+  async tasksOf(serviceId: string): Promise<readonly unknown[] | undefined> {
+    const tasks = await this.get('/tasks', { filters: JSON.stringify({ service: [serviceId] }) });
+    return isList(tasks) ? tasks : undefined;
+  }
+
+  /** When the oldest of a service's running tasks started, on the clock of `Date.now()`. */
+  async runningSince(serviceId: string): Promise<number | undefined> {
+    const running = (await this.tasksOf(serviceId))?.filter(isRunning) ?? [];
+    const times = running.map((task) => Date.parse(textIn(task, ['Status', 'Timestamp']) ?? ''));
+    return times.filter(Number.isFinite).sort((a, b) => a - b)[0];
   }
 
   /** The image ids of a service's running containers on this engine, or else of its last one. */
@@ -231,6 +244,10 @@ export class SwarmSession implements ClusterSession {
 function nameIn(spec: unknown): string | undefined {
   const name = inAnyCase(spec, 'Name');
   return typeof name === 'string' ? name.toLowerCase() : undefined;
+}
+
+function isRunning(task: unknown): boolean {
+  return getIn(task, ['Status', 'State']) === 'running';
 }
 
 function nameOf(service: unknown): string | undefined {

@@ -2,7 +2,7 @@ import { PlacementError, withNote } from '../errors.js';
 import { redact } from '../http/failure.js';
 import { isTaskOf } from '../schedulers/swarm/stored.js';
 import { sleep } from '../util/abort.js';
-import { getIn, groupBy, isFields, isList, textIn, unique } from '../util/data.js';
+import { getIn, groupBy, isFields, textIn, unique } from '../util/data.js';
 import { printable } from '../util/text.js';
 import type { SwarmSession } from './swarm.js';
 
@@ -30,9 +30,7 @@ interface Task {
 }
 
 async function readTasks(session: SwarmSession, id: string): Promise<Task[] | undefined> {
-  const reply = await session.get('/tasks', { filters: JSON.stringify({ service: [id] }) });
-  if (!isList(reply)) return undefined;
-  return reply.map((object) => ({
+  return (await session.tasksOf(id))?.map((object) => ({
     id: String(getIn(object, ['ID'])),
     slot: String(Number(getIn(object, ['Slot'])) || textIn(object, ['NodeID'])),
     state: String(getIn(object, ['Status', 'State'])),

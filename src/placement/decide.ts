@@ -63,7 +63,7 @@ export function decideImage(use: ImageUse, context: DecisionContext): Decision {
   return { ...decision, warnings: imageWarnings(decision, subject, context, warning) };
 }
 
-/** Follows docs/placement.md, under "How an image is decided". */
+/** An override decides an image if one matches, and otherwise the first source that has resolved it. */
 function chooseRule(subject: Subject, context: DecisionContext): Choice {
   const { use, input, meant, answer, earlier } = subject;
   if (hasCode(answer, 'DIGEST_MISMATCH')) throw answer;

@@ -23,7 +23,7 @@ const platformSchema = v.object({
 
 const entrySchema = v.object({ digest: v.string(), label: v.string(), finding: finishedFindingSchema });
 
-// A stored format: docs/placement.md describes it, and later releases must read it.
+// A stored format: docs/formats.md describes it, and later releases must read it.
 export const notesSchema = v.object({
   wrong: v.optional(v.array(entrySchema)),
   incomplete: v.optional(v.array(v.string())),

@@ -79,7 +79,7 @@ export interface Placed<T> {
   /**
    * Whether submitting `spec` replaces running tasks or pods. It is set when the live spec is known: from `previous`, or
    * because the input has a `uid` or our record. Without `previous` or `cluster`, only the edits that our record
-   * shows can be seen.
+   * shows can be seen. It is not set for a stack file, and is `true` for any edit of an operator's resource.
    */
   restarts?: boolean;
   /**

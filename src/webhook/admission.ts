@@ -1,13 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { resolveWith } from '../api/resolve.js';
-import { isRecoverable, metOutage, PlacementError } from '../errors.js';
+import { isRecoverable, kindOfError, metOutage, PlacementError } from '../errors.js';
 import type { ImageAnswer, ImageAnswers } from '../image/source.js';
 import type { ImageUse } from '../placement/identity.js';
 import { loginsNamedBy } from '../schedulers/kubernetes/files.js';
+import { namespaceOf } from '../schedulers/kubernetes/kind.js';
 import type { PullSecretLike } from '../sources/credentials/pull-secrets.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import { within } from '../util/abort.js';
-import { type Fields, getIn, isFields, listIn, textIn, unique } from '../util/data.js';
+import { type Fields, getIn, isFields, listIn, unique } from '../util/data.js';
 import { Lookups } from './lookups.js';
 import { SECRETS_PROBLEMS } from './messages.js';
 import {
@@ -232,12 +233,11 @@ function asAdmitted(pod: Fields): Admitted {
   return {
     object: asNew(pod),
     previous: undefined,
-    namespace: textIn(pod, ['metadata', 'namespace']) ?? '',
+    namespace: namespaceOf(pod) ?? '',
     isPod: true,
   };
 }
 
-/** The message of someone else's exception may quote a secret, so only its kind is kept. */
 export function describeError(error: unknown): string {
-  return error instanceof PlacementError ? error.message : error instanceof Error ? error.name : typeof error;
+  return error instanceof PlacementError ? error.message : kindOfError(error);
 }

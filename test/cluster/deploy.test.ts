@@ -5,7 +5,7 @@ import { AMD, ARM64, codes, frozen } from '../support/answers.js';
 import { connect } from '../support/client.js';
 import { reset, silence } from '../support/faults.js';
 import { dump, failure } from '../support/outcomes.js';
-import { startRegistry } from '../support/registry.js';
+import { OCI_CONFIG, OCI_INDEX, OCI_MANIFEST, startRegistry } from '../support/registry.js';
 import { deadHost, reply, startServer } from '../support/server.js';
 import { constraintsOf, edit, GLOBAL, imageOf, service, swarmNode, swarmPlatforms } from '../support/swarm.js';
 import { refusal, startEngine } from './engine.js';
@@ -431,6 +431,30 @@ describe('a service that runs with no digest', () => {
     const moved = registry.push('app:2', [AMD, ARM64, 'linux/s390x']);
     expect(await deploy(app('2'))).toMatchObject({ action: 'updated', restarts: true });
     expect(imageOf(live())).toBe(`${registry.host}/app:2@${moved}`);
+  });
+
+  test.each([
+    ['2026-03-01T12:00:00Z', 'updated', []],
+    ['2026-02-01T12:00:00Z', 'unchanged', ['NOT_PINNED']],
+    [undefined, 'unchanged', ['NOT_PINNED']],
+  ])('since 2026-02-15 on another node, with a tag that was built at %s, is %s', async (created, action, warned) => {
+    const { engine, registry, app, deploy, live } = await unpinned();
+    const repository = registry.repository('app');
+    const manifests = ['amd64', 'arm64'].map((architecture) => {
+      const config = repository.putBlob({ os: 'linux', architecture, created }, OCI_CONFIG);
+      const manifest = repository.putManifest({ schemaVersion: 2, config, layers: [] }, OCI_MANIFEST);
+      return { ...manifest, platform: { os: 'linux', architecture } };
+    });
+    const { digest } = repository.putManifest({ schemaVersion: 2, manifests }, OCI_INDEX, { tag: '2' });
+    engine.state.tasks = ['2026-04-01T00:00:00.123456789Z', '2026-02-15T00:00:00.123456789Z'].map((Timestamp, at) =>
+      engine.task(`task${at}`, 'running', { NodeID: 'id-graviton', Status: { State: 'running', Timestamp } }),
+    );
+    const deployed = await deploy(app('2'));
+    expect([deployed.action, codes(deployed), imageOf(live()).endsWith(digest)]).toEqual([
+      action,
+      warned,
+      action === 'updated',
+    ]);
   });
 
   test('and not on the manager warns, until `repin` pins it', async () => {

@@ -7,7 +7,7 @@ import { type Collection, type Document, type Entry, mergeSources, type YamlNode
 
 // A value that we write beside a `<<`, or in place of an alias, shadows a shared one. YAML's merges are shallow, so a
 // later edit of the shared value would silently miss it. A comment with a checksum lets the next placement notice.
-// The comment is a stored format: docs/files.md describes it, and later releases must read it.
+// The comment is a stored format: docs/formats.md describes it, and later releases must read it.
 
 const PREFIX = '# image-placement: shadows ';
 const CHECKSUM_LENGTH = 8;

@@ -12,7 +12,7 @@ import { isLinuxAmd64, levelLabels } from './levels.js';
 import { rollsOut } from './live.js';
 import { nodePlatform } from './node-filter.js';
 import { platformLabels, POOL_LABEL, poolNodes } from './node-pools.js';
-import type { PodUnit } from './read.js';
+import { imagesOf, type PodUnit } from './read.js';
 import { BUILD_LABEL, hasLabels, HOSTNAME_LABEL, isEmptyTerm, NAME_FIELD, OS_LABEL } from './selector.js';
 import type { KubernetesSettings } from './settings.js';
 import { recordedSteering } from './steering.js';
@@ -211,10 +211,6 @@ function asAdmitted(unit: PodUnit, { units: [pod] }: Found<PodUnit>, parent: Fou
   const { tolerationsPath: path } = unit.workload;
   const tolerations = path ? [{ path, value: listIn(pod.object, ['spec', 'tolerations']) }] : [];
   return { ...unit, object: applyEdits(unit.object, tolerations), notes: mergeNotes(unit.notes, pod.notes) };
-}
-
-function imagesOf({ uses }: PodUnit): string[] {
-  return uses.map(({ image }) => image);
 }
 
 /** A StatefulSet and a DaemonSet keep no older template to compare with, but each marks its pods with their revision. */

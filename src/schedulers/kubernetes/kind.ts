@@ -117,3 +117,7 @@ function impliedBy(list: unknown): Fields | undefined {
   const kind = textIn(list, ['kind'])?.replace(/List$/, '');
   return kind ? { apiVersion: getIn(list, ['apiVersion']), kind } : undefined;
 }
+
+export function namespaceOf(object: unknown): string | undefined {
+  return textIn(object, ['metadata', 'namespace']);
+}

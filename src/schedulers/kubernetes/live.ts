@@ -1,4 +1,3 @@
-import type { ImageUse } from '../../placement/identity.js';
 import type { Plan } from '../../placement/plan.js';
 import { essentialNotes, notesOnLive } from '../../placement/take-notes.js';
 import { getIn, sameValue, textIn } from '../../util/data.js';
@@ -8,6 +7,7 @@ import type { UpdateRules } from '../scheduler.js';
 import { sameTerms } from './affinity.js';
 import { type PodPlacement, toWritten } from './edits.js';
 import { qualifiedKind } from './kind.js';
+import { imagesOf } from './read.js';
 import type { PodReading, PodUnit } from './read.js';
 import { annotationEdits, assumedPath, formatAssumed, formatNotes, notesPath, recordPath } from './record.js';
 import type { KubernetesSettings, WorkloadSettings } from './settings.js';
@@ -20,7 +20,6 @@ export const podUpdates: UpdateRules<PodUnit, PodReading, KubernetesSettings> = 
   compare,
   hasReason,
   restarts(placed, live) {
-    const imagesOf = ({ uses }: PodUnit): string[] => uses.map(({ image }: ImageUse) => image);
     // The kubelet restarts a container whose image changes.
     if (placed.workload.kind === 'Pod') return !live || !sameValue(imagesOf(placed), imagesOf(live));
     const isIdle = getIn(live?.object, ['spec', 'replicas']) === 0;

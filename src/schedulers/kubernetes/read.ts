@@ -90,3 +90,7 @@ export function readPodUnit(unit: PodUnit, settings: WorkloadSettings): PodReadi
     warnings,
   };
 }
+
+export function imagesOf({ uses }: PodUnit): string[] {
+  return uses.map(({ image }) => image);
+}

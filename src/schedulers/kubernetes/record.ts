@@ -61,7 +61,7 @@ function annotationFor(name: string, { part }: Workload): string {
   return `${name}.${/^[\w.-]{0,54}[A-Za-z0-9]$/.test(short) ? short : digestOf(part.key).slice(-16)}`;
 }
 
-// A stored format: docs/kubernetes.md describes it, and later releases must read it.
+// A stored format: docs/formats.md describes it, and later releases must read it.
 const recordSchema = v.object({
   images: v.array(v.string()),
   hosts: v.pipe(v.array(v.pipe(v.string(), v.regex(/^[\w.-]*(\/[\w.-]*(\/\d*-\d*)?)?$/))), v.nonEmpty()),

@@ -12,7 +12,7 @@ import { isCustom } from './workload.js';
 
 const PATHS_SHOWN = 10;
 const RECIPE =
-  'To place all that it renders, commit the patches that `place --patches` prints (docs/guides/gitops.md), or run the admission webhook (docs/webhook.md)';
+  'To place all that it renders, commit the patches that `place --patches` prints (docs/gitops.md), or run the admission webhook (docs/webhook.md)';
 const OR_SKIP = 'To leave the object alone, annotate it with image-placement/skip: "true".';
 
 export function unplacedWarnings(object: unknown, units: readonly PodUnit[], settings: FindSettings): Warning[] {

@@ -20,7 +20,7 @@ const constraint = v.pipe(
   v.check((text) => typeof tryParseConstraint(text) !== 'string'),
 );
 
-// A stored format: docs/swarm.md describes it, and later releases must read it.
+// A stored format: docs/formats.md describes it, and later releases must read it.
 const recordSchema = v.object({
   image: v.string(),
   tag: v.optional(v.string()),

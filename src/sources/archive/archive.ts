@@ -101,7 +101,7 @@ async function versionOf(path: string): Promise<Version> {
   };
 }
 
-// This is a stored format, which docs/air-gap.md describes. Later releases must still read it.
+// This is a stored format, which docs/formats.md describes. Later releases must still read it.
 const verdictsSchema = v.record(v.pipe(v.string(), v.startsWith('program ')), storedFindingSchema);
 
 /** A bundle has no layers, so it carries the verdicts that were reached when it was saved. */

@@ -104,7 +104,7 @@ export function isYounger({ checkedAt }: Pick<CacheEntry, 'checkedAt'>, ms: numb
 
 const digestSchema = v.custom<string>(isDigest);
 
-// A stored format: docs/registries.md describes it, and later releases must read it.
+// A stored format: docs/formats.md describes it, and later releases must read it.
 const cacheEntrySchema = v.object({
   digest: digestSchema,
   kind: v.picklist(['index', 'manifest']),

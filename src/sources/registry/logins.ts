@@ -1,8 +1,8 @@
-import { hasCode, PlacementError, systemCode } from '../../errors.js';
+import { hasCode, kindOfError, PlacementError } from '../../errors.js';
 import { digestOf, DOCKER_HUB } from '../../image/reference.js';
 import { Deadline, type Signal } from '../../util/abort.js';
 import { type Fields, isList, uniqueBy } from '../../util/data.js';
-import { parseJson, printable } from '../../util/text.js';
+import { parseJson } from '../../util/text.js';
 import { readEntry } from '../credentials/config.js';
 import {
   type Credential,
@@ -121,11 +121,9 @@ export function loginAdvice(source: LoginSource | undefined, host: string): stri
   }
 }
 
-/** A provider's exception may quote a secret, so only its code or name is shown. */
 function explainFailure(error: unknown, request: CredentialRequest): PlacementError {
   if (error instanceof PlacementError) return error;
-  const kind = systemCode(error) ?? (error instanceof Error ? error.name : typeof error);
-  return providerError(request, `failed (${printable(kind, 40)})`);
+  return providerError(request, `failed (${kindOfError(error)})`);
 }
 
 function providerError({ registry }: CredentialRequest, problem: string): PlacementError {

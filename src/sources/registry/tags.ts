@@ -8,7 +8,7 @@ import { parseJson } from '../../util/text.js';
 import type { UsedAccess } from './cache.js';
 import type { Lookup } from './lookup.js';
 
-// Lists a repository's tags, page by page. docs/tags.md has the rules, and the registries that call for them.
+// Lists a repository's tags, page by page. docs/tags.md has the limits.
 
 /** ECR refuses a larger page. */
 const PAGE_SIZE = 1000;
