@@ -1,4 +1,4 @@
-// Usage: node bundle.js BUILD... Writes the package's JavaScript, and tsc its types. docs/loading.md says what each is for.
+// Usage: node bundle.js BUILD... Writes the package's JavaScript, and tsc its types. docs/testing.md says what each is for.
 import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { isAbsolute, join } from 'node:path';

@@ -1,4 +1,4 @@
-import { audit, RegistryClient } from 'image-placement';
+import { audit } from 'image-placement';
 import { startTestRegistry } from 'image-placement/testing';
 
 const server = await startTestRegistry();
@@ -23,11 +23,9 @@ const services = [
 const { items, summary } = await audit(services, {
   fleet: ['linux/amd64', 'linux/arm64'],
   target: 'linux/arm64',
-  sources: [new RegistryClient({ credentials: [] })],
 });
 await server.close();
 
-console.log('\nAn audit of four services:');
 for (const { name, status, blockers } of items) {
   console.log(`${name}: ${status}${blockers.map(({ cause }) => `, kept off arm64 by its ${cause}`).join('')}`);
 }

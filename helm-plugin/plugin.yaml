@@ -1,7 +1,7 @@
 apiVersion: v1
 type: postrenderer/v1
 name: image-placement
-version: 1.1.0
+version: 2.0.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:

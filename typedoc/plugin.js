@@ -1,17 +1,19 @@
 // Adapts typedoc's pages to this package. The manual's Markdown files need no front matter, and a function's page shows
 // its first example, its options and the fields of its result without a click.
-import { basename, dirname } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { Converter, DefaultTheme, DefaultThemeRenderContext, JSX, ReflectionKind } from 'typedoc';
 
 const h = JSX.createElement;
 
-/** The files of docs/guides in reading order. A guide that is not listed comes last. */
-const GUIDES = ['deployment-tool', 'adopting', 'moving-to-arm64', 'gitops', 'auto-updater', 'air-gap', 'webhook'];
+/** The manual is read in the order of the README's table. */
+const README = readFileSync(new URL('../README.md', import.meta.url), 'utf8');
+const PAGES = [...README.matchAll(/^\| \[.*?\]\(docs\/(.+?)\)/gm)].map(([, name]) => name);
 
 export function load(app) {
   app.converter.on(Converter.EVENT_CREATE_DOCUMENT, (_, document) => describeDocument(document));
   // The negative priority runs this after typedoc has made the groups.
-  app.converter.on(Converter.EVENT_RESOLVE_END, ({ project }) => sortGuides(project), -1000);
+  app.converter.on(Converter.EVENT_RESOLVE_END, ({ project }) => sortManual(project), -1000);
   app.renderer.defineTheme('image-placement', Theme);
 }
 
@@ -19,15 +21,15 @@ function pathOf(document) {
   return document.project.files.getReflectionPath(document);
 }
 
-/** Names a page of the manual after its heading, and groups it by its folder. */
+/** Names a page of the manual after its heading. */
 function describeDocument(document) {
   document.name = /^# (.+)/.exec(document.content[0]?.text ?? '')?.[1] ?? document.name;
-  document.frontmatter.group = basename(dirname(pathOf(document))) === 'guides' ? 'Guides' : 'Reference';
+  document.frontmatter.group = 'Manual';
 }
 
-function sortGuides(project) {
-  const rank = (guide) => GUIDES.indexOf(basename(pathOf(guide), '.md')) + 1 || GUIDES.length + 1;
-  project.groups.find(({ title }) => title === 'Guides')?.children.sort((a, b) => rank(a) - rank(b));
+function sortManual(project) {
+  const rank = (page) => PAGES.indexOf(basename(pathOf(page))) + 1 || PAGES.length + 1;
+  project.groups.find(({ title }) => title === 'Manual').children.sort((a, b) => rank(a) - rank(b));
 }
 
 class Theme extends DefaultTheme {

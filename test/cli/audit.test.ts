@@ -38,7 +38,7 @@ const SWARM = [
 const asNodes = (nodes: object[]) => nodes.map((node) => ({ apiVersion: 'v1', kind: 'Node', ...node }));
 
 test('prints what the guide shows, and exits with 1', async () => {
-  const guide = readFileSync(new URL('../../docs/guides/moving-to-arm64.md', import.meta.url), 'utf8');
+  const guide = readFileSync(new URL('../../docs/auditing.md', import.meta.url), 'utf8');
   const [, shown] = /```text\n(.*?)```/s.exec(guide)!;
   expect(await audit(['-', '--target', 'linux/arm64'], SWARM)).toEqual({ code: 1, stdout: shown, stderr: '' });
 });

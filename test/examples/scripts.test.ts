@@ -12,7 +12,8 @@ async function run(name: string) {
 }
 
 test.each([
-  ['quick-start', /decided by source:.*@sha256:.*"armv7l".*stopped, decided by fallback:.*USED_FALLBACK/s],
+  ['quick-start', /@sha256:.*'armv7l'.*'amd64', 'arm'.*NOT_FOUND: .*restarts: false, warnings: \[ 'USED_PREVIOUS' \]/s],
+  ['auto-updater', /^Not 1.10\. .*\nStay on \S+:1.9\nUpdate to \S+:1.10\nTry again later: UNREACHABLE\n$/],
   ['resolve-images', /web:1: linux\/amd64, linux\/arm64, linux\/arm\/v7\n.*runs sha256:.*runs nothing.*NOT_FOUND/s],
   ['place-batch', /^web: linux\/amd64, .*linux\/arm64.*\ntool: linux\/amd64\n$/],
   ['windows-workload', /1 of 2 nodes fit.*needs Windows build 10.0.20348; node has 10.0.17763/s],

@@ -161,20 +161,31 @@ test('damaged notes count as none, with a warning', () => {
   expect([codes(placed), placed.spec.metadata]).toEqual([['RECORD_UNREADABLE'], undefined]);
 });
 
-// Never write this fixture again: such notes live on in people's clusters.
-describe.each(parse(readFileSync(new URL('../fixtures/v2.0/notes.yaml', import.meta.url), 'utf8')) as any[])(
-  'the stored notes of $name',
-  ({ name, spec }) => {
-    const { nodes, admitted, place, imageOf } = KINDS.find((kind) => kind.name === name)!;
-    const sources = [{ name: 'inventory', resolve: async () => answer([AMD, ARM64, 'linux/s390x']) }];
+// Never write these fixtures again: such notes live on in people's clusters.
+const fixture = (name: string): any[] =>
+  parse(readFileSync(new URL(`../fixtures/v2.0/${name}`, import.meta.url), 'utf8'));
 
-    test('keep a verdict, a limit and the author of a pin', async () => {
-      const placed = await place(spec, { sources });
-      expect([admitted(placed.spec, nodes), codes(placed)]).toEqual([['amd64'], ['PLATFORM_MISLABELLED']]);
-      const { items } = await audit([spec], { sources, nodes, target: 'linux/s390x' });
-      expect([items[0].fix, items[0].blockers[0].message]).toEqual([undefined, expect.stringContaining('`platforms`')]);
-      const edited = await place(retagged(spec, 'app:1', 'app:2'), { sources });
-      expect(imageOf(edited.spec).includes(imageOf(spec).split('@')[1])).toBe(name === 'a service');
-    });
+test.each(fixture('narrowed.yaml'))(
+  'the stored note `$note` of $name keeps an audit from widening it',
+  async ({ name, spec }) => {
+    const { nodes } = KINDS.find((kind) => kind.name === name)!;
+    const sources = [{ name: 'inventory', resolve: async () => answer([AMD, ARM64]) }];
+    const fixOf = async (object: object) => (await audit([object], { sources, nodes })).items[0].fix;
+    const withoutNote = JSON.parse(JSON.stringify(spec).replace(/incomplete|overrides|injected/, 'unknown'));
+    expect([await fixOf(spec), await fixOf(withoutNote)]).toEqual([undefined, expect.anything()]);
   },
 );
+
+describe.each(fixture('notes.yaml'))('the stored notes of $name', ({ name, spec }) => {
+  const { nodes, admitted, place, imageOf } = KINDS.find((kind) => kind.name === name)!;
+  const sources = [{ name: 'inventory', resolve: async () => answer([AMD, ARM64, 'linux/s390x']) }];
+
+  test('keep a verdict, a limit and the author of a pin', async () => {
+    const placed = await place(spec, { sources });
+    expect([admitted(placed.spec, nodes), codes(placed)]).toEqual([['amd64'], ['PLATFORM_MISLABELLED']]);
+    const { items } = await audit([spec], { sources, nodes, target: 'linux/s390x' });
+    expect([items[0].fix, items[0].blockers[0].message]).toEqual([undefined, expect.stringContaining('`platforms`')]);
+    const edited = await place(retagged(spec, 'app:1', 'app:2'), { sources });
+    expect(imageOf(edited.spec).includes(imageOf(spec).split('@')[1])).toBe(name === 'a service');
+  });
+});

@@ -107,7 +107,9 @@ describe.each(KINDS)('$file', ({ file, restarting, deployed, ownLimits, admitted
     expect(stored(file).map(({ release }) => release)).toEqual(expect.arrayContaining(['1.0.0', '1.1.0']));
   });
 
-  describe.each(stored<StoredPlacement[]>(file))('of release $release', ({ content }) => {
+  describe.each(stored<StoredPlacement[]>(file))('of release $release', ({ release, content }) => {
+    const asReleased = (value: any) => (release.startsWith('1.') ? withoutShadowComments(value) : value);
+
     describe.each(content)('$name', ({ name, options, images, input, placed }) => {
       const sources = [sourceOf(sdk, { ...images, ...NEW_IMAGES })];
 
@@ -136,9 +138,9 @@ describe.each(KINDS)('$file', ({ file, restarting, deployed, ownLimits, admitted
 
       test('restarts nothing as the `previous` of its input, also in an outage', async () => {
         const previous = deployed?.(placed) ?? placed;
-        expectUndisturbed(withoutShadowComments(await place(input, { previous })));
+        expectUndisturbed(asReleased(await place(input, { previous })));
         const inOutage = await place(input, { previous, ...OUTAGE });
-        expect(withoutShadowComments(restarting(inOutage))).toEqual(restarting(placed));
+        expect(asReleased(restarting(inOutage))).toEqual(restarting(placed));
       });
 
       test('gives back what the user wrote, for an image that runs anywhere', async () => {

@@ -29,9 +29,9 @@ describe.each([
     return { code, cause, advice };
   });
 
-  test('has a row, and has no row for another code', () => {
+  test('has one row, and has no row for another code', () => {
     expect(codes).not.toEqual([]);
-    expect(new Set(rows.map(({ code }) => code))).toEqual(new Set(codes));
+    expect(rows.map(({ code }) => code).sort()).toEqual(codes.toSorted());
   });
 
   test('says in each row when it happens and what to do', () => {

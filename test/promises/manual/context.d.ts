@@ -21,8 +21,12 @@ declare global {
   const askForLogin: (image: string | undefined) => void;
   const readFile: typeof import('node:fs/promises').readFile;
 
-  const spec: Service, serviceSpec: Service, fresh: Service, specs: Service[];
-  const deployment: V1Deployment, object: V1Deployment, cluster: V1Deployment, farm: V1Deployment;
+  const spec: Service, service: Service, serviceSpec: Service, fresh: Service, specs: Service[];
+  const deployment: V1Deployment, object: V1Deployment, farm: V1Deployment;
+  /** A database in the manual of 1.1.0, and later the cluster to ask. */
+  const cluster: V1Deployment & sdk.Cluster;
+  const kubeConfig: Parameters<typeof sdk.kubernetesCluster>[0];
+  const Docker: typeof Dockerode;
   const wanted: Service & V1Deployment & { metadata: { name: string } };
   const image: string, manifests: string, namespace: string, text: string, token: string;
   const nodes: Awaited<ReturnType<Dockerode['listNodes']>>;

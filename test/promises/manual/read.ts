@@ -55,7 +55,7 @@ export async function readManual(root: string): Promise<Manual> {
 }
 
 function commandsIn({ from, language, code }: { from: string; language: string; code: string }): CommandLine[] {
-  if (language === 'yaml' && from === 'docs/configuration.md') {
+  if (language === 'yaml' && from === 'docs/command-line.md') {
     return [{ line: 'place --config config.yaml stack.yml', config: code }];
   }
   if (language === 'yaml' && code.includes('kind: ImagePlacement')) return [{ line: 'kustomize', config: code }];

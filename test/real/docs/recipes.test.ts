@@ -53,11 +53,7 @@ const WRONG_FALLBACK = { [CONFIG]: 'fallback: { platforms: [linux/386] }\n' };
 
 describe('the command', () => {
   const overview = recipe('command-line.md', 'inspect');
-  const audits = [
-    recipe('README.md', 'audit --cluster'),
-    recipe('moving-to-arm64.md', '--cluster swarm'),
-    recipe('adopting.md', 'audit --cluster'),
-  ];
+  const audits = [recipe('README.md', 'audit --cluster'), recipe('auditing.md', '--cluster swarm')];
 
   test('inspects, deploys, audits and saves; then the clusters are audited', async () => {
     const { attempt, read } = project({ 'stack.yml': stackOf({ web }), ...chart('overview') });
@@ -71,23 +67,19 @@ describe('the command', () => {
     expect(await attempt(audits[0])).toMatchObject({ failures: 0, stdout: expect.stringMatching(/1 ok.*1 ok/s) });
     const blocked = /1 blocked from linux\/arm64.*1 blocked from linux\/arm64/s;
     expect(await attempt(audits[1])).toMatchObject({ failures: 2, stdout: expect.stringMatching(blocked) });
-    expect(await attempt(audits[2])).toMatchObject({ failures: 0, stdout: expect.stringContaining('1 ok') });
   });
 
-  const [check, write, auditFile] = [
-    recipe('adopting.md', '--check'),
-    recipe('moving-to-arm64.md', '--write'),
-    recipe('moving-to-arm64.md', '--target linux/arm64 stack.yml'),
+  const [check, auditFile] = [
+    recipe('kubernetes.md', '--check'),
+    recipe('auditing.md', '--target linux/arm64 stack.yml'),
   ];
-  test('checks, writes and audits files for a fleet', async () => {
-    const { attempt, run, read } = project({ 'stack.yml': stackOf({ web }), 'manifests.yaml': deploymentOf('a', web) });
+  test('checks and audits files', async () => {
+    const { attempt } = project({ 'stack.yml': stackOf({ web }), 'manifests.yaml': deploymentOf('a', web) });
     expect(await attempt(check)).toMatchObject({
       failures: 1,
       stderr: expect.stringContaining('Deployment a would change'),
     });
-    await run(write);
-    expect(read('stack.yml')).toContain('node.platform.arch');
-    expect((await attempt(auditFile)).stdout).toContain('1 ok; 1 blocked from linux/arm64');
+    expect((await attempt(auditFile)).stdout).toContain('1 at risk; 1 blocked from linux/arm64');
   });
 
   const [placeRepository, checkRepository] = [recipe('gitops.md', '--write'), recipe('gitops.md', '--diff')];
@@ -108,7 +100,7 @@ describe('the command', () => {
     ]);
   });
 
-  const mirrored = recipe('registry-config.md', '--registry-config');
+  const mirrored = recipe('registries.md', '--registry-config');
   test("follows the nodes' mirror", async () => {
     const { run } = project({
       'registries.yaml': `mirrors:\n  docker.io:\n    endpoint: [http://${registry.host}]\n`,

@@ -1,4 +1,4 @@
-// What an update does to the tasks that are running. docs/guides/adopting.md rests on these.
+// What an update does to the tasks that are running. docs/swarm.md rests on these.
 import { placeService, RegistryClient } from 'image-placement';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { pushImage } from '../support/images.js';
