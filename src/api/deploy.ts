@@ -10,7 +10,14 @@ import type { Placed } from '../schedulers/result.js';
 import { swarm } from '../schedulers/swarm/scheduler.js';
 import { readService, type SwarmServiceLike } from '../schedulers/swarm/service.js';
 import type { ServiceOptions } from '../schedulers/swarm/settings.js';
-import { forcingUpdate, isAsLive, secretsInSpec, withForceUpdate } from '../schedulers/swarm/stored.js';
+import {
+  forcingUpdate,
+  isAsLive,
+  secretsInSpec,
+  withForceUpdate,
+  withLiveParts,
+  withoutCliInit,
+} from '../schedulers/swarm/stored.js';
 import { isLoginMistake } from '../sources/credentials/provider.js';
 import type { DockerodeLike } from '../sources/engine/connection.js';
 import { RegistryClient } from '../sources/registry/client.js';
@@ -134,7 +141,8 @@ export async function deployService<T extends SwarmServiceLike>(
     const placed = await placeOver(session, wanted, live, settings);
     const before = own.wait && liveId ? await listTasks(session, liveId) : [];
     const login = (): Promise<string | undefined> => loginToSend(session, placed, liveSpec, settings);
-    const isUnchanged = !!live && isAsLive(placed.spec, liveSpec) && !(await isStalled(session, live, login));
+    const isUnchanged =
+      !!live && isAsLive(placed.spec, withoutCliInit(liveSpec, wanted)) && !(await isStalled(session, live, login));
 
     let id = liveId;
     const secrets = secretsInSpec(placed.spec);
@@ -143,7 +151,10 @@ export async function deployService<T extends SwarmServiceLike>(
       if (registryAuth) secrets.push(...secretsInRegistryAuth(registryAuth));
       const path = id ? `/services/${encodeURIComponent(id)}/update` : '/services/create';
       const query = id ? { version: String(getIn(live, ['Version', 'Index'])) } : undefined;
-      const reply = await session.write({ path, query, body: placed.spec, registryAuth }, secrets);
+      const reply = await session.write(
+        { path, query, body: live ? withLiveParts(placed.spec, liveSpec) : placed.spec, registryAuth },
+        secrets,
+      );
       if (reply === 'conflict' && isHidden) throw new PlacementError('DENIED', CANNOT_UPDATE);
       // Someone else has written to the service since we read it, so we read it and place it again.
       if (reply === 'conflict') continue;
@@ -169,9 +180,10 @@ async function placeOver<T>(
   settings: DeploySettings,
 ): Promise<Placed<T>> {
   const [id, liveSpec] = [textIn(live, ['ID']), getIn(live, ['Spec'])];
+  const previous = applyEdits(live, [{ path: ['Spec'], value: withoutCliInit(liveSpec, wanted) }]);
   const cluster = { scheduler: 'swarm', open: () => Promise.resolve(session) } as const;
   const place = (repin: boolean): Promise<Placed<T>> =>
-    placeWith(swarm, withForceUpdate(wanted, liveSpec), { ...settings, cluster, repin });
+    placeWith(swarm, withForceUpdate(wanted, liveSpec), { ...settings, cluster, previous, repin });
   const placed = await place(settings.repin);
   const { image } = readService(placed.spec);
   if (!id || placed.restarts || image.includes('@')) return placed;
@@ -187,7 +199,7 @@ async function placeOver<T>(
   const isCurrent = await session.runsDigest(digest, id);
   if (isCurrent !== undefined) return isCurrent ? placed : place(true);
   if (await wasBuiltSince(await session.runningSince(id), `${image}@${digest}`, settings)) return place(true);
-  const message = `${image} runs with no digest, and not on this manager, so we cannot see whether its tag has moved. To deploy the tag's image and follow it from then on, pass \`repin\` once.`;
+  const message = `${image} has no digest, and no container on this manager, so we cannot see whether its tag has moved. To deploy the tag's image and follow it from then on, pass \`repin\` once.`;
   return { ...placed, warnings: warn({ code: 'NOT_PINNED', message, image }) };
 }
 

@@ -55,6 +55,8 @@ export interface ClusterSession {
   runtimeClasses?(): Promise<unknown[]>;
   /** The pull secrets of each spec. `deployed` has the objects of the whole call, which replace those of the cluster. */
   pullSecrets?(specs: readonly SpecWithImages[], deployed: readonly unknown[]): Promise<Fields[][]>;
+  /** The pull secrets that the pods of this image name, and that do not exist, as `namespace/name`. */
+  missingSecrets?(image: string): string[];
   localBuild?(image: string): Promise<LocalBuild | undefined>;
 }
 
@@ -155,6 +157,6 @@ export class ClusterRequests {
   }
 }
 
-export const NODES_UNKNOWN = 'any platform is taken to exist';
+export const NODES_UNKNOWN = 'only `fleet` can say which platforms exist';
 export const LIVE_UNKNOWN = 'what runs now is not known, and placing may restart it';
 export const NOT_LISTED = 'those were not audited';

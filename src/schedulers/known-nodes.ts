@@ -90,7 +90,7 @@ export function namedNodeRestrictions(scheduler: Scheduler, unit: Unit, settings
 export function withoutTainted(
   plan: Plan,
   scheduler: Scheduler,
-  { placed, live }: { placed: Unit; live: Unit | undefined },
+  { placed, earlier }: { placed: Unit; earlier: Unit },
   settings: PlacementSettings,
 ): Plan {
   const [{ fleet }, inventory] = [plan, inventoryOf(scheduler, settings)];
@@ -102,9 +102,9 @@ export function withoutTainted(
       .filter(({ rejections }) => rejections.some((rejection) => rejection.origin === origin) === has)
       .map(({ sample }) => sample.platform);
   const groups = inventory.groupsUnder(filter);
-  // A taint may be gone tomorrow, so it is no reason to drop a rule that the live unit has.
-  const ofLive = live?.record ? inventory.groupsUnder(scheduler.nodeFilter(live, undefined, settings)) : [];
-  const ruled = new Set([...platformsWith(groups, 'taint', false), ...platformsWith(ofLive, 'ours')].map(rangeKey));
+  // A taint may be gone tomorrow, so it is no reason to drop a rule that we wrote before.
+  const before = earlier.record ? inventory.groupsUnder(scheduler.nodeFilter(earlier, undefined, settings)) : [];
+  const ruled = new Set([...platformsWith(groups, 'taint', false), ...platformsWith(before, 'ours')].map(rangeKey));
   const closed = platformsWith(groups, 'taint').filter((platform) => !ruled.has(rangeKey(platform)));
   return closed.length > 0 ? { ...plan, fleet: { ...fleet, unfit: closed.reduce(subtract, fleet.unfit) } } : plan;
 }

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { couldNotLook, isOutage, type Warning } from '../errors.js';
 import { COMMON_ARCHITECTURES, KNOWN_ARCHITECTURES, RARE_MACHINES } from '../image/architecture.js';
 import { type FleetMember, fleetRanges } from '../image/fleet.js';
-import { admits, ANY_PLATFORM, describeRanges, type PlatformRange, subtract } from '../image/platform-set.js';
+import { admits, ANY_PLATFORM, describeRanges, type PlatformRange, rangeOf, subtract } from '../image/platform-set.js';
 import { KNOWN_BUILDS } from '../image/windows.js';
 import { Inventory } from '../nodes/inventory.js';
 import { type Decision, isRunningAs, runningImages } from '../placement/decision.js';
@@ -74,14 +74,15 @@ export function keptPlacement(update: Update, reading: Reading, plan: Plan, fres
       decisions.every(isUnseen) ? [] : leftOpen('UNCONSTRAINED', lost, 'an outage changes nothing that runs'),
     );
   }
-  if (updates.compare(kept, live) === 'differs') return undefined;
+  const difference = updates.compare(kept, live);
+  if (difference === 'differs' || (difference === 'lacks' && updates.replacesWholeSpec)) return undefined;
   if (placing.previous && updates.rerunsAtUpdate?.(live))
     return keep(leftOpen('PLACEMENT_IMMUTABLE', lost, 'any update would run the job again'));
 
   const hasReason =
     updates.hasReason?.(kept, placed, settings) ??
     (gainsFirstNode ||
-      lost.length > 0 ||
+      lost.some((platform) => mayHaveNode(platform, update, plan)) ||
       gained.some((platform) => isWorthRestart(platform, plan, settings)) ||
       !sameValue(fallbackRules(scheduler, kept), fallbackRules(scheduler, placed)) ||
       shedsRules(update, kept, placed));
@@ -124,6 +125,20 @@ function leftOpen(code: Warning['code'], unfit: readonly PlatformRange[], reason
 
 function isCommon({ architecture = '' }: PlatformRange): boolean {
   return COMMON_ARCHITECTURES.includes(architecture);
+}
+
+/**
+ * A cluster that hides its nodes gives an empty list. A restart must then not rest on a guess, so a platform counts only
+ * if it is a usual one for these images, or if the record or an option speaks of it.
+ */
+function mayHaveNode(platform: PlatformRange, { scheduler, settings, live }: Update, { ranges }: Plan): boolean {
+  if (settings.fleet || settings.nodes?.length !== 0) return true;
+  if (isCommon(platform) && (platform.os === 'linux' || ranges.some(({ os }) => os === platform.os))) return true;
+  const wasPlacedOn = scheduler.recorded(live, 'hyperv').some(({ compatibility }) => {
+    const recorded = compatibility?.ranges ?? compatibility?.platforms?.map(rangeOf);
+    return recorded && admits(recorded, platform);
+  });
+  return wasPlacedOn || !admits(narrowedBy(optionRestrictions(settings), ANY_PLATFORM), platform);
 }
 
 /** Few clusters have a node of any other platform, so it counts only if the caller has named it. */

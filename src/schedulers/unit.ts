@@ -75,7 +75,7 @@ function readPlanWrite(
     if (!settings.nodeFacts?.givesFleet || !plan.fleet?.unfit.length) return written;
     // Which taints keep it off a node depends on the tolerations that were just written.
     const placed = unitAfter({ scheduler, placing, settings }, written.edits);
-    const leaner = withoutTainted(plan, scheduler, { placed, live }, settings);
+    const leaner = withoutTainted(plan, scheduler, { placed, earlier: live ?? unit }, settings);
     return leaner === plan ? written : scheduler.write(reading, leaner, previous);
   }
 

@@ -143,6 +143,38 @@ describe('a spec is unchanged only if an update would change nothing', () => {
     expect(live().TaskTemplate.ForceUpdate).toBe(3);
   });
 
+  test('an update that only drops a field replaces the tasks, so it gets the placement that was put off', async () => {
+    const { engine, app, deploy, live } = await start();
+    engine.state.nodes.pop();
+    engine.add(app('1', {}, { Env: ['A=1'] }));
+    expect((await deploy(app('1', {}, { Env: ['A=1'] }))).action).toBe('unchanged');
+    expect(await deploy(app())).toMatchObject({ action: 'updated', restarts: true });
+    expect(swarmPlatforms(live())).toEqual([AMD]);
+  });
+
+  test.each<[string, object, object, object]>([
+    ['no DNS', { DNSConfig: {} }, {}, {}],
+    ['its own DNS', { DNSConfig: { Search: ['a'] } }, { DNSConfig: { Search: ['a'] } }, {}],
+    ['networks at the top', { DNSConfig: {} }, {}, { Networks: [{ Target: 'front' }] }],
+  ])("a label leaves the template of Docker's client as it is, with %s", async (_, ofCli, own, fields: any) => {
+    const { engine, app, deploy, live } = await start();
+    const blocks = { Resources: { Limits: {}, Reservations: {} }, Placement: {}, Networks: fields.Networks };
+    engine.add(edit(app('2', {}, { Init: false, ...ofCli }), (task) => Object.assign(task, blocks)));
+    const { TaskTemplate } = structuredClone(live());
+    expect((await deploy(app('2', fields, own))).action).toBe('unchanged');
+    const labelled = app('2', { ...fields, Labels: { a: 'b' } }, own);
+    expect(await deploy(labelled)).toMatchObject({ action: 'updated', restarts: false });
+    expect([live().TaskTemplate, live().Networks]).toEqual([TaskTemplate, undefined]);
+    await deploy(app('1', fields, own));
+    expect(live().TaskTemplate.ContainerSpec).not.toHaveProperty('Init');
+  });
+
+  test("the user's own `Init` can be removed", async () => {
+    const { app, deploy } = await start();
+    await deploy(app('1', {}, { Init: false }));
+    expect(await deploy(app())).toMatchObject({ action: 'updated', restarts: true });
+  });
+
   test('the same spec resumes a paused update', async () => {
     const { engine, app, deploy } = await start();
     await deploy(app());

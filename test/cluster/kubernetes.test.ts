@@ -312,6 +312,45 @@ describe('an audit', () => {
   });
 });
 
+describe('a role that may not list the nodes', () => {
+  const [AMD, ARM64, S390X] = ['linux/amd64', 'linux/arm64', 'linux/s390x'];
+  const [OLD, NEW] = ['windows(ltsc2019)/amd64', 'windows(ltsc2022)/amd64'];
+
+  test.each<[string, string[] | undefined, string[], object, boolean]>([
+    ['one that was never placed, and runs on amd64 and arm64', undefined, [AMD, ARM64], {}, false],
+    ['one that needed no rule', [AMD, ARM64], [AMD, ARM64], {}, false],
+    ['one that has its rule', [ARM64], [ARM64], {}, false],
+    ['one that can land on arm64, and does not run there', undefined, [AMD], {}, true],
+    ['one that lost a platform which its record names', [ARM64, S390X], [ARM64], {}, true],
+    ['one that moved to another Windows build', [OLD], [NEW], {}, true],
+    ['one that an option keeps off Windows', undefined, [AMD, ARM64], { platforms: ['linux'] }, true],
+    ['one that does not run on all of `fleet`', undefined, [AMD, ARM64], { fleet: [AMD, ARM64, S390X] }, true],
+  ])('restarts a workload only for a reason: %s', async (_, before, now, options, restarts) => {
+    const { registry, host } = await startImages();
+    const web = app('web', `${host}/web:1`);
+    const others = before?.includes(S390X) ? [node('mainframe', 'linux', 's390x')] : [];
+    await registry.push('web:1', before ?? now);
+    const fleet = before?.includes(OLD) ? [AMD, OLD, NEW] : undefined;
+    const live = before ? (await placeWorkload(web, { nodes: [...NODES, ...others], fleet })).spec : web;
+    await registry.push('web:1', now);
+    const api = await startApiServer([...NODES, stored(live)]);
+    api.forbidden = /nodes/;
+    expect(await placeWorkload(web, { cluster: api.cluster, ...options })).toMatchObject({
+      restarts,
+      warnings: expect.arrayContaining([{ code: 'NOT_PERMITTED', message: expect.stringContaining('`fleet`') }]),
+    });
+  });
+
+  test('gives a new workload the rules for any platform', async () => {
+    const [{ both }, api] = await Promise.all([startImages(), startApiServer()]);
+    api.forbidden = /nodes/;
+    expect(admitted((await placeWorkload(app('web', both), { cluster: api.cluster })).spec)).toEqual([
+      'amd64',
+      'arm64',
+    ]);
+  });
+});
+
 describe('an array', () => {
   test('comes back as an array, and follows the tag of each live counterpart', async () => {
     const { x86, registry } = await startImages();

@@ -85,7 +85,7 @@ describe('in Kubernetes', () => {
   const server = (build: number) =>
     tainted(kubeNode(`${build}`, 'windows', 'amd64', { [BUILD]: `10.0.${build}` }), 'os', 'windows');
   const place = (image: string[], options: object, object = deployment()) =>
-    kube.place(object, { 'app:1': image }, options);
+    kube.place(object, { 'app:1': image, 'app:2': image }, options);
 
   test('beside a tainted Windows pool, only the workloads at risk change', async () => {
     const images: Record<string, string[]> = { 'both:1': [AMD, ARM64], 'x86:1': [AMD], 'iis:1': [windows(20348)] };
@@ -129,8 +129,15 @@ describe('in Kubernetes', () => {
       place([AMD], { nodes }, withDevice),
       place([AMD], { nodes }, deployment('app:1', { runtimeClassName: 'unknown' })),
       place([AMD], { nodes, previous }, deployment('app:1', { hostname: 'edited' })),
+      place([AMD], { nodes, previous }, deployment('app:2')),
+      place(
+        [AMD],
+        { nodes },
+        kube.edit(previous, ({ containers }) => (containers[0].image = 'app:2')),
+      ),
+      place([AMD], { nodes, fleet: [AMD, ARM64] }),
     ];
-    expect(placed.map(({ spec }) => admitted(spec, [graviton]))).toEqual([['graviton'], [], [], []]);
+    expect(placed.map(({ spec }) => admitted(spec, [graviton]))).toEqual([['graviton'], [], [], [], [], [], []]);
   });
 
   test('a selector or a taint that leaves only unfit nodes gives a warning', () => {

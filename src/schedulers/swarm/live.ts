@@ -23,6 +23,7 @@ type ServiceUpdates = UpdateRules<ServiceUnit, ServiceReading, SwarmSettings>;
 export const serviceUpdates: ServiceUpdates = {
   keep,
   compare,
+  replacesWholeSpec: true,
   // A first list of `Platforms` moves no task, and keeps the service off any node that the `fleet` leaves out.
   hasReason: (kept, placed, { fleet, nodeFacts }) =>
     (fleet && !nodeFacts?.givesFleet && kept.service.platforms.length === 0 && placed.service.platforms.length > 0) ||

@@ -120,7 +120,7 @@ function lowerCase(value: unknown): string | undefined {
 }
 
 /** The key that differs from `name` only in case, if there is one. Docker takes `image` for `Image`. */
-function otherSpelling(fields: unknown, name: string): string | undefined {
+export function otherSpelling(fields: unknown, name: string): string | undefined {
   const isOther = (key: string): boolean =>
     key.length === name.length && key !== name && key.toLowerCase() === name.toLowerCase();
   return isFields(fields) ? Object.keys(fields).find((key) => isOther(key) && fields[key] !== undefined) : undefined;

@@ -1,7 +1,7 @@
 import { type Fields, getIn, isFields, isList, listIn } from '../../util/data.js';
 import { applyEdits } from '../../util/edits.js';
 import { differenceOf, type Storage } from '../difference.js';
-import { inAnyCase } from './service.js';
+import { inAnyCase, otherSpelling } from './service.js';
 
 // How the engine stores a service, so that a spec can be compared with the live one.
 
@@ -93,6 +93,36 @@ export function isTaskOf(task: unknown, service: unknown): boolean {
     getIn(service, ['JobStatus', 'JobIteration', 'Index']),
   ];
   return run === presentRun && isAsLive(ofTask, ofService);
+}
+
+/** The fields that Swarm compares as one, to decide whether to replace the tasks. */
+const PARTS = [['TaskTemplate', 'Networks'], ['EndpointSpec']];
+
+/**
+ * Swarm replaces the tasks if an update only adds or drops an empty block or a default. So each part that means the same
+ * as the live one is given as the engine holds it.
+ */
+export function withLiveParts<T>(spec: T, live: unknown): T {
+  const path = ['TaskTemplate', 'Placement'];
+  // Older managers panic at an update that only removes this block: https://github.com/moby/moby/issues/37883
+  const placed = applyEdits(live, [{ path, value: getIn(spec, path) ?? (getIn(live, path) && {}) }]);
+  const edits = PARTS.flatMap((names) => {
+    const partOf = (whole: unknown): Fields => Object.fromEntries(names.map((name) => [name, inAnyCase(whole, name)]));
+    if (!isAsLive(partOf(spec), partOf(withoutCliInit(placed, spec)))) return [];
+    return names.map((name) => ({ path: [otherSpelling(spec, name) ?? name], value: getIn(placed, [name]) }));
+  });
+  return applyEdits(spec, edits);
+}
+
+/**
+ * The live spec to compare `spec` with. `docker service create` always writes `Init` and `DNSConfig`, so its
+ * `Init: false` is no choice of the user's, and is not worth a restart.
+ */
+export function withoutCliInit(live: unknown, spec: unknown): unknown {
+  const path = ['TaskTemplate', 'ContainerSpec'];
+  const isFromCli = getIn(live, [...path, 'Init']) === false && isFields(getIn(live, [...path, 'DNSConfig']));
+  const isUnset = (inAnyCase(getIn(spec, path), 'Init') ?? undefined) === undefined;
+  return isFromCli && isUnset ? applyEdits(live, [{ path: [...path, 'Init'], value: undefined }]) : live;
 }
 
 /** `docker service update --force` and a new local build raise this counter. To lower it again would restart the tasks. */

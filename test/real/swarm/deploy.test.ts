@@ -88,6 +88,33 @@ test('a service that runs with no digest keeps its task until its tag moves', as
   await runningTasks(swarm, spec.Name, 1, `${name}@${moved.digest}`);
 });
 
+test.each(['service create', 'stack deploy'])(
+  "a tool's own spec takes over a service from `docker %s`, and scales it, with the same task",
+  async (command) => {
+    const { name } = await pushImage(registry, 'taken:1', AMD);
+    const placement = { Placement: { Constraints: ['node.role==manager'] } };
+    let spec = specOf(name, {}, {}, placement);
+    if (command === 'service create') {
+      const flags = ['--detach', '--constraint=node.role==manager', `--name=${spec.Name}`];
+      await swarm.manager.cli(['service', 'create', ...flags, name]);
+    } else {
+      const file = join(scratchDirectory('stack'), 'stack.json');
+      const web = { image: name, deploy: { placement: { constraints: ['node.role==manager'] } } };
+      await writeFile(file, JSON.stringify({ version: '3.9', services: { web } }));
+      await swarm.manager.cli(['stack', 'deploy', '-c', file, spec.Name]);
+      const Labels = { 'com.docker.stack.namespace': spec.Name };
+      const Networks = [{ Target: `${spec.Name}_default`, Aliases: ['web'] }];
+      spec = specOf(name, { Labels }, { Name: `${spec.Name}_web` }, { ...placement, Networks });
+    }
+    const first = await until('its task', async () => (await runningNow(spec))[0]);
+    for (const Replicas of [1, 2]) {
+      expect(await deploy({ ...spec, Mode: { Replicated: { Replicas } } }, WAIT)).toMatchObject({ restarts: false });
+      expect((await runningNow(spec)).map(({ ID }) => ID)).toContain(first.ID);
+    }
+    expect((await deploy({ ...spec, Mode: { Replicated: { Replicas: 2 } } })).action).toBe('unchanged');
+  },
+);
+
 test('places by the nodes: an image for none is an error, and one for all needs no constraint', async () => {
   const ibm = await pushImage(registry, 'wide:ibm', ['linux/s390x']);
   await expect(deploy(specOf(ibm.name))).rejects.toMatchObject({ code: 'NO_COMMON_PLATFORM' });
