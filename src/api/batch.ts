@@ -1,5 +1,5 @@
 import type { ClusterSession, SpecWithImages } from '../cluster/cluster.js';
-import { invalidOption, isRecoverable, PlacementError, type Warning, withNote } from '../errors.js';
+import { invalidOption, isOutage, isRecoverable, PlacementError, type Warning, withNote } from '../errors.js';
 import type { ImageAnswers } from '../image/source.js';
 import type { ImageUse } from '../placement/identity.js';
 import type { LocalBuild } from '../placement/settings.js';
@@ -8,6 +8,7 @@ import type { Scheduler } from '../schedulers/scheduler.js';
 import { isLoginMistake } from '../sources/credentials/provider.js';
 import { resolveFrom, type ResolveSettings, type ResolveOptions } from '../sources/resolve.js';
 import { type Fields, groupBy, textIn, unique } from '../util/data.js';
+import { listSome } from '../util/text.js';
 import { withPullSecrets } from './logins.js';
 import { type CallSettings, withNodes } from './options.js';
 import { resolveWith, usingSources } from './resolve.js';
@@ -102,10 +103,15 @@ export class Batch {
     await Promise.all([...answers].map(find));
   }
 
-  /** Adds the missing permissions to an error's message, since one may be its cause, and an error carries no warnings. */
+  /** Adds to an error's message what its source could not know: a missing secret, permission or fallback. */
   explain(error: PlacementError): PlacementError {
-    const warnings = isRecoverable(error) ? this.warnings : [];
-    return warnings.length > 0 ? withNote(error, warnings.map(({ message }) => message).join(' ')) : error;
+    const secrets = error.code === 'DENIED' ? (this.cluster?.missingSecrets?.(error.image ?? '') ?? []) : [];
+    const notes = [
+      ...(secrets.length > 0 ? [`The cluster has no pull secret ${listSome(secrets)}.`] : []),
+      ...(isRecoverable(error) ? this.warnings.map(({ message }) => message) : []),
+      ...(isOutage(error) && !this.settings.fallback ? ['To place it anyway, give `fallback`.'] : []),
+    ];
+    return notes.length > 0 ? withNote(error, notes.join(' ')) : error;
   }
 }
 

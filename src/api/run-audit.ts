@@ -25,11 +25,15 @@ export interface AuditSettings extends CallSettings {
 
 const SEARCHES_AT_ONCE = 8;
 
-/** `warnings` says what the cluster did not let us read, if one was asked. */
-export async function runAudit(
-  specs: unknown,
-  given: AuditSettings,
-): Promise<{ items: Audited[]; warnings?: Warning[] }> {
+interface AuditRun {
+  items: Audited[];
+  /** What the cluster did not let us read, if one was asked. */
+  warnings?: Warning[];
+  /** The `fleet` that placing needs to make the same fixes. By itself it restarts nothing for a platform with no node. */
+  fleetToPass: string[] | undefined;
+}
+
+export async function runAudit(specs: unknown, given: AuditSettings): Promise<AuditRun> {
   const { target } = given;
   const batch = await Batch.open(isCluster(specs) ? { ...given, cluster: specs } : given);
   const { cluster } = batch;
@@ -64,7 +68,8 @@ export async function runAudit(
     const secrets = new Map(pending.map(({ spec, secrets: own }) => [spec, own]));
     await addUpdates(items, { target: target.range, present: input.ranges, secrets }, settings);
   }
-  return { items, ...(cluster && { warnings: batch.warnings }) };
+  const fleetToPass = !given.fleet && input.hasStandIns ? input.platforms : undefined;
+  return { items, fleetToPass, ...(cluster && { warnings: batch.warnings }) };
 }
 
 function nodesUnknown(warnings: readonly Warning[]): PlacementError {

@@ -97,6 +97,11 @@ export class Audit {
     return memberNames(this.#parts.flatMap(({ cluster }) => cluster.members));
   }
 
+  /** Whether it judges a platform that has no node yet. */
+  get hasStandIns(): boolean {
+    return this.#parts.some(({ cluster }) => cluster.inventory.nodes.some(({ standsFor }) => standsFor));
+  }
+
   get ranges(): PlatformSet {
     return fleetRanges(this.#parts.flatMap(({ cluster }) => cluster.members));
   }

@@ -40,7 +40,7 @@ export function explainsStatus({ code }: Warning, { status, fix }: Item): boolea
 type Cause = Pick<Reason, 'message' | 'image' | 'lack' | 'update'>;
 
 /** Each cause once, with the worst and then the most common first. The fixes follow. */
-export function problemSections(items: readonly Item[]): Section[] {
+export function problemSections(items: readonly Item[], fleetToPass: string[] | undefined): Section[] {
   const rank = ({ status, blockers }: Item): number => STATUSES.indexOf(status) * 2 + Number(blockers.length === 0);
   const sorted = items.toSorted((a, b) => rank(a) - rank(b) || compareText(titleOf(a), titleOf(b)));
   const groups = new Map<string, { causes: Cause[]; members: Set<Item>; rank: number }>();
@@ -56,7 +56,7 @@ export function problemSections(items: readonly Item[]): Section[] {
   const sections = [...groups.values()]
     .sort((a, b) => a.rank - b.rank || b.members.size - a.members.size)
     .map(({ causes, members }) => ({ text: describe(causes), rows: [...members].map(rowOf) }));
-  return [...sections, ...fixTexts(sorted).map((text) => ({ text, rows: [] }))];
+  return [...sections, ...fixTexts(sorted, fleetToPass).map((text) => ({ text, rows: [] }))];
 }
 
 export function cleanSections(items: readonly Item[]): Section[] {
@@ -77,7 +77,8 @@ function rowOf(item: Item): Section['rows'][number] {
 
 function describe(causes: readonly Cause[]): string {
   const [{ message, image = '', lack }] = causes as [Cause];
-  if (!lack) return message;
+  // A cause is one paragraph, so the list in an error becomes a sentence.
+  if (!lack) return message.replace(':\n- ', ': ').replaceAll('\n- ', '; ').replaceAll('\n', '. ');
   const platforms = unique(causes.flatMap((cause) => cause.lack?.platforms ?? []));
   // Many workloads share one list, which may have thousands of nodes.
   const nodes = unique(unique(causes.map((cause) => cause.lack?.nodes ?? [])).flat());
@@ -92,7 +93,7 @@ function describe(causes: readonly Cause[]): string {
   return `${printable(image, 500)} runs on ${printable(describeRanges(lack.runsOn), 500)}, not on ${where}.${origin} ${advice}`;
 }
 
-function fixTexts(items: readonly Item[]): string[] {
+function fixTexts(items: readonly Item[], fleetToPass: string[] | undefined): string[] {
   const fixed = items.filter(({ fix }) => fix);
   const restarted = fixed.filter(({ fix }) => fix?.restarts).length;
   const managers = unique(fixed.flatMap(({ manager }) => manager ?? []));
@@ -102,8 +103,9 @@ function fixTexts(items: readonly Item[]): string[] {
   const [subject, marked] =
     items.length > 1 ? [count(fixed.length, 'workload'), `the ${restarted} marked ${RESTARTS}`] : ['it', 'it'];
   const effect = restarted > 0 ? marked : 'nothing that is on a fit node';
+  const flag = fleetToPass ? ` with --fleet ${fleetToPass.join(',')}` : '';
   return [
-    fixed.length > 0 && `Fix: place ${subject} again, and deploy. That restarts ${effect}.`,
+    fixed.length > 0 && `Fix: place ${subject} again${flag}, and deploy. That restarts ${effect}.`,
     managers.length > 0 &&
       `Do not change through the API what is deployed by ${listSome(managers)}. Put the output of --patches into the source.`,
     misplaced.length > 0 &&

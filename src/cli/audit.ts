@@ -114,7 +114,11 @@ async function audit(paths: string[], given: AuditFlags, report: Report, context
       2,
     );
   const withTheNodes = { ...settings, ...withNodes(settings, await readNodes(flags, settings)) };
-  const { items: audited, warnings: refusals } = await withSources(flags, context, (sources) =>
+  const {
+    items: audited,
+    warnings: refusals,
+    fleetToPass,
+  } = await withSources(flags, context, (sources) =>
     runAudit(whole ?? objects.map(({ object }) => object), { ...withTheNodes, sources }),
   );
 
@@ -127,12 +131,11 @@ async function audit(paths: string[], given: AuditFlags, report: Report, context
   if (isEmpty || refusals?.length || !items.every(isClean)) markFailed();
   const summary = summarizeAudit(items, settings.target);
   if (flags.json) await printReport(items, { summary, warnings: refusals }, flags.fixes ?? false, terminal);
-  else await terminal.print(await formatAudit(items, summary, flags, { terminal, report }));
+  else await terminal.print(await formatAudit({ items, summary, fleetToPass }, flags, { terminal, report }));
 }
 
 async function formatAudit(
-  items: readonly Item[],
-  summary: string,
+  { items, summary, fleetToPass }: { items: readonly Item[]; summary: string; fleetToPass: string[] | undefined },
   { patches, format, all }: AuditFlags,
   { terminal, report }: { terminal: Terminal; report: Report },
 ): Promise<string> {
@@ -147,20 +150,20 @@ async function formatAudit(
   if (format === 'github') {
     const ofWarnings = warnings.map((message): Annotation => ({ level: 'warning', title: 'image-placement', message }));
     return formatAnnotations(
-      [...items.flatMap((item) => annotationsOf(item, terminal.reword)), ...ofWarnings],
+      [...items.flatMap((item) => annotationsOf(item, fleetToPass, terminal.reword)), ...ofWarnings],
       summary,
     );
   }
   const sections = [
-    ...problemSections(items).map((section) => ({ ...section, text: terminal.reword(section.text) })),
+    ...problemSections(items, fleetToPass).map((section) => ({ ...section, text: terminal.reword(section.text) })),
     ...warnings.map((text) => ({ text: `Warning: ${text}`, rows: [] })),
     ...(all ? cleanSections(items) : []),
   ];
   return format ? formatMarkdown(summary, sections) : formatText(summary, sections, terminal.paint);
 }
 
-function annotationsOf(item: Item, reword: Terminal['reword']): Annotation[] {
-  const message = unique(problemSections([item]).map(({ text }) => reword(text))).join('\n');
+function annotationsOf(item: Item, fleetToPass: string[] | undefined, reword: Terminal['reword']): Annotation[] {
+  const message = unique(problemSections([item], fleetToPass).map(({ text }) => reword(text))).join('\n');
   const { file, line } = item;
   return message
     ? [{ level: isClean(item) ? 'warning' : 'error', title: `${titleOf(item)}: ${labelOf(item)}`, message, file, line }]

@@ -20,10 +20,11 @@ import {
   type PlacementFlags,
   placementOptions,
 } from './placement-flags.js';
+import { readDeploymentFile } from './read-paths.js';
 import { type Report, type ReportFlags, titleAt } from './report.js';
 import { addSourceFlags, type SourceFlags, withSources } from './sources.js';
 import { type CommandContext, CommandError } from './terminal.js';
-import { addVariableFlags, readVariables, type VariableFlags, withUnreadFile } from './variables.js';
+import { addVariableFlags, readVariables, type VariableFlags } from './variables.js';
 
 // What `place`, `post-render` and `kustomize` share.
 
@@ -144,16 +145,6 @@ export class Placing {
     }
     return report.errors.length === 0 ? all : undefined;
   }
-}
-
-export async function readDeploymentFile(
-  { path, bytes, filename }: Input,
-  settings: CallSettings,
-  flags: Configured<VariableFlags>,
-): Promise<DeploymentFile> {
-  const { DeploymentFile } = await import('../api/place-files.js');
-  const variables = bytes.includes('$') ? await withUnreadFile(settings.variables, path, flags) : settings.variables;
-  return DeploymentFile.readAll(bytes, { ...settings, variables, filename });
 }
 
 async function readPreviousFiles(

@@ -1,5 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import type { CallSettings } from '../api/options.js';
 import { hasCode } from '../errors.js';
 import type { DeploymentFile } from '../files/deployment-file.js';
 import { isInTemplate } from '../files/yaml/syntax-error.js';
@@ -7,10 +8,12 @@ import { detectWithoutGuess, SCHEDULERS } from '../schedulers/detect.js';
 import { compareText } from '../util/data.js';
 import { canonicalPath } from '../util/disk.js';
 import { skimFile } from '../util/saved-text.js';
+import type { Configured } from './config.js';
 import { displayName, fileError, type Input, readInput } from './input.js';
 import { isKustomization, Kustomizations } from './kustomization.js';
 import type { Report } from './report.js';
 import { type CommandContext, CommandError, exitCodeFor, WRONG_USE } from './terminal.js';
+import { type VariableFlags, withUnreadFile } from './variables.js';
 
 const NO_DEPLOYMENT_FILE = 'it is no deployment file';
 const PATCH = 'it is a Kustomize patch, not a whole object';
@@ -158,4 +161,14 @@ async function listFolder(root: string, { report, context: { signal } }: PathRea
 
   await visit(root);
   return files;
+}
+
+export async function readDeploymentFile(
+  { path, bytes, filename }: Input,
+  settings: CallSettings,
+  flags: Configured<VariableFlags>,
+): Promise<DeploymentFile> {
+  const { DeploymentFile } = await import('../api/place-files.js');
+  const variables = bytes.includes('$') ? await withUnreadFile(settings.variables, path, flags) : settings.variables;
+  return DeploymentFile.readAll(bytes, { ...settings, variables, filename });
 }

@@ -194,7 +194,7 @@ const throughKubectl = (flags: readonly string[]): ApiClient => ({
     const [cause] = KUBECTL_CAUSE.exec(complaint) ?? [];
     throw new PlacementError(
       cause?.startsWith('x509') ? 'TLS' : cause === 'getting credentials' ? 'CREDENTIALS' : 'UNREACHABLE',
-      `kubectl could not ask the cluster${cause ? ` (${cause})` : ''}. To see why, run: kubectl get --raw ${withoutQuery(path)}`,
+      `kubectl could not ask the cluster${cause ? ` (${cause})` : ''}. To see why, run${flags.length > 0 ? ' with the same --context' : ''}: kubectl get --raw ${withoutQuery(path)}`,
     );
   },
   async context(signal) {

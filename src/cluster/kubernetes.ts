@@ -47,6 +47,7 @@ export class KubernetesSession implements ClusterSession {
   readonly scheduler = kubernetes;
   readonly #replies = new Map<string, Promise<Reply>>();
   readonly #lists = new Map<string, Promise<Fields[] | undefined>>();
+  readonly #missingSecrets = new Map<string, Set<string>>();
   #context: Promise<ApiContext> | undefined;
 
   constructor(
@@ -129,7 +130,19 @@ export class KubernetesSession implements ClusterSession {
       pods.map((pod) => pod.accounts),
     );
     const names = pods.map((pod, at) => [...pod.secrets, ...(accounts[at] ?? []).flatMap(secretsOfAccount)]);
-    return (await read(SECRETS, names)).map((secrets) => secrets.filter(isPullSecret));
+    const secrets = await read(SECRETS, names);
+    for (const [at, { namespace }] of pods.entries())
+      for (const name of names[at] ?? []) {
+        const reply = this.#replies.get(pathOf({ resource: SECRETS, namespace, name }));
+        if (!reply || (await reply) !== undefined) continue;
+        for (const { image } of specs[at]?.uses ?? [])
+          cached(this.#missingSecrets, image, () => new Set<string>()).add(`${namespace}/${name}`);
+      }
+    return secrets.map((ofPod) => ofPod.filter(isPullSecret));
+  }
+
+  missingSecrets(image: string): string[] {
+    return [...(this.#missingSecrets.get(image) ?? [])];
   }
 
   #currentContext(): Promise<ApiContext> {

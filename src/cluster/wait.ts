@@ -185,10 +185,11 @@ class Rollout {
     const said = unique(troubled.flatMap((task) => task.problem ?? [])).slice(0, MOST_QUOTES);
     const quotes = said.map((text) => `"${redact(text, this.waiting.secrets)}"`).join(', ');
     const name = printable(String(getIn(this.#service, ['Spec', 'Name'])));
-    const advice = `See \`docker service ps --no-trunc ${name}\`.`;
+    const command = quotes ? `docker service logs ${name}` : `docker service ps --no-trunc ${name}`;
+    const advice = `See \`${command}\`${code === 'TIMEOUT' ? ', or raise `wait`' : ''}.`;
     return new PlacementError(
       code,
-      `${name} was deployed, but ${problem}. ${quotes ? `Its tasks say ${quotes}.` : advice}`,
+      `${name} was deployed, but ${problem}. ${quotes && `Its tasks say ${quotes}. `}${advice}`,
     );
   }
 

@@ -248,6 +248,46 @@ test.each([
   expect(asked()).toEqual([]);
 });
 
+test('the command that explains a failure of kubectl is for the same context', async () => {
+  const { command, replies, arm } = await lab();
+  replies['/api/v1/nodes'] = 'error: connection refused';
+  const { stderr } = await command('place - --cluster kubernetes --context prod', deployment(arm));
+  expect(stderr.replace(/\s+/g, ' ')).toContain('run with the same --context: kubectl get --raw /api/v1/nodes');
+});
+
+test("an audit's fix for a target that has no node names the flag with which `place` makes it", async () => {
+  const { command, replies, registry } = await lab();
+  await registry.push('x86:1', AMD);
+  const web = { ...deployment(`${registry.host}/x86:1`), metadata: { name: 'web' } };
+  replies['/api/v1/nodes'] = { kind: 'NodeList', items: KUBE_NODES.slice(0, 1) };
+  replies['/apis/apps/v1/namespaces/current/deployments/web'] = { ...web, metadata: { name: 'web', uid: '1' } };
+  const { stdout } = await command('audit - --cluster kubernetes --target linux/arm64', web);
+  const [, flag] = /Fix: place it again with (--fleet \S+), and deploy/.exec(stdout.replace(/\s+/g, ' ')) ?? [];
+  const [plain, advised] = await Promise.all(
+    ['', ` ${flag}`].map(async (more) => read((await command(`place - --cluster kubernetes${more}`, web)).stdout)),
+  );
+  expect([admitted(plain, KUBE_NODES), admitted(advised, KUBE_NODES)]).toEqual([['intel', 'graviton'], ['intel']]);
+});
+
+test('an audit gives the causes of a failed fix as one sentence', async () => {
+  const { command, replies, arm } = await lab();
+  replies['/nodes'] = SWARM_NODES.slice(0, 1);
+  const { stdout } = await command('audit - --cluster swarm --target linux/arm64', service(arm));
+  expect(stdout.replace(/\s+/g, ' ')).toMatch(
+    /No node can run this: [^-]+; the cluster allows linux\/amd64; .*\. Use images/,
+  );
+});
+
+test('the error for a new workload in an outage names the fallback', async () => {
+  const { command, registry, arm } = await lab();
+  await registry.close();
+  const { code, stderr } = await command('place - --cluster kubernetes', deployment(arm));
+  expect([code, stderr.replace(/\s+/g, ' ')]).toEqual([
+    1,
+    expect.stringContaining('To place it anyway, give --fallback.'),
+  ]);
+});
+
 test.each([
   ['place - --context prod', {}],
   ['post-render', { HELM_KUBECONTEXT: 'prod', HELM_NAMESPACE: 'shop' }],

@@ -111,7 +111,8 @@ test('a rollback fails with what the tasks of our spec said', async () => {
   );
   expect(await failure(deploy(changed))).toMatchObject({
     code: 'TASK_FAILED',
-    message: 'app was deployed, but Swarm has rolled back the update. Its tasks say "exit (3)".',
+    message:
+      'app was deployed, but Swarm has rolled back the update. Its tasks say "exit (3)". See `docker service logs app`.',
   });
 });
 
@@ -127,7 +128,7 @@ test.each<[string, object, Step[], RegExp]>([
     'three failures in a slot',
     {},
     thrice('failed', 'bad top-secret-key'),
-    /its tasks fail\. Its tasks say "bad \*\*\*"\.$/,
+    /its tasks fail\. Its tasks say "bad \*\*\*"\. See /,
   ],
   ['a task that keeps exiting with 0', {}, thrice('complete'), /its tasks fail\. See/],
   [

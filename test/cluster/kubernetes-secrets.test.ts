@@ -45,6 +45,14 @@ test.each<[string, object, string]>([
   expect(await outcomeOf(placeWorkload(app('web', x86, fields), { cluster }))).toBe(expected);
 });
 
+test('the error names a pull secret that does not exist, but none that is there or may not be read', async () => {
+  const { x86, cluster, api } = await setUp(IN_CLUSTER);
+  api.forbidden = /hidden/;
+  const web = app('web', x86, pullingWith('elsewhere', 'gone', 'hidden'));
+  for (const place of [() => placeWorkload(web, { cluster }), () => placeFile(asFile([web]), { cluster })])
+    expect((await failure(place())).message).toContain('The cluster has no pull secret default/gone.');
+});
+
 test("a pod that exists does not gain its account's secrets", async () => {
   const { x86, cluster } = await setUp(IN_CLUSTER);
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web' }, spec: podSpec(x86) };
