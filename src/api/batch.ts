@@ -103,7 +103,7 @@ export class Batch {
     await Promise.all([...answers].map(find));
   }
 
-  /** Adds to an error's message what its source could not know: a missing secret, permission or fallback. */
+  /** Adds likely causes and next steps to an error's message. A failed call returns no warnings that could give them. */
   explain(error: PlacementError): PlacementError {
     const secrets = error.code === 'DENIED' ? (this.cluster?.missingSecrets?.(error.image ?? '') ?? []) : [];
     const notes = [

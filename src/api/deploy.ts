@@ -22,11 +22,11 @@ import { isLoginMistake } from '../sources/credentials/provider.js';
 import type { DockerodeLike } from '../sources/engine/connection.js';
 import { RegistryClient } from '../sources/registry/client.js';
 import { EMPTY_REGISTRY_AUTH, secretsInRegistryAuth } from '../sources/registry/logins.js';
-import { type Sources, sourcesFor } from '../sources/resolve.js';
+import type { Sources } from '../sources/resolve.js';
 import { cached, getIn, textIn, uniqueBy } from '../util/data.js';
 import { applyEdits } from '../util/edits.js';
 import { flagOr, readOption, signalOption, timeLimit } from '../util/options.js';
-import { type Login, loginSchema, registryAuthFor, registryOf, withCredentials } from './logins.js';
+import { clientsFor, type Login, loginSchema, registryAuthFor, registryOf } from './logins.js';
 import { type CallOptions, type CallSettings, optionsReader } from './options.js';
 import { placeWith } from './place.js';
 
@@ -138,11 +138,12 @@ export async function deployService<T extends SwarmServiceLike>(
     const [live] = await session.live([wanted]);
     const isHidden = !live && session.warnings().length > 0;
     const [liveId, liveSpec] = [textIn(live, ['ID']), getIn(live, ['Spec'])];
-    const placed = await placeOver(session, wanted, live, settings);
+    const compared = withoutCliInit(liveSpec, wanted);
+    const previous = applyEdits(live, [{ path: ['Spec'], value: compared }]);
+    const placed = await placeOver(session, wanted, previous, settings);
     const before = own.wait && liveId ? await listTasks(session, liveId) : [];
     const login = (): Promise<string | undefined> => loginToSend(session, placed, liveSpec, settings);
-    const isUnchanged =
-      !!live && isAsLive(placed.spec, withoutCliInit(liveSpec, wanted)) && !(await isStalled(session, live, login));
+    const isUnchanged = !!live && isAsLive(placed.spec, compared) && !(await isStalled(session, live, login));
 
     let id = liveId;
     const secrets = secretsInSpec(placed.spec);
@@ -151,10 +152,8 @@ export async function deployService<T extends SwarmServiceLike>(
       if (registryAuth) secrets.push(...secretsInRegistryAuth(registryAuth));
       const path = id ? `/services/${encodeURIComponent(id)}/update` : '/services/create';
       const query = id ? { version: String(getIn(live, ['Version', 'Index'])) } : undefined;
-      const reply = await session.write(
-        { path, query, body: live ? withLiveParts(placed.spec, liveSpec) : placed.spec, registryAuth },
-        secrets,
-      );
+      const body = live ? withLiveParts(placed.spec, liveSpec) : placed.spec;
+      const reply = await session.write({ path, query, body, registryAuth }, secrets);
       if (reply === 'conflict' && isHidden) throw new PlacementError('DENIED', CANNOT_UPDATE);
       // Someone else has written to the service since we read it, so we read it and place it again.
       if (reply === 'conflict') continue;
@@ -176,11 +175,10 @@ const CANNOT_UPDATE =
 async function placeOver<T>(
   session: SwarmSession,
   wanted: T,
-  live: unknown,
+  previous: unknown,
   settings: DeploySettings,
 ): Promise<Placed<T>> {
-  const [id, liveSpec] = [textIn(live, ['ID']), getIn(live, ['Spec'])];
-  const previous = applyEdits(live, [{ path: ['Spec'], value: withoutCliInit(liveSpec, wanted) }]);
+  const [id, liveSpec] = [textIn(previous, ['ID']), getIn(previous, ['Spec'])];
   const cluster = { scheduler: 'swarm', open: () => Promise.resolve(session) } as const;
   const place = (repin: boolean): Promise<Placed<T>> =>
     placeWith(swarm, withForceUpdate(wanted, liveSpec), { ...settings, cluster, previous, repin });
@@ -199,19 +197,18 @@ async function placeOver<T>(
   const isCurrent = await session.runsDigest(digest, id);
   if (isCurrent !== undefined) return isCurrent ? placed : place(true);
   if (await wasBuiltSince(await session.runningSince(id), `${image}@${digest}`, settings)) return place(true);
-  const message = `${image} has no digest, and no container on this manager, so we cannot see whether its tag has moved. To deploy the tag's image and follow it from then on, pass \`repin\` once.`;
+  const message = `The service runs ${image} with no digest, and has no container on this manager, so we cannot see whether the tag has moved. To deploy the tag's image and follow it from then on, pass \`repin\` once.`;
   return { ...placed, warnings: warn({ code: 'NOT_PINNED', message, image }) };
 }
 
-/** A task cannot run a build that is younger than itself. An older date proves nothing, since a push may come much later. */
-async function wasBuiltSince(
-  startedAt: number | undefined,
-  image: string,
-  { sources, credentials, signal }: DeploySettings,
-): Promise<boolean> {
-  const client = sourcesFor(withCredentials(sources, credentials), image).find((one) => one instanceof RegistryClient);
+/**
+ * An image that was built after a task started cannot be the one that the task runs. An earlier build date proves
+ * nothing, since the push may have come much later.
+ */
+async function wasBuiltSince(startedAt: number | undefined, image: string, settings: DeploySettings): Promise<boolean> {
+  const [client] = clientsFor(image, settings);
   if (!client || startedAt === undefined) return false;
-  const inspected = await client.inspect(image, { signal }).catch((error: unknown) => {
+  const inspected = await client.inspect(image, { signal: settings.signal }).catch((error: unknown) => {
     if (error instanceof PlacementError && isRecoverable(error)) return undefined;
     throw error;
   });

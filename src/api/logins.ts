@@ -142,9 +142,7 @@ export async function registryAuthFor(
 ): Promise<string | undefined> {
   const registry = registryOf(image);
   if (!registry) return undefined;
-  const clients = sourcesFor(withCredentials(sources, credentials), image).filter(
-    (source) => source instanceof RegistryClient,
-  );
+  const clients = clientsFor(image, { sources, credentials });
   for (const client of credentials ? clients.filter(isPlainClient) : clients) {
     const auth = await client.authFor(image, { signal });
     if (auth && auth.base64 !== EMPTY_REGISTRY_AUTH) return auth.base64;
@@ -171,6 +169,14 @@ export function withPullSecrets(sources: Sources, secrets: readonly Fields[]): S
   const provider = pullSecretCredentials(secrets);
   const clients = new Map<ImageSource, ImageSource>();
   return mapClients(sources, (client) => cached(clients, client, () => clientWithLastLogin(client, provider)));
+}
+
+/** The registry clients among an image's sources, with the caller's login. */
+export function clientsFor(
+  image: string,
+  { sources, credentials }: { sources: Sources; credentials: Credentials },
+): RegistryClient[] {
+  return sourcesFor(withCredentials(sources, credentials), image).filter((source) => source instanceof RegistryClient);
 }
 
 /** Adding a login makes a plain RegistryClient, which would lose a subclass's own `resolve`. */

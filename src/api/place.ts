@@ -18,7 +18,8 @@ import { nameToResolve } from './resolve.js';
 
 /**
  * Resolves a Swarm service's image and returns the spec with the placement that the image needs. Call it before each
- * create and each update, unless you let {@link deployService} submit the spec. The manual's [Swarm](../../docs/swarm.md) page shows what it writes.
+ * create and each update, unless you let {@link deployService} submit the spec. The manual's
+ * [Swarm](../../docs/swarm.md) page shows what it writes.
  * @example
  * ```ts
  * import { placeService } from 'image-placement';

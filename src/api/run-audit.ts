@@ -29,7 +29,7 @@ interface AuditRun {
   items: Audited[];
   /** What the cluster did not let us read, if one was asked. */
   warnings?: Warning[];
-  /** The `fleet` that placing needs to make the same fixes. By itself it restarts nothing for a platform with no node. */
+  /** Set if the audit assumed a platform that has no node. Placing makes the same fixes only if it gets this `fleet`. */
   fleetToPass: string[] | undefined;
 }
 

@@ -77,7 +77,7 @@ function rowOf(item: Item): Section['rows'][number] {
 
 function describe(causes: readonly Cause[]): string {
   const [{ message, image = '', lack }] = causes as [Cause];
-  // A cause is one paragraph, so the list in an error becomes a sentence.
+  // Each cause is printed as one paragraph, so a bulleted list in an error's message is joined into a sentence.
   if (!lack) return message.replace(':\n- ', ': ').replaceAll('\n- ', '; ').replaceAll('\n', '. ');
   const platforms = unique(causes.flatMap((cause) => cause.lack?.platforms ?? []));
   // Many workloads share one list, which may have thousands of nodes.

@@ -55,7 +55,7 @@ export interface ClusterSession {
   runtimeClasses?(): Promise<unknown[]>;
   /** The pull secrets of each spec. `deployed` has the objects of the whole call, which replace those of the cluster. */
   pullSecrets?(specs: readonly SpecWithImages[], deployed: readonly unknown[]): Promise<Fields[][]>;
-  /** The pull secrets that the pods of this image name, and that do not exist, as `namespace/name`. */
+  /** The `namespace/name` of each pull secret that does not exist, though a pod with this image refers to it. */
   missingSecrets?(image: string): string[];
   localBuild?(image: string): Promise<LocalBuild | undefined>;
 }

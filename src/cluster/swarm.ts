@@ -134,13 +134,13 @@ export class SwarmSession implements ClusterSession {
     return images.every((image) => listIn(image, ['RepoDigests']).some((name) => String(name).endsWith(`@${digest}`)));
   }
 
-  /** Reads afresh. Gives `undefined` if we may not. */
+  /** Never cached. Gives `undefined` if we may not list tasks. */
   async tasksOf(serviceId: string): Promise<readonly unknown[] | undefined> {
     const tasks = await this.get('/tasks', { filters: JSON.stringify({ service: [serviceId] }) });
     return isList(tasks) ? tasks : undefined;
   }
 
-  /** When the oldest of a service's running tasks started, on the clock of `Date.now()`. */
+  /** When the oldest of a service's running tasks started, in milliseconds since 1970. */
   async runningSince(serviceId: string): Promise<number | undefined> {
     const running = (await this.tasksOf(serviceId))?.filter(isRunning) ?? [];
     const times = running.map((task) => Date.parse(textIn(task, ['Status', 'Timestamp']) ?? ''));

@@ -1,7 +1,8 @@
 import { collectErrors, hasCode, orErrors, type PlacementError, type Warning } from '../errors.js';
-import { ANY_PLATFORM, describeRanges, rangeOf } from '../image/platform-set.js';
+import { ANY_PLATFORM, describeRanges } from '../image/platform-set.js';
 import { formatPlatform, type Platform } from '../image/platform.js';
 import type { ImageAnswers } from '../image/source.js';
+import { namedRanges } from '../placement/compatibility.js';
 import type { HistoryEntry } from '../placement/decision.js';
 import type { ImageUse } from '../placement/identity.js';
 import { collisionFinder } from '../placement/pin.js';
@@ -220,5 +221,5 @@ function causeOf(before: readonly HistoryEntry[], after: readonly HistoryEntry[]
 }
 
 function recordedPlatforms({ compatibility = {} }: HistoryEntry): string {
-  return describeRanges(compatibility.ranges ?? compatibility.platforms?.map(rangeOf) ?? ANY_PLATFORM);
+  return describeRanges(namedRanges(compatibility) ?? ANY_PLATFORM);
 }

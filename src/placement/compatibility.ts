@@ -6,6 +6,7 @@ import {
   isPulledBy,
   isWithin,
   type PlatformSet,
+  rangeOf,
   rangesPulling,
   rangesServed,
   type RunRules,
@@ -95,6 +96,11 @@ function pulledUnusablePlatforms(answer: ResolvedImage, usable: readonly Platfor
   if (answer.kind !== 'index') return [];
   const ranges = (): PlatformSet => rangesServed(usable, [], rules);
   return unusablePlatforms(answer).filter((one) => isPulledBy(ranges(), one, usable, rules));
+}
+
+/** The platforms as they are listed, without the newer ones that could run them too. `undefined` if none is listed. */
+export function namedRanges({ ranges, platforms }: Compatibility): PlatformSet | undefined {
+  return ranges ?? platforms?.map(rangeOf);
 }
 
 export function rangesOf(compatibility: Compatibility, rules: RunRules): PlatformSet {

@@ -2,9 +2,10 @@ import { LRUCache } from 'lru-cache';
 import { couldNotLook, isOutage, type Warning } from '../errors.js';
 import { COMMON_ARCHITECTURES, KNOWN_ARCHITECTURES, RARE_MACHINES } from '../image/architecture.js';
 import { type FleetMember, fleetRanges } from '../image/fleet.js';
-import { admits, ANY_PLATFORM, describeRanges, type PlatformRange, rangeOf, subtract } from '../image/platform-set.js';
+import { admits, ANY_PLATFORM, describeRanges, type PlatformRange, subtract } from '../image/platform-set.js';
 import { KNOWN_BUILDS } from '../image/windows.js';
 import { Inventory } from '../nodes/inventory.js';
+import { namedRanges } from '../placement/compatibility.js';
 import { type Decision, isRunningAs, runningImages } from '../placement/decision.js';
 import { optionRestrictions, type Plan } from '../placement/plan.js';
 import { narrowedBy, type PlacementSettings } from '../placement/settings.js';
@@ -114,7 +115,11 @@ function cannotSee(decisions: readonly Decision[]): boolean {
 function isClosedByCaller(platform: PlatformRange, { placing, settings, live }: Update, { ranges }: Plan): boolean {
   const { os, architecture } = platform;
   const mayBeEdited = live === placing.unit && !admits(ranges, { os, architecture });
-  return mayBeEdited || !admits(narrowedBy(optionRestrictions(settings), ANY_PLATFORM), platform);
+  return mayBeEdited || isClosedByOption(platform, settings);
+}
+
+function isClosedByOption(platform: PlatformRange, settings: PlacementSettings): boolean {
+  return !admits(narrowedBy(optionRestrictions(settings), ANY_PLATFORM), platform);
 }
 
 function leftOpen(code: Warning['code'], unfit: readonly PlatformRange[], reason: string): Warning[] {
@@ -128,17 +133,16 @@ function isCommon({ architecture = '' }: PlatformRange): boolean {
 }
 
 /**
- * A cluster that hides its nodes gives an empty list. A restart must then not rest on a guess, so a platform counts only
- * if it is a usual one for these images, or if the record or an option speaks of it.
+ * `nodes` is empty if we may not list them. To avoid a restart on a guess, we then assume only likely nodes: amd64 and
+ * arm64 on Linux or on the images' OS, a platform in the record, and one that an option rules out.
  */
 function mayHaveNode(platform: PlatformRange, { scheduler, settings, live }: Update, { ranges }: Plan): boolean {
   if (settings.fleet || settings.nodes?.length !== 0) return true;
   if (isCommon(platform) && (platform.os === 'linux' || ranges.some(({ os }) => os === platform.os))) return true;
-  const wasPlacedOn = scheduler.recorded(live, 'hyperv').some(({ compatibility }) => {
-    const recorded = compatibility?.ranges ?? compatibility?.platforms?.map(rangeOf);
-    return recorded && admits(recorded, platform);
-  });
-  return wasPlacedOn || !admits(narrowedBy(optionRestrictions(settings), ANY_PLATFORM), platform);
+  const recorded = scheduler
+    .recorded(live, 'hyperv')
+    .flatMap(({ compatibility = {} }) => namedRanges(compatibility) ?? []);
+  return admits(recorded, platform) || isClosedByOption(platform, settings);
 }
 
 /** Few clusters have a node of any other platform, so it counts only if the caller has named it. */

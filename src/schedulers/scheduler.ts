@@ -88,7 +88,7 @@ export interface UpdateRules<U extends Unit = Unit, R extends Reading = Reading,
   keep(reading: R, plan: Plan, live: U, isBlind: boolean): Edit[] | undefined;
   /** Compares the parts that running tasks or pods are replaced for. */
   compare(unit: U, live: U): Difference;
-  /** An update drops each field that it leaves out, and a rule of ours restarts nothing that fits. */
+  /** Leaving a field out of an update removes it. The tasks then restart anyway, so we write the full placement. */
   replacesWholeSpec?: boolean;
   /** Whether to write `placed` in place of `kept`, if the nodes that they admit do not decide that. */
   hasReason?(kept: U, placed: U, settings: PlacementSettings & S): boolean | undefined;

@@ -210,6 +210,7 @@ test.each([
   script((task) => [task('a', 'preparing')]);
   const { code, message } = await failure(deploy(spec, wait));
   expect([code, message]).toEqual(['TIMEOUT', expect.stringContaining(`after ${limit} ms 0 of 1 tasks are running`)]);
+  expect(message).toContain('raise `wait`');
 });
 
 test.each([

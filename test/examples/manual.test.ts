@@ -22,7 +22,13 @@ function examplesIn(page: string) {
   return [...pairs].map(([, code, output]) => ({ page, code, output }));
 }
 
-test.each(PAGES.flatMap(examplesIn))('an example of $page prints what the page shows', async ({ code, output }) => {
+const EXAMPLES = PAGES.flatMap(examplesIn);
+
+test('the manual has an example with its output', () => {
+  expect(EXAMPLES).not.toEqual([]);
+});
+
+test.each(EXAMPLES)('an example of $page prints what the page shows', async ({ code, output }) => {
   expect(await runNode(['--input-type=module', '--eval', code])).toBe(output);
 });
 

@@ -95,21 +95,21 @@ export function isTaskOf(task: unknown, service: unknown): boolean {
   return run === presentRun && isAsLive(ofTask, ofService);
 }
 
-/** The fields that Swarm compares as one, to decide whether to replace the tasks. */
+/** A change to either group replaces the tasks. A top-level `Networks` is an old spelling of the template's. */
 const PARTS = [['TaskTemplate', 'Networks'], ['EndpointSpec']];
 
 /**
- * Swarm replaces the tasks if an update only adds or drops an empty block or a default. So each part that means the same
- * as the live one is given as the engine holds it.
+ * Swarm replaces the tasks if an update only adds or drops an empty block or a default. So if a group of fields means
+ * the same in both specs, we send the live spec's copy of it, with our `Placement`.
  */
 export function withLiveParts<T>(spec: T, live: unknown): T {
   const path = ['TaskTemplate', 'Placement'];
   // Older managers panic at an update that only removes this block: https://github.com/moby/moby/issues/37883
-  const placed = applyEdits(live, [{ path, value: getIn(spec, path) ?? (getIn(live, path) && {}) }]);
+  const stored = applyEdits(live, [{ path, value: getIn(spec, path) ?? (getIn(live, path) && {}) }]);
   const edits = PARTS.flatMap((names) => {
     const partOf = (whole: unknown): Fields => Object.fromEntries(names.map((name) => [name, inAnyCase(whole, name)]));
-    if (!isAsLive(partOf(spec), partOf(withoutCliInit(placed, spec)))) return [];
-    return names.map((name) => ({ path: [otherSpelling(spec, name) ?? name], value: getIn(placed, [name]) }));
+    if (!isAsLive(partOf(spec), partOf(withoutCliInit(stored, spec)))) return [];
+    return names.map((name) => ({ path: [otherSpelling(spec, name) ?? name], value: getIn(stored, [name]) }));
   });
   return applyEdits(spec, edits);
 }
